@@ -1,0 +1,19 @@
+"""Pure functions, with no I/O, that turn series into findings."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .search import find_first_bad
+    from .steps import detect_changes
+
+__all__ = ["detect_changes", "find_first_bad"]
+
+_MODULES = {"detect_changes": ".steps", "find_first_bad": ".search"}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that a command pays only for the analysis that it runs."""
+    if name not in _MODULES:
+        raise AttributeError(name)
+    return getattr(import_module(_MODULES[name], __name__), name)

@@ -1,0 +1,1 @@
+"""Streamlit pages, Plotly figures, the upload API and the static report."""

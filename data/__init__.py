@@ -1,0 +1,1 @@
+"""Records, the DuckDB store and the bundle format."""

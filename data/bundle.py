@@ -1,0 +1,105 @@
+"""The bundle: gzipped JSON Lines, a header and then one Run a line."""
+
+import gzip
+import io
+import os
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO
+
+import msgspec
+
+from .errors import VkwatchError
+from .privacy import scrubbed
+from .record import Record
+from .runs import Run
+
+FORMAT = "vkwatch-bundle"
+VERSION = 1
+SUFFIX = ".vkw"
+MAX_RUN_BYTES = 32 * 2**20
+
+
+class BundleError(VkwatchError):
+    """The bytes are not a bundle that this version can read."""
+
+
+class BundleTooLarge(BundleError):
+    """Unpacked, it passes a limit."""
+
+
+class _Header(Record, frozen=True):
+    format: str
+    version: int
+
+
+def write_bundle(runs: Iterable[Run], file: IO[bytes], *, header: bool = True) -> int:
+    """Write runs and count them."""
+    encoder, count = msgspec.json.Encoder(), 0
+    with gzip.GzipFile(filename="", fileobj=file, mode="wb", compresslevel=4, mtime=0) as packed:
+        if header:
+            packed.write(encoder.encode(_Header(FORMAT, VERSION)) + b"\n")
+        for run in runs:
+            packed.write(encoder.encode(scrubbed(run)) + b"\n")
+            count += 1
+    return count
+
+
+def bundle_bytes(runs: Iterable[Run], *, header: bool = True) -> bytes:
+    buffer = io.BytesIO()
+    write_bundle(runs, buffer, header=header)
+    return buffer.getvalue()
+
+
+def append_to_bundle(path: Path, runs: Iterable[Run]) -> None:
+    """Add runs to a bundle, new or old, in one write: joined gzip members are one gzip file."""
+    with path.open("a+b") as file:
+        file.seek(0)
+        start = file.read(4096)
+        if start and not is_bundle(start):
+            raise BundleError(f"{path} exists and is not a bundle. Choose another name.")
+        file.write(bundle_bytes(runs, header=not start))
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def is_bundle(start: bytes) -> bool:
+    """Whether a file that starts with these bytes, a few hundred or more, is a bundle."""
+    try:
+        return FORMAT.encode() in zlib.decompressobj(wbits=31).decompress(start, 100)
+    except zlib.error:
+        return False
+
+
+def read_bundle(file: IO[bytes], max_bytes: int | None = None) -> Iterator[Run]:
+    """The runs, one at a time. `max_bytes` limits the unpacked size."""
+    decode, number, size = msgspec.json.Decoder(Run).decode, 1, 0
+    try:
+        with gzip.GzipFile(fileobj=file, mode="rb") as packed:
+            _check_header(packed.readline(1024))
+            while line := packed.readline(MAX_RUN_BYTES + 1):
+                number, size = number + 1, size + len(line)
+                if len(line) > MAX_RUN_BYTES:
+                    raise BundleTooLarge(f"line {number}: a run may take at most {MAX_RUN_BYTES:,} bytes")
+                if max_bytes is not None and size > max_bytes:
+                    raise BundleTooLarge(f"the bundle unpacks to more than {max_bytes:,} bytes")
+                if line.startswith(b'{"format"'):  # bundles joined with cat
+                    _check_header(line)
+                else:
+                    yield decode(line)
+    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+        raise BundleError(f"line {number}: {error}") from error
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise BundleError(f"not a whole vkwatch bundle: {error}") from error
+
+
+def _check_header(line: bytes) -> None:
+    try:
+        header = msgspec.json.decode(line, type=_Header)
+    except msgspec.DecodeError:
+        header = None
+    if header is None or header.format != FORMAT:
+        raise BundleError("not a vkwatch bundle: its first line is not a bundle's header")
+    if header.version > VERSION:
+        raise BundleError(f"bundle version {header.version} is newer than this vkwatch reads ({VERSION}). Upgrade it.")

@@ -1,0 +1,180 @@
+"""The way into the store: Runs, or for large imports the same thing in columns."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, Protocol, TypeVar
+
+from .derive import touch, update_builds, update_series
+from .privacy import scrubbed
+from .record import Record, digest, to_json
+from .runs import Build, Environment, Run
+from .series import Topic
+from .store import Connection, Store, stage
+
+RUN_COLUMNS = {
+    "id": "VARCHAR", "machine": "VARCHAR", "build": "INTEGER", "environment": "INTEGER", "policy": "VARCHAR",
+    "variables": "JSON", "started_at": "TIMESTAMP", "seconds": "DOUBLE", "command": "VARCHAR", "source": "VARCHAR",
+    "purpose": "VARCHAR", "job": "VARCHAR", "note": "VARCHAR", "simulated": "BOOLEAN",
+    "failure": "VARCHAR", "signature": "VARCHAR", "log": "VARCHAR",
+}  # fmt: skip
+MEASUREMENT_COLUMNS = {
+    "run": "VARCHAR", "ordinal": "INTEGER", "topic": "INTEGER",
+    "value": "DOUBLE", "stddev": "DOUBLE", "samples": "DOUBLE[]", "extra": "JSON",
+}  # fmt: skip
+
+R = TypeVar("R", bound=Record)
+
+
+class ArrowTable(Protocol):
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
+
+
+@dataclass
+class Batch:
+    """Runs in columns. `build`, `environment` and `topic` index the lists; `run` is a run's id.
+
+    An Arrow table may leave out the columns that it has nothing for. Its text must be scrubbed already.
+    """
+
+    builds: list[Build] = field(default_factory=list)
+    environments: list[Environment] = field(default_factory=list)
+    topics: list[Topic] = field(default_factory=list)
+    runs: list[dict[str, Any]] | ArrowTable = field(default_factory=list)
+    measurements: list[dict[str, Any]] | ArrowTable = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Added:
+    """How much was new."""
+
+    runs: int
+    measurements: int
+
+
+def add_runs(store: Store, runs: Iterable[Run], uploader: str | None = None) -> Added:
+    """Store runs, all or none. What is already there, by run id and place in the run, stays as it is."""
+    return add_batch(store, _batch(runs), uploader)
+
+
+def add_batch(store: Store, batch: Batch, uploader: str | None = None) -> Added:
+    with store.transaction() as connection:
+        _stage(connection, "incoming_runs", RUN_COLUMNS, batch.runs)
+        _stage(connection, "incoming_measurements", MEASUREMENT_COLUMNS, batch.measurements)
+        # A known run may have grown, but only its own sender may add to it.
+        connection.execute(
+            """
+            CREATE OR REPLACE TEMP TABLE known AS
+            SELECT id, key, uploader IS NOT DISTINCT FROM ? AS own FROM runs WHERE id IN (SELECT id FROM incoming_runs)
+            """,
+            [uploader],
+        )
+        connection.execute("""
+            DELETE FROM incoming_runs WHERE id IN (SELECT id FROM known);
+            DELETE FROM incoming_measurements USING (
+                SELECT id, own, max(ordinal) AS last FROM known JOIN measurements ON run_key = key GROUP BY ALL
+            ) WHERE run = id AND (ordinal <= last OR NOT own)
+        """)
+        added = Added(*connection.execute(
+            "SELECT (SELECT count(*) FROM incoming_runs), (SELECT count(*) FROM incoming_measurements)"
+        ).fetchall()[0])  # fmt: skip
+        if added.measurements:
+            _insert(connection, batch, uploader)
+        return added
+
+
+def _insert(connection: Connection, batch: Batch, uploader: str | None) -> None:
+    _intern(connection, "environments", batch.environments, "SELECT environment FROM incoming_runs")
+    if _intern(connection, "reported_builds", batch.builds, "SELECT build FROM incoming_runs"):
+        update_builds(connection)
+    if _intern(connection, "subjects", batch.topics, "SELECT topic FROM incoming_measurements"):
+        update_series(connection, {topic.machine for topic in batch.topics})
+    connection.execute(
+        """
+        INSERT INTO runs BY NAME
+        SELECT
+            (SELECT coalesce(max(key), 0) FROM runs) + row_number() OVER (ORDER BY run.rowid) AS key,
+            run.* EXCLUDE (build, environment)
+                REPLACE (coalesce(purpose, 'history') AS purpose, coalesce(simulated, false) AS simulated),
+            b.key AS reported_build_key, e.key AS environment_key, ? AS uploader, ? AS stored_at
+        FROM incoming_runs AS run
+        JOIN reported_builds_keys AS b ON b.index = run.build JOIN environments_keys AS e ON e.index = run.environment
+        ORDER BY key
+        """,
+        [uploader, _utc(datetime.now(UTC))],
+    )
+    connection.execute("""
+        INSERT INTO measurements BY NAME
+        SELECT
+            runs.key AS run_key, s.key AS subject_key, reported_build_key, environment_key,
+            purpose = 'control' AS control, new.* EXCLUDE (run, topic)
+        FROM incoming_measurements AS new
+        JOIN runs ON runs.id = new.run JOIN subjects_keys AS s ON s.index = new.topic
+        ORDER BY run_key, ordinal
+    """)
+    touch(connection, "SELECT key FROM subjects_keys")
+
+
+def _intern(connection: Connection, table: str, records: Sequence[Record], used: str) -> int:
+    """Add the used records that `table` lacks and count them. `<table>_keys` then maps list index to key."""
+    rows = [{"index": index, "id": digest(record), "record": record} for index, record in enumerate(records)]
+    stage(connection, "offered", {"index": "INTEGER", "id": "VARCHAR", "record": "JSON"}, rows)
+    [(added,)] = connection.execute(f"""
+        DELETE FROM offered WHERE index NOT IN ({used});
+        INSERT INTO {table} (key, id, record)
+        SELECT (SELECT coalesce(max(key), 0) FROM {table}) + row_number() OVER (ORDER BY min(index)), id, first(record)
+        FROM offered ANTI JOIN {table} USING (id) GROUP BY id
+    """).fetchall()
+    connection.execute(
+        f"CREATE OR REPLACE TEMP TABLE {table}_keys AS SELECT index, key FROM offered JOIN {table} USING (id)"
+    )
+    return added
+
+
+def _stage(connection: Connection, name: str, columns: dict[str, str], rows: list[Any] | ArrowTable) -> None:
+    stage(connection, name, columns, rows if isinstance(rows, list) else [])
+    if not isinstance(rows, list):
+        connection.register("arrow_rows", rows)
+        connection.execute(f"INSERT INTO {name} BY NAME FROM arrow_rows")
+        connection.unregister("arrow_rows")
+
+
+def _batch(runs: Iterable[Run]) -> Batch:
+    batch, indices = Batch(), {}
+
+    def index(records: list[R], record: R) -> int:
+        key = type(record), to_json(record)
+        if key not in indices:
+            indices[key] = len(records)
+            records.append(record)
+        return indices[key]
+
+    fullest: dict[str, Run] = {}
+    for run in runs:
+        if run.id not in fullest or len(run.measurements) > len(fullest[run.id].measurements):
+            fullest[run.id] = run
+    run_rows, measurement_rows = [], []
+    for run in map(scrubbed, fullest.values()):
+        failure = run.failure
+        run_rows.append({
+            "id": run.id, "machine": run.machine, "build": index(batch.builds, run.build),
+            "environment": index(batch.environments, run.environment), "policy": run.policy.name,
+            "variables": run.policy.variables or None, "started_at": run.started_at and _utc(run.started_at),
+            "seconds": run.seconds, "command": run.command, "source": run.source, "purpose": run.purpose,
+            "job": run.job, "note": run.note, "simulated": run.simulated, "failure": failure and failure.kind,
+            "signature": failure and failure.signature, "log": failure and failure.log,
+        })  # fmt: skip
+        measurement_rows += [
+            {
+                "run": run.id, "ordinal": ordinal,
+                "topic": index(batch.topics, Topic(run.machine, run.policy.name, m.subject)),
+                "value": m.value, "stddev": m.stddev, "samples": m.samples or None, "extra": m.extra or None,
+            }
+            for ordinal, m in enumerate(run.measurements)
+        ]  # fmt: skip
+    batch.runs, batch.measurements = run_rows, measurement_rows
+    return batch
+
+
+def _utc(time: datetime) -> datetime:
+    return time.astimezone(UTC).replace(tzinfo=None)
