@@ -1,0 +1,80 @@
+"""A search for a first bad commit, as far as it has come: what the terminal, the dashboard and a report show."""
+
+from collections.abc import Collection
+from datetime import datetime
+from typing import Literal
+
+import msgspec
+
+from .record import Record, to_json
+from .runs import Build
+from .store import Store
+
+State = Literal["running", "stopped", "finished"]  # one that was killed stays "running": see `updated_at`
+
+
+class Probe(Record, frozen=True, kw_only=True):
+    """A build that the search has tried."""
+
+    build: Build
+    place: int  # in the range, from 0 at the good end
+    values: tuple[float, ...] = ()
+    failures: int = 0
+    skipped: str | None = None  # why it cannot be measured
+
+
+class Culprit(Record, frozen=True, kw_only=True):
+    """One step in the range."""
+
+    first_bad: Build | None  # None where no single commit can be named
+    candidates: tuple[Build, ...]  # oldest first
+    confidence: float  # that the step is among the candidates
+    title: str | None = None  # of the first bad commit
+    last_good: Build | None = None
+    before: float | None = None  # for a failure, the share of runs that fail
+    after: float | None = None
+
+
+class Bisection(Record, frozen=True, kw_only=True):
+    id: str  # also the job of its runs
+    change: str | None = None  # the id of the change that it explains
+    machine: str
+    state: State
+    started_at: datetime
+    updated_at: datetime
+    good: Build | None
+    bad: Build
+    commits: int  # in the range, ends included
+    subject: str  # what is measured, as people read it
+    unit: str | None = None
+    builds: int = 0
+    runs: int = 0
+    probes: tuple[Probe, ...] = ()  # by place
+    culprits: tuple[Culprit, ...] = ()  # oldest first; while it runs, the best guess so far
+    headline: str  # one plain sentence: the progress, or the verdict
+    markdown: str | None = None  # for a bug report, once it has finished
+
+
+def save_bisection(store: Store, bisection: Bisection) -> None:
+    with store.transaction() as connection:
+        connection.execute("DELETE FROM bisections WHERE id = ?", [bisection.id])
+        connection.execute(
+            "INSERT INTO bisections VALUES (?, ?, ?)", [bisection.id, bisection.change, to_json(bisection)]
+        )
+
+
+def list_bisections(store: Store) -> list[Bisection]:
+    """All of them, the most recently active first."""
+    with store.session() as connection:
+        rows = connection.execute("SELECT record FROM bisections").fetchall()
+    found = (msgspec.json.decode(record, type=Bisection) for (record,) in rows)
+    return sorted(found, key=lambda bisection: bisection.updated_at, reverse=True)
+
+
+def bisections_by_change(store: Store, changes: Collection[str] | None = None) -> dict[str, Bisection]:
+    """The latest bisection of each change that has one."""
+    return {
+        bisection.change: bisection
+        for bisection in reversed(list_bisections(store))
+        if bisection.change and (changes is None or bisection.change in changes)
+    }
