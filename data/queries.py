@@ -62,14 +62,25 @@ def list_environments(store: Store) -> dict[int, Environment]:
 
 def load_runs(store: Store, selection: Selection = EVERYTHING) -> Iterator[Run]:
     """Each run that has a selected measurement, whole, in the order stored. The store is free between batches."""
-    condition, parameters = selection.on_points()
     with store.session() as connection:
-        rows = connection.execute(f"SELECT DISTINCT run_key FROM points WHERE {condition} ORDER BY 1", parameters)
-        keys = [key for (key,) in rows.fetchall()]
+        keys = _run_keys(connection, selection, "ASC")
     for start in range(0, len(keys), _RUNS_AT_ONCE):
         with store.session() as connection:
             runs = _load(connection, keys[start : start + _RUNS_AT_ONCE])
         yield from runs
+
+
+def newest_runs(store: Store, selection: Selection, limit: int, offset: int = 0) -> list[Run]:
+    """A page of the selected runs, the last stored first."""
+    with store.session() as connection:
+        keys = _run_keys(connection, selection, f"DESC LIMIT {limit:d} OFFSET {offset:d}")
+        return _load(connection, keys[::-1])[::-1] if keys else []
+
+
+def _run_keys(connection: Connection, selection: Selection, order: str) -> list[int]:
+    condition, parameters = selection.on_points()
+    rows = connection.execute(f"SELECT DISTINCT run_key FROM points WHERE {condition} ORDER BY 1 {order}", parameters)
+    return [key for (key,) in rows.fetchall()]
 
 
 def _load(connection: Connection, keys: list[int]) -> list[Run]:

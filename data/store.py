@@ -17,6 +17,8 @@ from .record import to_json
 
 Connection = duckdb.DuckDBPyConnection
 
+NOW = "make_timestamp(epoch_us(now()))"  # in UTC, as every stored time is
+
 _POLL_SECONDS = 0.002
 _OUTSIDER_SECONDS = 10  # how long to wait for a program that holds the file without our lock
 _SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
@@ -61,16 +63,14 @@ class Store:
             if access.connection is not None:
                 yield access.connection
                 return
-            self._take_turn()
             try:
-                with self._connect() as access.connection:
+                with self.locked(), self._connect() as access.connection:
                     self._migrate(access.connection)
                     yield access.connection
             except (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException) as error:
                 raise StoreError(f"Cannot use the store {self.path}: {error}") from error
             finally:
                 access.connection = None
-                access.file.release()
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
@@ -92,13 +92,24 @@ class Store:
             finally:
                 access.in_transaction = False
 
-    def _take_turn(self) -> None:
-        try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            with self._access.turnstile.acquire(poll_interval=_POLL_SECONDS):
-                self._access.file.acquire(poll_interval=_POLL_SECONDS)
-        except OSError as error:
-            raise StoreError(f"Cannot use the store {self.path}: {error}") from error
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep everyone else out without opening the file."""
+        access = self._access
+        with access.threads:
+            try:
+                self.path.parent.mkdir(parents=True, exist_ok=True)
+                if access.file.is_locked:
+                    access.file.acquire()
+                else:
+                    with access.turnstile.acquire(poll_interval=_POLL_SECONDS):
+                        access.file.acquire(poll_interval=_POLL_SECONDS)
+            except OSError as error:
+                raise StoreError(f"Cannot use the store {self.path}: {error}") from error
+            try:
+                yield
+            finally:
+                access.file.release()
 
     def _connect(self) -> Connection:
         deadline = time.monotonic() + _OUTSIDER_SECONDS

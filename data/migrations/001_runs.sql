@@ -46,30 +46,35 @@ FROM measurements
 JOIN subjects ON subjects.key = measurements.subject_key
 JOIN reported_builds ON reported_builds.key = measurements.reported_build_key;
 
-CREATE VIEW results AS
+CREATE VIEW keyed_results AS
 SELECT
     series.machine, subject.device, series.driver, series.policy, series.benchmark, subject.model, subject.test,
     series.size_bytes, builds.commit, builds.number AS build_number, points.value, points.stddev, series.unit,
     CASE WHEN points.value IS NULL THEN runs.failure END AS failure,
-    builds.label, builds.position, series.record->>'memory_class' AS memory_class,
-    coalesce(series.record->'settings', '{}') AS settings, points.samples, runs.started_at, runs.simulated,
-    runs.id AS run, points.ordinal, series.id AS series
+    builds.name AS build, builds.label, subject.backend, subject.random_weights, series.memory_class, series.settings,
+    points.samples, runs.started_at, runs.purpose, runs.simulated, runs.id AS run, series.id AS series,
+    points.series_key, points.build_key, points.run_key, points.ordinal
 FROM points
 JOIN (
     SELECT
         key, record->>'$.subject.device.name' AS device, record->>'$.subject.model.label' AS model,
-        record->>'$.subject.test' AS test
+        record->>'$.subject.test' AS test, record->>'$.subject.backend' AS backend,
+        (record->>'$.subject.model.random_weights') IS NOT NULL AS random_weights
     FROM subjects
 ) AS subject ON subject.key = points.subject_key
-JOIN series ON series.key = points.series_key
+JOIN (
+    SELECT *, record->>'memory_class' AS memory_class, coalesce(record->'settings', '{}') AS settings FROM series
+) AS series ON series.key = points.series_key
 JOIN builds ON builds.key = points.build_key
 JOIN runs ON runs.key = points.run_key;
+
+CREATE VIEW results AS SELECT * EXCLUDE (series_key, build_key, run_key, ordinal) FROM keyed_results;
 
 CREATE VIEW history AS
 SELECT
     series.machine, series.device, series.driver, series.policy, series.benchmark, series.model, series.test,
-    series.size_bytes, builds.name AS build, builds.position, level.value, level.low, level.high, level.runs,
-    series.unit, series.id AS series
+    series.size_bytes, builds.name AS build, builds.commit, builds.number AS build_number, builds.position,
+    level.value, level.low, level.high, level.runs, series.unit, series.id AS series
 FROM (
     SELECT series_key, build_key, median(value) AS value, min(value) AS low, max(value) AS high, count(*) AS runs
     FROM points WHERE value IS NOT NULL AND NOT control GROUP BY ALL

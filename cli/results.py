@@ -1,0 +1,71 @@
+import json as jsonlib
+import shutil
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated, Any
+
+import typer
+
+from ..data.results import count_results, list_results, write_results
+from ..data.selection import Selection
+from ..data.text import format_bytes, format_value
+from . import common
+from .common import open_store, print_table, say
+
+TABLE_ROWS = 200
+_HEADER = ("machine", "device", "driver", "policy", "benchmark", "model", "settings", "test", "size", "build", "result")
+
+
+def command(
+    machine: common.OnlyMachine = None,
+    device: common.OnlyDevice = None,
+    driver: common.OnlyDriver = None,
+    policy: common.OnlyPolicy = None,
+    benchmark: common.OnlyBenchmark = None,
+    model: common.OnlyModel = None,
+    test: common.OnlyTest = None,
+    build: common.OnlyBuild = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, help=f"Only the last N rows. Default: {TABLE_ROWS} in a table, all in JSON.")
+    ] = None,
+    json: common.Json = False,
+    db: common.Db = None,
+) -> None:
+    """List measurements, one row for each test of each run, in the order stored."""
+    store = open_store(db)
+    selection = Selection(
+        machine=machine, device=device, driver=driver, policy=policy, benchmark=benchmark, model=model, test=test,
+        build=build,
+    )  # fmt: skip
+    if json:
+        # Through a file, so that a slow reader of the pipe does not hold the store.
+        with TemporaryDirectory() as folder:
+            path = Path(folder, "results.json")
+            write_results(store, selection, path, "json", limit)
+            with path.open("rb") as file:
+                shutil.copyfileobj(file, sys.stdout.buffer)
+        return
+    with store.session():
+        total, rows = count_results(store, selection), list_results(store, selection, limit or TABLE_ROWS)
+    if not rows:
+        empty = "No results yet. Measure with `vkwatch run`, or read saved output with `vkwatch import`."
+        say(empty if selection == Selection() else "No results match.")
+        return
+    print_table(_HEADER, map(_cells, rows), right=("size", "result"))
+    if total > len(rows):
+        say(f"The last {len(rows):,} of {total:,} rows. Filter them, or raise --limit.")
+
+
+def _cells(row: dict[str, Any]) -> list[object]:
+    result = f"failed: {row['failure']}" if row["value"] is None else format_value(row["value"], row["unit"])
+    if row["stddev"] is not None and row["value"] is not None:
+        result = f"{format_value(row['value'])} ± {format_value(row['stddev'], row['unit'])}"
+    row = row | {
+        "device": f"{row['device']} [software]" if row["memory_class"] == "software" else row["device"],
+        "model": f"{row['model']} [random weights]" if row["random_weights"] else row["model"],
+        "settings": " ".join(f"{name}={value}" for name, value in jsonlib.loads(row["settings"]).items()),
+        "size": row["size_bytes"] and format_bytes(row["size_bytes"]),
+        "result": f"{result} [simulated]" if row["simulated"] else result,
+    }
+    return [row[column] for column in _HEADER]

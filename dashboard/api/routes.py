@@ -1,0 +1,131 @@
+"""The routes under /api. docs/api.md describes them."""
+
+import asyncio
+import io
+import logging
+from collections.abc import Awaitable, Callable
+from typing import Annotated
+
+import msgspec
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from ...data import bundle
+from ...data.errors import VkwatchError
+from ...data.ingest import add_runs
+from ...data.queries import list_series, newest_runs
+from ...data.record import Record
+from ...data.results import series_history
+from ...data.selection import Selection
+from ...data.store import StoreError
+from ...data.tokens import token_owner
+from ..guard import Site, bearer_token, refusal
+from .limits import RateLimit, read_body
+
+MAX_PAGE = 1000
+_UPLOADS_AT_ONCE = 2  # unpacked at one time, which bounds memory
+
+_log = logging.getLogger("vkwatch")
+
+
+class Query(Record, frozen=True, forbid_unknown_fields=True):
+    machine: str | None = None
+    device: str | None = None
+    driver: str | None = None
+    policy: str | None = None
+    benchmark: str | None = None
+    model: str | None = None
+    test: str | None = None
+    build: str | None = None
+    limit: Annotated[int, msgspec.Meta(ge=1, le=MAX_PAGE)] = 100
+    offset: Annotated[int, msgspec.Meta(ge=0, le=2**31)] = 0
+
+    @property
+    def selection(self) -> Selection:
+        return Selection(**{k: v for k, v in msgspec.structs.asdict(self).items() if k not in ("limit", "offset")})
+
+
+def api(site: Site) -> Starlette:
+    store, settings = site.store, site.settings
+    rate, unpacking = RateLimit(settings.requests_per_minute), asyncio.Semaphore(_UPLOADS_AT_ONCE)
+
+    async def health(_: Request) -> Response:
+        return _json({"status": "ok", "bundle_version": bundle.VERSION})
+
+    async def upload(request: Request) -> Response:
+        rate.check(request)
+        uploader = await run_in_threadpool(token_owner, store, bearer_token(request))
+        if uploader is None:
+            reason = "An upload needs the header `Authorization: Bearer TOKEN`, with a token that is in use."
+            raise HTTPException(401, reason, {"WWW-Authenticate": "Bearer"})
+        body = await read_body(request, settings.max_upload_mib * 2**20)
+        async with unpacking:
+            return await run_in_threadpool(store_upload, body, uploader)
+
+    def store_upload(body: bytes, uploader: str) -> Response:
+        runs = list(bundle.read_bundle(io.BytesIO(body), settings.max_unpacked_mib * 2**20))
+        added = add_runs(store, runs, uploader)
+        return _json({"runs": len(runs), "new_runs": added.runs, "new_measurements": added.measurements})
+
+    def runs(_: Request, query: Query) -> object:
+        return newest_runs(store, query.selection, query.limit, query.offset)
+
+    def series(_: Request, query: Query) -> object:
+        return list(list_series(store, query.selection).values())[query.offset :][: query.limit]
+
+    def one_series(request: Request, _: Query) -> object:
+        for found in list_series(store, Selection(series=[request.path_params["id"]])).values():
+            return msgspec.to_builtins(found) | {"points": series_history(store, found.id)}
+        raise HTTPException(404, "No series has this id.")
+
+    def changes(_request: Request, _query: Query) -> object:
+        raise HTTPException(404, "TODO")
+
+    def reading(answer: Callable[[Request, Query], object]) -> Callable[[Request], Awaitable[Response]]:
+        async def endpoint(request: Request) -> Response:
+            rate.check(request)
+            try:
+                query = msgspec.convert(dict(request.query_params), Query, strict=False)
+            except msgspec.ValidationError as error:
+                raise HTTPException(400, f"Bad query: {error}") from error
+            return await run_in_threadpool(lambda: _json(answer(request, query)))
+
+        return endpoint
+
+    return Starlette(
+        routes=[
+            Route("/health", health),
+            Route("/upload", upload, methods=["POST"]),
+            Route("/runs", reading(runs)),
+            Route("/series", reading(series)),
+            Route("/series/{id}", reading(one_series)),
+            Route("/changes", reading(changes)),
+        ],
+        exception_handlers=dict.fromkeys((HTTPException, VkwatchError, ClientDisconnect, Exception), explain),
+    )
+
+
+def explain(_: Request, error: Exception) -> Response:
+    """An error as JSON. The server's own troubles go to its log: they name its paths."""
+    match error:
+        case HTTPException():
+            return refusal(error.status_code, error.detail, dict(error.headers or {}))
+        case bundle.BundleTooLarge():
+            return refusal(413, str(error))
+        case StoreError():
+            _log.error("%s", error)
+            if "No space left" in str(error):
+                return refusal(507, "The server's disk is full. Nothing was stored.")
+            return refusal(503, "The server cannot use its store now. Nothing was stored.")
+        case VkwatchError() | ClientDisconnect():
+            return refusal(400, str(error))
+        case _:
+            return refusal(500, "The server failed. Its log says why.")
+
+
+def _json(value: object) -> Response:
+    return Response(msgspec.json.encode(value), media_type="application/json")

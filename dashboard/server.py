@@ -1,0 +1,81 @@
+"""One process for the pages and the API, with Streamlit's open defaults closed before it starts."""
+
+import os
+import socket
+import sys
+import tomllib
+import webbrowser
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import streamlit as st
+import uvicorn
+from starlette.exceptions import HTTPException
+from starlette.routing import Mount
+from streamlit.web.bootstrap import load_config_options
+
+from ..data.config import section
+from ..data.errors import VkwatchError
+from ..data.store import Store
+from . import access
+from .api.routes import api, explain
+from .guard import Guard, Site, is_loopback
+from .settings import ServeSettings
+from .sign_in import sign_in_routes
+
+_HERE = Path(__file__).parent
+_STREAMLIT = {
+    "browser.gatherUsageStats": False,
+    "client.showErrorDetails": "none",
+    "client.showErrorLinks": False,
+    "client.toolbarMode": "viewer",
+    "global.developmentMode": False,
+    "logger.hideWelcomeMessage": True,
+    "runner.magicEnabled": False,
+    "server.baseUrlPath": "",
+    "server.fileWatcherType": "none",
+    "server.headless": True,
+    # Guard checks origins instead: Streamlit's own check asks an outside service for this machine's address.
+    "server.enableCORS": False,
+    "server.enableXsrfProtection": False,
+}
+
+
+def serve(store: Store, host: str = "127.0.0.1", port: int = 8501, open_browser: bool = False) -> None:
+    """Serve until interrupted. Port 0 takes a free one."""
+    site = access.site = Site(store, section("serve", ServeSettings), host)
+    with store.session():  # a store that cannot be opened fails here, not on the first visit
+        os.environ["VKWATCH_DB"] = str(store.path)
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, OverflowError) as error:
+        raise VkwatchError(f"Cannot listen on {host}, port {port}: {error}. Choose another with --port.") from error
+    port = listener.getsockname()[1]
+
+    theme = _HERE / "theme.toml"
+    options = dict(_flatten(tomllib.loads(theme.read_text(encoding="utf-8")))) if theme.exists() else {}
+    limit = site.settings.max_upload_mib
+    load_config_options(
+        options | _STREAMLIT | {"server.address": host, "server.port": port, "server.maxUploadSize": limit}
+    )
+    routes = [Mount("/api", api(site)), *sign_in_routes(site)]
+    app = Guard(st.App(_HERE / "app.py", routes=routes, exception_handlers={HTTPException: explain}), site)
+
+    shown = host if is_loopback(host) else socket.gethostname() if host in ("0.0.0.0", "::") else host
+    url = f"http://[{shown}]:{port}" if ":" in shown else f"http://{shown}:{port}"
+    print(f"vkwatch is at {url} (Ctrl-C stops it)", file=sys.stderr, flush=True)
+    if open_browser:
+        webbrowser.open(url)
+    config = uvicorn.Config(
+        app, log_level="warning", ws_max_size=limit * 2**20, ws_per_message_deflate=False, timeout_graceful_shutdown=5
+    )
+    uvicorn.Server(config).run([listener])
+
+
+def _flatten(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in table.items():
+        if isinstance(value, dict):
+            yield from _flatten(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value

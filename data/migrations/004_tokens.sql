@@ -1,0 +1,1 @@
+CREATE TABLE tokens (name VARCHAR, sha256 VARCHAR, created_at TIMESTAMP, revoked_at TIMESTAMP);

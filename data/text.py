@@ -1,0 +1,59 @@
+"""Figures as people read them, and users' text kept as text in Markdown and spreadsheets."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+# A spreadsheet runs a cell that starts so. The store's CSV export applies the same pattern in SQL.
+FORMULA_START = r"^[\t\r\n]|^ *[=+\-@]"
+
+_WORD_JOINER = "\u2060"
+_MARKUP = re.compile(r"[\\`*\[\]<>|~$&!]|(?<![^\W_])_|_(?![^\W_])|^[#+=-]|(?<=^\d)[.)](?= )")
+# Mentions, issue references, bare links and :emoji: are made from the rendered text, so a backslash cannot stop them.
+_MAGIC = re.compile(r"@(?=\w)|#(?=\d)|\bGH-(?=\d)|:(?=//|[\w+-]+:)|\bwww(?=\.)", re.IGNORECASE)
+
+
+def format_bytes(size: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if abs(size) < 1024:
+            return f"{round(size, 2):g} {unit}"
+        size /= 1024
+    return f"{round(size, 2):g} TiB"
+
+
+def format_value(value: float, unit: str | None = None) -> str:
+    """About four significant digits, with the unit if one is given."""
+    if unit == "B":
+        return format_bytes(value)
+    number = f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    return f"{number} {unit}" if unit else number
+
+
+def markdown_text(text: object) -> str:
+    """One line that renders as itself, on GitHub and in Streamlit, and mentions nobody."""
+    escaped = _MARKUP.sub(r"\\\g<0>", " ".join(str(text).split()))
+    return _MAGIC.sub(rf"\g<0>{_WORD_JOINER}", escaped)
+
+
+def markdown_code(text: str, language: str = "") -> str:
+    """A fenced block that nothing in the text can close."""
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
+def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]], right: Sequence[str] = ()) -> str:
+    """A table whose cells are all plain text. `right` names the columns that align right."""
+    cells = [["" if cell is None else markdown_text(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
+    columns = [(width, name in right) for width, name in zip(widths, header, strict=True)]
+    cells.insert(1, ["-" * (width - 1) + ":" if flush else ":" + "-" * (width - 1) for width, flush in columns])
+    return "\n".join(
+        "| "
+        + " | ".join(c.rjust(w) if flush else c.ljust(w) for c, (w, flush) in zip(row, columns, strict=True))
+        + " |"
+        for row in cells
+    )
+
+
+def csv_cell(value: object) -> object:
+    """The value, with text that a spreadsheet would run turned into text that it shows."""
+    return f"'{value}" if isinstance(value, str) and re.match(FORMULA_START, value) else value
