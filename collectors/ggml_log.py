@@ -53,7 +53,7 @@ def listed_devices(log: str) -> list[LoggedDevice]:
 
 
 def used_devices(log: str) -> list[LoggedDevice] | None:
-    """The GPUs that hold part of the model: none if it ran on the CPU, None if the log is not verbose and cannot tell."""
+    """The GPUs that hold part of the model: none if it ran on the CPU, None if the log is too terse to tell."""
     buffers = [name for name, _, _ in _BUFFER.findall(log)]
     handles = set(buffers) or {handle for handle, *_ in _USED.findall(log)}
     if not handles:

@@ -1,0 +1,49 @@
+import sys
+from datetime import UTC, datetime
+from typing import Annotated
+
+import typer
+
+from ..data.errors import VkwatchError
+from ..data.forget import count_runs, forget_runs
+from ..data.selection import Selection
+from . import common
+from .common import open_store, print_json, say
+
+
+def command(
+    runs: Annotated[list[str] | None, typer.Argument(help="Run ids, as `results --json` gives them.")] = None,
+    token: Annotated[str | None, typer.Option(help="Only what the token of this name uploaded.")] = None,
+    machine: common.OnlyMachine = None,
+    device: common.OnlyDevice = None,
+    driver: common.OnlyDriver = None,
+    policy: common.OnlyPolicy = None,
+    benchmark: common.OnlyBenchmark = None,
+    model: common.OnlyModel = None,
+    build: common.OnlyBuild = None,
+    since: Annotated[datetime | None, typer.Option(help="Only runs started at this time (UTC) or later.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    json: common.Json = False,
+    db: common.Db = None,
+) -> None:
+    """Remove whole runs: those that match every filter given."""
+    selection = Selection(
+        runs=runs or None, uploader=token, machine=machine, device=device, driver=driver, policy=policy,
+        benchmark=benchmark, model=model, build=build, since=since and since.replace(tzinfo=UTC),
+    )  # fmt: skip
+    # An unset shell variable gives an empty filter, and that is a part of every name.
+    if selection == Selection() or "" in (device, model, build):
+        raise VkwatchError("Say which runs to forget: ids, or a filter such as --token, --machine or --build.")
+    store = open_store(db)
+    count = count_runs(store, selection)
+    if not count:
+        raise VkwatchError("No runs match. Nothing was removed.")
+    if not yes:
+        if not sys.stdin.isatty():
+            raise VkwatchError(f"This would remove {count:,} runs for good. Add --yes to do it.")
+        if not typer.confirm(f"Remove {count:,} runs for good?", err=True):
+            raise VkwatchError("Nothing was removed.")
+    count = forget_runs(store, selection)
+    say(f"Removed {count:,} runs.")
+    if json:
+        print_json({"removed": count})
