@@ -1,0 +1,40 @@
+"""The benchmarks. A new one is a module that meets trial.BenchmarkModule, and a line here."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from typing import TYPE_CHECKING, cast
+
+from ...data.errors import VkwatchError
+
+if TYPE_CHECKING:
+    from ..trial import BenchmarkModule
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    module_name: str
+    target: str | None = None  # the program to build; None builds everything
+    uses_build: bool = True
+    uses_model: bool = False
+    needs_gpu: bool = True
+    processes: int = 3  # for each point
+    warm_up: bool = True  # whether a first process is thrown away
+
+    @property
+    def module(self) -> "BenchmarkModule":
+        return cast("BenchmarkModule", import_module(f".{self.module_name}", __package__))
+
+
+BENCHMARKS = {
+    "transfer": Benchmark("transfer", uses_build=False, processes=1, warm_up=False),
+    "ggml-transfer": Benchmark("ggml_transfer", target="llama-bench", warm_up=False),
+    "llama-bench": Benchmark("llama_bench", target="llama-bench", uses_model=True, needs_gpu=False),
+    "server": Benchmark("server", target="llama-server", uses_model=True, needs_gpu=False),
+    "command": Benchmark("command", needs_gpu=False),
+}
+
+
+def find_benchmark(name: str) -> Benchmark:
+    if name not in BENCHMARKS:
+        raise VkwatchError(f"There is no benchmark called {name}. Choose from {', '.join(BENCHMARKS)}.")
+    return BENCHMARKS[name]

@@ -1,0 +1,82 @@
+"""What a source of builds is: a repository, or ready-made binaries."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from ...data.record import Record
+from ...data.runs import Build, Failure
+
+
+class Origin(Record, frozen=True, kw_only=True):
+    """Where builds come from, as the user said it. Paths are absolute."""
+
+    repo: str | None = None
+    bin: str | None = None
+    build: str | None = None  # what the binaries in `bin` are: b4678, a hash or a label
+    build_command: str | None = None
+    build_dir: str | None = None
+    preset: str | None = None
+    no_build: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Revision:
+    """Something that can be measured: a commit, a variant of one, or a folder of binaries."""
+
+    key: str  # the full hash to check out, or the folder
+    build: Build = field(compare=False)
+    title: str = field(default="", compare=False)  # the commit's subject
+    parents: tuple[str, ...] = field(default=(), compare=False)
+    paths: tuple[str, ...] | None = field(default=None, compare=False)  # changed since the first parent
+
+
+@dataclass(frozen=True, kw_only=True)
+class Binaries:
+    """A revision made ready to run, or the reason why it could not be."""
+
+    build: Build
+    folder: Path | None = None  # of the programs
+    libraries: tuple[Path, ...] = ()  # folders of its own shared libraries
+    checkout: Path | None = None  # where a command runs; it holds this revision until the next `prepare`
+    facts: dict[str, str] = field(default_factory=dict)  # for the environment: compiler, build options
+    failure: Failure | None = None
+
+
+class BuildSource(Protocol):
+    """`target` is a benchmark's: the program to build, or None for all that a command may need."""
+
+    origin: Origin
+
+    def resolve(self, name: str) -> Revision:
+        """One revision by commit, tag, branch, b4678 or WORKTREE. An unknown name is a VkwatchError."""
+        ...
+
+    def select(self, names: Sequence[str]) -> list[Revision]:
+        """Revisions by name and by range (`A..B`, both ends included). No names means the obvious ones."""
+        ...
+
+    def find(self, build: Build) -> Revision | None:
+        """The revision that a stored build was made from, if it is here."""
+        ...
+
+    def between(self, old: Revision, new: Revision, *, first_parent: bool = True) -> list[Revision]:
+        """What `new` has and `old` lacks, parents first, `new` last, with `paths`. Empty if `new` is the older."""
+        ...
+
+    def before(self, revision: Revision, steps: int) -> Revision | None:
+        """That many first parents back, or the oldest there is. None if `revision` is the oldest."""
+        ...
+
+    def is_cached(self, revision: Revision, target: str | None) -> bool:
+        """Whether `prepare` would be quick."""
+        ...
+
+    def prepare(self, revision: Revision, target: str | None) -> Binaries:
+        """Build it, or take it from the cache."""
+        ...
+
+    def affects(self, paths: Sequence[str], target: str | None) -> bool:
+        """Whether changing these files can change the target. True unless the last build shows otherwise."""
+        ...

@@ -1,0 +1,120 @@
+"""Run a program so that nothing it started outlives it."""
+
+import os
+import shlex
+import signal
+import subprocess
+import tempfile
+import threading
+import time
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import psutil
+
+Command = str | Sequence[str | Path]  # a string goes to the shell
+
+KEPT_BYTES = 16 * 2**20  # of each stream: its start and its end
+_MARK = "VKWATCH_PROCESS"
+
+
+@dataclass(frozen=True)
+class Finished:
+    command: str
+    returncode: int  # negative for a signal
+    stdout: str
+    stderr: str
+    seconds: float
+    timed_out: bool = False
+
+    @property
+    def ok(self) -> bool:
+        return self.returncode == 0 and not self.timed_out
+
+    @property
+    def log(self) -> str:
+        return "\n".join(text for text in (self.stdout, self.stderr) if text)
+
+
+class Process:
+    """A running program. It writes to files, so neither a full pipe nor a child that holds one can block us."""
+
+    def __init__(
+        self, command: Command, env: Mapping[str, str] | None, cwd: Path | None, out: IO[bytes], err: IO[bytes]
+    ) -> None:
+        shell = isinstance(command, str)
+        words = command if shell else [str(word) for word in command]
+        self.command = words if isinstance(words, str) else shlex.join(words)
+        self._out, self._err = out, err
+        self._mark = f"{_MARK}_{uuid.uuid4().hex.upper()}"
+        self._older = set(psutil.pids())
+        self._started = time.perf_counter()
+        self._popen = subprocess.Popen(
+            words, shell=shell, env={**(os.environ if env is None else env), self._mark: "1"}, cwd=cwd,
+            stdin=subprocess.DEVNULL, stdout=out, stderr=err, start_new_session=True,
+        )  # fmt: skip
+        self.pid = self._popen.pid
+
+    @property
+    def running(self) -> bool:
+        return self._popen.poll() is None
+
+    def finish(self, timeout: float | None) -> Finished:
+        """Wait for it, for that many seconds at most, then end whatever is left."""
+        # A timer, since a wait with a timeout polls and would round a wall time up by as much as 50 ms.
+        expired = threading.Event()
+        timer = threading.Timer(timeout or 0, lambda: (self.running and expired.set(), self.kill()))
+        if timeout is not None:
+            timer.start()
+        try:
+            returncode = self._popen.wait()
+            seconds = time.perf_counter() - self._started
+        finally:
+            timer.cancel()
+        self.kill()
+        return Finished(self.command, returncode, _text(self._out), _text(self._err), seconds, expired.is_set())
+
+    def kill(self) -> None:
+        """End the whole tree. An inherited variable gives away those that left the process group."""
+        doomed = []
+        for pid in set(psutil.pids()) - self._older:
+            with suppress(psutil.Error):
+                if self._mark in (process := psutil.Process(pid)).environ():
+                    doomed += [process, *process.children(recursive=True)]
+        if os.name == "posix":
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.pid, signal.SIGKILL)
+        for process in doomed:
+            with suppress(psutil.Error):
+                process.kill()
+
+
+@contextmanager
+def started(command: Command, *, env: Mapping[str, str] | None = None, cwd: Path | None = None) -> Iterator[Process]:
+    """For a program to talk to while it runs. `finish(0)` stops it and gives its output."""
+    with tempfile.TemporaryFile("a+b") as out, tempfile.TemporaryFile("a+b") as err:
+        process = Process(command, env, cwd, out, err)
+        try:
+            yield process
+        finally:
+            if process.running:
+                process.finish(0)
+
+
+def run_process(
+    command: Command, *, env: Mapping[str, str] | None = None, cwd: Path | None = None, timeout: float | None = None
+) -> Finished:
+    with started(command, env=env, cwd=cwd) as process:
+        return process.finish(timeout)
+
+
+def _text(file: IO[bytes]) -> str:
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    start = file.read(KEPT_BYTES // 2)
+    file.seek(max(len(start), size - KEPT_BYTES // 2))
+    return (start + file.read()).decode(errors="replace")
