@@ -5,11 +5,11 @@ import signal
 
 from ..data.privacy import scrub
 from ..data.runs import Failure, FailureKind
+from .ggml_log import without_colour
 
 LOG_LINES = 60
 LINE_LENGTH = 500
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _SOURCE = r"(?<![\w.-])([\w.-]{1,80}\.(?:c|cc|cpp|cu|cuh|h|hpp|m|mm)):\d+: "
 # ggml falls back to ordinary memory after these, and carries on.
 _HARMLESS = re.compile(r"pinned memory|retrying without", re.IGNORECASE)
@@ -96,7 +96,7 @@ def _aborted(lines: list[str]) -> Failure:
 
 
 def _lines(log: str) -> list[str]:
-    return [_COLOUR.sub("", line[: 2 * LINE_LENGTH]).rstrip() for line in log.splitlines() if line.strip()]
+    return [without_colour(line[: 2 * LINE_LENGTH]).rstrip() for line in log.splitlines() if line.strip()]
 
 
 def _without_harmless(lines: list[str]) -> list[str]:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from ..data.hardware import Device, MemoryClass
 from ..data.runs import Measurement, Subject
 
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _VULKAN = re.compile(r"(?:ggml_vulkan: (\d{1,3}) =|\bVulkan(\d{1,3}):) ([^|\n]{1,300}?) *\\?\| *(uma: [^<\r\n]{1,500})")
 _CUDA = re.compile(r"\bDevice (\d{1,3}): ([^,\n]{1,200}), (compute capability [\d.]+|gfx\w+)")
 _METAL = re.compile(r"ggml_metal\w*: (?:GPU name: +(?:MTL\d+ \()?|picking default device: )([^()\r\n]{1,200})")
@@ -29,6 +30,10 @@ class LoggedDevice:
     @property
     def backend(self) -> str:
         return self.handle.rstrip("0123456789")
+
+
+def without_colour(text: str) -> str:
+    return _COLOUR.sub("", text)
 
 
 def listed_devices(log: str) -> list[LoggedDevice]:
