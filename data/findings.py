@@ -1,0 +1,119 @@
+"""A Change and its parts: what analysis finds, and the CLI, the dashboard, the report and alerts all show."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from msgspec import field
+
+from .record import Record
+from .runs import Build, Failure
+from .series import Series
+
+Kind = Literal["regression", "improvement", "drift", "failure", "policy"]
+Cause = Literal["code", "environment", "unknown"]
+State = Literal["suspected", "confirmed", "accepted", "dismissed", "recovered"]
+
+
+class Shift(Record, frozen=True, kw_only=True):
+    """One series' part in a change. Its own builds can span more than the change's, if it is measured less often."""
+
+    series: Series
+    before: float | None  # None for a failure of something that never gave a figure
+    after: float | None  # None for a failure
+    start: Build | None  # the last build at the old level
+    end: Build  # the first at the new one
+    runs_before: int = 0
+    runs_after: int = 0
+    recovered: Build | None = None  # the first build back at the old level
+    baseline: Series | None = None  # where `before` is another series': the default policy, or a replaced driver
+
+    @property
+    def ratio(self) -> float | None:
+        return self.after / self.before if self.before and self.after is not None else None
+
+
+class Difference(Record, frozen=True):
+    """One fact of the environment that is not what it was."""
+
+    fact: str
+    before: str
+    after: str
+    text: str  # "Mesa 24.0 to 24.3"
+
+
+class Triage(Record, frozen=True, kw_only=True):
+    """What a person said of a change."""
+
+    state: State | None = None  # None leaves the state to the evidence
+    note: str | None = None
+    link: str | None = None  # always http or https
+    at: datetime | None = None
+
+
+class Change(Record, frozen=True, kw_only=True):
+    """A step in one or more series at the same place. All its text is plain, and can hold users' names for things."""
+
+    id: str
+    kind: Kind
+    cause: Cause
+    state: State
+    start: Build | None  # "from": the last good build; None for a failure with no pass before it
+    end: Build  # "to": the first bad one. For a policy, or a new driver under one build, the two are equal
+    shifts: tuple[Shift, ...]  # the largest first; never empty
+    headline: str  # "tg128 3.4x slower on RX 560, default policy only"
+    evidence: tuple[str, ...] = ()  # sentences: why this state, why this cause, what to do
+    score: float = 0.0  # size and breadth; orders the changes of one kind
+    spares: tuple[str, ...] = ()  # the devices, drivers and policies that it leaves alone, as people read them
+    spared: tuple[str, ...] = ()  # ids of like series that were measured on both sides and did not move
+    differences: tuple[Difference, ...] = ()
+    mismatch: str | None = None  # of GPU libraries; the headline then leads with it
+    failure: Failure | None = None
+    variables: dict[str, str] = field(default_factory=dict)  # what to set, for a policy
+    costs: tuple[Shift, ...] = ()  # where that policy loses to the default
+    recovered: Build | None = None
+    simulated: bool = False
+    aliases: tuple[str, ...] = ()  # other ids that lead here, such as those of changes that proved to be this one
+    triage: Triage = field(default_factory=Triage)  # `state` has taken it into account
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in ("suspected", "confirmed")
+
+    @property
+    def gates(self) -> bool:
+        """Whether `changes --check` fails on it: an open failure, or a confirmed regression."""
+        return self.is_open if self.kind == "failure" else (self.kind, self.state) == ("regression", "confirmed")
+
+    @property
+    def span(self) -> str:
+        """ "b7670 to b7938", or one build's name."""
+        return self.end.name if self.start in (None, self.end) else f"{self.start.name} to {self.end.name}"
+
+    def as_json(self) -> dict[str, Any]:
+        """The public shape, for `changes --json` and the API."""
+        return {
+            "id": self.id, "kind": self.kind, "cause": self.cause, "state": self.state,
+            "from": _build_json(self.start), "to": _build_json(self.end),
+            "series": [_shift_json(shift) for shift in self.shifts],
+            "headline": self.headline, "evidence": self.evidence, "spares": self.spares,
+            "environment": [difference.text for difference in self.differences], "mismatch": self.mismatch,
+            "failure": self.failure and self.failure.kind, "signature": self.failure and self.failure.signature,
+            "variables": self.variables, "costs": [_shift_json(shift) for shift in self.costs],
+            "recovered": self.recovered and _build_json(self.recovered), "simulated": self.simulated,
+            "note": self.triage.note, "link": self.triage.link,
+        }  # fmt: skip
+
+
+def _build_json(build: Build | None) -> dict[str, Any]:
+    build = build or Build()
+    return {"commit": build.commit, "build_number": build.number, "label": build.label}
+
+
+def _shift_json(shift: Shift) -> dict[str, Any]:
+    series = shift.series
+    return {
+        "device": series.device, "driver": series.driver, "policy": series.policy, "model": series.model,
+        "test": series.test, "before": shift.before, "after": shift.after, "unit": series.unit,
+        "machine": series.machine, "benchmark": series.benchmark, "size_bytes": series.size_bytes,
+        "settings": series.settings, "id": series.id,
+    }  # fmt: skip
