@@ -61,10 +61,12 @@ def _cells(row: dict[str, Any]) -> list[object]:
     result = f"failed: {row['failure']}" if row["value"] is None else format_value(row["value"], row["unit"])
     if row["stddev"] is not None and row["value"] is not None:
         result = f"{format_value(row['value'])} ± {format_value(row['stddev'], row['unit'])}"
+    memory = jsonlib.loads(row["extra"] or "{}").get("memory")
+    settings = ({"memory": memory} if memory else {}) | jsonlib.loads(row["settings"])
     row = row | {
         "device": f"{row['device']} [software]" if row["memory_class"] == "software" else row["device"],
         "model": f"{row['model']} [random weights]" if row["random_weights"] else row["model"],
-        "settings": " ".join(f"{name}={value}" for name, value in jsonlib.loads(row["settings"]).items()),
+        "settings": " ".join(f"{name}={value}" for name, value in settings.items()),
         "size": row["size_bytes"] and format_bytes(row["size_bytes"]),
         "result": f"{result} [simulated]" if row["simulated"] else result,
     }

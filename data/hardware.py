@@ -96,4 +96,5 @@ class Fingerprint(Record, frozen=True, kw_only=True):
     os: str
     kernel: str
     gpus: tuple[Gpu, ...] = ()
+    cards: tuple[str, ...] = ()  # vendor:device of each display controller on the bus, with or without a driver
     variables: dict[str, str] = field(default_factory=dict)

@@ -2,6 +2,9 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
+
+from .errors import VkwatchError
 
 # A spreadsheet runs a cell that starts so. The store's CSV export applies the same pattern in SQL.
 FORMULA_START = r"^[\t\r\n]|^ *[=+\-@]"
@@ -18,6 +21,15 @@ def format_bytes(size: float) -> str:
             return f"{round(size, 2):g} {unit}"
         size /= 1024
     return f"{round(size, 2):g} TiB"
+
+
+def parse_bytes(text: str) -> int:
+    """4096, 2 KiB or 1.5G. As memory is counted, K, KB and KiB are all 1,024 bytes."""
+    match = re.fullmatch(r"(\d{1,18}(?:\.\d+)?) *(?:([kmgt])i?)?b?", text.strip().lower())
+    size = match and int(Decimal(match[1]) * 1024 ** " kmgt".index(match[2] or " "))
+    if not size:
+        raise VkwatchError(f"{text!r} is not a size. Write one like 4096, 2KiB, 64MiB or 1.5GiB.")
+    return size
 
 
 def format_value(value: float, unit: str | None = None) -> str:

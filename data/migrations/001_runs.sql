@@ -52,7 +52,7 @@ SELECT
     series.size_bytes, builds.commit, builds.number AS build_number, points.value, points.stddev, series.unit,
     CASE WHEN points.value IS NULL THEN runs.failure END AS failure,
     builds.name AS build, builds.label, subject.backend, subject.random_weights, series.memory_class, series.settings,
-    points.samples, runs.started_at, runs.purpose, runs.simulated, runs.id AS run, series.id AS series,
+    points.samples, points.extra, runs.started_at, runs.purpose, runs.simulated, runs.id AS run, series.id AS series,
     points.series_key, points.build_key, points.run_key, points.ordinal
 FROM points
 JOIN (

@@ -1,0 +1,205 @@
+"""llama-server with a reporter's own arguments, through a conversation of several turns."""
+
+import json
+import random
+import secrets
+import shlex
+import socket
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import cycle, islice, pairwise
+from typing import Any
+
+import httpx
+from msgspec.structs import replace
+
+from ...data.privacy import scrub
+from ...data.runs import Better, Failure, Measurement, Subject
+from ...data.series import Series
+from ..failures import find_failure, make_failure
+from ..ggml_log import listed_devices, placement_measurements, used_devices
+from ..process import Finished, Process, started
+from ..trial import Outcome, Trial, unfinished
+from ..workload import Workload
+
+# How it is reached is ours to choose, so that it stays on loopback whatever a reporter used.
+_OURS = {"--host", "--port", "--api-key", "--api-key-file", "--api-prefix", "--ssl-key-file", "--ssl-cert-file"}
+_LAYERS = ("-ngl", "--gpu-layers", "--n-gpu-layers")
+_WORDS = "the a of and to in that river stone light winter market engine garden letter north slowly carried under"
+_CRASH_SECONDS = 5  # a dying server drops the connection before it has printed why
+
+
+@dataclass(frozen=True)
+class _Conversation:
+    prompt: int
+    reply: int
+    turns: int
+
+    @classmethod
+    def of(cls, workload: Workload) -> "_Conversation":
+        prompt, reply = (64, 16) if workload.quick else (512, 128)
+        return cls(workload.prompt_tokens or prompt, workload.reply_tokens or reply, workload.turns or 2)
+
+
+class _BadAnswer(Exception):
+    pass
+
+
+def subjects(trial: Trial) -> list[Subject]:
+    talk = _Conversation.of(trial.workload)
+    settings = {"prompt": str(talk.prompt), "reply": str(talk.reply)}
+    if arguments := _their_arguments(trial.workload):
+        settings["arguments"] = scrub(shlex.join(arguments))
+    metrics: list[tuple[str, str, Better]] = [
+        ("time to first token", "s", "lower"),
+        (f"pp{talk.prompt}", "t/s", "higher"),
+        (f"tg{talk.reply}", "t/s", "higher"),
+    ]
+    model = trial.model and trial.model.facts
+    return [
+        Subject(
+            benchmark="server", test=f"{test}, turn {turn}", unit=unit, better=better, device=trial.device,
+            model=model, settings=settings,
+        )
+        for turn in range(1, talk.turns + 1)
+        for test, unit, better in metrics
+    ]  # fmt: skip
+
+
+def narrow(workload: Workload, series: Sequence[Series]) -> Workload:
+    return workload  # each turn rests on those before it, and their number sets the context size
+
+
+def measure(trial: Trial) -> Outcome:
+    wanted, talk = subjects(trial), _Conversation.of(trial.workload)
+    port, key = _free_port(), secrets.token_hex(16)
+    deadline = time.monotonic() + trial.workload.timeout
+    values: list[float] = []
+    problem: Exception | None = None
+    env = {name: value for name, value in trial.env.items() if not name.startswith("LLAMA_ARG_")}
+    with (
+        started(_command(trial, talk, port), env=env | {"LLAMA_API_KEY": key}) as server,
+        httpx.Client(
+            base_url=f"http://127.0.0.1:{port}", headers={"Authorization": f"Bearer {key}"}, trust_env=False
+        ) as client,
+    ):
+        try:
+            _wait_until_ready(client, server, deadline)
+            for figures in _converse(client, talk, bool(trial.model and trial.model.facts.random_weights), deadline):
+                values += figures
+        except (httpx.HTTPError, TimeoutError, _BadAnswer) as error:
+            problem = error
+        finished = server.finish(_CRASH_SECONDS if isinstance(problem, httpx.TransportError) else 0)
+
+    failure = _failure(problem, finished)
+    used = used_devices(finished.log)
+    on_cpu = not (listed_devices(finished.log) if used is None else used)
+    if not failure and on_cpu and not _asks_for_cpu(trial.workload):
+        failure, values = make_failure("cpu_fallback", "no GPU was used", finished.log), []
+    measurements = [Measurement(subject=s, value=value) for s, value in zip(wanted, values, strict=False)]
+    measurements += unfinished(wanted[len(values) :])
+    if not failure:
+        measurements += placement_measurements(finished.log, replace(wanted[0], test=f"{talk.turns} turns"))
+    return Outcome(measurements=measurements, failure=failure, command=finished.command)
+
+
+def _asks_for_cpu(workload: Workload) -> bool:
+    return any(
+        flag in (*_LAYERS, "-dev", "--device") and value in ("0", "none")
+        for flag, value in pairwise(workload.arguments)
+    )
+
+
+def _their_arguments(workload: Workload) -> list[str]:
+    words = workload.arguments
+    return [word for before, word in zip(("", *words), words, strict=False) if not _OURS & {before, word}]
+
+
+def _command(trial: Trial, talk: _Conversation, port: int) -> list[str]:
+    program, theirs = trial.program("llama-server"), _their_arguments(trial.workload)
+    defaults: dict[tuple[str, ...], object] = {
+        ("-c", "--ctx-size"): talk.turns * (talk.prompt + talk.reply) + 256,
+        _LAYERS: 99,
+    }
+    if trial.model:
+        defaults["-m", "--model"] = trial.model.path
+    # Builds that have a trace level print where the model went only there. In older ones 4 logs every token.
+    if "4: trace" in trial.run([program, "--help"]).stdout:
+        defaults["-lv", "--verbosity", "--log-verbosity"] = 4
+    ours = [
+        str(word) for flags, value in defaults.items() if not set(flags) & set(theirs) for word in (flags[0], value)
+    ]
+    return [str(program), *ours, *theirs, "--host", "127.0.0.1", "--port", str(port)]
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def _left(deadline: float) -> float:
+    if (seconds := deadline - time.monotonic()) <= 0:
+        raise TimeoutError
+    return seconds
+
+
+def _wait_until_ready(client: httpx.Client, server: Process, deadline: float) -> None:
+    while True:
+        try:
+            if client.get("/health", timeout=_left(deadline)).is_success:
+                return
+        except httpx.NetworkError:
+            if not server.running:
+                raise
+        time.sleep(0.05)
+
+
+def _converse(client: httpx.Client, talk: _Conversation, nonsense: bool, deadline: float) -> Iterator[list[float]]:
+    """Each turn's three figures. Prompts are sent as tokens, so their length is exact with any vocabulary."""
+
+    def tokenize(text: str) -> list[int]:
+        return _checked(client.post("/tokenize", json={"content": text}, timeout=_left(deadline))).json()["tokens"]
+
+    request: dict[str, Any] = {
+        "n_predict": talk.reply, "ignore_eos": True, "cache_prompt": True, "seed": 1, "stream": True,
+        "return_tokens": True,
+    }  # fmt: skip
+    if nonsense:
+        # Random weights produce broken UTF-8, which the server holds back or refuses.
+        request["logit_bias"] = [[tokenize("a")[-1], 100]]
+    words, history = random.Random(1), []
+    for _ in range(talk.turns):
+        history += islice(cycle(tokenize(" ".join(words.choices(_WORDS.split(), k=talk.prompt)))), talk.prompt)
+        sent, waited, chunks = time.perf_counter(), None, []
+        with client.stream("POST", "/completion", json=request | {"prompt": history}, timeout=_left(deadline)) as reply:
+            for line in _checked(reply).iter_lines():
+                _left(deadline)
+                if line.startswith(("data: {", "error: {")):
+                    waited = waited or time.perf_counter() - sent
+                    chunks.append(json.loads(line.partition(" ")[2]))
+        last = chunks[-1] if chunks else {}
+        if waited is None or "timings" not in last:
+            raise _BadAnswer(last.get("error", last).get("message", "the reply ended early"))
+        if last["timings"]["predicted_n"] < talk.reply:
+            raise _BadAnswer("the reply was cut short; the context may be too small for this conversation")
+        history += [t for chunk in chunks for t in chunk.get("tokens", ())] or tokenize(
+            "".join(chunk["content"] for chunk in chunks)
+        )
+        yield [waited, last["timings"]["prompt_per_second"], last["timings"]["predicted_per_second"]]
+
+
+def _checked(response: httpx.Response) -> httpx.Response:
+    if response.is_error:
+        raise _BadAnswer(f"HTTP {response.status_code}: {response.read().decode(errors='replace')[:300]}")
+    return response
+
+
+def _failure(problem: Exception | None, finished: Finished) -> Failure | None:
+    if problem is None:
+        return None
+    if isinstance(problem, TimeoutError | httpx.TimeoutException):
+        return make_failure("timeout", "timed out", finished.log)
+    # `timed_out` means that it was still running when we stopped it.
+    found = find_failure(finished.log, None if finished.timed_out else finished.returncode)
+    return found or make_failure("error", str(problem) or "the server stopped answering", finished.log)
