@@ -10,7 +10,7 @@ from ..data.runs import Policy
 from ..data.sizes import parse_size
 from .policies import MEMORY_ORDER, POLICIES, PROPOSALS, VARIABLES, order_text, parse_order
 
-# `suballocation_block_size` for GGML_VK_SUBALLOCATION_BLOCK_SIZE, `max_allocation_size` for ..._FORCE_MAX_..., and so on.
+# Lower case, with or without the prefix: `suballocation_block_size`, `max_allocation_size`.
 SHORT_NAMES = {
     short: name
     for name in VARIABLES
