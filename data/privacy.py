@@ -6,12 +6,16 @@ import re
 import socket
 from functools import cache, lru_cache
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
-from .runs import Run
+from .runs import Measurement, Run
 
-_SECRET_NAME = r"[\w-]*(?:token|secret|password|passwd|api[_-]?key|credential)"
+_SECRET_NAME = r"[\w-]{0,60}(?:token|secret|password|passwd|(?:api|access|secret)[_-]?key|credentials?)"
+_IS_SECRET = re.compile(_SECRET_NAME, re.IGNORECASE).fullmatch
+# Accounts that name nobody, and that are ordinary words in a log.
+_NOBODY = {"root", "user", "admin", "runner", "ubuntu", "debian", "localhost", "llama", "build", "test", "ci", "gpu"}
 
 
 def scrub(text: str) -> str:
@@ -22,38 +26,64 @@ def scrub(text: str) -> str:
 
 
 def scrubbed(run: Run) -> Run:
-    """The run with all its free text scrubbed."""
-    failure = run.failure
+    """The run with all its free text scrubbed. Names that the user chose, of machines and builds, stay."""
+    failure, environment = run.failure, run.environment
+    fingerprint = environment.fingerprint
     return replace(
         run,
-        command=run.command and _scrub_value(run.command),
-        source=run.source and _scrub_value(run.source),
-        note=run.note and _scrub_value(run.note),
-        policy=replace(run.policy, variables=_scrub_values(run.policy.variables)),
-        environment=replace(run.environment, facts=_scrub_values(run.environment.facts)),
+        command=_scrubbed(run.command),
+        source=_scrubbed(run.source),
+        note=_scrubbed(run.note),
+        policy=replace(run.policy, variables=_scrubbed(run.policy.variables)),
+        environment=replace(
+            environment,
+            facts=_scrubbed(environment.facts),
+            fingerprint=fingerprint and replace(fingerprint, variables=_scrubbed(fingerprint.variables)),
+        ),
         failure=failure and replace(failure, signature=scrub(failure.signature), log=scrub(failure.log)),
+        measurements=tuple(map(_scrubbed_measurement, run.measurements)),
     )
 
 
-_scrub_value = lru_cache(maxsize=4096)(scrub)
+def _scrubbed_measurement(measurement: Measurement) -> Measurement:
+    subject = measurement.subject
+    subject = replace(subject, test=_scrubbed(subject.test), settings=_scrubbed(subject.settings))
+    return replace(measurement, subject=subject, extra=_scrubbed(measurement.extra))
 
 
-def _scrub_values(values: dict[str, str]) -> dict[str, str]:
-    return {name: _scrub_value(value) for name, value in values.items()}
+_scrub_repeated = lru_cache(maxsize=8192)(scrub)
+
+
+def _scrubbed(value: Any) -> Any:
+    if isinstance(value, str):
+        return _scrub_repeated(value)
+    if isinstance(value, dict):
+        return {k: "<secret>" if isinstance(v, str) and _names_secret(k) else _scrubbed(v) for k, v in value.items()}
+    return list(map(_scrubbed, value)) if isinstance(value, list) else value
+
+
+@lru_cache(maxsize=8192)
+def _names_secret(name: str) -> bool:
+    """MY_TOKEN does; "time per token" and ms_per_token do not."""
+    return bool(_IS_SECRET(name)) and not name.lower().endswith("per_token")
 
 
 @cache
 def _rules() -> list[tuple[re.Pattern[str], str]]:
-    secrets = [v for name, v in os.environ.items() if re.search(_SECRET_NAME, name, re.IGNORECASE) and len(v) >= 8]
-    host = socket.gethostname()
+    secrets = [value for name, value in os.environ.items() if _names_secret(name) and len(value) >= 8]
+    host, user = socket.gethostname(), getpass.getuser()
+    hosts = "|".join(map(re.escape, (host, host.partition(".")[0])))
+    # Where the name could be an ordinary word, only its use as an address goes.
+    host_rule = rf"(?<=@)(?:{hosts})\b" if host in _NOBODY else rf"(?<![\w.<-])(?:{hosts})(?![\w-])"
+    user_rule = rf"(?<![\w.<-]){re.escape(user)}" + ("(?=@)" if user in _NOBODY else r"(?![\w-])")
     rules = [
         *((re.escape(secret), "<secret>") for secret in secrets),
-        (r"\b(?:hf_|gh[pousr]_|github_pat_|vkw_)[\w-]{16,}", "<secret>"),
-        (rf"(?i)((?<![\w-])(?:--{_SECRET_NAME}[= ]|{_SECRET_NAME}=)|\bBearer )[^\s'\"]+", r"\1<secret>"),
+        (r"\b(?:hf_[A-Za-z0-9]{20,}|(?:gh[pousr]_|github_pat_|vkw_)[\w-]{16,})", "<secret>"),
+        (rf"(?i)((?<![\w-])(?:--{_SECRET_NAME}[= ]|{_SECRET_NAME}=)['\"]?|\bBearer )[^\s'\"]+", r"\1<secret>"),
         (r"(?<=://)[^/\s@]+@", ""),
-        (r"(?:/home|/Users|[A-Za-z]:[\\/]+Users)[\\/]+[^\\/\s'\":]+", "~"),
-        *([(rf"(?<![\w/]){re.escape(str(Path.home()))}(?!\w)", "~")] if Path.home().name else []),
-        (rf"(?<![\w.<-])(?:{re.escape(host)}|{re.escape(host.split('.')[0])})(?![\w-])", "<host>"),
-        (rf"(?<![\w.<-]){re.escape(getpass.getuser())}(?=[@/\\])", "<user>"),
+        (r"(?:/home|/Users|/media|[A-Za-z]:[\\/]+Users)[\\/]+[^\\/\s'\":]+", "~"),
+        *([(rf"(?<![\w/]){re.escape(str(Path.home()))}(?![\w-])", "~")] if Path.home().name else []),
+        (host_rule, "<host>"),
+        (user_rule, "<user>"),
     ]
     return [(re.compile(pattern), replacement) for pattern, replacement in rules]

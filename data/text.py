@@ -10,7 +10,8 @@ from .errors import VkwatchError
 FORMULA_START = r"^[\t\r\n]|^ *[=+\-@]"
 
 _WORD_JOINER = "\u2060"
-_MARKUP = re.compile(r"[\\`*\[\]<>|~$&!]|(?<![^\W_])_|_(?![^\W_])|^[#+=-]|(?<=^\d)[.)](?= )")
+_MARKUP = re.compile(r"[\\`*\[\]<>|~$&!]|(?<![^\W_])_|_(?![^\W_])|^[#+=-]")
+_LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
 # Mentions, issue references, bare links and :emoji: are made from the rendered text, so a backslash cannot stop them.
 _MAGIC = re.compile(r"@(?=\w)|#(?=\d)|\bGH-(?=\d)|:(?=//|[\w+-]+:)|\bwww(?=\.)", re.IGNORECASE)
 
@@ -42,7 +43,7 @@ def format_value(value: float, unit: str | None = None) -> str:
 
 def markdown_text(text: object) -> str:
     """One line that renders as itself, on GitHub and in Streamlit, and mentions nobody."""
-    escaped = _MARKUP.sub(r"\\\g<0>", " ".join(str(text).split()))
+    escaped = _LIST_NUMBER.sub(r"\1\\\2", _MARKUP.sub(r"\\\g<0>", " ".join(str(text).split())))
     return _MAGIC.sub(rf"\g<0>{_WORD_JOINER}", escaped)
 
 

@@ -71,3 +71,12 @@ def llama_bin():
 @pytest.fixture(autouse=True)
 def vkwatch_on_path(monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(VKWATCH).parent}{os.pathsep}{os.environ['PATH']}")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """A skipped test is a failed one: a missing tool must never pass for success."""
+    report = yield
+    if report.skipped:
+        report.outcome, report.longrepr = "failed", f"Tests may not skip: {report.longrepr}"
+    return report
