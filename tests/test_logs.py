@@ -48,7 +48,7 @@ def test_a_fault_has_one_signature_wherever_it_happens(log, returncode, kind, si
 
 
 def test_what_ggml_recovers_from_is_no_failure():
-    log = "ggml_vulkan: Device memory allocation of size 9 failed.\nFailed to allocate pinned memory (ErrorOutOfHostMemory)"
+    log = "Device memory allocation of size 9 failed.\nFailed to allocate pinned memory (ErrorOutOfHostMemory)"
     assert find_failure(log) is None
     assert find_failure(log, -11).signature == "SIGSEGV"
     assert find_failure("ErrorOutOfDeviceMemory", 0) is None
