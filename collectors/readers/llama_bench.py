@@ -1,0 +1,117 @@
+"""One row of llama-bench, by its JSON names, as a Measurement and a Build. CSV, SQL and SQLite use the same names."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ...data.runs import Build, Measurement, Model, Subject
+from ...data.series import USUAL_SETTINGS
+from .cells import BadRow, count, name, number
+
+Fields = Mapping[str, Any]
+
+# llama-bench is younger than this build, so a lower number comes from a shallow clone or another repository.
+FIRST_BUILD = 1000
+IK_FORK = "ik_llama.cpp"
+IK_SETTINGS = {"mla_attn", "attn_max_batch", "ser", "fused_moe", "fused_up_gate", "use_thp", "grouped_er"}
+
+BACKEND_FLAGS = {
+    "cuda": "CUDA", "opencl": "OpenCL", "vulkan": "Vulkan", "kompute": "Kompute", "metal": "Metal", "sycl": "SYCL",
+    "gpu_blas": "GPU BLAS", "blas": "BLAS",
+}  # fmt: skip
+SUBJECT_FIELDS = {
+    "backends", "model_filename", "model_type", "model_size", "model_n_params", "n_prompt", "n_gen", "n_depth", "test",
+    *BACKEND_FLAGS,
+}  # fmt: skip
+ORIGIN_FIELDS = ("build_commit", "build_number", "cpu_info", "gpu_info")
+RESULT_FIELDS = {"avg_ts", "stddev_ts", "samples_ts"}
+_KNOWN_SETTINGS = {*USUAL_SETTINGS, *IK_SETTINGS, "n_threads", "load_mode"}
+_WORDS = {"true": "1", "yes": "1", "on": "1", "false": "0", "no": "0", "off": "0"}
+
+
+def measurement_of(row: Fields) -> Measurement:
+    """Its subject has no device: `gpu_info` lists every visible GPU, not the one that ran."""
+    settings = setting_names(list(row))
+    read = {*SUBJECT_FIELDS, *ORIGIN_FIELDS, *RESULT_FIELDS, *settings}
+    return measured(row, subject_of(row, settings), {key: value for key, value in row.items() if key not in read})
+
+
+def measured(row: Fields, subject: Subject, extra: dict[str, Any], decimal: str | None = None) -> Measurement:
+    value, stddev, samples = row.get("avg_ts"), row.get("stddev_ts"), row.get("samples_ts")
+    value = number(value, "avg_ts", decimal)
+    if value <= 0:
+        raise BadRow(f"avg_ts is {value:g}, so nothing was measured")
+    return Measurement(
+        subject=subject,
+        value=value,
+        stddev=None if stddev in (None, "") else number(stddev, "stddev_ts", decimal),
+        samples=tuple(number(sample, "samples_ts") for sample in samples) if isinstance(samples, list) else (),
+        extra=extra,
+    )
+
+
+def subject_of(row: Fields, settings: Sequence[str]) -> Subject:
+    n_prompt, n_gen, n_depth = (count(row.get(key) or 0, key) for key in ("n_prompt", "n_gen", "n_depth"))
+    test = name(row.get("test")) or test_name(n_prompt, n_gen, n_depth)
+    if not test:
+        raise BadRow("it names no test: n_prompt and n_gen are both missing or 0")
+    size, parameters = (count(row[key], key) if row.get(key) else None for key in ("model_size", "model_n_params"))
+    label, file = name(row.get("model_type")), base_name(row.get("model_filename"))
+    return Subject(
+        benchmark="llama-bench",
+        test=test,
+        unit="t/s",
+        backend=_backend(row),
+        model=Model(label=label, file=file, size_bytes=size, parameters=parameters) if label or file else None,
+        settings={key: value for key in settings if (value := setting_text(key, row[key]))},
+    )
+
+
+def setting_names(keys: Sequence[str]) -> list[str]:
+    """llama-bench prints its settings between the model and the test, so an unknown field there is one too."""
+    between = keys[keys.index("model_n_params") + 1 :] if "model_n_params" in keys else []
+    between = between[: between.index("n_prompt")] if "n_prompt" in between else []
+    others = {*SUBJECT_FIELDS, *ORIGIN_FIELDS, *RESULT_FIELDS}
+    return [key for key in keys if key in _KNOWN_SETTINGS or (key in between and key not in others)]
+
+
+def setting_text(key: str, value: object) -> str | None:
+    """One spelling for what JSON, CSV, Markdown and spreadsheets each write their own way."""
+    if (text := name(value)) is None:
+        return None
+    text = _WORDS.get(text.lower(), text)
+    if key != "ser" and re.fullmatch(r"[-−]?\d{1,15}(?:[.,]\d{1,15})?", text):
+        amount = float(text.replace(",", ".").replace("−", "-"))
+        text = f"{amount:.2f}" if key == "tensor_split" else f"{amount:.15g}"
+    return "auto" if (key, text) == ("flash_attn", "-1") else text
+
+
+def build_of(row: Fields) -> Build:
+    fork = IK_FORK if not IK_SETTINGS.isdisjoint(row) else None
+    return reported_build(row.get("build_commit"), row.get("build_number"), fork)
+
+
+def reported_build(commit: object, build_number: object, fork: str | None = None) -> Build:
+    """What a binary says of itself, less what cannot be so."""
+    text = str(commit or "").strip().lower().removesuffix("-dirty")
+    counted = count(build_number, "build_number") if build_number else 0
+    return Build(
+        commit=text if re.fullmatch(r"[0-9a-f]{6,64}", text) else None,
+        number=counted if FIRST_BUILD <= counted < 1_000_000 else None,
+        label=fork or ("uncommitted" if str(commit).endswith("-dirty") else None),
+    )
+
+
+def test_name(n_prompt: int, n_gen: int, n_depth: int = 0) -> str:
+    name = "+".join(f"{kind}{tokens}" for kind, tokens in (("pp", n_prompt), ("tg", n_gen)) if tokens)
+    return f"{name} @ d{n_depth}" if name and n_depth else name
+
+
+def base_name(path: object) -> str | None:
+    return name(re.split(r"[/\\]", str(path or ""))[-1])
+
+
+def _backend(row: Fields) -> str | None:
+    if "backends" in row or not any(flag in row for flag in BACKEND_FLAGS):
+        return name(row.get("backends"))
+    return next((backend for flag, backend in BACKEND_FLAGS.items() if setting_text(flag, row.get(flag)) == "1"), "CPU")
