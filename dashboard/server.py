@@ -68,7 +68,12 @@ def serve(store: Store, host: str = "127.0.0.1", port: int = 8501, open_browser:
     if open_browser:
         webbrowser.open(url)
     config = uvicorn.Config(
-        app, log_level="warning", ws_max_size=limit * 2**20, ws_per_message_deflate=False, timeout_graceful_shutdown=5
+        app,
+        lifespan="on",
+        log_level="warning",
+        ws_max_size=limit * 2**20,
+        ws_per_message_deflate=False,
+        timeout_graceful_shutdown=5,
     )
     uvicorn.Server(config).run([listener])
 

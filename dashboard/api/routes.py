@@ -4,7 +4,7 @@ import asyncio
 import io
 import logging
 from collections.abc import Awaitable, Callable
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import msgspec
 from starlette.applications import Starlette
@@ -23,11 +23,14 @@ from ...data.results import series_history
 from ...data.selection import Selection
 from ...data.store import StoreError
 from ...data.tokens import token_owner
+from ...jobs.changes import current_changes
 from ..guard import Site, bearer_token, refusal
 from .limits import RateLimit, read_body
 
 MAX_PAGE = 1000
 _UPLOADS_AT_ONCE = 2  # unpacked at one time, which bounds memory
+
+T = TypeVar("T")
 
 _log = logging.getLogger("vkwatch")
 
@@ -47,6 +50,9 @@ class Query(Record, frozen=True, forbid_unknown_fields=True):
     @property
     def selection(self) -> Selection:
         return Selection(**{k: v for k, v in msgspec.structs.asdict(self).items() if k not in ("limit", "offset")})
+
+    def page(self, items: list[T]) -> list[T]:
+        return items[self.offset : self.offset + self.limit]
 
 
 def api(site: Site) -> Starlette:
@@ -75,15 +81,19 @@ def api(site: Site) -> Starlette:
         return newest_runs(store, query.selection, query.limit, query.offset)
 
     def series(_: Request, query: Query) -> object:
-        return list(list_series(store, query.selection).values())[query.offset :][: query.limit]
+        return query.page(list(list_series(store, query.selection).values()))
 
     def one_series(request: Request, _: Query) -> object:
         for found in list_series(store, Selection(series=[request.path_params["id"]])).values():
             return msgspec.to_builtins(found) | {"points": series_history(store, found.id)}
         raise HTTPException(404, "No series has this id.")
 
-    def changes(_request: Request, _query: Query) -> object:
-        raise HTTPException(404, "TODO")
+    def changes(_: Request, query: Query) -> object:
+        found = current_changes(store)
+        if query.selection != Selection():
+            wanted = {series.id for series in list_series(store, query.selection).values()}
+            found = [change for change in found if any(shift.series.id in wanted for shift in change.shifts)]
+        return [change.as_json() for change in query.page(found)]
 
     def reading(answer: Callable[[Request, Query], object]) -> Callable[[Request], Awaitable[Response]]:
         async def endpoint(request: Request) -> Response:
