@@ -1,0 +1,96 @@
+"""Which commit to run next: the one that tells most for its cost."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from .search_belief import Belief
+from .search_models import Array
+from .search_runs import Runs
+
+USUAL_BUILD_COST = 10.0  # in runs
+
+_BATCHES = np.array([1.0, 2, 4, 8, 16])  # a build is worth the runs that will follow it, not only the first
+
+
+class Choice(NamedTuple):
+    commit: int
+    worth: float  # the most nats a run that anything still offers, at the usual cost of a build
+
+
+class Chooser:
+    def __init__(
+        self, runs: Runs, prior: Sequence[float] | None, ready: Collection[int], build_cost: Callable[[], float]
+    ) -> None:
+        self._runs, self._ready, self._build_cost = runs, ready, build_cost
+        self._cumulative = None
+        if prior is not None and (total := sum(prior)) > 0:
+            # The even share bounds what a wrong prior can cost.
+            self._cumulative = np.cumsum(0.95 * np.array(prior) / total + 0.05 / len(prior))
+
+    def to_locate(self, belief: Belief, enough: float) -> Choice:
+        """The prior steers for as long as it leaves something worth `enough`; then the runs must agree alone."""
+        if self._cumulative is not None and (choice := self._best(belief, self._cumulative)).worth >= enough:
+            return choice
+        return self._best(belief, None)
+
+    def to_compare(self, belief: Belief, witnesses: bool) -> int:
+        """What most sharpens the contrast between the sides. Witnesses are new builds near the ends."""
+        first, last = belief.commits[0], belief.commits[-1]
+        bad = np.concatenate([[0], belief.gaps.cumsum()])
+        options = [(c, bad[i], belief.runs[i]) for i, c in enumerate(belief.commits) if self._runs.usable(c)]
+        if witnesses:
+            for commits, side in ((range(first, last), 0), (range(last, first, -1), 1)):
+                untried = (c for c in commits if c not in self._runs.readings and self._runs.usable(c))
+                if (commit := next(untried, None)) is not None:
+                    options.append((commit, side, 0))
+        if not options:
+            return first
+
+        def precision(runs: Array) -> Array:
+            return 1 / (belief.model.variance(runs, belief.fit) @ belief.fit.offsets)
+
+        commits, sides, runs = (np.array(column) for column in zip(*options, strict=True))
+        have, more = precision(belief.runs), np.where(runs > 0, 1, 8)
+        gained = (precision(runs + more) - precision(runs)) * (2 * sides - 1) ** 2
+        held = np.where(sides > 0.5, have @ bad, have @ (1 - bad))
+        cost = more + np.where(runs > 0, 0, USUAL_BUILD_COST)
+        return int(commits[np.argmax((1 / held - 1 / (held + gained)) / cost)])
+
+    def _best(self, belief: Belief, cumulative: Array | None) -> Choice:
+        measured = belief.commits
+        mass = np.array(measured, dtype=float) if cumulative is None else cumulative[measured]
+        bad = np.concatenate([[0], belief.weigh(np.diff(mass)).cumsum()])
+        middle = float(np.interp(0.5, bad, mass))
+        centre = round(middle) if cumulative is None else int(np.abs(cumulative - middle).argmin())
+
+        options = {c: (1.0, runs) for c, runs in zip(measured, belief.runs, strict=True) if self._runs.usable(c)}
+        options |= {c: (chance, 0) for c, chance in self._unbuilt(measured, centre)}
+        built = {c for c in (*self._ready, *self._runs.values) if measured[0] <= c <= measured[-1]}
+        options |= {c: (1.0, 0) for c in built if c not in self._runs.readings and self._runs.usable(c)}
+        if not options:
+            return Choice(measured[0], 0)
+
+        commits = list(options)
+        builds, runs = np.array(list(options.values())).T
+        chance = np.interp(commits if cumulative is None else cumulative[commits], mass, bad).clip(0, 1)
+        told = belief.model.information(chance[:, None], runs[:, None], _BATCHES, belief.fit) * builds[:, None]
+        unbuilt = np.array([commit not in built for commit in commits])[:, None]
+        rates = (told / (_BATCHES + unbuilt * self._build_cost())).max(axis=1)
+        return Choice(commits[int(rates.argmax())], float((told / (_BATCHES + unbuilt * USUAL_BUILD_COST)).max()))
+
+    def _unbuilt(self, measured: list[int], centre: int) -> Iterator[tuple[int, float]]:
+        """In each stretch of untried commits, the one nearest the centre, and the chance that it can be measured."""
+        broken = sorted(commit for commit in self._runs.lost if commit not in self._runs.readings)
+        for first, last in pairwise(measured):
+            inside = broken[bisect_left(broken, first) : bisect_left(broken, last)]
+            for left, right in pairwise([first, *inside, last]):
+                if right - left > 1:
+                    # Broken commits come in stretches: the more there are here, the wider the berth.
+                    berth = min(3 ** max(len(inside) - 1, 0), (right - left) // 2)
+                    low, high = left + (berth if left != first else 1), right - (berth if right != last else 1)
+                    enclosed = left != first and right != last
+                    yield min(max(centre, low), high), 0.8 ** len(inside) if enclosed else 1.0

@@ -1,0 +1,152 @@
+"""How runs scatter about a commit's true level: one model for a metric, one for a failure that may be flaky.
+
+A model is a grid. Its last axis is the level, and the axes before it are what else is unknown. Nothing in it has
+a fixed size: noise, the offsets of builds and the drop are all learnt from the runs.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from statistics import fmean, median
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+
+TRUSTED_RUNS = 3  # the fewest whose median survives an outlier
+
+_LEVELS = 40
+_NOISES = np.array([0.55, 0.72, 0.87, 1, 1.17, 1.4, 1.9, 2.8, 4.5])  # times the rough estimate
+_OFFSETS = np.array([0, 0.25, 0.5, 1, 2.5, 6])  # likewise: the spread of the speed that each build has of its own
+_OFFSET_PRIOR = np.array([0.62, 0.14, 0.16, 0.05, 0.02, 0.01])
+_OUTLIER_WIDTH = 8  # times the noise
+_ROGUE_BUILD = 1e-9  # no single build can rule a hypothesis out
+
+_PASS_RATES = np.array([0.002, 0.1, 0.25, 0.4, 0.55, 0.7, 0.8, 0.9, 0.95, 0.9995])
+_GOOD_PRIOR = np.array([0, 0.002, 0.002, 0.002, 0.002, 0.004, 0.008, 0.01, 0.02, 0.95])
+_BAD_PRIOR = np.array([0.45, 0.07, 0.08, 0.09, 0.09, 0.09, 0.07, 0.05, 0.01, 0])
+
+
+class Fit(NamedTuple):
+    """What the runs say of a step, supposing that there is one."""
+
+    before: float
+    after: float
+    noise: float
+    offsets: Array  # how probable each spread of build offsets is
+
+
+class Model(Protocol):
+    prior: Array  # of the good end
+    levels: Array
+    drops: Array  # from a level to a lower one
+    noises: Array
+
+    def likelihood(self, values: tuple[float, ...]) -> Array: ...
+
+    def variance(self, runs: Array, fit: Fit) -> Array:
+        """Of a build's mean about its side's level, for each spread of offsets, on a new last axis."""
+        ...
+
+    def information(self, bad: Array, runs: Array, more: Array, fit: Fit) -> Array:
+        """Nats that `more` runs tell of the side of builds that have had `runs`, and are bad with this chance."""
+        ...
+
+
+class Scale(NamedTuple):
+    """A rough idea of the values, good enough to lay a grid over them."""
+
+    low: float
+    high: float
+    noise: float
+
+    @classmethod
+    def of(cls, builds: Sequence[Sequence[float]]) -> "Scale":
+        centres = [median(values) for values in builds if len(values) >= TRUSTED_RUNS] or [*map(median, builds)]
+        jumps = [abs(a - b) for values in builds for a, b in pairwise(values)] or [0.0]
+        # The median alone is zero for a coarse metric that seldom moves.
+        return cls(min(centres), max(centres), max(median(jumps) / 1.05, 0.3 * fmean(jumps)))
+
+    @property
+    def unit(self) -> float:
+        """The noise, unless it is too small to matter beside the differences."""
+        return max(self.noise, (self.high - self.low) / 20) or 1.0
+
+    def resembles(self, other: "Scale") -> bool:
+        moved = max(abs(self.low - other.low), abs(self.high - other.high))
+        return moved < 0.7 * self.unit and 0.8 < other.unit / self.unit < 1.25
+
+
+class MetricModel:
+    """Gaussian noise with heavy-tailed outliers, about a level that each build misses by an offset of its own."""
+
+    def __init__(self, scale: Scale, low_outliers: float, high_outliers: float) -> None:
+        self.scale, self._outliers = scale, (low_outliers, high_outliers)
+        margin = max(2.5 * scale.unit, (scale.high - scale.low) / 4)
+        self.levels = np.linspace(scale.low - margin, scale.high + margin, _LEVELS)
+        self.noises = scale.unit * _NOISES
+        self._offsets = scale.unit * _OFFSETS
+        self.prior = np.gradient(np.log(_NOISES))[:, None, None] * _OFFSET_PRIOR[:, None] * np.ones(_LEVELS)
+
+        spacing = self.levels[1] - self.levels[0]
+        fall = self.levels[:, None] - self.levels
+        # Every order of magnitude is as likely as the next, down to drops that vanish in the noise.
+        size = np.maximum(fall, 0) / self.noises[:, None, None]
+        self.drops = size**4 / (1 + size**2) ** 2.5 * spacing / self.noises[:, None, None] / 3
+        widths = np.maximum(self._offsets, spacing / 100)[:, None, None]
+        blur = np.exp(-0.5 * (fall / widths) ** 2)
+        blur /= blur.sum(axis=2).max(axis=1)[:, None, None]
+        self._blur = np.hstack(list(blur))
+        self._known: dict[tuple[float, ...], Array] = {}
+
+    def likelihood(self, values: tuple[float, ...]) -> Array:
+        if values not in self._known:
+            low, high = self._outliers
+            noises = self.noises[:, None]
+            z = (np.array(values)[:, None, None] - self.levels) / noises
+            usual = (1 - low - high) * np.exp(-0.5 * z**2) / math.sqrt(2 * math.pi)
+            stray = np.where(z < 0, low, high) * 2 / (math.pi * _OUTLIER_WIDTH) / (1 + (z / _OUTLIER_WIDTH) ** 2)
+            logs = np.log((usual + stray) / _NOISES[:, None]).sum(axis=0)
+            exact = np.exp(logs - logs.max())
+            blurred = (exact @ self._blur).reshape(self.prior.shape)
+            self._known[values] = blurred + _ROGUE_BUILD * exact.max(axis=1)[:, None, None] + 1e-30
+        return self._known[values]
+
+    def variance(self, runs: Array, fit: Fit) -> Array:
+        return self._offsets**2 + fit.noise**2 / np.maximum(runs, 1e-9)[..., None]
+
+    def information(self, bad: Array, runs: Array, more: Array, fit: Fit) -> Array:
+        gained = 1 / self.variance(runs + more, fit) - 1 / self.variance(runs, fit)
+        separation = (fit.before - fit.after) ** 2 * gained
+        doubt = entropy(bad)[..., None]
+        # A Gaussian channel with two inputs; exact for weak signals and for strong ones.
+        return (doubt * -np.expm1(-separation * (bad * (1 - bad))[..., None] / (2 * doubt))) @ fit.offsets
+
+
+class FailureModel:
+    """Values are 1 for a run that works and 0 for one that fails. Bad commits may fail only now and then."""
+
+    levels = _PASS_RATES
+    noises = np.array([0.5])
+    prior = _GOOD_PRIOR[None, None, :]
+    drops = ((1 - _PASS_RATES) >= 2 * (1 - _PASS_RATES[:, None])) * _BAD_PRIOR[None, None, :]
+
+    def likelihood(self, values: tuple[float, ...]) -> Array:
+        passes = sum(values)
+        logs = passes * np.log(self.levels) + (len(values) - passes) * np.log1p(-self.levels)
+        return np.exp(logs - logs.max())[None, None, :] + _ROGUE_BUILD
+
+    def variance(self, runs: Array, fit: Fit) -> Array:
+        return fit.noise**2 / np.maximum(runs, 1e-9)[..., None]
+
+    def information(self, bad: Array, runs: Array, more: Array, fit: Fit) -> Array:
+        good_survives, bad_survives = fit.before**more, fit.after**more
+        either = bad * bad_survives + (1 - bad) * good_survives
+        return entropy(either) - bad * entropy(bad_survives) - (1 - bad) * entropy(good_survives)
+
+
+def entropy(chance: Array) -> Array:
+    chance = np.minimum(np.maximum(chance, 1e-12), 1 - 1e-12)
+    return -chance * np.log(chance) - (1 - chance) * np.log1p(-chance)
