@@ -4,14 +4,13 @@ from itertools import pairwise
 from statistics import median
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from ..data.record import Record
-from .steps_fit import fit_levels
+from .steps_fit import Floats, fit_levels
 
 NEARBY = 15  # points on each side that give a step its size
-SMALLEST_STEP = 0.015
-SMALLEST_SIGMAS = 1.0
+SMALLEST_STEP = 0.019
 LONE_STEP = np.log(1.5)  # the least that the newest point must move to be a step by itself
 
 
@@ -48,33 +47,44 @@ def detect(values: ArrayLike) -> Detection:
         return Detection([], np.nan)
     series = series[indices]
     points = _relative(series)
-    edges, residuals, noise = fit_levels(points)
-    edges = edges.tolist()
-    if _newest_stands_alone(residuals, noise):
-        edges.insert(-1, len(points) - 1)
+    settled = len(points)
+    while settled > max(len(points) - 2, 2) and _newest_stands_alone(points[:settled]):
+        settled -= 1
+    fitted, noise = fit_levels(points[:settled])
+    edges = [*fitted.tolist(), *range(settled + 1, len(points) + 1)]
 
     steps = []
     for start, at, end in zip(edges, edges[1:], edges[2:], strict=False):
         before, after = slice(max(start, at - NEARBY), at), slice(at, min(end, at + NEARBY))
         size = abs(_median(points[after]) - _median(points[before]))
-        if size >= max(SMALLEST_STEP, SMALLEST_SIGMAS * noise):
+        if size >= max(SMALLEST_STEP + 2 / at**3, noise):
             steps.append(Step(int(indices[at]), _median(series[before]), _median(series[after]), size / noise))
     return Detection(steps, noise)
 
 
-def _relative(series: NDArray[np.float64]) -> NDArray[np.float64]:
+def _relative(series: Floats) -> Floats:
     """The series on a scale where 0.01 is 1%: logarithms, or the nearest thing that admits zero and signs."""
     if series.min() > 0:
         return np.log(series)
-    sizes = np.abs(series[series != 0])
-    return np.sqrt(2) * np.arcsinh(series / np.median(sizes)) if len(sizes) else series
+    largest = np.abs(series).max()
+    if largest == 0:
+        return series
+    shares = series / largest
+    usual = max(float(np.median(np.abs(shares[shares != 0]))), 1e-100)  # so that nothing overflows
+    return np.sqrt(2) * np.arcsinh(shares / usual)
 
 
-def _newest_stands_alone(residuals: NDArray[np.float64], noise: float) -> bool:
-    """One point is an outlier anywhere else. The newest is a step if it is far beyond all that came before."""
-    size = abs(residuals[-1])
-    return bool(size > max(LONE_STEP, 8 * noise) and size > 2 * np.median(np.sort(np.abs(residuals[:-1]))[-1:]))
+def _newest_stands_alone(points: Floats) -> bool:
+    """One point is an outlier anywhere else. The newest is a step if it is far beyond what the series is used to."""
+    earlier = points[:-1]
+    size = min(abs(points[-1] - earlier[-1]), abs(points[-1] - _median(earlier[-3:])))
+    if size < LONE_STEP:
+        return False
+    moves = np.diff(earlier)
+    spikes = np.minimum(np.abs(moves[1:]), np.abs(moves[:-1]))[moves[1:] * moves[:-1] < 0]
+    habitual = np.count_nonzero(spikes > size / 2) > 1
+    return not habitual and size > 8 * _median(np.abs(moves))
 
 
-def _median(values: NDArray[np.float64]) -> float:
+def _median(values: Floats) -> float:
     return median(values.tolist())  # a tenth of NumPy's time on so few

@@ -1,217 +1,252 @@
-"""Fits levels to a series while learning its noise."""
+"""Fits levels to a series while learning its noise: spread, habitual outliers, correlation and slope.
+
+These are plain loops for Numba. Sorting and array expressions would each add seconds to its first compilation.
+"""
+
+from collections.abc import Callable
+from typing import TypeVar, cast
 
 import numpy as np
 from numba import njit
+from numpy.typing import NDArray
 
-compiled = njit(cache=True, nogil=True, error_model="numpy")
-P = np.array(
-    [2.0, 4.0, 4.0, 0.002, 0.5, 0.5, 1.0, 1.0, 2.5, 1.0, 0.6, 2.0, 1.0, 3.0, 0.0, 3.0, 0.1, 1.0, 2.5, 0.3, 0.0, 0.0]
-)
-# 0 pen*log n,1 pen const,2 dof,3 floor,4 size prior,5 trust,6 ignore,7 phi bias,8 clip,9 first pass,10 return share,
-# 11 slope shrink,12 reach,13 rounds,14 phi shrink,15 scale c,16 reach growth,17 pen phi,18 level clip,19 , 20 late
-PER = 3
-BINS = 160
-HALF = 80
+Floats = NDArray[np.float64]
+Indices = NDArray[np.int64]
+Function = TypeVar("Function", bound=Callable[..., object])
+
+ROUNDS = 3  # of fitting levels, then learning the noise from what is left
+LEAST_NOISE = 0.001
+SHORTEST = 3  # points in a level; the first and the last may have one fewer
+LEVELS_PER_SIGMA = 3
+REACH = 4  # levels tried on each side of where a new one seems to lie
+DIP_LENGTH = 12  # a return to the old level within this many points...
+DIP_PRICE = 0.3  # ...costs this share of a step, since regressions get reverted
+LATE_PRICE = 0.85  # of a step among the newest points, which has had no time to gather evidence
+CLIP = 2.5  # sigmas past which a residual tells no more about slope or correlation
+MIDDLE = 80  # bins of the loss table on each side of zero
 
 
-@compiled
-def _scale(r, floor, c):
-    n = len(r)
-    s = floor
-    for x in r:
-        s += abs(x) / n
-    for _ in range(12):
-        w = 0.0
-        t = 0.0
-        k = 1 / (s * s * c)
-        for x in r:
-            u = 1 / (1 + x * x * k)
-            u *= u
-            w += u
-            t += u * x * x
-        new = max(np.sqrt(t / w * (1 + 3.0 / c)), floor)
-        if abs(new - s) < 0.03 * s:
-            return new
-        s = new
-    return s
+def compiled(function: Function) -> Function:
+    try:
+        return cast(Function, njit(function, cache=True, error_model="numpy"))
+    except RuntimeError:  # neither the package's folder nor the user's cache can be written
+        return cast(Function, njit(function, error_model="numpy"))
 
 
 @compiled
-def _bin(e):
-    a = abs(e)
-    b = 4 * a if a < 10 else 79.4 - 394 / a
-    return int(HALF + 0.5 + (b if e > 0 else -b))
+def fit_levels(points: Floats) -> tuple[Indices, float]:
+    """The edges of the levels, from 0 to the length, and the spread of the points about them."""
+    n = len(points)
+    scaled, residuals, surprises = np.empty(n), np.empty(n), np.empty(n)
+    room = edges = np.empty(n + 1, np.int64)
+    penalty = 1.2 * np.log(n) + 3
+
+    # Differences and a running median show the noise before any level is known.
+    for t in range(1, n):
+        residuals[t] = (points[t] - points[t - 1]) / np.sqrt(2)
+    noise = sigma = _spread(residuals[1:])  # sigma is the part that the previous point does not predict
+    for t in range(n):
+        surprises[t] = points[t] - _median_of_five(points, t) if 2 <= t < n - 2 else 0.0
+    slope = memory = 0.0
+
+    for _ in range(ROUNDS):
+        for t in range(n):
+            scaled[t] = (points[t] - slope * t) / sigma
+        losses = _loss_table(surprises, sigma, penalty)
+        edges = _segment(scaled, losses, memory, CLIP * noise / sigma, penalty, room, residuals)
+        for t in range(n):
+            residuals[t] *= sigma
+        slope = _refit_slope(residuals, edges, slope, noise, memory)
+
+        # Fitted levels absorb some of the noise, and some of its correlation.
+        levels = len(edges) - 1
+        absorbed = np.sqrt(n / (n - levels))
+        noise = max(_spread(residuals) * absorbed, sigma / 2)
+        memory = min(max(_correlation(residuals, CLIP * noise) + levels / n - 0.5 / np.sqrt(n), 0.0), 0.9)
+        for t in range(n):
+            surprises[t] = residuals[t] - (memory * _clip(residuals[t - 1], CLIP * noise) if t else 0.0)
+        sigma = max(_spread(surprises) * absorbed, sigma / 2)
+    return edges, noise
 
 
 @compiled
-def _centre(b):
-    a = abs(b - HALF)
-    return (a / 4 if a < 40 else 394 / max(79.4 - a, 0.4)) * (1 if b > HALF else -1)
+def _segment(
+    x: Floats, losses: Floats, memory: float, clip: float, penalty: float, room: Indices, residuals: Floats
+) -> Indices:
+    """The cheapest path through a grid of levels, at `penalty` a step: Viterbi's method. Fills `residuals`.
 
-
-@compiled
-def _loss(table, x, t, level, phi, clip):
-    return table[_bin(x[t] - level - phi * min(max(x[t - 1] - level, -clip), clip))]
-
-
-@compiled
-def _segment(x, table, phi, clip, penalty, P, fit, edges):
+    A level is followed only from when points lie near it until starting it afresh would be cheaper,
+    so the work for a point does not grow with the series' length or range.
+    """
     n = len(x)
-    low, high = x[0], x[0]
-    for v in x:
-        low, high = min(low, v), max(high, v)
-    low -= 3
-    size = int((high + 3 - low) * PER) + 2
-    cost = np.full(size, np.inf)
-    began = np.empty(size, np.int64)
-    live = np.empty(size, np.int64)
-    count = 0
-    best = np.full(n + 1, np.inf)
-    level = np.zeros(n + 1, np.int64)
-    start = np.zeros(n + 1, np.int64)
-    best[0] = 0
-    bound = np.inf
-    for t in range(2, n):
+    low = high = x[0]
+    for value in x:
+        low, high = min(low, value), max(high, value)
+    low -= REACH
+    width = int((high + REACH - low) * LEVELS_PER_SIGMA)
+
+    # By level: the cheapest path that is there now, and when it arrived.
+    cost, since, followed = np.empty(width), np.empty(width, np.int64), np.empty(width, np.int64)
+    for level in range(width):
+        cost[level] = np.inf
+    count, bound = 0, np.inf
+    # By end: the cheapest path over the points before it, with its last level and that level's start.
+    best, last, start = np.empty(n + 1), np.empty(n + 1, np.int64), np.empty(n + 1, np.int64)
+    best[0], last[0], start[0] = 0.0, 0, 0
+
+    for t in range(1, n):
         kept = 0
-        for i in range(count):
-            g = live[i]
-            if cost[g] > bound:
-                cost[g] = np.inf
+        for level in followed[:count]:
+            if cost[level] > bound:
+                cost[level] = np.inf
             else:
-                cost[g] += _loss(table, x, t, low + g / PER, phi, clip)
-                live[kept] = g
+                height = low + level / LEVELS_PER_SIGMA
+                cost[level] += losses[_bin(x[t] - height - memory * _clip(x[t - 1] - height, clip))]
+                followed[kept] = level
                 kept += 1
         count = kept
-        for s in range(t - 2, t - 1 + (t == n - 1)):
-            if best[s] == np.inf:
+
+        # Offer new levels that began just long enough ago.
+        for begin in range(max(t + 1 - SHORTEST, 0), t if t in (1, n - 1) else t + 2 - SHORTEST):
+            if begin == 1:
                 continue
-            a, b, c = x[s], x[s + 1], x[t]
-            mid = int((max(min(a, b), min(max(a, b), c)) - low) * PER + 0.5)
-            old = low + level[s] / PER
-            carry = phi * min(max(x[s - 1] - old, -clip), clip) if s else 0.0
-            home = level[start[s]] if start[s] > 0 and s - start[s] <= 12 else -1
-            reach = 8 if s == 0 else 4
-            for g in range(mid - reach, mid + reach + 2):
-                if g > mid + reach:
-                    g = home
-                    if g < 0:
-                        break
-                here = low + g / PER
-                offer = best[s]
-                if s:
-                    offer += penalty * (P[10] if g == home else P[20] + 1 if s >= n - 3 else 1.0)
-                if offer >= cost[g] or (s and abs(here - old) < P[19]):
+            seen = int((_median_of_three(x[begin], x[begin + 1], x[t]) - low) * LEVELS_PER_SIGMA + 0.5)
+            price = LATE_PRICE if begin >= n - SHORTEST else 1.0
+            home = last[start[begin]] if start[begin] > 0 and begin - start[begin] <= DIP_LENGTH else -1
+            left = x[begin - 1] - low - last[begin] / LEVELS_PER_SIGMA if begin else 0.0
+            for choice in range(seen - REACH, seen + REACH + 1 + (home >= 0)):
+                level = choice if choice <= seen + REACH else home
+                offer = best[begin] + penalty * (DIP_PRICE if level == home else price)
+                if offer >= cost[level] or (begin and abs(level - last[begin]) < LEVELS_PER_SIGMA):
                     continue
-                offer += table[_bin(x[s] - here - carry)]
-                for u in range(s + 1, t + 1):
-                    offer += _loss(table, x, u, here, phi, clip)
-                if offer < cost[g]:
-                    if cost[g] == np.inf:
-                        live[count] = g
+                previous = left
+                for u in range(begin, t + 1):
+                    residual = x[u] - low - level / LEVELS_PER_SIGMA
+                    offer += losses[_bin(residual - memory * _clip(previous, clip))]
+                    previous = residual
+                if offer < cost[level]:
+                    if cost[level] == np.inf:
+                        followed[count] = level
                         count += 1
-                    cost[g], began[g] = offer, s
-        k = live[0]
-        for i in range(count):
-            if cost[live[i]] < cost[k]:
-                k = live[i]
-        best[t + 1], level[t + 1], start[t + 1] = cost[k], k, began[k]
-        bound = cost[k] + penalty + 4
-    end, k = n, len(edges)
-    while end:
-        k -= 1
-        edges[k] = end
+                    cost[level], since[level] = offer, begin
+
+        leader = followed[0]
+        for level in followed[:count]:
+            if cost[level] < cost[leader]:
+                leader = level
+        best[t + 1], last[t + 1], start[t + 1] = cost[leader], leader, since[leader]
+        bound = cost[leader] + 1.5 * penalty
+
+    first = end = room[n] = n
+    while end > 0:
         for t in range(start[end], end):
-            fit[t] = low + level[end] / PER
+            residuals[t] = x[t] - low - last[end] / LEVELS_PER_SIGMA
+        first -= 1
         end = start[end]
-    edges[k - 1] = 0
-    return edges[k - 1 :], best[n]
+        room[first] = end
+    return room[first:]
 
 
 @compiled
-def _table(e, learn, P):
-    n = len(e)
-    counts = np.zeros(BINS + 1)
-    if learn:
-        for t in range(n):
-            if t == 0 or abs(e[t] - e[t - 1]) > P[21] + P[16] * abs(e[t]) or abs(e[t]) < 1.5:
-                counts[_bin(e[t])] += 1
-    table = np.empty(BINS + 1)
-    centres = np.empty(BINS + 1)
-    for b in range(BINS + 1):
-        centres[b] = _centre(b)
-    lo = hi = 0
+def _loss_table(surprises: Floats, sigma: float, penalty: float) -> Floats:
+    """Minus the log likelihood of a residual, by bin: Student's t, with offsets that recur made cheap."""
+    size = 2 * MIDDLE + 1
+    counts, centres, losses = np.empty(size), np.empty(size), np.empty(size)
+    for b in range(size):
+        counts[b], centres[b] = 0.0, _centre(b)
+    for surprise in surprises:
+        counts[_bin(surprise / sigma)] += 1
+    lower = upper = 0
     near = 0.0
-    for b in range(BINS + 1):
-        c = centres[b]
-        reach = P[12] + P[16] * abs(c)
-        while hi <= BINS and centres[hi] <= c + reach:
-            near += counts[hi]
-            hi += 1
-        while centres[lo] < c - reach:
-            near -= counts[lo]
-            lo += 1
-        table[b] = -np.log((1 + c * c / P[2]) ** (-(P[2] + 1) / 2) + P[5] * max(near - P[6], 0) / n)
-    return table
+    for b in range(size):
+        reach = 1 + 0.1 * abs(centres[b])
+        while upper < size and centres[upper] <= centres[b] + reach:
+            near += counts[upper]
+            upper += 1
+        while centres[lower] < centres[b] - reach:
+            near -= counts[lower]
+            lower += 1
+        habit = 0.5 * max(near - 1, 0.0) / len(surprises)  # once is not a habit
+        # No outlier costs as much as a step, or a level too short to stand would borrow its neighbour's point.
+        losses[b] = min(-np.log((1 + centres[b] ** 2 / 4) ** -2.5 + habit), 0.9 * penalty)
+    return losses
 
 
 @compiled
-def _fit(y, P):
-    n = len(y)
-    r = np.empty(n)
-    x = np.empty(n)
-    e = np.empty(n)
-    fit = np.empty(n)
-    room = np.empty(n + 1, np.int64)
-    edges = room
-    for t in range(1, n):
-        r[t] = (y[t] - y[t - 1]) / np.sqrt(2)
-    sigma = inner = _scale(r[1:], P[3], P[15])
-    phi = slope = 0.0
-    base = P[0] * np.log(n) + P[1]
-    for turn in range(int(P[13])):
-        for t in range(n):
-            x[t] = (y[t] - slope * t) / inner
-        table = _table(e, turn > 0, P)
-        edges, _ = _segment(
-            x, table, phi, P[8] * sigma / inner, base * (1 + P[17] * phi if turn else P[9]), P, fit, room
-        )
-        # slope
-        sxy = sxx = 0.0
-        for k in range(len(edges) - 1):
-            a, b = edges[k], edges[k + 1]
-            for t in range(a, b):
-                r[t] = (x[t] - fit[t]) * inner
-                d = t - (a + b - 1) / 2
-                sxy += d * min(max(r[t], -P[18] * sigma), P[18] * sigma)
-                sxx += d * d
-        new = slope + sxy / sxx * P[4]
-        z2 = new * new * sxx / sigma**2 * (1 - phi) / (1 + phi)
-        new *= z2 / (z2 + P[11] + 1e-9)
-        for k in range(len(edges) - 1):
-            a, b = edges[k], edges[k + 1]
-            for t in range(a, b):
-                r[t] -= (new - slope) * (t - (a + b - 1) / 2)
-        slope = new
-        dofs = np.sqrt(n / max(n - len(edges) + 1, 1))
-        sigma = max(_scale(r, P[3], P[15]) * dofs, inner / 2)
-        lim = P[8] * sigma
-        m = 0.0
-        for t in range(n):
-            e[t] = min(max(r[t], -lim), lim)
-            m += e[t] / n
-        num = den = 0.0
-        for t in range(n):
-            den += (e[t] - m) ** 2
-            if t:
-                num += (e[t] - m) * (e[t - 1] - m)
-        phi = min(max(num / (den + n * P[3] ** 2 / 4) + P[7] * (len(edges) - 1) / n - P[14] / np.sqrt(n), 0.0), 0.9)
-        for t in range(n - 1, 0, -1):
-            e[t] = r[t] - phi * e[t - 1]
-        inner = max(_scale(e, P[3], P[15]) * dofs, inner / 2)
-        for t in range(n):
-            e[t] /= inner
-    return edges, r, sigma
+def _bin(sigmas: float) -> int:
+    """Quarters of a sigma up to ten, then ever wider, so that every residual has a bin."""
+    size = abs(sigmas)
+    return int(MIDDLE + 0.5 + np.copysign(4 * size if size < 10 else 80 - 400 / size, sigmas))
 
 
-def fit_levels(y):
-    return _fit(y, P)
+@compiled
+def _centre(b: int) -> float:
+    away = abs(b - MIDDLE)
+    return np.copysign(away / 4 if away < 40 else 400 / max(80.0 - away, 0.25), b - MIDDLE)
+
+
+@compiled
+def _spread(residuals: Floats) -> float:
+    """A standard deviation about zero that outliers barely move, by reweighting."""
+    spread = LEAST_NOISE
+    for residual in residuals:
+        spread += abs(residual) / len(residuals)
+    for _ in range(12):
+        weights = squares = 0.0
+        sharpness = 1 / (5 * spread**2)
+        for residual in residuals:
+            weight = 1 / (1 + sharpness * residual**2) ** 2
+            weights += weight
+            squares += weight * residual**2
+        previous, spread = spread, max(np.sqrt(1.6 * squares / weights), LEAST_NOISE)  # 1.6 suits normal noise
+        if abs(spread - previous) < 0.03 * previous:
+            break
+    return spread
+
+
+@compiled
+def _refit_slope(residuals: Floats, edges: Indices, slope: float, noise: float, memory: float) -> float:
+    """The slope that all levels share, shrunk to nothing where noise could explain it. Updates `residuals`."""
+    lean = leverage = 0.0
+    for k in range(len(edges) - 1):
+        for t in range(edges[k], edges[k + 1]):
+            offset = t - (edges[k] + edges[k + 1] - 1) / 2
+            lean += offset * _clip(residuals[t], CLIP * noise)
+            leverage += offset**2
+    fitted = slope + lean / leverage
+    evidence = (fitted / noise) ** 2 * leverage * (1 - memory) / (1 + memory)
+    fitted *= evidence / (evidence + 2)
+    for k in range(len(edges) - 1):
+        for t in range(edges[k], edges[k + 1]):
+            residuals[t] -= (fitted - slope) * (t - (edges[k] + edges[k + 1] - 1) / 2)
+    return fitted
+
+
+@compiled
+def _correlation(residuals: Floats, clip: float) -> float:
+    """Of each clipped residual with the one before."""
+    mean = products = squares = previous = 0.0
+    for residual in residuals:
+        mean += _clip(residual, clip) / len(residuals)
+    for residual in residuals:
+        centred = _clip(residual, clip) - mean
+        products += centred * previous
+        squares += centred**2 + (LEAST_NOISE / 2) ** 2
+        previous = centred
+    return products / squares
+
+
+@compiled
+def _clip(value: float, limit: float) -> float:
+    return min(max(value, -limit), limit)
+
+
+@compiled
+def _median_of_three(a: float, b: float, c: float) -> float:
+    return max(min(a, b), min(max(a, b), c))
+
+
+@compiled
+def _median_of_five(x: Floats, t: int) -> float:
+    a, b, c, d = x[t - 2], x[t - 1], x[t + 1], x[t + 2]
+    return _median_of_three(max(min(a, b), min(c, d)), min(max(a, b), max(c, d)), x[t])
