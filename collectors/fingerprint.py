@@ -48,6 +48,7 @@ def take_fingerprint(environment: Mapping[str, str] = os.environ) -> Fingerprint
         os=_os(),
         kernel=platform.release(),
         gpus=gpus,
+        cards=_bus_cards(),
         variables={name: scrub(environment[name]) for name in steering},
     )
 
@@ -76,7 +77,7 @@ def list_gpus(environment: Mapping[str, str] = os.environ) -> tuple[Gpu, ...]:
 
 def machine_name(fingerprint: Fingerprint) -> str:
     """Such as "ryzen-7-7840u-amd-3fa2c1". Nothing goes into it that a reboot, a kernel or a driver changes."""
-    cards = _cards(fingerprint)
+    cards = sorted(fingerprint.cards) or _vulkan_cards(fingerprint)
     # The kernel and an integrated GPU keep a varying share of the memory for themselves.
     memory = math.ceil(math.log2(fingerprint.memory_bytes))
     cpu = re.sub(
@@ -107,7 +108,18 @@ def environment_facts(fingerprint: Fingerprint, gpu: Gpu | None, policy: Policy)
     return {name: value for name, value in facts.items() if value is not None}
 
 
-def _cards(fingerprint: Fingerprint) -> list[str]:
+def _bus_cards() -> tuple[str, ...]:
+    """Linux's list of display controllers, which holds even when a driver is broken or a variable hides a card."""
+    cards = []
+    for slot in Path("/sys/bus/pci/devices").glob("*"):
+        with suppress(OSError):
+            kind, vendor, device = ((slot / name).read_text().strip()[2:] for name in ("class", "vendor", "device"))
+            if kind.startswith("03") and not (slot / "physfn").exists():  # a driver can add virtual functions
+                cards.append(f"{vendor}:{device}")
+    return tuple(sorted(cards))
+
+
+def _vulkan_cards(fingerprint: Fingerprint) -> list[str]:
     """Vendor and device id of each card, once however many drivers offer it."""
     by_driver = Counter((gpu.id[:9], gpu.driver) for gpu in fingerprint.gpus if gpu.id and gpu.kind != "cpu")
     cards: Counter[str] = Counter()

@@ -70,11 +70,13 @@ def create_device(physical: Any, extensions: set[str], families: set[int]) -> An
     )
 
 
-def create_buffer(device: Any, size: int) -> Any:
+def create_buffer(device: Any, size: int, families: set[int]) -> Any:
     """A buffer with ggml's usage, and no memory yet."""
     usage = vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | vk.VK_BUFFER_USAGE_TRANSFER_SRC_BIT
     usage |= vk.VK_BUFFER_USAGE_TRANSFER_DST_BIT
-    return vk.vkCreateBuffer(device, vk.VkBufferCreateInfo(size=size, usage=usage), None)
+    sharing = vk.VK_SHARING_MODE_CONCURRENT if len(families) > 1 else vk.VK_SHARING_MODE_EXCLUSIVE
+    info = vk.VkBufferCreateInfo(size=size, usage=usage, sharingMode=sharing, pQueueFamilyIndices=list(families))
+    return vk.vkCreateBuffer(device, info, None)
 
 
 def _buffer_types(physical: Any, extensions: set[str]) -> int | None:
@@ -82,7 +84,7 @@ def _buffer_types(physical: Any, extensions: set[str]) -> int | None:
         device = create_device(physical, extensions, {0})
     except vk.VkError:  # a full or busy card is still part of the machine
         return None
-    buffer = create_buffer(device, 1024)
+    buffer = create_buffer(device, 1024, {0})
     allowed = vk.vkGetBufferMemoryRequirements(device, buffer).memoryTypeBits
     vk.vkDestroyBuffer(device, buffer, None)
     vk.vkDestroyDevice(device, None)

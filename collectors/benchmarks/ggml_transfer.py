@@ -1,0 +1,66 @@
+"""`ggml-transfer`: `ggml_backend_tensor_set` and `_get`, through the libraries of the build under test."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from ...data.runs import Subject
+from ..failures import make_failure
+from ..gpu.protocol import NO_DEVICE, TOO_OLD, Cell
+from ..trial import Outcome, Trial, Unsupported
+from .copies import Planned, narrow_to, outcome_of, run_child, sizes_of, tests_of
+
+TESTS = ("tensor_set", "tensor_get")
+
+narrow = narrow_to
+
+
+def measure(trial: Trial) -> Outcome:
+    if trial.gpu is None:
+        raise Unsupported("ggml-transfer needs a Vulkan device. `vkwatch doctor` says why there is none.")
+    plan = _plan(trial)
+    readings, finished = run_child(
+        trial, "ggml", plan, trial.gpus.index(trial.gpu), ggml_libraries(trial.binaries.libraries)
+    )
+    if TOO_OLD in finished.stderr:
+        raise Unsupported(f"{trial.binaries.build.name} lacks ggml's device API, which dates from October 2024.")
+    failure = None
+    if NO_DEVICE in finished.stderr:
+        failure = make_failure("cpu_fallback", "ggml found no Vulkan device", finished.log)
+    return outcome_of(plan, readings, finished, failure)
+
+
+def subjects(trial: Trial) -> list[Subject]:
+    return [planned.subject for planned in _plan(trial)]
+
+
+def _plan(trial: Trial) -> list[Planned]:
+    return [
+        Planned(
+            Subject(
+                benchmark="ggml-transfer",
+                test=test,
+                unit="GB/s",
+                device=trial.device,
+                backend="Vulkan",
+                size_bytes=size,
+            ),
+            Cell(test, size),
+            {},
+        )
+        for size in sizes_of(trial.workload)
+        for test in tests_of(trial.workload, TESTS)
+    ]
+
+
+def ggml_libraries(folders: Sequence[Path]) -> list[str]:
+    """ggml's base library, where the build has one, and its registry."""
+    for folder in folders:
+        if registry := _library(folder, "ggml"):
+            return [str(path) for path in (_library(folder, "ggml-base"), registry) if path]
+    raise Unsupported("ggml-transfer needs a build with shared libraries, and this one has no libggml.")
+
+
+def _library(folder: Path, name: str) -> Path | None:
+    pattern = re.compile(rf"(lib)?{name}(\.\d+)*\.(so|dylib|dll)(\.\d+)*")
+    return min((path for path in folder.glob(f"*{name}.*") if pattern.fullmatch(path.name)), default=None)

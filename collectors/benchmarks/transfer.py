@@ -1,0 +1,108 @@
+"""`transfer`: bandwidth into and out of each memory type, straight on Vulkan."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from ...analysis.policies import POLICIES, flag_names, landing
+from ...data.hardware import Gpu, MemoryFlag
+from ...data.runs import Subject
+from ...data.series import Series
+from ..gpu.protocol import Cell
+from ..trial import Outcome, Trial, Unsupported
+from ..workload import Workload
+from .copies import SIZES, Planned, narrow_to, outcome_of, run_child, sizes_of, tests_of
+
+MAPPED = ("host_write", "stream_write", "host_read")
+LATENCIES = {"upload_latency": "upload", "download_latency": "download"}
+TESTS = ("memcpy", *MAPPED, "upload", "download", *LATENCIES, "gpu_read", "gpu_write")
+
+# A buffer in these needs a device feature that ggml does not turn on, or cannot be read at all.
+_UNUSABLE = MemoryFlag.LAZILY_ALLOCATED | MemoryFlag.PROTECTED | MemoryFlag.DEVICE_COHERENT
+_OWN = "policy"  # in a workload's `memory` setting: the type that the policy lands in
+
+
+def measure(trial: Trial) -> Outcome:
+    plan = _plan(trial)
+    return outcome_of(plan, *run_child(trial, "memory", plan, _gpu(trial).index))
+
+
+def subjects(trial: Trial) -> list[Subject]:
+    return [planned.subject for planned in _plan(trial)]
+
+
+def narrow(workload: Workload, series: Sequence[Series]) -> Workload:
+    memories = sorted({one.settings.get("memory", _OWN) for one in series})
+    return replace(narrow_to(workload, series), settings={"memory": ";".join(memories)})
+
+
+def memory_labels(gpu: Gpu) -> dict[int, str]:
+    """The types to measure, by index, with names that outlast a driver's renumbering.
+
+    Drivers repeat a heap and its flags for kinds of image or address range. It is the same memory, measured once.
+    """
+    firsts = {}
+    for index, memory in enumerate(gpu.types):
+        if not memory.flags & _UNUSABLE and (gpu.buffer_types is None or gpu.buffer_types >> index & 1):
+            firsts.setdefault(memory, index)
+    flags = [memory.flags for memory in firsts]
+    return {
+        index: (flag_names(memory.flags) if memory.flags else "no flags")
+        + (f", heap {memory.heap}" if flags.count(memory.flags) > 1 else "")
+        for memory, index in firsts.items()
+    }
+
+
+def _gpu(trial: Trial) -> Gpu:
+    if trial.gpu is None:
+        raise Unsupported("The transfer benchmark needs a Vulkan device. `vkwatch doctor` says why there is none.")
+    return trial.gpu
+
+
+def _plan(trial: Trial) -> list[Planned]:
+    tests = tests_of(trial.workload, TESTS)
+    plan = [planned for size in sizes_of(trial.workload) for planned in _at_size(trial, tests, size)]
+    if not plan:
+        raise Unsupported(
+            f"Under policy {trial.policy.name}, {_gpu(trial).name} has no memory for {', '.join(tests)} at these sizes."
+        )
+    return plan
+
+
+def _at_size(trial: Trial, tests: Sequence[str], size: int) -> Iterator[Planned]:
+    gpu, wanted = _gpu(trial), trial.workload.settings.get("memory")
+
+    def subject(test: str, settings: dict[str, str]) -> Subject:
+        unit, better = ("us", "lower") if test in LATENCIES else ("GB/s", "higher")
+        return Subject(
+            benchmark="transfer", test=test, unit=unit, better=better, device=gpu.device, backend="Vulkan",
+            size_bytes=size, settings=settings,
+        )  # fmt: skip
+
+    if "memcpy" in tests:
+        yield Planned(subject("memcpy", {}), Cell("memcpy", size), {})
+    own = landing(gpu, trial.policy, size)
+    landings = {name: landing(gpu, policy, size) for name, policy in POLICIES.items()}
+    for index, label in memory_labels(gpu).items():
+        memory = gpu.types[index]
+        # The policy's own type has no setting, so that its series pair up with another policy's.
+        is_own = own is not None and own.memory_type == index
+        if wanted:
+            chosen = (_OWN if is_own else label) in wanted.split(";")
+        else:
+            chosen = is_own or trial.policy.name == "default"
+        if not chosen or size > min(gpu.heaps[memory.heap].size, gpu.max_allocation or size):
+            continue
+        extra = {
+            "memory": label,
+            "memory_type": index,
+            "heap": memory.heap,
+            "flags_asked": flag_names(own.asked if own and is_own else memory.flags),
+            "flags_granted": flag_names(memory.flags),
+            "policies": [name for name, found in landings.items() if found and found.memory_type == index],
+        }
+        for test in tests:
+            unmapped = test in MAPPED and not memory.has(MemoryFlag.HOST_VISIBLE)
+            if test != "memcpy" and not unmapped and (test not in LATENCIES or size == SIZES[0]):
+                cell = Cell(LATENCIES.get(test, test), size, index)
+                yield Planned(subject(test, {} if is_own else {"memory": label}), cell, extra)

@@ -1,0 +1,165 @@
+"""An open Vulkan device: its queues, and buffers in a memory type of the caller's choice."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from ...analysis.policies import Order, first_match
+from ...data.hardware import MemoryFlag
+from .binding import vk
+from .loops import Call, timer
+from .physical import create_buffer, create_device, create_instance, describe, extensions_of
+
+_FOREVER = 2**64 - 1  # the parent's timeout ends a hang
+_WHOLE = 2**64 - 1  # VK_WHOLE_SIZE
+
+
+class NoRoom(Exception):
+    """The heap cannot take a buffer today, which is no fault."""
+
+
+def call(function: str, *arguments: Any) -> Call:
+    """A Vulkan call for a native loop. The caller keeps the structures alive."""
+    words = (getattr(vk.lib, function), *arguments)
+    return tuple(word if isinstance(word, int) else int(vk.ffi.cast("uintptr_t", word)) for word in words)
+
+
+class Device(ExitStack):
+    def __init__(self, index: int) -> None:
+        super().__init__()
+        instance = create_instance()
+        self.callback(vk.vkDestroyInstance, instance, None)
+        self._physical = vk.vkEnumeratePhysicalDevices(instance)[index]
+        self._extensions = extensions_of(self._physical)
+        self._properties = vk.vkGetPhysicalDeviceProperties(self._physical)
+        self.limits = self._properties.limits
+        self.gpu = describe(index, self._physical)
+
+        families = vk.vkGetPhysicalDeviceQueueFamilyProperties(self._physical)
+        abilities = [family.queueFlags for family in families]
+        compute = next(i for i, able in enumerate(abilities) if able & vk.VK_QUEUE_COMPUTE_BIT)
+        # A family that can only copy is the DMA engine, which ggml prefers too.
+        plain = vk.VK_QUEUE_TRANSFER_BIT | vk.VK_QUEUE_SPARSE_BINDING_BIT
+        transfer = next((i for i, able in enumerate(abilities) if able in (plain, vk.VK_QUEUE_TRANSFER_BIT)), compute)
+        self.timestamp_bits: int = families[compute].timestampValidBits
+        self.families = {compute, transfer}
+        self.handle = create_device(self._physical, self._extensions, self.families)
+        self.callback(vk.vkDestroyDevice, self.handle, None)
+        self.compute, self.transfer = Queue(self, compute), Queue(self, transfer)
+
+        self.free = self._budgets()
+
+    def create(self, kind: str, info: Any) -> Any:
+        """An object, such as a "Fence", that lasts as long as the device."""
+        created = getattr(vk, f"vkCreate{kind}")(self.handle, info, None)
+        self.callback(getattr(vk, f"vkDestroy{kind}"), self.handle, created, None)
+        return created
+
+    def first_type(self, order: Order, size: int) -> int:
+        if not (found := first_match(self.gpu, order, size)):
+            raise NoRoom("no heap for the staging buffer")
+        return found.memory_type
+
+    def _budgets(self) -> Counter[int]:
+        """What each heap can give this process. Past that a driver may quietly move buffers to another heap."""
+        sizes = Counter({index: heap.size for index, heap in enumerate(self.gpu.heaps)})
+        if "VK_EXT_memory_budget" not in self._extensions:
+            return sizes
+        budget = vk.VkPhysicalDeviceMemoryBudgetPropertiesEXT()
+        vk.vkGetPhysicalDeviceMemoryProperties2(self._physical, vk.VkPhysicalDeviceMemoryProperties2(pNext=budget))
+        return Counter({heap: budget.heapBudget[heap] - budget.heapUsage[heap] for heap in sizes})
+
+
+class Queue:
+    """A queue with one command buffer, which can be submitted again and again."""
+
+    def __init__(self, device: Device, family: int) -> None:
+        self._device = device.handle
+        self._queue = vk.vkGetDeviceQueue(device.handle, family, 0)
+        self._fence = device.create("Fence", vk.VkFenceCreateInfo())
+        self._fences = vk.ffi.new("VkFence[]", [self._fence])
+        self._pool = device.create("CommandPool", vk.VkCommandPoolCreateInfo(queueFamilyIndex=family))
+        wanted = vk.VkCommandBufferAllocateInfo(commandPool=self._pool, commandBufferCount=1)
+        self._commands = vk.vkAllocateCommandBuffers(device.handle, wanted)[0]
+        self._submit = vk.VkSubmitInfo(pCommandBuffers=[self._commands])
+        every_access = vk.VK_ACCESS_MEMORY_READ_BIT | vk.VK_ACCESS_MEMORY_WRITE_BIT
+        self._barrier = vk.VkMemoryBarrier(srcAccessMask=vk.VK_ACCESS_MEMORY_WRITE_BIT, dstAccessMask=every_access)
+
+    @contextmanager
+    def run(self) -> Iterator[Any]:
+        """Record commands, then run them and wait. They see all earlier writes, and the host sees theirs."""
+        vk.vkResetCommandPool(self._device, self._pool, 0)
+        vk.vkBeginCommandBuffer(self._commands, vk.VkCommandBufferBeginInfo())
+        self.barrier()
+        yield self._commands
+        self.barrier(before=vk.VK_PIPELINE_STAGE_HOST_BIT)
+        vk.vkEndCommandBuffer(self._commands)
+        self.run_again()
+
+    def run_again(self) -> None:
+        vk.vkQueueSubmit(self._queue, 1, self._submit, self._fence)
+        vk.vkWaitForFences(self._device, 1, self._fences, vk.VK_TRUE, _FOREVER)
+        vk.vkResetFences(self._device, 1, self._fences)
+
+    def calls(self) -> list[Call]:
+        """`run_again`, for a native loop."""
+        return [
+            call("vkQueueSubmit", self._queue, 1, vk.ffi.addressof(self._submit), self._fence),
+            call("vkWaitForFences", self._device, 1, self._fences, vk.VK_TRUE, _FOREVER),
+            call("vkResetFences", self._device, 1, self._fences),
+        ]
+
+    def barrier(self, before: int = vk.VK_PIPELINE_STAGE_ALL_COMMANDS_BIT) -> None:
+        after, null = vk.VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, vk.ffi.NULL
+        # Straight to the library, since the package's wrapper takes longer than a small dispatch.
+        vk.lib.vkCmdPipelineBarrier(
+            self._commands, after, before, 0, 1, vk.ffi.addressof(self._barrier), 0, null, 0, null
+        )
+
+
+class Buffer:
+    """A buffer with an allocation of its own, mapped at `address` if the host can see it."""
+
+    def __init__(self, device: Device, memory_type: int, size: int, lifetime: ExitStack) -> None:
+        self._device, self.size = device.handle, size
+        self._type = device.gpu.types[memory_type]
+        self.handle = create_buffer(device.handle, size, device.families)
+        lifetime.callback(vk.vkDestroyBuffer, device.handle, self.handle, None)
+        needed = vk.vkGetBufferMemoryRequirements(device.handle, self.handle).size
+        if needed > device.free[self._type.heap]:
+            raise NoRoom("over the heap's budget")
+        try:
+            wanted = vk.VkMemoryAllocateInfo(allocationSize=needed, memoryTypeIndex=memory_type)
+            self._memory = vk.vkAllocateMemory(device.handle, wanted, None)
+            lifetime.callback(vk.vkFreeMemory, device.handle, self._memory, None)
+            device.free.subtract({self._type.heap: needed})
+            lifetime.callback(device.free.update, {self._type.heap: needed})
+            vk.vkBindBufferMemory(device.handle, self.handle, self._memory, 0)
+            self.address = 0
+            if self._type.has(MemoryFlag.HOST_VISIBLE):
+                mapped = vk.ffi.from_buffer(vk.vkMapMemory(device.handle, self._memory, 0, needed, 0))
+                self.address = int(vk.ffi.cast("uintptr_t", mapped))
+        except (vk.VkErrorOutOfDeviceMemory, vk.VkErrorOutOfHostMemory, vk.VkErrorMemoryMapFailed) as error:
+            raise NoRoom("the driver refused the allocation") from error
+        self._ranges: dict[int, Any] = {}
+
+    def flush(self, size: int) -> list[Call]:
+        """What must follow the host's writes: nothing, where the memory is coherent."""
+        return self._maintenance("vkFlushMappedMemoryRanges", size)
+
+    def invalidate(self, size: int) -> list[Call]:
+        """What must precede the host's reads."""
+        return self._maintenance("vkInvalidateMappedMemoryRanges", size)
+
+    def _maintenance(self, function: str, size: int) -> list[Call]:
+        if self._type.has(MemoryFlag.HOST_COHERENT):
+            return []
+        if size not in self._ranges:
+            self._ranges[size] = vk.VkMappedMemoryRange(memory=self._memory, size=size if size < self.size else _WHOLE)
+        return [call(function, self._device, 1, vk.ffi.addressof(self._ranges[size]))]
+
+
+def once(*calls: Call) -> None:
+    if calls:
+        timer(*calls)(1)

@@ -1,0 +1,144 @@
+"""The `transfer` benchmark's child process: each test on one buffer of one memory type, timed and then verified."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from itertools import groupby
+
+import msgspec
+
+from ...analysis.policies import STAGING_ORDER
+from .binding import vk
+from .device import Buffer, Device, NoRoom, once
+from .loops import MEMCPY, Timer, stream_copy, timer
+from .protocol import Cell, Reading, Request, report
+from .sampling import Copy, HostMemory, Pattern, read, within_memory
+from .shader import Shader
+
+
+class Tests:
+    """Each test is a method that takes a fresh pattern, and gives the copy to time with the check of its result."""
+
+    def __init__(
+        self, host: HostMemory, device: Device, shader: Shader, memory_type: int, size: int, lifetime: ExitStack
+    ) -> None:
+        self._host, self._device, self._shader = host, device, shader
+        self.buffer = Buffer(device, memory_type, size, lifetime)
+        self._staging = Buffer(device, device.first_type(STAGING_ORDER, size), size, lifetime)
+        with device.transfer.run() as commands:  # so that no test pays for the page faults
+            vk.vkCmdFillBuffer(commands, self.buffer.handle, 0, size, 0)
+
+    def host_write(self, pattern: Pattern, function: int = MEMCPY) -> Copy:
+        buffer = self.buffer
+        return Copy(
+            lambda size: timer((function, buffer.address, pattern.address, size), *buffer.flush(size)),
+            lambda size: self._gpu_sees(pattern, size),
+        )
+
+    def stream_write(self, pattern: Pattern) -> Copy:
+        return self.host_write(pattern, stream_copy())
+
+    def host_read(self, pattern: Pattern) -> Copy:
+        buffer, sink = self.buffer, self._host.sink
+        self._put(pattern)
+        return Copy(
+            lambda size: timer(*buffer.invalidate(size), (MEMCPY, sink, buffer.address, size)),
+            lambda size: pattern.is_at(sink, size),
+        )
+
+    def upload(self, pattern: Pattern) -> Copy:
+        self._stage(pattern)
+        return Copy(
+            lambda size: self._copy(self._staging, self.buffer, size), lambda size: self._gpu_sees(pattern, size)
+        )
+
+    def download(self, pattern: Pattern) -> Copy:
+        self._put(pattern)
+        self._clear_staging()
+        return Copy(
+            lambda size: self._copy(self.buffer, self._staging, size), lambda size: self._is_staged(pattern, size)
+        )
+
+    def gpu_read(self, pattern: Pattern) -> Copy:
+        self._put(pattern)
+        return Copy(
+            lambda size: self._shader.read(self.buffer, size),
+            lambda size: self._shader.checksum(size, self._staging) == pattern.checksum(size),
+            self._device.limits.maxStorageBufferRange,
+        )
+
+    def gpu_write(self, pattern: Pattern) -> Copy:
+        return Copy(
+            lambda size: self._shader.write(self.buffer, size, pattern.first_word),
+            lambda size: self._gpu_sees(pattern, size),
+            self._device.limits.maxStorageBufferRange,
+        )
+
+    def _copy(self, source: Buffer, destination: Buffer, size: int) -> Timer:
+        """Copy once on the GPU, and give a timer for doing it again: from the submit until the host sees the fence."""
+        queue = self._device.transfer
+        with queue.run() as commands:
+            vk.vkCmdCopyBuffer(commands, source.handle, destination.handle, 1, [vk.VkBufferCopy(size=size)])
+        return timer(*queue.calls())
+
+    def _stage(self, pattern: Pattern) -> None:
+        staging = self._staging
+        once((MEMCPY, staging.address, pattern.address, staging.size), *staging.flush(staging.size))
+
+    def _put(self, pattern: Pattern) -> None:
+        self._stage(pattern)
+        self._copy(self._staging, self.buffer, self.buffer.size)
+
+    def _clear_staging(self) -> None:
+        with self._device.transfer.run() as commands:
+            vk.vkCmdFillBuffer(commands, self._staging.handle, 0, self._staging.size, 0)
+
+    def _is_staged(self, pattern: Pattern, size: int) -> bool:
+        vk.vkDeviceWaitIdle(self._device.handle)  # raises if the device was lost inside a native loop
+        once(*self._staging.invalidate(size))
+        return pattern.is_at(self._staging.address, size)
+
+    def _gpu_sees(self, pattern: Pattern, size: int) -> bool:
+        self._clear_staging()
+        self._copy(self.buffer, self._staging, size)
+        return self._is_staged(pattern, size)
+
+
+def measure(device: Device, cells: Sequence[Cell], samples: int) -> Iterator[Reading]:
+    host = HostMemory(max((cell.size for cell in cells), default=0))
+    shader = Shader(device)
+    for (memory_type, size), group in groupby(cells, lambda cell: (cell.memory_type, cell.size)):
+        if memory_type is None:
+            yield from (read(cell, plain_copy(host, host.pattern()), samples) for cell in group)
+            continue
+        with ExitStack() as lifetime:
+            try:
+                tests = Tests(host, device, shader, memory_type, size, lifetime)
+            except NoRoom as reason:
+                yield from (Reading(cell=cell, skipped=str(reason)) for cell in group)
+                continue
+            for cell in group:
+                if cell.test.startswith("gpu_") and not device.timestamp_bits:
+                    yield Reading(cell=cell, skipped="the device has no timestamps")
+                else:
+                    yield read(cell, getattr(tests, cell.test)(host.pattern()), samples)
+
+
+def plain_copy(host: HostMemory, pattern: Pattern) -> Copy:
+    return Copy(
+        lambda size: timer((MEMCPY, host.sink, pattern.address, size)), lambda size: pattern.is_at(host.sink, size)
+    )
+
+
+def main() -> None:
+    request = msgspec.json.decode(sys.argv[1], type=Request)
+    try:
+        with Device(request.device) as device:
+            for reading in measure(device, within_memory(request.cells), request.samples):
+                report(reading)
+    except vk.VkError as error:
+        sys.exit(f"Vulkan error: {type(error).__name__}")
+
+
+if __name__ == "__main__":
+    main()

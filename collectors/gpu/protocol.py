@@ -1,0 +1,32 @@
+"""What a transfer benchmark asks of its child process, and what the child answers, a line for each cell."""
+
+from ...data.record import Record, to_json
+
+PREFIX = "vkwatch reading: "  # drivers and layers print to the same stream
+NO_DEVICE = "ggml has no device called "
+TOO_OLD = "ggml has no function called "
+
+
+class Cell(Record, frozen=True, array_like=True):
+    test: str
+    size: int
+    memory_type: int | None = None
+
+
+class Request(Record, frozen=True, kw_only=True):
+    device: int  # Vulkan's index, or the N of ggml's VulkanN
+    cells: tuple[Cell, ...]  # those that share a buffer follow one another
+    samples: int
+    libraries: tuple[str, ...] = ()  # ggml's, in the order to load them
+
+
+class Reading(Record, frozen=True, kw_only=True):
+    cell: Cell
+    rates: tuple[float, ...] = ()  # GB/s
+    copied: int = 0  # bytes in each copy: fewer than the cell's size where that would take too long
+    intact: bool = True
+    skipped: str | None = None  # why it was not measured
+
+
+def report(reading: Reading) -> None:
+    print(f"\n{PREFIX}{to_json(reading)}", flush=True)

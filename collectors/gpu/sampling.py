@@ -1,0 +1,114 @@
+"""How one cell is timed within its budget, and the bytes that it copies."""
+
+import ctypes
+import itertools
+import math
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+import psutil
+
+from .loops import Timer
+from .protocol import Cell, Reading, report
+
+SAMPLE_SECONDS = 0.004  # long against the clock and a call from Python, short against a time slice
+COPY_SECONDS = 0.25  # a copy that would take longer is cut short
+CELL_SECONDS = 0.3  # after this long, three samples are enough
+PAGE = 4096
+STEP = 0x9E3779B1  # from one 32-bit word of a pattern to the next; bandwidth.comp has it too
+
+_PATTERNS = 61
+_MOST_REPEATS = 2**22
+
+
+class Copy(NamedTuple):
+    """One way to move bytes. Both functions take the number of bytes."""
+
+    timer: Callable[[int], Timer]
+    arrived: Callable[[int], bool]
+    limit: int = 2**63  # the most that one copy can move
+
+
+def read(cell: Cell, copy: Copy, samples: int) -> Reading:
+    size = affordable(min(cell.size, copy.limit // PAGE * PAGE), copy.timer)
+    rates = sample(copy.timer(size), size, samples)
+    return Reading(cell=cell, rates=rates, copied=size, intact=copy.arrived(size))
+
+
+def affordable(size: int, copier: Callable[[int], Timer]) -> int:
+    """How much of a buffer one copy may cover. Reading 1 GiB of host-visible VRAM would take half a minute."""
+    part = min(size, 2**18)
+    while part < size:
+        copy = copier(part)
+        # Twice, since the first copy of a size can pay for page faults or a larger staging buffer.
+        if all(copy(1) * 4 > COPY_SECONDS for _ in range(2)):
+            break
+        part = min(size, part * 4)
+    return part
+
+
+def sample(copy: Timer, size: int, samples: int) -> tuple[float, ...]:
+    """GB/s in each of several batches of copies. Finding the length of a batch is the warm-up."""
+    count = 1
+    copy(count)
+    while (seconds := copy(count)) < SAMPLE_SECONDS and count < _MOST_REPEATS:
+        count = math.ceil(count * min(16, 1.2 * SAMPLE_SECONDS / max(seconds, 1e-9)))
+    times = [seconds]
+    while len(times) < samples and (len(times) < 3 or sum(times) < CELL_SECONDS):
+        times.append(copy(count))
+    return tuple(size * count / seconds / 1e9 for seconds in times)
+
+
+def within_memory(cells: Iterable[Cell]) -> list[Cell]:
+    """The cells that the machine has room for. The others are reported as skipped."""
+    # A source, a destination, a staging buffer and, on an integrated GPU, the buffer itself; and one to spare.
+    largest = psutil.virtual_memory().available // 5
+    kept = []
+    for cell in cells:
+        if cell.size <= largest:
+            kept.append(cell)
+        else:
+            report(Reading(cell=cell, skipped="too little free system memory"))
+    return kept
+
+
+class HostMemory:
+    """Ordinary memory: patterns to copy from, and a place to copy to."""
+
+    def __init__(self, size: int) -> None:
+        self._source = _aligned_words(size + _PATTERNS * PAGE)
+        for start in range(0, len(self._source), 2**16):
+            block = self._source[start : start + 2**16]
+            np.multiply(np.arange(start, start + len(block), dtype=np.uint32), np.uint32(STEP), out=block)
+        self._sink = _aligned_words(size)
+        self._sink.fill(0)  # so that no test pays for its page faults
+        self._shifts = itertools.cycle(range(0, _PATTERNS * PAGE, PAGE))
+        self.sink: int = self._sink.ctypes.data
+
+    def pattern(self) -> "Pattern":
+        """Bytes that differ in every word from those of the tests before, so that stale data cannot pass."""
+        return Pattern(self._source[next(self._shifts) // 4 :])
+
+
+class Pattern:
+    def __init__(self, words: np.ndarray) -> None:
+        self._words = words
+        self.address: int = words.ctypes.data
+        self.first_word = int(words[0])
+
+    def is_at(self, address: int, size: int, offset: int = 0) -> bool:
+        """Whether the memory at an address holds `size` bytes of the pattern, from `offset` on."""
+        found = np.frombuffer((ctypes.c_byte * size).from_address(address), np.uint64)
+        wanted = self._words[offset // 4 : (offset + size) // 4].view(np.uint64)
+        return all(np.array_equal(found[i : i + 2**17], wanted[i : i + 2**17]) for i in range(0, len(found), 2**17))
+
+    def checksum(self, size: int) -> int:
+        return int(self._words[: size // 4].sum(dtype=np.uint32))
+
+
+def _aligned_words(size: int) -> np.ndarray:
+    """Mapped memory starts on a page, so what it is compared with does too."""
+    block = np.empty(size + PAGE, np.uint8)
+    start = -block.ctypes.data % PAGE
+    return block[start : start + size].view(np.uint32)
