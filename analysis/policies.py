@@ -48,9 +48,17 @@ class Milestone(Record, frozen=True):
         return "unknown"
 
     @property
+    def is_exact(self) -> bool:
+        return self.having == self.lacking + 1
+
+    @property
+    def name(self) -> str:
+        return f"b{self.having}" if self.is_exact else self.what
+
+    @property
     def since(self) -> str:
-        if self.having == self.lacking + 1:
-            return f"b{self.having}"
+        if self.is_exact:
+            return self.name
         return f"a build after b{self.lacking}" + (f", by b{self.having}" if self.having else "")
 
 
@@ -62,6 +70,7 @@ UMA_MAPPED = Milestone("host-visible memory preferred on UMA", 22930, 9667, 9668
 REBAR_DETECTION = Milestone("ReBAR detection", None, 10295, 12171, date(2026, 8, 22), date(2026, 11, 23))
 # Oldest first. An era is the time between two of these.
 MILESTONES = (BAR_FIRST, PREFER_HOST, DEVICE_LOCAL, SYSMEM_FALLBACK, UMA_MAPPED, REBAR_DETECTION)
+_RECENT_ERAS = range(MILESTONES.index(SYSMEM_FALLBACK) + 1, len(MILESTONES) + 1)
 
 PREFER_HOST_MEMORY = "GGML_VK_PREFER_HOST_MEMORY"
 DISABLE_HOST_VISIBLE_VIDMEM = "GGML_VK_DISABLE_HOST_VISIBLE_VIDMEM"
@@ -71,6 +80,7 @@ MAX_ALLOCATION_SIZE = "GGML_VK_FORCE_MAX_ALLOCATION_SIZE"
 MAX_BUFFER_SIZE = "GGML_VK_FORCE_MAX_BUFFER_SIZE"
 # An order that ggml does not have. As a variable it travels with the Policy, into bundles and child processes.
 MEMORY_ORDER = "VKWATCH_MEMORY_ORDER"
+OFF_WORDS = ("0", "", "false", "off", "no")  # what people set a switch to in the belief that it is then off
 
 
 class Variable(NamedTuple):
@@ -220,12 +230,15 @@ def landing(gpu: Gpu, policy: Policy, size: int = DEFAULT_BUFFER_SIZE, build: Bu
 
 
 def outcomes(gpu: Gpu, policy: Policy, size: int, build: Build | None = None) -> list[Outcome]:
-    """Every place that a buffer may go, oldest era first. There is one, unless the build's era is unknown."""
+    """Every place that a buffer may go, oldest era first. There is one, unless the build's era is unknown.
+
+    With no build, it is any since the last of ggml's policies arrived.
+    """
     limit = policy.variables.get(MAX_BUFFER_SIZE, "")
     if limit.isdecimal() and size > int(limit) and VARIABLES[MAX_BUFFER_SIZE].introduced.reached_by(build) != "no":
         return [Outcome(None, None)]
     starts: list[tuple[int, Landing | None]] = []
-    for era in eras(build):
+    for era in eras(build) if build else _RECENT_ERAS:
         found = first_match(gpu, _order(gpu, policy, era), size)
         if starts and _memory_type(found) == _memory_type(starts[-1][1]):
             starts[-1] = starts[-1][0], found
@@ -308,5 +321,5 @@ def _place(gpu: Gpu, order: Order, size: int) -> int | None:
 
 
 def _between(start: Milestone | None, end: Milestone | None) -> str | None:
-    parts = [f"{word} {milestone.what}" for word, milestone in (("with", start), ("without", end)) if milestone]
+    parts = [f"{word} {milestone.name}" for word, milestone in (("from", start), ("before", end)) if milestone]
     return ", ".join(parts) or None

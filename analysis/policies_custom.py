@@ -7,8 +7,8 @@ from typing import Any
 
 from ..data.errors import VkwatchError
 from ..data.runs import Policy
-from ..data.sizes import parse_size
-from .policies import MEMORY_ORDER, POLICIES, PROPOSALS, VARIABLES, order_text, parse_order
+from ..data.text import parse_bytes
+from .policies import MEMORY_ORDER, OFF_WORDS, POLICIES, PROPOSALS, VARIABLES, order_text, parse_order
 
 # Lower case, with or without the prefix: `suballocation_block_size`, `max_allocation_size`.
 SHORT_NAMES = {
@@ -88,9 +88,9 @@ def _value(variable: str, value: object) -> str | None:
         raise VkwatchError("the value must be text, a number, true or false.")
     kind = VARIABLES[variable].kind if variable in VARIABLES else None
     if kind == "size":
-        return str(parse_size(str(value)))  # ggml stops at a suffix: it would read 1G as one byte
+        return str(parse_bytes(str(value)))  # ggml stops at a suffix: it would read 1G as one byte
     if value is False and variable.startswith("GGML_"):
         return None
-    if kind == "switch" and str(value).lower() in ("0", "", "false", "off", "no"):
+    if kind == "switch" and str(value).lower() in OFF_WORDS:
         raise VkwatchError(f"ggml turns this on whenever it is set, even to {value!r}. Write true or false, unquoted.")
     return str(int(value) if isinstance(value, bool) else value)

@@ -1,0 +1,81 @@
+"""How far apart two sets of processes are, as an interval on the logarithm of their ratio."""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+from itertools import pairwise
+from statistics import median
+from typing import Literal, NamedTuple
+
+from scipy.special import stdtrit
+
+Basis = Literal["runs", "history", "assumed"]
+
+# A machine's first process has been seen 2.8 times slower than its later ones, with samples that agreed to 1%.
+LONE_RUN_FACTOR = 3.0
+_LEAST_SPREAD = 0.001  # runs that tie because their figures were rounded are not exact
+_LEAST_HISTORY = 10
+_LEAST_HISTORY_SPREAD = 0.01
+
+
+class Spread(NamedTuple):
+    """The standard deviation of one process's log value, and its degrees of freedom."""
+
+    deviation: float
+    freedom: int
+
+
+class Interval(NamedTuple):
+    centre: float
+    radius: float
+    basis: Basis
+    deviation: float | None = None
+
+
+def log_ratio(
+    a: Sequence[float], b: Sequence[float], alpha: float, usual: Spread | None = None, inner: float = 0.0
+) -> Interval:
+    """log(b / a), wrong with probability `alpha`. Values are positive, one for each process.
+
+    `usual` is the series' spread at other builds, and `inner` the relative spread inside one process.
+    """
+    (mean_a, squares_a), (mean_b, squares_b) = _moments(a), _moments(b)
+    centre, freedom, weight = mean_b - mean_a, len(a) + len(b) - 2, math.sqrt(1 / len(a) + 1 / len(b))
+    deviation = max(math.sqrt((squares_a + squares_b) / max(freedom, 1)), _LEAST_SPREAD)
+    if usual and freedom <= 1:
+        deviation = max(deviation, usual.deviation)
+        return Interval(centre, quantile(usual.freedom, alpha) * deviation * weight, "history", deviation)
+    assumed = Interval(centre, math.log(LONE_RUN_FACTOR) + 2 * max(inner, deviation if freedom else 0), "assumed")
+    if not freedom:
+        return assumed
+    # Pooling is exact where both sides are one build. Welch's error guards a small, noisy side beside a large one.
+    welch = sum(squares / (n * (n - 1)) for squares, n in ((squares_a, len(a)), (squares_b, len(b))) if n > 1)
+    radius = quantile(freedom, alpha) * max(deviation * weight, math.sqrt(welch))
+    # Student's tails are so long at first that a second run would seem to say less than one.
+    return assumed if freedom <= 2 and assumed.radius < radius else Interval(centre, radius, "runs", deviation)
+
+
+def usual_spread(history: Sequence[float]) -> Spread | None:
+    """From the differences between neighbouring values, by their median, which the odd real step does not move."""
+    steps = [abs(math.log(new / old)) for old, new in pairwise(history)]
+    if len(steps) < _LEAST_HISTORY:
+        return None
+    # A median of overlapping differences is worth about a quarter as many independent squares.
+    return Spread(max(median(steps) / 0.954, _LEAST_HISTORY_SPREAD), len(steps) // 4)
+
+
+def runs_needed(deviation: float, radius: float, alpha: float, most: int = 100) -> int | None:
+    """The runs a side that would shrink an interval to this radius."""
+    fits = (n for n in range(2, most + 1) if quantile(2 * n - 2, alpha) * deviation * math.sqrt(2 / n) <= radius)
+    return next(fits, None)
+
+
+@cache
+def quantile(freedom: int, alpha: float) -> float:
+    return -float(stdtrit(freedom, alpha / 2))
+
+
+def _moments(values: Sequence[float]) -> tuple[float, float]:
+    logs = [math.log(value) for value in values]
+    mean = math.fsum(logs) / len(logs)
+    return mean, math.fsum((log - mean) ** 2 for log in logs)

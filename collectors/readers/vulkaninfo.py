@@ -1,0 +1,188 @@
+"""Devices and their memory from vulkaninfo's output: its text, its HTML, or the JSON of its older versions."""
+
+import html
+import json
+import re
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from ...data.errors import VkwatchError
+from ...data.hardware import Gpu, GpuKind, MemoryFlag, MemoryHeap, MemoryType
+from .text import decode_text
+
+MAX_BYTES = 32 * 2**20
+MAX_DEVICES = 256
+WHAT_TO_SEND = (
+    "Send the full text instead: run `vulkaninfo > vulkaninfo.txt`, with no options. "
+    "The section that matters is VkPhysicalDeviceMemoryProperties."
+)
+
+_KINDS: dict[str, GpuKind] = {"INTEGRATED": "integrated", "DISCRETE": "discrete", "VIRTUAL": "virtual", "CPU": "cpu"}
+_NUMBERS = "vendorID|deviceID|pciDomain|pciBus|pciDevice|pciFunction|maxMemoryAllocationSize"
+# Pasting loses indentation and line breaks, and adds quote marks and timestamps, so this looks for no line's start.
+_TOKEN = re.compile(
+    rf"""\b(?:
+        GPU(?P<gpu>\d{{1,3}})(?::|[ \t]*$)
+      | (?P<full>VkPhysicalDeviceProperties):
+      | memory(?P<counted>Heap|Type)(?:s:\s+count|Count)\s*=\s*(?P<count>\d{{1,3}})\b
+      | memory(?P<entry>Heap|Type)s\[(?P<index>\d{{1,3}})\]
+      | (?P<part>size|heapIndex)\s*=\s*(?P<amount>\d{{1,20}})(?=\s)
+      | propertyFlags\s*=\s*0x(?P<flags>[0-9a-f]{{4,8}}\b|[0-9a-f]{{1,3}}(?=:))
+      | (?P<key>{_NUMBERS}|deviceType)\s*=\s*(?P<word>\w{{1,60}})
+      | (?P<label>deviceName|driverName|driverInfo)\s*=[ \t]*(?P<text>.{{0,256}}?)
+        (?=\s*$|\s+(?:pipelineCacheUUID|driverI[Dn]|conformanceVersion|VkPhysical))
+    )""",
+    re.VERBOSE | re.MULTILINE,
+)
+_MARKUP = re.compile(r"</?(?:span|details|summary|div|br)\b[^<>]{0,200}>|\\(?=[_\[\]()=-])")
+
+
+class Dump(NamedTuple):
+    gpus: list[Gpu]
+    skipped: list[str]  # a sentence for each device that is named without its memory
+
+
+@dataclass
+class _Draft:
+    index: int | None = None
+    full: bool = False  # not from --summary
+    fields: dict[str, str] = field(default_factory=dict)
+    counts: dict[str, int] = field(default_factory=dict)
+    entries: dict[str, dict[int, dict[str, int]]] = field(default_factory=lambda: {"Heap": {}, "Type": {}})
+
+    @property
+    def has_memory(self) -> bool:
+        return bool(self.counts or any(self.entries.values()))
+
+
+def read_vulkaninfo(data: bytes) -> Dump:
+    if len(data) > MAX_BYTES:
+        raise VkwatchError(f"this is more than {MAX_BYTES // 2**20} MiB, which no output of vulkaninfo is.")
+    text = "\n".join(html.unescape(_MARKUP.sub("", decode_text(data))).replace("\xa0", " ").splitlines()) + "\n"
+    drafts = [_from_json(text)] if '"memoryHeaps"' in text else _from_text(text)
+    gpus, problems = [], {}
+    for position, draft in enumerate(drafts):
+        name = draft.fields.get("deviceName", "")
+        try:
+            gpus.append(_gpu(draft, position))
+        except ValueError as error:
+            problems[name] = f"{name or 'a device'}: {error}"
+    if not gpus:
+        raise VkwatchError(f"{_why_no_memory(text, drafts, list(problems.values()))} {WHAT_TO_SEND}")
+    read = {gpu.name for gpu in gpus}
+    return Dump(list(dict.fromkeys(gpus)), [problem for name, problem in problems.items() if name not in read])
+
+
+def _from_text(text: str) -> list[_Draft]:
+    drafts = [_Draft()]
+    entry: dict[str, int] = {}
+    for token in _TOKEN.finditer(text):
+        if _starts_device(token, drafts):
+            if len(drafts) > MAX_DEVICES:
+                raise VkwatchError(f"this lists more than {MAX_DEVICES} devices.")
+            drafts.append(_Draft(int(token["gpu"]) if token["gpu"] else None))
+            entry = {}
+        draft = drafts[-1]
+        if token["full"]:
+            draft.full = True
+        elif token["counted"]:
+            draft.counts[token["counted"]] = int(token["count"])
+        elif token["entry"]:
+            entry = draft.entries[token["entry"]].setdefault(int(token["index"]), {})
+        elif token["part"]:
+            entry.setdefault(token["part"], int(token["amount"]))
+        elif token["flags"]:
+            entry.setdefault("propertyFlags", int(token["flags"], 16))
+        elif name := token["key"] or token["label"]:
+            draft.fields.setdefault(name, token["word"] or token["text"].strip())
+    return [draft for draft in drafts if draft.fields or draft.has_memory]
+
+
+def _starts_device(token: re.Match[str], drafts: list[_Draft]) -> bool:
+    """Besides a heading, anything that the current device has had already, since people paste parts."""
+    draft = drafts[-1]
+    if token["counted"] == "Heap" or (token["entry"], token["index"]) == ("Heap", "0"):
+        # After a summary of several devices, nothing says which one a bare memory section is of.
+        bare = not draft.full and not draft.has_memory and len(drafts) > 1 and bool(drafts[-2].fields)
+        return bool(draft.entries["Heap"]) or (bare and not drafts[-2].has_memory)
+    if token["full"]:
+        return bool(draft.fields) or draft.has_memory
+    name = token["key"] or token["label"]
+    # A layered driver repeats its ids before the memory section.
+    repeated = name in ("vendorID", "deviceType", "deviceName") and name in draft.fields
+    return bool(token["gpu"]) or (repeated and (draft.has_memory or not draft.full))
+
+
+def _from_json(text: str) -> _Draft:
+    try:
+        document: Any = json.JSONDecoder().raw_decode(text, max(text.find("{"), 0))[0]
+        memory = document["VkPhysicalDeviceMemoryProperties"]
+        fields = {name: str(value) for name, value in document.get("VkPhysicalDeviceProperties", {}).items()}
+        fields["deviceType"] = dict(zip("1234", _KINDS, strict=True)).get(fields.get("deviceType", ""), "")
+        parts = {"Heap": ("size",), "Type": ("heapIndex", "propertyFlags")}
+        entries = {
+            kind: {
+                i: {name: int(str(item[name]), 0) for name in names} for i, item in enumerate(memory[f"memory{kind}s"])
+            }
+            for kind, names in parts.items()
+        }
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise VkwatchError(f"this JSON is cut off, or not vulkaninfo's ({error}). {WHAT_TO_SEND}") from error
+    return _Draft(fields=fields, entries=entries)
+
+
+def _gpu(draft: _Draft, position: int) -> Gpu:
+    if not draft.has_memory:
+        raise ValueError("it has no memory section")
+    sizes = [entry["size"] for entry in _whole(draft, "Heap", {"size"})]
+    types = [
+        MemoryType(e["heapIndex"], e["propertyFlags"]) for e in _whole(draft, "Type", {"heapIndex", "propertyFlags"})
+    ]
+    if not all(0 <= memory.heap < len(sizes) for memory in types):
+        raise ValueError("a memory type names a heap that is not listed")
+    local = {memory.heap for memory in types if memory.has(MemoryFlag.DEVICE_LOCAL)}
+    fields = draft.fields
+    pci = [_number(fields.get(f"pci{part}")) for part in ("Domain", "Bus", "Device", "Function")]
+    return Gpu(
+        index=position if draft.index is None else draft.index,
+        name=fields.get("deviceName", ""),
+        kind=next((kind for word, kind in _KINDS.items() if word in fields.get("deviceType", "")), "other"),
+        vendor_id=_number(fields.get("vendorID")),
+        device_id=_number(fields.get("deviceID")),
+        slot=None if None in pci else "{:04x}:{:02x}:{:02x}.{:x}".format(*pci),
+        driver=fields.get("driverName") or None,
+        driver_version=fields.get("driverInfo") or None,
+        heaps=tuple(MemoryHeap(size, index in local) for index, size in enumerate(sizes)),
+        types=tuple(types),
+        max_allocation=_number(fields.get("maxMemoryAllocationSize")),
+    )
+
+
+def _whole(draft: _Draft, kind: str, needed: set[str]) -> list[dict[str, int]]:
+    """All heaps or all types. With one missing, the class and every landing could be wrong."""
+    entries = draft.entries[kind]
+    count = max(draft.counts.get(kind, 1), max(entries, default=0) + 1)
+    if count > 32:
+        raise ValueError(f"it lists {count} memory {kind.lower()}s, and Vulkan allows 32")
+    for index in range(count):
+        if not needed <= entries.get(index, {}).keys():
+            raise ValueError(f"its memory section is cut off or has lines missing, at memory{kind}s[{index}]")
+    return [entries[index] for index in range(count)]
+
+
+def _number(text: str | None) -> int | None:
+    return int(text, 0) if text and re.fullmatch(r"0x[0-9a-fA-F]{1,16}|0|[1-9][0-9]{0,19}", text) else None
+
+
+def _why_no_memory(text: str, drafts: list[_Draft], problems: list[str]) -> str:
+    if any(draft.has_memory for draft in drafts):
+        return f"no device can be read ({'; '.join(problems[:3])})."
+    if re.search(r'"(capabilities|profiles|VkPhysicalDevice\w+)"', text):
+        return "this is the JSON of `vulkaninfo --json`, which has no memory heaps."
+    if drafts and not any(draft.full for draft in drafts):
+        return "this looks like `vulkaninfo --summary`, which has no memory heaps."
+    if drafts:
+        return "this output of vulkaninfo stops before its memory heaps."
+    if failure := re.search(r"ERROR_(INCOMPATIBLE_DRIVER|INITIALIZATION_FAILED)", text):
+        return f"vulkaninfo found no working driver ({failure[0]}), so there are no memory heaps. Install one first."
+    return "this has no memory heaps, and does not look like the output of vulkaninfo."

@@ -1,0 +1,126 @@
+"""The processes behind a comparison, read for chosen series and builds only."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+import msgspec
+
+from .levels import key_list
+from .runs import Build, Environment, Failure
+from .series import Series
+from .store import Store, stage
+
+Cell = tuple[int, int]  # the keys of a series and a build
+Facts = frozenset[tuple[str, str]]
+
+NEWEST_RUNS = 100  # of one cell: transfers have no build, so theirs gathers a run every night
+_NEARBY_BUILDS = 200
+_NEARBY_LEVELS = 31
+
+
+class Process(NamedTuple):
+    """What one run found for one series."""
+
+    value: float | None
+    stddev: float | None = None
+    failure: Failure | None = None
+    facts: Facts = frozenset()
+    simulated: bool = False
+
+
+class Sample(NamedTuple):
+    """One series at one build."""
+
+    series: Series
+    build: Build
+    processes: tuple[Process, ...]  # oldest first
+
+    @property
+    def values(self) -> list[float]:
+        return [process.value for process in self.processes if process.value is not None]
+
+    @property
+    def failures(self) -> list[Failure]:
+        return [process.failure for process in self.processes if process.failure]
+
+
+class Bandwidth(NamedTuple):
+    """The newest figure of a `transfer` series, and the memory that it is of."""
+
+    series: Series
+    value: float
+    memory: str | None
+    policies: tuple[str, ...]  # those that land in this memory at this size
+
+
+def load_processes(store: Store, cells: Collection[Cell]) -> dict[Cell, tuple[Process, ...]]:
+    """The newest runs of each cell that has any. A test that a run repeats counts once."""
+    series, builds = {series for series, _ in cells}, {build for _, build in cells}
+    with store.session() as connection:
+        stage(connection, "cells", {"s": "INTEGER", "b": "INTEGER"}, [{"s": s, "b": b} for s, b in cells])
+        rows = connection.execute(f"""
+            SELECT series_key, build_key, value, stddev, failure, signature, runs.environment_key, simulated FROM (
+                SELECT series_key, build_key, run_key, avg(value) AS value, max(stddev) AS stddev
+                FROM points SEMI JOIN cells ON series_key = s AND build_key = b
+                WHERE series_key IN {key_list(series)} AND build_key IN {key_list(builds)}
+                GROUP BY series_key, build_key, run_key
+                QUALIFY row_number() OVER (PARTITION BY series_key, build_key ORDER BY run_key DESC) <= {NEWEST_RUNS}
+            ) JOIN runs ON runs.key = run_key ORDER BY run_key
+        """).fetchall()
+        environments = connection.execute(
+            f"SELECT key, record FROM environments WHERE key IN {key_list({row[6] for row in rows})}"
+        ).fetchall()
+    facts = {key: frozenset(msgspec.json.decode(text, type=Environment).facts.items()) for key, text in environments}
+    found: dict[Cell, list[Process]] = defaultdict(list)
+    for series_key, build_key, value, stddev, kind, signature, environment, simulated in rows:
+        failure = Failure(kind=kind, signature=signature) if value is None else None
+        found[series_key, build_key].append(Process(value, stddev, failure, facts[environment], simulated))
+    return {cell: tuple(processes) for cell, processes in found.items()}
+
+
+def measured_builds(store: Store, series: Iterable[int]) -> tuple[list[int], dict[int, int]]:
+    """Build keys from the least to the most recent, and for each series a bit for each of those that it has runs at.
+
+    The mainline counts as more recent than any variant.
+    """
+    with store.session() as connection:
+        builds = [
+            key for (key,) in connection.execute("SELECT key FROM builds ORDER BY position NULLS FIRST, key").fetchall()
+        ]
+        stage(connection, "ages", {"key": "INTEGER", "age": "INTEGER"}, [
+            {"key": key, "age": age} for age, key in enumerate(reversed(builds))
+        ])  # fmt: skip
+        rows = connection.execute(f"""
+            SELECT series_key, bitstring_agg(age, 0, {max(len(builds) - 1, 0)})::VARCHAR
+            FROM points JOIN ages ON ages.key = build_key WHERE series_key IN {key_list(series)} GROUP BY series_key
+        """).fetchall()
+    return builds, {key: int(bits, 2) for key, bits in rows}
+
+
+def nearby_values(store: Store, series: Iterable[int], position: int | None) -> dict[int, list[float]]:
+    """The last values of each series along the mainline, up to a position or else its end."""
+    with store.session() as connection:
+        builds = connection.execute(
+            "SELECT key FROM builds WHERE position <= coalesce(?, position) ORDER BY position DESC LIMIT ?",
+            [position, _NEARBY_BUILDS],
+        ).fetchall()
+        rows = connection.execute(f"""
+            SELECT series_key, arg_max(value, position::BIGINT << 32 | run_key, {_NEARBY_LEVELS})
+            FROM points JOIN builds ON builds.key = build_key
+            WHERE series_key IN {key_list(series)} AND build_key IN {key_list(key for (key,) in builds)}
+                AND value > 0 AND NOT control
+            GROUP BY series_key
+        """).fetchall()
+    return dict(rows)
+
+
+def load_bandwidths(store: Store, series: dict[int, Series]) -> dict[int, Bandwidth]:
+    with store.session() as connection:
+        rows = connection.execute(f"""
+            SELECT series_key, value, extra->>'memory', from_json(extra->'policies', '["VARCHAR"]') FROM (
+                SELECT series_key, arg_max(value, run_key) AS value, arg_max(extra, run_key) AS extra FROM points
+                WHERE series_key IN {key_list(series)} AND value IS NOT NULL GROUP BY series_key
+            )
+        """).fetchall()
+    return {key: Bandwidth(series[key], value, memory, tuple(names or ())) for key, value, memory, names in rows}

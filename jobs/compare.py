@@ -1,0 +1,157 @@
+"""Compare two sides from the runs in the store."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from msgspec import structs
+
+from ..analysis.compare import MARGIN, Comparison, Pair, judge, like_for_like, pairing_key
+from ..analysis.compare_interval import Spread, usual_spread
+from ..analysis.compare_notes import comparison_notes
+from ..analysis.compare_sides import Side, complete_sides, find_driver, varied
+from ..analysis.verdict import Verdict, give_verdict
+from ..data.errors import VkwatchError
+from ..data.queries import EVERYTHING, StoredBuild, find_build, list_builds, list_series
+from ..data.samples import Cell, Sample, load_bandwidths, load_processes, measured_builds, nearby_values
+from ..data.selection import Selection
+from ..data.series import Series
+from ..data.store import Store
+
+
+class _Member(NamedTuple):
+    """A series as one side sees it, and the key of the stored series that holds its figures."""
+
+    key: int
+    series: Series
+
+
+_Members = tuple[_Member | None, _Member | None]
+
+
+def compare_stored(
+    store: Store, a: Side, b: Side, selection: Selection = EVERYTHING, margin: float = MARGIN
+) -> Comparison:
+    """Where the sides name no build, each row is at `selection.build`, else at the newest build that both have.
+
+    A side that the store does not know is a VkwatchError. Sides with nothing in common give no rows.
+    """
+    a, b = complete_sides(a, b)
+    open_axes = {axis: None for axis in ("policy", "driver") if getattr(a, axis)}
+    with store.session():
+        series = list_series(store, replace(selection, **open_axes))
+        members = _match(a, b, *(_members(store, side, series) for side in (a, b)))
+        builds = {stored.key: stored for stored in list_builds(store)}
+        if names := [name for side in (a, b) if (name := side.build or selection.build)]:
+            keys = [find_build(store, name).key for name in names]
+            places = [(keys[0], keys[1])] * len(members)
+        else:
+            places = _newest_shared(store, members)
+        cells: list[tuple[Cell | None, ...]] = [
+            tuple(member and (member.key, build) for member, build in zip(pair, place, strict=True))
+            for pair, place in zip(members, places, strict=True)
+        ]
+        processes = load_processes(store, {cell for pair in cells for cell in pair if cell})
+
+        def sample(member: _Member | None, cell: Cell | None) -> Sample | None:
+            found = processes.get(cell) if cell else None
+            return Sample(member.series, builds[cell[1]].build, found) if member and cell and found else None
+
+        pairs = [(sample(x, at_x), sample(y, at_y)) for (x, y), (at_x, at_y) in zip(members, cells, strict=True)]
+        pairs = _where_b_ran(pairs)
+        pairs = [_comparable(pair, a.driver == b.driver) for pair in pairs]
+        usual = _usual_spreads(store, pairs, series, (builds[build] for _, build in processes))
+    rows = judge(pairs, margin=margin, usual=usual)
+    notes = comparison_notes(a, b, pairs, rows, margin)
+    if any(x == y and x in processes for x, y in cells) and not varied(a, b):
+        notes.insert(0, "Both sides are the same runs, so every other run is set against the rest.")
+    return Comparison(a, b, rows, notes, margin)
+
+
+def stored_verdict(store: Store, comparison: Comparison) -> Verdict:
+    """The verdict across devices, with the store's transfer figures to explain speeds by."""
+    with store.session():
+        series = list_series(store, Selection(benchmark="transfer", test="gpu_read"))
+        machines = {row.series.machine for row in comparison.rows}
+        bandwidths = load_bandwidths(store, {key: s for key, s in series.items() if s.machine in machines})
+    return give_verdict(comparison, list(bandwidths.values()))
+
+
+def _members(store: Store, side: Side, series: dict[int, Series]) -> list[_Member]:
+    members = [_Member(*item) for item in series.items()]
+    if side.driver:
+        driver = find_driver(side.driver, {member.series.driver for member in members})
+        members = [member for member in members if member.series.driver == driver]
+    if side.policy:
+        policies = {member.series.policy for member in members}
+        own = [member for member in members if member.series.policy.lower() == side.policy.lower()]
+        members = [*_stand_ins(store, side.policy, members), *own]
+        if not members:
+            known = ", ".join(sorted(policies)) or "none"
+            raise VkwatchError(f"No stored run has the policy {side.policy}. Those with runs: {known}.")
+    return members
+
+
+def _stand_ins(store: Store, policy: str, members: Sequence[_Member]) -> list[_Member]:
+    """A transfer run under `default` measures every memory type, and so also the one that this policy lands in."""
+    sweep = {key: s for key, s in members if s.benchmark == "transfer" and s.policy == "default" != policy}
+    return [
+        _Member(key, structs.replace(cell.series, policy=policy, settings={}))
+        for key, cell in (load_bandwidths(store, sweep) if sweep else {}).items()
+        if policy in cell.policies
+    ]
+
+
+def _match(a: Side, b: Side, members_a: list[_Member], members_b: list[_Member]) -> list[_Members]:
+    """Of two members of one side that fit, the later counts."""
+    axes = varied(a, b)
+    pairs: dict[object, list[_Member | None]] = defaultdict(lambda: [None, None])
+    for side, members in enumerate((members_a, members_b)):
+        for member in members:
+            pairs[pairing_key(member.series, axes)][side] = member
+    return [(first, second) for first, second in pairs.values()]
+
+
+def _newest_shared(store: Store, members: Sequence[_Members]) -> list[tuple[int, int]]:
+    """Each pair's newest build. For a series with no partner, the newest that both sides ran on its machine."""
+    builds, measured = measured_builds(store, {member.key for pair in members for member in pair if member})
+    on_machine: dict[str, list[int]] = defaultdict(lambda: [0, 0])
+    for pair in members:
+        for side, member in enumerate(pair):
+            if member:
+                on_machine[member.series.machine][side] |= measured.get(member.key, 0)
+    places = []
+    for pair in members:
+        machine = on_machine[next(member.series.machine for member in pair if member)]
+        own = [measured.get(member.key, 0) if member else 0 for member in pair]
+        shared = own[0] & own[1] or (own[0] | own[1]) & machine[0] & machine[1] or own[1]
+        key = builds[shared.bit_length() - 1] if shared else -1
+        places.append((key, key))
+    return places
+
+
+def _where_b_ran(pairs: Sequence[Pair]) -> list[Pair]:
+    """A machine that B never ran on has no part in the comparison. One that only B ran on may hold its crash."""
+    machines = {b.series.machine for _, b in pairs if b}
+    return [(a, b) for a, b in pairs if b or (a and (a.series.machine in machines or not a.series.device))]
+
+
+def _comparable(pair: Pair, one_driver: bool) -> Pair:
+    a, b = pair
+    if not (a and b):
+        return pair
+    if a.processes is b.processes and a.series.policy == b.series.policy and len(a.processes) > 1:
+        a, b = a._replace(processes=a.processes[::2]), b._replace(processes=b.processes[1::2])
+    return like_for_like(a, b) if one_driver else (a, b)
+
+
+def _usual_spreads(
+    store: Store, pairs: Sequence[Pair], series: dict[int, Series], builds: Iterable[StoredBuild]
+) -> dict[str, Spread]:
+    lone = {s.series.id for a, b in pairs if a and b and len(a.processes) + len(b.processes) <= 3 for s in (a, b)}
+    position = max((build.position for build in builds if build.position is not None), default=None)
+    if not lone:
+        return {}
+    nearby = nearby_values(store, (key for key, s in series.items() if s.id in lone), position)
+    return {series[key].id: spread for key, values in nearby.items() if (spread := usual_spread(values))}
