@@ -1,6 +1,5 @@
 """An open Vulkan device: its queues, and buffers in a memory type of the caller's choice."""
 
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -48,8 +47,6 @@ class Device(ExitStack):
         self.callback(vk.vkDestroyDevice, self.handle, None)
         self.compute, self.transfer = Queue(self, compute), Queue(self, transfer)
 
-        self.free = self._budgets()
-
     def create(self, kind: str, info: Any) -> Any:
         """An object, such as a "Fence", that lasts as long as the device."""
         created = getattr(vk, f"vkCreate{kind}")(self.handle, info, None)
@@ -61,14 +58,13 @@ class Device(ExitStack):
             raise NoRoom("no heap for the staging buffer")
         return found.memory_type
 
-    def _budgets(self) -> Counter[int]:
-        """What each heap can give this process. Past that a driver may quietly move buffers to another heap."""
-        sizes = Counter({index: heap.size for index, heap in enumerate(self.gpu.heaps)})
+    def room(self, heap: int) -> int:
+        """What a heap can give this process now. Past that, a driver may quietly put a buffer in another heap."""
         if "VK_EXT_memory_budget" not in self._extensions:
-            return sizes
+            return self.gpu.heaps[heap].size
         budget = vk.VkPhysicalDeviceMemoryBudgetPropertiesEXT()
         vk.vkGetPhysicalDeviceMemoryProperties2(self._physical, vk.VkPhysicalDeviceMemoryProperties2(pNext=budget))
-        return Counter({heap: budget.heapBudget[heap] - budget.heapUsage[heap] for heap in sizes})
+        return budget.heapBudget[heap] - budget.heapUsage[heap]
 
 
 class Queue:
@@ -127,14 +123,12 @@ class Buffer:
         self.handle = create_buffer(device.handle, size, device.families)
         lifetime.callback(vk.vkDestroyBuffer, device.handle, self.handle, None)
         needed = vk.vkGetBufferMemoryRequirements(device.handle, self.handle).size
-        if needed > device.free[self._type.heap]:
+        if needed > device.room(self._type.heap):
             raise NoRoom("over the heap's budget")
         try:
             wanted = vk.VkMemoryAllocateInfo(allocationSize=needed, memoryTypeIndex=memory_type)
             self._memory = vk.vkAllocateMemory(device.handle, wanted, None)
             lifetime.callback(vk.vkFreeMemory, device.handle, self._memory, None)
-            device.free.subtract({self._type.heap: needed})
-            lifetime.callback(device.free.update, {self._type.heap: needed})
             vk.vkBindBufferMemory(device.handle, self.handle, self._memory, 0)
             self.address = 0
             if self._type.has(MemoryFlag.HOST_VISIBLE):

@@ -99,7 +99,7 @@ class Pattern:
 
     def is_at(self, address: int, size: int, offset: int = 0) -> bool:
         """Whether the memory at an address holds `size` bytes of the pattern, from `offset` on."""
-        found = np.frombuffer((ctypes.c_byte * size).from_address(address), np.uint64)
+        found = np.ctypeslib.as_array((ctypes.c_uint64 * (size // 8)).from_address(address))
         wanted = self._words[offset // 4 : (offset + size) // 4].view(np.uint64)
         return all(np.array_equal(found[i : i + 2**17], wanted[i : i + 2**17]) for i in range(0, len(found), 2**17))
 
