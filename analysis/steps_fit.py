@@ -39,7 +39,6 @@ def fit_levels(points: Floats) -> tuple[Indices, float]:
     n = len(points)
     scaled, residuals, surprises = np.empty(n), np.empty(n), np.empty(n)
     room = edges = np.empty(n + 1, np.int64)
-    penalty = 1.2 * np.log(n) + 3
 
     # Differences and a running median show the noise before any level is known.
     for t in range(1, n):
@@ -52,6 +51,7 @@ def fit_levels(points: Floats) -> tuple[Indices, float]:
     for _ in range(ROUNDS):
         for t in range(n):
             scaled[t] = (points[t] - slope * t) / sigma
+        penalty = (1.2 * np.log(n) + 3) * (1 + memory)  # correlated noise wanders like a step
         losses = _loss_table(surprises, sigma, penalty)
         edges = _segment(scaled, losses, memory, CLIP * noise / sigma, penalty, room, residuals)
         for t in range(n):
@@ -139,17 +139,21 @@ def _segment(
 
     first = end = room[n] = n
     while end > 0:
-        for t in range(start[end], end):
-            residuals[t] = x[t] - low - last[end] / LEVELS_PER_SIGMA
-        first -= 1
-        end = start[end]
-        room[first] = end
+        edge = start[end]
+        height, earlier = low + last[end] / LEVELS_PER_SIGMA, low + last[edge] / LEVELS_PER_SIGMA
+        # A level whose first points strayed was offered late: give it back those that are plainly its own.
+        while edge > start[start[end]] + SHORTEST and 3 * abs(x[edge - 1] - height) < abs(x[edge - 1] - earlier):
+            edge -= 1
+        for t in range(edge, room[first]):
+            residuals[t] = x[t] - height
+        first, end = first - 1, start[end]
+        room[first] = edge
     return room[first:]
 
 
 @compiled
 def _loss_table(surprises: Floats, sigma: float, penalty: float) -> Floats:
-    """Minus the log likelihood of a residual, by bin: Student's t, with offsets that recur made cheap."""
+    """Minus the log likelihood of a residual, by bin and never negative: Student's t, with recurring offsets cheap."""
     size = 2 * MIDDLE + 1
     counts, centres, losses = np.empty(size), np.empty(size), np.empty(size)
     for b in range(size):
@@ -167,8 +171,10 @@ def _loss_table(surprises: Floats, sigma: float, penalty: float) -> Floats:
             near -= counts[lower]
             lower += 1
         habit = 0.5 * max(near - 1, 0.0) / len(surprises)  # once is not a habit
-        # No outlier costs as much as a step, or a level too short to stand would borrow its neighbour's point.
-        losses[b] = min(-np.log((1 + centres[b] ** 2 / 4) ** -2.5 + habit), 0.9 * penalty)
+        loss = -np.log((1 + centres[b] ** 2 / 4) ** -2.5 + habit)
+        # An outlier costs less than a step, or a level too short to stand would borrow its neighbour's point.
+        # It still grows a little with size, so that a stray point between two levels joins the nearer.
+        losses[b] = min(loss, LATE_PRICE * penalty + 0.02 * loss) + np.log(1.5)
     return losses
 
 
