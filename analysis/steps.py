@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from ..data.record import Record
 from .steps_fit import Floats, fit_levels
 
-NEARBY = 15  # points on each side that give a step its size
+NEARBY = 20  # points on each side that give a step its size
 SMALLEST_STEP = 0.019  # just under 2%, so that 2% passes
 LONE_STEP = log(1.5)  # the least that the newest point must move to be a step by itself
 STANDARD_ERRORS = 3.5

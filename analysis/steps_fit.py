@@ -18,7 +18,7 @@ ROUNDS = 3  # of fitting levels, then learning the noise from what is left
 LEAST_NOISE = 0.001
 SHORTEST = 3  # points in a level; the first and the last may have one fewer
 LEVELS_PER_SIGMA = 3
-REACH = 4  # levels tried on each side of where a new one seems to lie
+REACH = 6  # levels tried on each side of where a new one seems to lie
 DIP_LENGTH = 12  # a return to the old level within this many points...
 DIP_PRICE = 0.3  # ...costs this share of a step, since regressions get reverted
 LATE_PRICE = 0.85  # of a step among the newest points, which has had no time to gather evidence
@@ -170,11 +170,11 @@ def _loss_table(surprises: Floats, sigma: float, penalty: float) -> Floats:
         while centres[lower] < centres[b] - reach:
             near -= counts[lower]
             lower += 1
-        habit = 0.5 * max(near - 1, 0.0) / len(surprises)  # once is not a habit
+        habit = max(near - 1, 0.0) / len(surprises)  # once is not a habit
         loss = -np.log((1 + centres[b] ** 2 / 4) ** -2.5 + habit)
         # An outlier costs less than a step, or a level too short to stand would borrow its neighbour's point.
         # It still grows a little with size, so that a stray point between two levels joins the nearer.
-        losses[b] = min(loss, LATE_PRICE * penalty + 0.02 * loss) + np.log(1.5)
+        losses[b] = min(loss, LATE_PRICE * penalty + 0.02 * loss) + np.log(2)
     return losses
 
 
