@@ -22,6 +22,7 @@ from typing import Any, NamedTuple
 from vkwatch.collectors.benchmarks.copies import QUICK_SIZES, SIZES
 from vkwatch.collectors.benchmarks.ggml_transfer import ggml_libraries
 from vkwatch.collectors.benchmarks.transfer import MAPPED, memory_labels
+from vkwatch.collectors.fingerprint import list_gpus
 from vkwatch.collectors.gpu.ggml import Ggml
 from vkwatch.data.hardware import MemoryFlag
 from vkwatch.data.text import format_bytes
@@ -115,7 +116,7 @@ def vulkan_rows(index: int, sizes: Sequence[int], c: ctypes.CDLL) -> Iterator[Ro
     from vkwatch.collectors.gpu.shader import Shader
 
     host = HostMemory(LARGE[-1])
-    with Device(index) as device:
+    with Device(list_gpus()[index]) as device:
         gpu, shader = device.gpu, Shader(device)
         print(f"{gpu.name}, {gpu.driver} {gpu.driver_version}")
         if gpu.vendor_id == 0x10DE and gpu.slot:

@@ -11,6 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ...data.errors import VkwatchError
+from ...data.hardware import Gpu
 from ...data.record import to_json
 from ...data.runs import Failure, Measurement, Subject
 from ...data.series import Series
@@ -26,6 +27,7 @@ SIZES = (2**11, *(4**power for power in range(6, 16)))
 QUICK_SIZES = (2**11, 2**16, 2**20, 2**26)
 LARGEST = 2**32
 SAMPLES = 7
+QUICK_SAMPLES = 3
 
 
 class Planned(NamedTuple):
@@ -34,6 +36,12 @@ class Planned(NamedTuple):
     subject: Subject
     cell: Cell
     extra: dict[str, Any]
+
+
+def gpu_of(trial: Trial) -> Gpu:
+    if trial.gpu is None:
+        raise Unsupported(f"{trial.workload.bench} needs a Vulkan device. `vkwatch doctor` says why there is none.")
+    return trial.gpu
 
 
 def sizes_of(workload: Workload) -> list[int]:
@@ -57,13 +65,13 @@ def narrow_to(workload: Workload, series: Sequence[Series]) -> Workload:
 
 
 def run_child(
-    trial: Trial, module: str, plan: Sequence[Planned], device: int, libraries: Sequence[str] = ()
+    trial: Trial, module: str, plan: Sequence[Planned], **request: Any
 ) -> tuple[dict[Cell, Reading], Finished]:
     """What a program of collectors/gpu read before it ended, and its output without those lines."""
     cells = tuple(dict.fromkeys(planned.cell for planned in plan))
-    samples = trial.workload.repetitions or SAMPLES
-    request = Request(device=device, cells=cells, samples=samples, libraries=tuple(libraries))
-    finished = trial.run([sys.executable, "-P", "-m", f"{protocol.__package__}.{module}", to_json(request)])
+    samples = trial.workload.repetitions or (QUICK_SAMPLES if trial.workload.quick else SAMPLES)
+    asked = to_json(Request(gpu=gpu_of(trial), cells=cells, samples=samples, **request))
+    finished = trial.run([sys.executable, "-P", "-m", f"{protocol.__package__}.{module}", asked])
     readings, rest = {}, []
     for line in finished.stdout.splitlines():
         if line.startswith(PREFIX) and line.endswith("}"):

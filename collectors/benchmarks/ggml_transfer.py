@@ -8,7 +8,7 @@ from ...data.runs import Subject
 from ..failures import make_failure
 from ..gpu.protocol import NO_DEVICE, TOO_OLD, Cell
 from ..trial import Outcome, Trial, Unsupported
-from .copies import Planned, narrow_to, outcome_of, run_child, sizes_of, tests_of
+from .copies import Planned, gpu_of, narrow_to, outcome_of, run_child, sizes_of, tests_of
 
 TESTS = ("tensor_set", "tensor_get")
 
@@ -16,12 +16,9 @@ narrow = narrow_to
 
 
 def measure(trial: Trial) -> Outcome:
-    if trial.gpu is None:
-        raise Unsupported("ggml-transfer needs a Vulkan device. `vkwatch doctor` says why there is none.")
-    plan = _plan(trial)
-    readings, finished = run_child(
-        trial, "ggml", plan, trial.gpus.index(trial.gpu), ggml_libraries(trial.binaries.libraries)
-    )
+    plan, libraries = _plan(trial), ggml_libraries(trial.binaries.libraries)
+    backend = f"Vulkan{trial.gpus.index(gpu_of(trial))}"
+    readings, finished = run_child(trial, "ggml", plan, libraries=libraries, backend=backend)
     if TOO_OLD in finished.stderr:
         raise Unsupported(f"{trial.binaries.build.name} lacks ggml's device API, which dates from October 2024.")
     failure = None

@@ -11,7 +11,7 @@ from ...data.series import Series
 from ..gpu.protocol import Cell
 from ..trial import Outcome, Trial, Unsupported
 from ..workload import Workload
-from .copies import SIZES, Planned, narrow_to, outcome_of, run_child, sizes_of, tests_of
+from .copies import SIZES, Planned, gpu_of, narrow_to, outcome_of, run_child, sizes_of, tests_of
 
 MAPPED = ("host_write", "stream_write", "host_read")
 LATENCIES = {"upload_latency": "upload", "download_latency": "download"}
@@ -24,7 +24,7 @@ _OWN = "policy"  # in a workload's `memory` setting: the type that the policy la
 
 def measure(trial: Trial) -> Outcome:
     plan = _plan(trial)
-    return outcome_of(plan, *run_child(trial, "memory", plan, _gpu(trial).index))
+    return outcome_of(plan, *run_child(trial, "memory", plan))
 
 
 def subjects(trial: Trial) -> list[Subject]:
@@ -53,24 +53,17 @@ def memory_labels(gpu: Gpu) -> dict[int, str]:
     }
 
 
-def _gpu(trial: Trial) -> Gpu:
-    if trial.gpu is None:
-        raise Unsupported("The transfer benchmark needs a Vulkan device. `vkwatch doctor` says why there is none.")
-    return trial.gpu
-
-
 def _plan(trial: Trial) -> list[Planned]:
     tests = tests_of(trial.workload, TESTS)
     plan = [planned for size in sizes_of(trial.workload) for planned in _at_size(trial, tests, size)]
     if not plan:
-        raise Unsupported(
-            f"Under policy {trial.policy.name}, {_gpu(trial).name} has no memory for {', '.join(tests)} at these sizes."
-        )
+        name, what = gpu_of(trial).name, ", ".join(tests)
+        raise Unsupported(f"Under policy {trial.policy.name}, {name} has no memory for {what} at these sizes.")
     return plan
 
 
 def _at_size(trial: Trial, tests: Sequence[str], size: int) -> Iterator[Planned]:
-    gpu, wanted = _gpu(trial), trial.workload.settings.get("memory")
+    gpu, wanted = gpu_of(trial), trial.workload.settings.get("memory")
 
     def subject(test: str, settings: dict[str, str]) -> Subject:
         unit, better = ("us", "lower") if test in LATENCIES else ("GB/s", "higher")

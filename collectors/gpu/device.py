@@ -1,16 +1,18 @@
-"""An open Vulkan device: its queues, and buffers in a memory type of the caller's choice."""
+"""An open Vulkan device: a queue, and buffers in a memory type of the caller's choice."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from ...analysis.policies import Order, first_match
-from ...data.hardware import MemoryFlag
+from ...data.hardware import Gpu, MemoryFlag
 from .binding import vk
-from .loops import Call, timer
-from .physical import create_buffer, create_device, create_instance, describe, extensions_of
+from .loops import Call, Poll, timer
+from .physical import create_buffer, create_device, create_instance, extensions_of
 
 _FOREVER = 2**64 - 1  # the parent's timeout ends a hang
+_ALL = vk.VK_PIPELINE_STAGE_ALL_COMMANDS_BIT
 _WHOLE = 2**64 - 1  # VK_WHOLE_SIZE
 
 
@@ -25,27 +27,28 @@ def call(function: str, *arguments: Any) -> Call:
 
 
 class Device(ExitStack):
-    def __init__(self, index: int) -> None:
+    def __init__(self, gpu: Gpu) -> None:
         super().__init__()
+        self.gpu = gpu
         instance = create_instance()
         self.callback(vk.vkDestroyInstance, instance, None)
-        self._physical = vk.vkEnumeratePhysicalDevices(instance)[index]
+        listed = list(vk.vkEnumeratePhysicalDevices(instance))
+        if gpu.index >= len(listed) or vk.vkGetPhysicalDeviceProperties(listed[gpu.index]).deviceName != gpu.name:
+            sys.exit(f"error: invalid device: Vulkan{gpu.index} is no longer {gpu.name}")
+        self._physical = listed[gpu.index]
         self._extensions = extensions_of(self._physical)
         self._properties = vk.vkGetPhysicalDeviceProperties(self._physical)
         self.limits = self._properties.limits
-        self.gpu = describe(index, self._physical)
 
+        # Like ggml, prefer a family that is not busy drawing the desktop. It serves for copies too: on NVIDIA's
+        # cards it moves 3% more than the transfer-only family does.
         families = vk.vkGetPhysicalDeviceQueueFamilyProperties(self._physical)
-        abilities = [family.queueFlags for family in families]
-        compute = next(i for i, able in enumerate(abilities) if able & vk.VK_QUEUE_COMPUTE_BIT)
-        # A family that can only copy is the DMA engine, which ggml prefers too.
-        plain = vk.VK_QUEUE_TRANSFER_BIT | vk.VK_QUEUE_SPARSE_BINDING_BIT
-        transfer = next((i for i, able in enumerate(abilities) if able in (plain, vk.VK_QUEUE_TRANSFER_BIT)), compute)
-        self.timestamp_bits: int = families[compute].timestampValidBits
-        self.families = {compute, transfer}
-        self.handle = create_device(self._physical, self._extensions, self.families)
+        computing = [i for i, family in enumerate(families) if family.queueFlags & vk.VK_QUEUE_COMPUTE_BIT]
+        family = min(computing, key=lambda i: families[i].queueFlags & vk.VK_QUEUE_GRAPHICS_BIT)
+        self.timestamp_bits: int = families[family].timestampValidBits
+        self.handle = create_device(self._physical, self._extensions, family)
         self.callback(vk.vkDestroyDevice, self.handle, None)
-        self.compute, self.transfer = Queue(self, compute), Queue(self, transfer)
+        self.queue = Queue(self, family)
 
     def create(self, kind: str, info: Any) -> Any:
         """An object, such as a "Fence", that lasts as long as the device."""
@@ -72,6 +75,7 @@ class Queue:
 
     def __init__(self, device: Device, family: int) -> None:
         self._device = device.handle
+        self._software = device.gpu.kind == "cpu"
         self._queue = vk.vkGetDeviceQueue(device.handle, family, 0)
         self._fence = device.create("Fence", vk.VkFenceCreateInfo())
         self._fences = vk.ffi.new("VkFence[]", [self._fence])
@@ -87,9 +91,9 @@ class Queue:
         """Record commands, then run them and wait. They see all earlier writes, and the host sees theirs."""
         vk.vkResetCommandPool(self._device, self._pool, 0)
         vk.vkBeginCommandBuffer(self._commands, vk.VkCommandBufferBeginInfo())
-        self.barrier()
+        self.barrier(_ALL, _ALL)
         yield self._commands
-        self.barrier(before=vk.VK_PIPELINE_STAGE_HOST_BIT)
+        self.barrier(_ALL, vk.VK_PIPELINE_STAGE_HOST_BIT)
         vk.vkEndCommandBuffer(self._commands)
         self.run_again()
 
@@ -99,15 +103,18 @@ class Queue:
         vk.vkResetFences(self._device, 1, self._fences)
 
     def calls(self) -> list[Call]:
-        """`run_again`, for a native loop."""
+        """`run_again`, for a native loop. It spins, since waking up takes longer than a small copy does."""
+        wait: Call = Poll(call("vkGetFenceStatus", self._device, self._fence))
+        if self._software:  # which needs the core itself
+            wait = call("vkWaitForFences", self._device, 1, self._fences, vk.VK_TRUE, _FOREVER)
         return [
             call("vkQueueSubmit", self._queue, 1, vk.ffi.addressof(self._submit), self._fence),
-            call("vkWaitForFences", self._device, 1, self._fences, vk.VK_TRUE, _FOREVER),
+            wait,
             call("vkResetFences", self._device, 1, self._fences),
         ]
 
-    def barrier(self, before: int = vk.VK_PIPELINE_STAGE_ALL_COMMANDS_BIT) -> None:
-        after, null = vk.VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, vk.ffi.NULL
+    def barrier(self, after: int, before: int) -> None:
+        null = vk.ffi.NULL
         # Straight to the library, since the package's wrapper takes longer than a small dispatch.
         vk.lib.vkCmdPipelineBarrier(
             self._commands, after, before, 0, 1, vk.ffi.addressof(self._barrier), 0, null, 0, null
@@ -120,7 +127,7 @@ class Buffer:
     def __init__(self, device: Device, memory_type: int, size: int, lifetime: ExitStack) -> None:
         self._device, self.size = device.handle, size
         self._type = device.gpu.types[memory_type]
-        self.handle = create_buffer(device.handle, size, device.families)
+        self.handle = create_buffer(device.handle, size)
         lifetime.callback(vk.vkDestroyBuffer, device.handle, self.handle, None)
         needed = vk.vkGetBufferMemoryRequirements(device.handle, self.handle).size
         if needed > device.room(self._type.heap):

@@ -71,7 +71,7 @@ def main() -> None:
     # Only after ggml: NumPy and LLVM load the system's C++ library, and a build may need the newer one that it ships.
     from .tensors import measure
 
-    with ggml.backend(f"Vulkan{request.device}") as backend:
+    with ggml.backend(request.backend) as backend:
         for reading in measure(ggml, backend, request.cells, request.samples):
             report(reading)
 

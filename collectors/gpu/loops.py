@@ -16,21 +16,30 @@ from llvmlite import binding, ir
 Call = tuple[int, ...]  # the address of a C function, then its arguments: pointers, sizes and handles
 Timer = Callable[[int], float]  # does something that many times, and gives the seconds that it took
 
+
+class Poll(tuple[int, ...]):
+    """A call that is made again for as long as it returns 1, which is Vulkan's "not ready"."""
+
+
 LINE = 64  # bytes in a cache line
 _WORD: Any = ir.IntType(64)
+_INT: Any = ir.IntType(32)
+_VOID: Any = ir.VoidType()
 
 
 def address(function: Any) -> int:
     return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
-MEMCPY = address((ctypes.cdll.msvcrt if sys.platform == "win32" else ctypes.CDLL(None)).memcpy)
+LIBC = ctypes.cdll.ucrtbase if sys.platform == "win32" else ctypes.CDLL(None)
+MEMCPY = address(LIBC.memcpy)
 
 
 def timer(*calls: Call) -> Timer:
     """Times these calls, made one after another, again and again."""
     words = [word for call in calls for word in call]
-    loop = ctypes.CFUNCTYPE(None, *[ctypes.c_uint64] * (1 + len(words)))(_loop(tuple(map(len, calls)))[1])
+    shapes = tuple((len(call), isinstance(call, Poll)) for call in calls)
+    loop = ctypes.CFUNCTYPE(None, *[ctypes.c_uint64] * (1 + len(words)))(_loop(shapes)[1])
 
     def seconds(count: int) -> float:
         started = time.perf_counter()
@@ -46,15 +55,23 @@ def stream_copy() -> int:
 
 
 @cache
-def _loop(lengths: tuple[int, ...]) -> tuple[object, int]:
-    function = _function(1 + sum(lengths))
+def _loop(shapes: tuple[tuple[int, bool], ...]) -> tuple[object, int]:
+    function = _function(1 + sum(length for length, _ in shapes))
     count, *words = function.args
 
     def body(builder: Any, _: Any) -> None:
         remaining = iter(words)
-        for length in lengths:
+        for length, polled in shapes:
             target, *arguments = (next(remaining) for _ in range(length))
-            builder.call(builder.inttoptr(target, _signature(len(arguments)).as_pointer()), arguments)
+            calling, called = function.append_basic_block(), function.append_basic_block()
+            builder.branch(calling)
+            builder.position_at_end(calling)
+            result = builder.call(builder.inttoptr(target, _signature(len(arguments), _INT).as_pointer()), arguments)
+            if polled:
+                builder.cbranch(builder.icmp_signed("==", result, _INT(1)), calling, called)
+            else:
+                builder.branch(called)
+            builder.position_at_end(called)
 
     _count_up(function, count, 1, body).ret_void()
     return _compile(function)
@@ -69,7 +86,7 @@ def _stream_copy() -> tuple[object, int]:
     def body(builder: Any, offset: Any) -> None:
         value = builder.load(builder.inttoptr(builder.add(source, offset), line), align=1)
         store = builder.store(value, builder.inttoptr(builder.add(destination, offset), line), align=LINE)
-        store.set_metadata("nontemporal", function.module.add_metadata([ir.IntType(32)(1)]))
+        store.set_metadata("nontemporal", function.module.add_metadata([_INT(1)]))
 
     builder = _count_up(function, size, LINE, body)
     if platform.machine().lower() in ("x86_64", "amd64"):
@@ -80,8 +97,8 @@ def _stream_copy() -> tuple[object, int]:
     return _compile(function)
 
 
-def _signature(arguments: int) -> Any:
-    return ir.FunctionType(ir.VoidType(), [_WORD] * arguments)
+def _signature(arguments: int, result: Any = _VOID) -> Any:
+    return ir.FunctionType(result, [_WORD] * arguments)
 
 
 def _function(arguments: int) -> Any:
@@ -90,14 +107,15 @@ def _function(arguments: int) -> Any:
 
 def _count_up(function: Any, end: Any, step: int, body: Callable[[Any, Any], None]) -> Any:
     """`for index in range(0, end, step): body(index)`, where end > 0. Gives a builder for what follows."""
-    entry, loop, after = (function.append_basic_block() for _ in range(3))
+    entry, loop = function.append_basic_block(), function.append_basic_block()
     ir.IRBuilder(entry).branch(loop)
     builder: Any = ir.IRBuilder(loop)
     index = builder.phi(_WORD)
     body(builder, index)
     following = builder.add(index, _WORD(step))
     index.add_incoming(_WORD(0), entry)
-    index.add_incoming(following, loop)
+    index.add_incoming(following, builder.block)
+    after = function.append_basic_block()
     builder.cbranch(builder.icmp_unsigned("<", following, end), loop, after)
     return ir.IRBuilder(after)
 

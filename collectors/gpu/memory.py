@@ -25,7 +25,7 @@ class Tests:
         self._host, self._device, self._shader = host, device, shader
         self.buffer = Buffer(device, memory_type, size, lifetime)
         self._staging = Buffer(device, device.first_type(STAGING_ORDER, size), size, lifetime)
-        with device.transfer.run() as commands:  # so that no test pays for the page faults
+        with device.queue.run() as commands:  # so that no test pays for the page faults
             vk.vkCmdFillBuffer(commands, self.buffer.handle, 0, size, 0)
 
     def host_write(self, pattern: Pattern, function: int = MEMCPY) -> Copy:
@@ -76,7 +76,7 @@ class Tests:
 
     def _copy(self, source: Buffer, destination: Buffer, size: int) -> Timer:
         """Copy once on the GPU, and give a timer for doing it again: from the submit until the host sees the fence."""
-        queue = self._device.transfer
+        queue = self._device.queue
         with queue.run() as commands:
             vk.vkCmdCopyBuffer(commands, source.handle, destination.handle, 1, [vk.VkBufferCopy(size=size)])
         return timer(*queue.calls())
@@ -90,7 +90,7 @@ class Tests:
         self._copy(self._staging, self.buffer, self.buffer.size)
 
     def _clear_staging(self) -> None:
-        with self._device.transfer.run() as commands:
+        with self._device.queue.run() as commands:
             vk.vkCmdFillBuffer(commands, self._staging.handle, 0, self._staging.size, 0)
 
     def _is_staged(self, pattern: Pattern, size: int) -> bool:
@@ -133,7 +133,7 @@ def plain_copy(host: HostMemory, pattern: Pattern) -> Copy:
 def main() -> None:
     request = msgspec.json.decode(sys.argv[1], type=Request)
     try:
-        with Device(request.device) as device:
+        with Device(request.gpu) as device:
             for reading in measure(device, within_memory(request.cells), request.samples):
                 report(reading)
     except vk.VkError as error:

@@ -61,30 +61,28 @@ def describe(index: int, physical: Any) -> Gpu:
     )
 
 
-def create_device(physical: Any, extensions: set[str], families: set[int]) -> Any:
-    """A logical device with one queue of each of these families."""
-    queues = [vk.VkDeviceQueueCreateInfo(queueFamilyIndex=f, queueCount=1, pQueuePriorities=[1.0]) for f in families]
+def create_device(physical: Any, extensions: set[str], family: int) -> Any:
+    """A logical device with one queue."""
+    queues = [vk.VkDeviceQueueCreateInfo(queueFamilyIndex=family, queueCount=1, pQueuePriorities=[1.0])]
     required = list(extensions & {"VK_KHR_portability_subset"})
     return vk.vkCreateDevice(
         physical, vk.VkDeviceCreateInfo(pQueueCreateInfos=queues, ppEnabledExtensionNames=required), None
     )
 
 
-def create_buffer(device: Any, size: int, families: set[int]) -> Any:
+def create_buffer(device: Any, size: int) -> Any:
     """A buffer with ggml's usage, and no memory yet."""
     usage = vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | vk.VK_BUFFER_USAGE_TRANSFER_SRC_BIT
     usage |= vk.VK_BUFFER_USAGE_TRANSFER_DST_BIT
-    sharing = vk.VK_SHARING_MODE_CONCURRENT if len(families) > 1 else vk.VK_SHARING_MODE_EXCLUSIVE
-    info = vk.VkBufferCreateInfo(size=size, usage=usage, sharingMode=sharing, pQueueFamilyIndices=list(families))
-    return vk.vkCreateBuffer(device, info, None)
+    return vk.vkCreateBuffer(device, vk.VkBufferCreateInfo(size=size, usage=usage), None)
 
 
 def _buffer_types(physical: Any, extensions: set[str]) -> int | None:
     try:
-        device = create_device(physical, extensions, {0})
+        device = create_device(physical, extensions, 0)
     except vk.VkError:  # a full or busy card is still part of the machine
         return None
-    buffer = create_buffer(device, 1024, {0})
+    buffer = create_buffer(device, 1024)
     allowed = vk.vkGetBufferMemoryRequirements(device, buffer).memoryTypeBits
     vk.vkDestroyBuffer(device, buffer, None)
     vk.vkDestroyDevice(device, None)

@@ -1,5 +1,6 @@
 """What a transfer benchmark asks of its child process, and what the child answers, a line for each cell."""
 
+from ...data.hardware import Gpu
 from ...data.record import Record, to_json
 
 PREFIX = "vkwatch reading: "  # drivers and layers print to the same stream
@@ -14,10 +15,11 @@ class Cell(Record, frozen=True, array_like=True):
 
 
 class Request(Record, frozen=True, kw_only=True):
-    device: int  # Vulkan's index, or the N of ggml's VulkanN
+    gpu: Gpu
     cells: tuple[Cell, ...]  # those that share a buffer follow one another
     samples: int
     libraries: tuple[str, ...] = ()  # ggml's, in the order to load them
+    backend: str = ""  # ggml's name for the device
 
 
 class Reading(Record, frozen=True, kw_only=True):

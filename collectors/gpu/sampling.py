@@ -1,15 +1,15 @@
 """How one cell is timed within its budget, and the bytes that it copies."""
 
-import ctypes
 import itertools
 import math
 from collections.abc import Callable, Iterable
+from ctypes import c_size_t, c_void_p
 from typing import NamedTuple
 
 import numpy as np
 import psutil
 
-from .loops import Timer
+from .loops import LIBC, Timer
 from .protocol import Cell, Reading, report
 
 SAMPLE_SECONDS = 0.004  # long against the clock and a call from Python, short against a time slice
@@ -99,9 +99,7 @@ class Pattern:
 
     def is_at(self, address: int, size: int, offset: int = 0) -> bool:
         """Whether the memory at an address holds `size` bytes of the pattern, from `offset` on."""
-        found = np.ctypeslib.as_array((ctypes.c_uint64 * (size // 8)).from_address(address))
-        wanted = self._words[offset // 4 : (offset + size) // 4].view(np.uint64)
-        return all(np.array_equal(found[i : i + 2**17], wanted[i : i + 2**17]) for i in range(0, len(found), 2**17))
+        return not LIBC.memcmp(c_void_p(address), c_void_p(self.address + offset), c_size_t(size))
 
     def checksum(self, size: int) -> int:
         return int(self._words[: size // 4].sum(dtype=np.uint32))

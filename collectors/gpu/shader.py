@@ -52,7 +52,7 @@ class Shader:
     def checksum(self, size: int, staging: Buffer) -> int:
         """The sum of the words that the last `read` of this size saw."""
         length = 4 * _GROUP * _groups(size)
-        with self._device.transfer.run() as commands:
+        with self._device.queue.run() as commands:
             vk.vkCmdCopyBuffer(commands, self._sums.handle, staging.handle, 1, [vk.VkBufferCopy(size=length)])
         once(*staging.invalidate(staging.size))
         return int(np.frombuffer(ctypes.string_at(staging.address, length), np.uint32).sum(dtype=np.uint32))
@@ -69,10 +69,17 @@ class Shader:
         return pipeline
 
     def _dispatches(self, pipeline: Any, buffer: Buffer, size: int, first_word: int) -> Timer:
-        queue, compute = self._device.compute, vk.VK_PIPELINE_BIND_POINT_COMPUTE
+        queue, compute = self._device.queue, vk.VK_PIPELINE_BIND_POINT_COMPUTE
         job = vk.ffi.from_buffer(struct.pack("II", size // 16, first_word))
 
+        recorded = 0
+
         def seconds(count: int) -> float:
+            nonlocal recorded
+            if count == recorded:
+                queue.run_again()
+                return self._elapsed()
+            recorded = count
             self._bind(buffer, size)
             with queue.run() as commands:
                 vk.vkCmdResetQueryPool(commands, self._clock, 0, 2)
@@ -82,7 +89,7 @@ class Shader:
                 vk.vkCmdWriteTimestamp(commands, vk.VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, self._clock, 0)
                 for _ in range(count):
                     # Each waits for the one before, as a model's layers do.
-                    queue.barrier()
+                    queue.barrier(vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT)
                     vk.lib.vkCmdDispatch(commands, _groups(size), 1, 1)
                 vk.vkCmdWriteTimestamp(commands, vk.VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, self._clock, 1)
             return self._elapsed()
