@@ -14,14 +14,16 @@ from .policies import POLICIES, why_unsupported
 _MOST_EXAMPLES = 5
 
 
-def comparison_notes(a: Side, b: Side, pairs: Sequence[Pair], rows: Sequence[Row], margin: float) -> list[str]:
+def comparison_notes(
+    a: Side, b: Side, pairs: Sequence[Pair], rows: Sequence[Row], margin: float, alpha: float = ALPHA
+) -> list[str]:
     notes = [
         *(["Some of these figures are simulated."] if any(row.simulated for row in rows) else []),
         *_failures(a, b, rows),
         *_ignored_policies(a, b, rows),
         *(_environments(a, b, rows) if a.driver == b.driver else ()),
         *_placement(pairs),
-        *_thin_evidence(rows, margin),
+        *_thin_evidence(rows, margin, alpha),
         *_left_out(a, b, pairs),
     ]
     return list(dict.fromkeys(notes))
@@ -73,7 +75,7 @@ def _placement(pairs: Sequence[Pair]) -> Iterator[str]:
     yield from list(dict.fromkeys(moved))[:_MOST_EXAMPLES]
 
 
-def _thin_evidence(rows: Sequence[Row], margin: float) -> Iterator[str]:
+def _thin_evidence(rows: Sequence[Row], margin: float, alpha: float) -> Iterator[str]:
     bases = Counter(row.basis for row in rows)
     if count := bases["assumed"]:
         yield (
@@ -86,7 +88,7 @@ def _thin_evidence(rows: Sequence[Row], margin: float) -> Iterator[str]:
             f"With only one run on a side, the interval of {counted(count, 'row')} rests on how much the series "
             "varies between nearby builds. Measure 3 or more runs a side to be sure."
         )
-    alpha = ALPHA / max(1, len(rows) - bases[None])
+    alpha /= max(1, len(rows) - bases[None])
     needs = [
         # Enough to exclude either no change or the margin, whichever is further from the ratio seen.
         runs_needed(row.deviation, max(abs(math.log(row.ratio)), math.log1p(margin) - abs(math.log(row.ratio))), alpha)

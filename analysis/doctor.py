@@ -1,5 +1,6 @@
 """What each policy would do on a device, and what about the device will make llama.cpp slow."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -118,7 +119,7 @@ def _small_bar(gpu: Gpu, _: Sequence[Gpu], asked: Question) -> Iterator[Finding]
         return
     builds = asked.build.name if asked.build and all(in_bar) else "builds without ReBAR detection"
     if not all(in_bar):
-        builds += f" (it came with {ggml.REBAR_DETECTION.since})"
+        builds += f" (before {ggml.REBAR_DETECTION.since})"
     switch = f"set {ggml.DISABLE_HOST_VISIBLE_VIDMEM}=1 (policy device-local)"
     if ggml.support(POLICIES["device-local"], asked.build) == "no":
         switch = f"update to {ggml.DEVICE_LOCAL.since} or later and {switch}"
@@ -131,7 +132,7 @@ def _small_bar(gpu: Gpu, _: Sequence[Gpu], asked: Question) -> Iterator[Finding]
 
 
 def _two_drivers(gpu: Gpu, gpus: Sequence[Gpu], _: Question) -> Iterator[Finding]:
-    twins = [other for other in gpus if other is not gpu and _one_card(gpu, other)]
+    twins = [other for other in gpus if other is not gpu and one_card(gpu, other)]
     if twins:
         drivers = " and ".join(f"{g.driver or 'an unnamed driver'} (device {g.index})" for g in (gpu, *twins))
         yield Finding(
@@ -143,7 +144,8 @@ def _two_drivers(gpu: Gpu, gpus: Sequence[Gpu], _: Question) -> Iterator[Finding
         )  # fmt: skip
 
 
-def _one_card(a: Gpu, b: Gpu) -> bool:
+def one_card(a: Gpu, b: Gpu) -> bool:
+    """Whether two Vulkan devices are one GPU. With no slots to go by, two under one driver are two cards."""
     if a.id is None or a.kind == "cpu" or (a.vendor_id, a.device_id) != (b.vendor_id, b.device_id):
         return False
     return a.slot == b.slot if a.slot and b.slot else a.driver != b.driver
@@ -154,11 +156,13 @@ def _too_little_heap(gpu: Gpu, gpus: Sequence[Gpu], asked: Question) -> Iterator
     if size is None or size <= room * _ROOM_FOR_WEIGHTS:
         return
     problem = "more than" if size > room else "which leaves too little for the KV cache and compute buffers in"
-    cards = {(other.id, other.driver, other.index): _room(other) for other in gpus if other.kind == "discrete"}
+    together = sum(_room(other) for other in gpus if other.kind == "discrete")
     if gpu.kind == "integrated":
         more = "let the GPU have more memory (the firmware's frame buffer size, or the kernel's GTT limit)"
-    elif size <= sum(cards.values()) * _ROOM_FOR_WEIGHTS and not any(_two_drivers(gpu, gpus, asked)):
+    elif size <= together * _ROOM_FOR_WEIGHTS and not any(_two_drivers(gpu, gpus, asked)):
         more = "split it over this machine's GPUs, as llama.cpp does by default"
+    elif size > sum(heap.size for heap in gpu.heaps):
+        more = "use a larger GPU"
     else:
         more = f"set {ggml.ALLOW_SYSMEM_FALLBACK}=1 to spill into host memory, which is far slower"
     yield Finding(
@@ -209,7 +213,7 @@ def _uncached_reads(gpu: Gpu, _: Sequence[Gpu], asked: Question) -> Iterator[Fin
             f"Buffers land in uncached memory under {_listed(places)}. The CPU reads it very slowly: 0.2 GB/s "
             "against 23 or more from cached memory on a Radeon 880M. Builds of late 2026 read it through a staging "
             "buffer; earlier ones read it directly.",
-            f"Update llama.cpp. {fix}",
+            f"Use a recent build. {fix}",
         )  # fmt: skip
 
 
@@ -230,6 +234,7 @@ def _shell_variables(_: Gpu, __: Sequence[Gpu], asked: Question) -> Iterator[Fin
 def _idle_switches(gpu: Gpu, _: Sequence[Gpu], asked: Question) -> Iterator[Finding]:
     usual = _bands(gpu, _DEFAULT, asked.build)
     switches = {ggml.PREFER_HOST_MEMORY, ggml.DISABLE_HOST_VISIBLE_VIDMEM, ggml.ALLOW_SYSMEM_FALLBACK}
+    idle: dict[str, list[str]] = defaultdict(list)
     for name, policy in asked.policies.items():
         if ggml.transfer_only(policy):
             continue
@@ -240,8 +245,10 @@ def _idle_switches(gpu: Gpu, _: Sequence[Gpu], asked: Question) -> Iterator[Find
             alone = _bands(gpu, Policy(name, {switch: "1"}), asked.build)
             same = [(b.end, _places(b.outcomes)) for b in alone] == [(b.end, _places(b.outcomes)) for b in usual]
             if why := same and _why_idle(gpu, switch):
-                text = f"{switch} (policy {name}) does nothing on this device: {why}."
-                yield Finding("idle_switch", "warning", text, "Leave it unset.")
+                idle[why].append(f"{switch} (policy {name})")
+    for why, names in idle.items():
+        text = f"Setting {_listed(names, 'or')} does nothing on this device: {why}."
+        yield Finding("idle_switch", "warning", text, "Leave it unset.")
 
 
 def _why_idle(gpu: Gpu, switch: str) -> str | None:
@@ -266,5 +273,5 @@ def _split_uma(gpu: Gpu, _: Sequence[Gpu], asked: Question) -> Iterator[Finding]
         )  # fmt: skip
 
 
-def _listed(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
+def _listed(names: Sequence[str], word: str = "and") -> str:
+    return f" {word} ".join(filter(None, (", ".join(names[:-1]), names[-1])))

@@ -25,9 +25,9 @@ class Milestone(Record, frozen=True):
     """A change to ggml. Between `lacking` and `having`, in builds or in days, nobody has checked."""
 
     what: str
-    pull_request: int | None
+    pull_request: int
     lacking: int  # the newest build known to be without it
-    having: int | None  # the oldest build known to have it
+    having: int  # the oldest build known to have it
     earliest: date
     latest: date | None = None  # where the day is not known
 
@@ -37,7 +37,7 @@ class Milestone(Record, frozen=True):
             return "yes"
         if build.number is not None and build.number <= self.lacking:
             return "no"
-        if build.number is not None and self.having is not None and build.number >= self.having:
+        if build.number is not None and build.number >= self.having:
             return "yes"
         if build.committed_at:
             day, zones = build.committed_at.date(), timedelta(days=1)
@@ -48,18 +48,9 @@ class Milestone(Record, frozen=True):
         return "unknown"
 
     @property
-    def is_exact(self) -> bool:
-        return self.having == self.lacking + 1
-
-    @property
-    def name(self) -> str:
-        return f"b{self.having}" if self.is_exact else self.what
-
-    @property
     def since(self) -> str:
-        if self.is_exact:
-            return self.name
-        return f"a build after b{self.lacking}" + (f", by b{self.having}" if self.having else "")
+        exact = self.having == self.lacking + 1
+        return f"b{self.having}" if exact else f"a build between b{self.lacking} and b{self.having}"
 
 
 BAR_FIRST = Milestone("host-visible VRAM preferred", 9251, 3830, 3831, date(2024, 9, 28))
@@ -67,7 +58,7 @@ PREFER_HOST = Milestone("the prefer-host switch", 11592, 4677, 4678, date(2025, 
 DEVICE_LOCAL = Milestone("the device-local switch", 15109, 6112, 6113, date(2025, 8, 7))
 SYSMEM_FALLBACK = Milestone("the sysmem-fallback switch", 15649, 6328, 6329, date(2025, 8, 31))
 UMA_MAPPED = Milestone("host-visible memory preferred on UMA", 22930, 9667, 9668, date(2026, 6, 16))
-REBAR_DETECTION = Milestone("ReBAR detection", None, 10295, 12171, date(2026, 8, 22), date(2026, 11, 23))
+REBAR_DETECTION = Milestone("ReBAR detection", 31658, 12170, 12171, date(2026, 8, 22), date(2026, 11, 23))
 # Oldest first. An era is the time between two of these.
 MILESTONES = (BAR_FIRST, PREFER_HOST, DEVICE_LOCAL, SYSMEM_FALLBACK, UMA_MAPPED, REBAR_DETECTION)
 _RECENT_ERAS = range(MILESTONES.index(SYSMEM_FALLBACK) + 1, len(MILESTONES) + 1)
@@ -321,5 +312,5 @@ def _place(gpu: Gpu, order: Order, size: int) -> int | None:
 
 
 def _between(start: Milestone | None, end: Milestone | None) -> str | None:
-    parts = [f"{word} {milestone.name}" for word, milestone in (("from", start), ("before", end)) if milestone]
+    parts = [f"{word} {milestone.since}" for word, milestone in (("from", start), ("before", end)) if milestone]
     return ", ".join(parts) or None

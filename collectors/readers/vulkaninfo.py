@@ -146,7 +146,7 @@ def _gpu(draft: _Draft, position: int) -> Gpu:
     return Gpu(
         index=position if draft.index is None else draft.index,
         name=fields.get("deviceName", ""),
-        kind=next((kind for word, kind in _KINDS.items() if word in fields.get("deviceType", "")), "other"),
+        kind=_KINDS.get(fields.get("deviceType", "").removesuffix("_GPU").rpartition("_")[2], "other"),
         vendor_id=_number(fields.get("vendorID")),
         device_id=_number(fields.get("deviceID")),
         slot=None if None in pci else "{:04x}:{:02x}:{:02x}.{:x}".format(*pci),

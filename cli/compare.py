@@ -1,0 +1,152 @@
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from ..analysis.compare import MARGIN, Comparison
+from ..analysis.compare_rounds import Budget
+from ..analysis.compare_sides import Side, complete_sides, parse_side
+from ..analysis.compare_text import (
+    comparison_json,
+    comparison_markdown,
+    comparison_tables,
+    legend,
+    remarks,
+    summary,
+    verdict_table,
+)
+from ..analysis.policies import PROPOSALS, all_policies
+from ..analysis.verdict import Verdict
+from ..data.errors import VkwatchError
+from ..data.queries import list_builds
+from ..data.selection import Selection
+from ..data.store import Store
+from ..jobs.compare import compare_stored, stored_verdict
+from ..jobs.policies import custom_policies
+from . import common
+from .common import open_store, print_json, print_table, print_text, say
+from .workload import Measuring, with_measuring
+
+USUAL, QUICK = Budget(), Budget(runs=8, seconds=120)
+_FILTERS = ("bench", "build", "policy", "device", "machine", "model", "test")
+
+
+@with_measuring
+def command(
+    measuring: Measuring,
+    a: Annotated[str, Argument(help="The baseline: b4678, a hash, a label, policy=NAME, driver=NAME or a folder.")],
+    b: Annotated[str, Argument(help="What is set against it.")],
+    measure: Annotated[
+        bool, Option("--measure", help="Measure both now. --bin, --repo and the like imply it.")
+    ] = False,
+    rev: Annotated[str | None, Option(help="The commit of --repo at which to compare policies or drivers.")] = None,
+    runs: Annotated[int | None, Option(min=1, help=f"At most this many runs a side. Default: {USUAL.runs}.")] = None,
+    budget: Annotated[float | None, Option(min=0, help=f"Seconds of measuring. Default: {USUAL.seconds}.")] = None,
+    margin: Annotated[float, Option(min=1, max=100, help='"Same" means within this many percent.')] = MARGIN * 100,
+    driver: common.OnlyDriver = None,
+    check: Annotated[bool, Option("--check", help="Exit with 1 if B is slower or fails anywhere.")] = False,
+    markdown: Annotated[bool, Option("--markdown", help="Print Markdown, for a pull request.")] = False,
+    json: common.Json = False,
+    db: common.Db = None,
+) -> None:
+    """Compare two builds, policies or drivers, from stored runs or by measuring both now.
+
+    With stored runs, --bench, --build, --policy, --device, --driver, --machine, --model and --test narrow the rows.
+    """
+    store = open_store(db)
+    sides = complete_sides(_side(store, a), _side(store, b))
+    if measure or rev or runs or budget is not None or _asks_to_measure(store, measuring, sides):
+        usual = QUICK if measuring.quick else USUAL
+        limits = Budget(runs or usual.runs, usual.seconds if budget is None else budget)
+        comparison = _measure(store, measuring, sides, rev, driver, limits, margin / 100)
+    else:
+        comparison = compare_stored(store, *sides, _selection(measuring, driver), margin / 100)
+    if not comparison.rows:
+        raise VkwatchError(
+            " ".join([
+                f"{sides[0].name} and {sides[1].name} have no test in common on one machine.", *comparison.notes,
+                "Measure both with --measure, or import both with one --machine.",
+            ])
+        )  # fmt: skip
+    verdict = stored_verdict(store, comparison)
+    if json:
+        print_json(comparison_json(comparison, verdict))
+    elif markdown:
+        print_text(comparison_markdown(comparison, verdict))
+    else:
+        _print(comparison, verdict)
+    if check and comparison.is_worse:
+        raise Exit(1)
+
+
+def _side(store: Store, text: str) -> Side:
+    """A policy's bare name means the policy, unless a build has that label."""
+    side = parse_side(text)
+    if side == Side(text) and text in all_policies(custom_policies()) | PROPOSALS and not list_builds(store, text):
+        return Side(policy=text)
+    return side
+
+
+def _asks_to_measure(store: Store, measuring: Measuring, sides: Sequence[Side]) -> bool:
+    return (
+        replace(measuring, **dict.fromkeys(_FILTERS)) != Measuring()
+        or any(model.startswith("hf:") or Path(model).is_file() for model in measuring.model or ())
+        or any(_folder(side) and not list_builds(store, side.build) for side in sides)
+    )
+
+
+def _folder(side: Side) -> Path | None:
+    path = Path(side.build or "").expanduser()
+    return path if side.build and path.is_dir() else None
+
+
+def _selection(measuring: Measuring, driver: str | None) -> Selection:
+    lists = {name: getattr(measuring, name) or [None] for name in ("policy", "device", "model", "test")}
+    if several := [name for name, values in lists.items() if len(values) > 1]:
+        raise VkwatchError(f"With stored runs, give --{several[0]} once.")
+    return Selection(
+        machine=measuring.machine, benchmark=measuring.bench, build=measuring.build, driver=driver,
+        **{name: values[0] for name, values in lists.items()},
+    )  # fmt: skip
+
+
+def _measure(
+    store: Store,
+    measuring: Measuring,
+    sides: Sequence[Side],
+    rev: str | None,
+    driver: str | None,
+    budget: Budget,
+    margin: float,
+) -> Comparison:
+    from ..jobs.compare_now import Contender, compare_now
+
+    if measuring.policy and sides[0].policy:
+        raise VkwatchError("The sides name the policies already. Leave out --policy.")
+    shared = measuring.source()
+
+    def contender(side: Side) -> Contender:
+        source, name = shared, side.build or rev
+        # In a repository, a branch is likelier than a folder with the same name.
+        if (folder := _folder(side)) and not (measuring.repo and folder.name == side.build):
+            source, name = replace(measuring, bin=folder, repo=None, build=None).source(), None
+        revision = source.resolve(name) if name else source.select([])[-1]
+        policies = (replace(measuring, policy=[side.policy]) if side.policy else measuring).policies()
+        return Contender(side._replace(build=side.build and (name or revision.build.name)), source, revision, policies)
+
+    return compare_now(
+        measuring.measurer(store), contender(sides[0]), contender(sides[1]), measuring.workloads(),
+        devices=measuring.device or ([driver] if driver else []), budget=budget, margin=margin, say=say,
+    )  # fmt: skip
+
+
+def _print(comparison: Comparison, verdict: Verdict) -> None:
+    print_text(summary(comparison))
+    for table in (*comparison_tables(comparison), verdict_table(verdict)):
+        print_text(f"\n{table.caption}")
+        print_table(table.header, table.rows, table.right)
+    print_text()
+    for remark in (*remarks(comparison, verdict), legend(comparison)):
+        print_text(f"- {remark}")

@@ -1,0 +1,125 @@
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from ..analysis.doctor import Diagnosis, Question, diagnose
+from ..analysis.doctor_text import (
+    LEGEND,
+    MEMORY_HEADER,
+    PLACEMENT_HEADER,
+    device_line,
+    device_title,
+    diagnosis_json,
+    doctor_markdown,
+    machine_line,
+    memory_rows,
+    placement_rows,
+    rules_line,
+)
+from ..analysis.policies import all_policies
+from ..data.errors import VkwatchError
+from ..data.hardware import Gpu
+from ..data.queries import list_builds
+from ..data.runs import Build
+from ..data.store import Store
+from ..data.text import format_bytes, parse_bytes
+from ..jobs.policies import custom_policies
+from . import common
+from .common import print_json, print_table, print_text, say
+
+
+def command(
+    vulkaninfo: Annotated[
+        Path | None, Option(help="Saved output of vulkaninfo, or - for standard input, instead of this machine.")
+    ] = None,
+    buffer_size: Annotated[str, Option(help="The size of the buffer to place.")] = "64MiB",
+    build: Annotated[
+        str | None, Option(help="Use this build's rules: b4678, a hash or a label. Default: newest.")
+    ] = None,
+    model: Annotated[
+        str | None, Option("--model", "--model-size", help="A GGUF file or a size, to check for room.")
+    ] = None,
+    markdown: Annotated[bool, Option("--markdown", help="Print a block for a bug report.")] = False,
+    json: common.Json = False,
+    db: common.Db = None,
+) -> None:
+    """Show each device's memory, where each policy puts a buffer, and what will make llama.cpp slow."""
+    machine, variables = None, {}
+    if vulkaninfo:
+        gpus = _read(vulkaninfo)
+    else:
+        from ..collectors.fingerprint import list_gpus, machine_name, take_fingerprint
+
+        fingerprint = take_fingerprint()
+        gpus, variables = fingerprint.gpus or list_gpus(), fingerprint.variables
+        machine = machine_line(machine_name(fingerprint), fingerprint)
+    question = Question(
+        policies=all_policies(custom_policies()), buffer_size=parse_bytes(buffer_size), build=_build(build, Store(db)),
+        model_bytes=_model_bytes(model) if model else None, variables=variables,
+    )  # fmt: skip
+    diagnoses = diagnose(gpus, question)
+    if json:
+        print_json([diagnosis_json(diagnosis, question) for diagnosis in diagnoses])
+    elif markdown:
+        print_text(doctor_markdown(diagnoses, question, machine))
+    else:
+        _print(diagnoses, question, machine)
+
+
+def _read(path: Path) -> Sequence[Gpu]:
+    from ..collectors.readers.vulkaninfo import MAX_BYTES, read_vulkaninfo
+
+    piped = str(path) == "-"
+    with sys.stdin.buffer if piped else path.open("rb") as file:
+        try:
+            dump = read_vulkaninfo(file.read(MAX_BYTES + 1))
+        except VkwatchError as error:
+            raise VkwatchError(f"{'standard input' if piped else path}: {error}") from error
+    for reason in dump.skipped:
+        say(f"Skipped {reason}.")
+    return dump.gpus
+
+
+def _build(name: str | None, store: Store) -> Build | None:
+    """A number speaks for itself. The store may know the number or date of a hash or a label."""
+    if name is None or name in ("newest", "latest"):
+        return None
+    stored = list_builds(store, name) if store.path.exists() else []
+    if len(stored) == 1:
+        return stored[0].build
+    number = re.fullmatch(r"[bB]?(\d{1,5})", name)
+    return Build(number=int(number[1])) if number else Build(label=name)
+
+
+def _model_bytes(model: str) -> int:
+    path = Path(model).expanduser()
+    if path.is_file():
+        first, count = re.subn(r"-\d{5}(-of-\d{5}\.gguf)$", r"\1", path.name)
+        shards = (
+            [p for p in path.parent.iterdir() if re.sub(r"-\d{5}(?=-of-)", "", p.name) == first] if count else [path]
+        )
+        return sum(shard.stat().st_size for shard in shards)
+    if re.fullmatch(r"[\d.]+ ?[bB]", model):
+        raise VkwatchError(f"{model} reads like a count of parameters. Give the file, or its size, such as 4.5GiB.")
+    try:
+        return parse_bytes(model)
+    except VkwatchError:
+        raise VkwatchError(f"{model} is neither a file nor a size such as 4.5GiB.") from None
+
+
+def _print(diagnoses: Sequence[Diagnosis], question: Question, machine: str | None) -> None:
+    if machine:
+        print_text(f"Machine {machine}")
+    print_text(rules_line(question))
+    for diagnosis in diagnoses:
+        print_text(f"\n{device_title(diagnosis.gpu)}\n{device_line(diagnosis.gpu)}\n")
+        print_table(MEMORY_HEADER, memory_rows(diagnosis.gpu))
+        print_text()
+        print_table(PLACEMENT_HEADER, placement_rows(diagnosis, question.buffer_size))
+        for finding in diagnosis.findings:
+            print_text(f"\n{finding.severity.title()}: {finding.text}\n  Fix: {finding.fix}")
+    print_text("\n" + LEGEND.format(size=format_bytes(question.buffer_size)))
