@@ -49,38 +49,35 @@ class Process:
         shell = isinstance(command, str)
         words = command if shell else [str(word) for word in command]
         self.command = words if isinstance(words, str) else shlex.join(words)
-        self._out, self._err = out, err
+        self._out, self._err, self._killed = out, err, False
         self._mark = f"{_MARK}_{uuid.uuid4().hex.upper()}"
         self._older = set(psutil.pids())
-        self._started = time.perf_counter()
+        started = time.perf_counter()
         self._popen = subprocess.Popen(
             words, shell=shell, env={**(os.environ if env is None else env), self._mark: "1"}, cwd=cwd,
             stdin=subprocess.DEVNULL, stdout=out, stderr=err, start_new_session=True,
         )  # fmt: skip
         self.pid = self._popen.pid
+        # A thread, since Popen's own wait with a timeout polls, and would round a wall time up by as much as 50 ms.
+        self._ended, self._seconds = threading.Event(), 0.0
+        threading.Thread(target=self._wait, args=[started], daemon=True).start()
 
     @property
     def running(self) -> bool:
-        return self._popen.poll() is None
+        return not self._ended.is_set()
 
     def finish(self, timeout: float | None) -> Finished:
-        """Wait for it, for that many seconds at most, then end whatever is left."""
-        # A timer, since a wait with a timeout polls and would round a wall time up by as much as 50 ms.
-        expired = threading.Event()
-        timer = threading.Timer(timeout or 0, lambda: (self.running and expired.set(), self.kill()))
-        if timeout is not None:
-            timer.start()
-        try:
-            returncode = self._popen.wait()
-            seconds = time.perf_counter() - self._started
-        finally:
-            timer.cancel()
+        """Wait for it, for that many seconds at most, and give its output."""
+        self._ended.wait(timeout)
+        timed_out = self.running
         self.kill()
-        return Finished(self.command, returncode, _text(self._out), _text(self._err), seconds, expired.is_set())
+        return Finished(self.command, self._popen.wait(), _text(self._out), _text(self._err), self._seconds, timed_out)
 
     def kill(self) -> None:
         """End the whole tree. An inherited variable gives away those that left the process group."""
-        doomed = []
+        if self._killed:
+            return
+        self._killed, doomed = True, []
         for pid in set(psutil.pids()) - self._older:
             with suppress(psutil.Error):
                 if self._mark in (process := psutil.Process(pid)).environ():
@@ -91,6 +88,12 @@ class Process:
         for process in doomed:
             with suppress(psutil.Error):
                 process.kill()
+        self._ended.wait()
+
+    def _wait(self, started: float) -> None:
+        self._popen.wait()
+        self._seconds = time.perf_counter() - started
+        self._ended.set()
 
 
 @contextmanager
@@ -99,10 +102,10 @@ def started(command: Command, *, env: Mapping[str, str] | None = None, cwd: Path
     with tempfile.TemporaryFile("a+b") as out, tempfile.TemporaryFile("a+b") as err:
         process = Process(command, env, cwd, out, err)
         try:
-            yield process
+            with _watchdog(process.pid):
+                yield process
         finally:
-            if process.running:
-                process.finish(0)
+            process.kill()
 
 
 def run_process(
@@ -110,6 +113,20 @@ def run_process(
 ) -> Finished:
     with started(command, env=env, cwd=cwd) as process:
         return process.finish(timeout)
+
+
+@contextmanager
+def _watchdog(group: int) -> Iterator[None]:
+    """Ends the group if vkwatch itself is killed, or the next job would find the lock free and the GPU busy."""
+    if os.name != "posix":
+        yield
+        return
+    script = f"read _; kill -s KILL -- -{group}"
+    with subprocess.Popen(["/bin/sh", "-c", script], stdin=subprocess.PIPE, start_new_session=True) as watchdog:
+        try:
+            yield
+        finally:
+            watchdog.kill()
 
 
 def _text(file: IO[bytes]) -> str:

@@ -8,22 +8,17 @@ from typing import Protocol
 
 from ..data.errors import VkwatchError
 from ..data.hardware import Device, Gpu
-from ..data.runs import Failure, Measurement, Model, Policy, Subject
+from ..data.runs import Build, Failure, Measurement, Policy, Subject
 from ..data.series import Series
 from .builds.source import Binaries
 from .failures import find_failure, make_failure
+from .models import ModelFile
 from .process import Command, Finished, run_process
 from .workload import Workload
 
 
 class Unsupported(VkwatchError):
     """This build or device cannot do what was asked. Nothing is stored, and the rest of a job goes on."""
-
-
-@dataclass(frozen=True)
-class ModelFile:
-    path: Path
-    facts: Model
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +55,7 @@ class Outcome:
     command: str | None = None
     facts: dict[str, str] = field(default_factory=dict)  # for the environment
     note: str | None = None
+    build: Build | None = None  # what the program says that it is
 
 
 class BenchmarkModule(Protocol):

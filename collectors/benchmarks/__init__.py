@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from importlib import import_module
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Literal, cast
 
 from ...data.errors import VkwatchError
 
@@ -17,6 +17,8 @@ class Benchmark:
     uses_build: bool = True
     uses_model: bool = False
     needs_gpu: bool = True
+    # With no --device: measure each GPU in turn, offer them all to the program, or name none for it.
+    devices: Literal["each", "all", "none"] = "each"
     processes: int = 3  # for each point
     warm_up: bool = True  # whether a first process is thrown away
 
@@ -29,8 +31,8 @@ BENCHMARKS = {
     "transfer": Benchmark("transfer", uses_build=False, processes=1, warm_up=False),
     "ggml-transfer": Benchmark("ggml_transfer", target="llama-bench", warm_up=False),
     "llama-bench": Benchmark("llama_bench", target="llama-bench", uses_model=True, needs_gpu=False),
-    "server": Benchmark("server", target="llama-server", uses_model=True, needs_gpu=False),
-    "command": Benchmark("command", needs_gpu=False),
+    "server": Benchmark("server", target="llama-server", uses_model=True, needs_gpu=False, devices="all"),
+    "command": Benchmark("command", needs_gpu=False, devices="none"),
 }
 
 

@@ -19,6 +19,7 @@ class Origin(Record, frozen=True, kw_only=True):
     build_dir: str | None = None
     preset: str | None = None
     no_build: bool = False
+    cwd: str | None = None  # where a command runs when there is no repository
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,11 +51,11 @@ class BuildSource(Protocol):
     origin: Origin
 
     def resolve(self, name: str) -> Revision:
-        """One revision by commit, tag, branch, b4678 or WORKTREE. An unknown name is a VkwatchError."""
+        """One revision by commit, tag, branch, b4678, HEAD or WORKTREE. An unknown name is a VkwatchError."""
         ...
 
     def select(self, names: Sequence[str]) -> list[Revision]:
-        """Revisions by name and by range (`A..B`, both ends included). No names means the obvious ones."""
+        """Revisions by name. No names means HEAD, or every release, oldest first."""
         ...
 
     def find(self, build: Build) -> Revision | None:

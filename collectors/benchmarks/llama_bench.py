@@ -1,0 +1,125 @@
+"""llama-bench: prompt processing and generation, on the device that really ran them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ...data.errors import VkwatchError
+from ...data.hardware import Device
+from ...data.runs import Measurement, Model, Subject
+from ...data.series import USUAL_SETTINGS, Series
+from ..devices import capability_facts, recognise, together
+from ..failures import make_failure
+from ..ggml_log import listed_devices, named_device, placement_measurements, used_devices
+from ..readers.json_ import json_rows
+from ..readers.llama_bench import build_of, measurement_of
+from ..trial import Outcome, Trial, failure_of, unfinished
+from ..workload import Workload
+from .llama_bench_flags import FLAGS, TEST_FLAGS, flags_for, request_of, split_arguments
+
+_usages: dict[tuple[Path, int], str] = {}
+
+
+def subjects(trial: Trial) -> list[Subject]:
+    device = together([gpu.device for gpu in trial.gpus])
+    return [
+        Subject(
+            benchmark="llama-bench", test=test, unit="t/s", device=device, backend="Vulkan",
+            model=trial.model and trial.model.facts, settings=settings,
+        )
+        for test, settings in request_of(trial.workload).combinations()
+    ]  # fmt: skip
+
+
+def narrow(workload: Workload, series: Sequence[Series]) -> Workload:
+    if any(one.benchmark != workload.bench or not one.test for one in series):
+        return workload  # placement depends on the largest test
+    values, words = split_arguments(workload.arguments)
+    for name in [name for name in values if name not in TEST_FLAGS]:
+        swept = {one.settings.get(name, USUAL_SETTINGS.get(name)) for one in series}
+        kept = [value for value in values[name] if value in swept]
+        words += [FLAGS[name].short, ",".join(kept if len(kept) == len(swept) else values[name])]
+    return replace(workload, tests=tuple(dict.fromkeys(one.test or "" for one in series)), arguments=tuple(words))
+
+
+def measure(trial: Trial) -> Outcome:
+    assert trial.model
+    program, wanted = trial.program("llama-bench"), subjects(trial)
+    flags = flags_for(request_of(trial.workload), _usage(program, trial))
+    # Only the verbose log says where the model went.
+    finished = trial.run([program, "-m", trial.model.path, *flags, "-o", "json", "-v"])
+    failure, rows, measured = failure_of(finished), json_rows(finished.stdout), []
+    try:
+        measured += map(measurement_of, rows)
+    except VkwatchError as error:
+        failure = failure or make_failure("error", f"llama-bench printed a bad row: {error}", finished.log)
+
+    listed, used = listed_devices(finished.stderr), used_devices(finished.stderr)
+    used = listed if used is None else used
+    ran_on = together([recognise(logged, trial.gpus) for logged in used])
+    if not listed and used_devices(finished.stderr) is None and rows and rows[0].get("gpu_info"):
+        ran_on = named_device(str(rows[0]["gpu_info"]))
+    if measured and ran_on is None and not all(_asks_for_cpu(m.subject) for m in measured):
+        failure, measured = make_failure("cpu_fallback", "no GPU was used", finished.log), []
+    elif not (failure or measured):
+        failure = make_failure("error", "llama-bench printed no results", finished.log)
+
+    model = _model(trial, measured)
+    backend = used[0].backend if used else measured[0].subject.backend if measured else "Vulkan"
+    measurements = [_placed(m, ran_on or Device(name="CPU"), model, backend) for m in measured]
+    if failure:
+        left = [
+            replace(subject, device=ran_on or subject.device, model=model, backend=backend)
+            for subject in _unmeasured(wanted, measured)
+        ]
+        # If it printed every row and then crashed, there is no telling which test did the harm.
+        measurements = [*measurements, *unfinished(left)] if left else unfinished(m.subject for m in measurements)
+    elif len({tuple(m.subject.settings.items()) for m in measured}) == 1:  # a sweep has no single placement
+        # On all the GPUs that it was offered, so that a model which leaves one stays in its series.
+        offered = together([recognise(logged, trial.gpus) for logged in listed if logged.backend == backend])
+        largest = max(zip(rows, measurements, strict=True), key=lambda pair: _tokens(pair[0]))[1].subject
+        measurements += placement_measurements(finished.stderr, replace(largest, device=offered or largest.device))
+    return Outcome(
+        measurements=measurements,
+        failure=failure,
+        command=finished.command,
+        facts=capability_facts(used),
+        build=build_of(rows[0]) if measured else None,
+    )
+
+
+def _usage(program: Path, trial: Trial) -> str:
+    key = program, program.stat().st_mtime_ns
+    if key not in _usages:
+        _usages[key] = trial.run([program, "--help"]).stdout
+    return _usages[key]
+
+
+def _model(trial: Trial, measured: Sequence[Measurement]) -> Model:
+    assert trial.model
+    said = measured[0].subject.model if measured else None
+    if not (said and said.label):
+        return trial.model.facts
+    facts = trial.model.called(said.label)
+    # The file's own figures come first: builds have differed on whether a tied tensor counts twice.
+    return facts if facts.size_bytes else replace(facts, size_bytes=said.size_bytes, parameters=said.parameters)
+
+
+def _placed(measurement: Measurement, device: Device, model: Model, backend: str | None) -> Measurement:
+    return replace(measurement, subject=replace(measurement.subject, device=device, model=model, backend=backend))
+
+
+def _unmeasured(wanted: Sequence[Subject], measured: Sequence[Measurement]) -> list[Subject]:
+    """A row has every setting, and a wanted subject only those that were asked for."""
+    names = list(wanted[0].settings)
+    done = {(m.subject.test, *map(m.subject.settings.get, names)) for m in measured}
+    return [subject for subject in wanted if (subject.test, *subject.settings.values()) not in done]
+
+
+def _asks_for_cpu(subject: Subject) -> bool:
+    return subject.settings.get("n_gpu_layers") == "0" or subject.settings.get("devices") == "none"
+
+
+def _tokens(row: dict[str, int]) -> int:
+    return sum(int(row.get(name) or 0) for name in ("n_prompt", "n_gen", "n_depth"))

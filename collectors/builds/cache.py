@@ -1,0 +1,54 @@
+"""Folders of built things, of which the least recently used go when they pass a size together."""
+
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from ...data.config import cache_path
+from ...data.record import Record, digest
+
+_ENTRY_FILE = "entry.json"
+
+
+class Entry(Record, frozen=True):
+    size: int
+    facts: dict[str, str]
+
+
+def folder_for(*key: object) -> Path:
+    return cache_path() / "builds" / digest(key)
+
+
+def read_entry(folder: Path) -> Entry | None:
+    """None unless the folder was finished."""
+    with suppress(FileNotFoundError, msgspec.DecodeError):
+        return msgspec.json.decode((folder / _ENTRY_FILE).read_bytes(), type=Entry)
+    return None
+
+
+def mark_used(folder: Path) -> None:
+    with suppress(FileNotFoundError):
+        os.utime(folder / _ENTRY_FILE)
+
+
+def finish(folder: Path, facts: dict[str, str]) -> None:
+    size = sum(Path(top, name).lstat().st_size for top, _, names in os.walk(folder) for name in names)
+    (folder / _ENTRY_FILE).write_bytes(msgspec.json.encode(Entry(size, facts)))
+
+
+def discard(folder: Path) -> None:
+    (folder / _ENTRY_FILE).unlink(missing_ok=True)  # first, so that half a folder never counts as one
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def trim(limit: int, *in_use: Path) -> None:
+    entries = sorted((cache_path() / "builds").glob(f"*/{_ENTRY_FILE}"), key=lambda path: path.stat().st_mtime_ns)
+    sizes = {path.parent: entry.size for path in entries if (entry := read_entry(path.parent))}
+    excess = sum(sizes.values()) - limit
+    for folder, size in sizes.items():
+        if excess > 0 and folder not in in_use:
+            discard(folder)
+            excess -= size

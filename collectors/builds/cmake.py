@@ -1,0 +1,71 @@
+"""Read how a checkout is configured from its CMake cache."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...data.errors import VkwatchError
+
+CACHE_FILE = "CMakeCache.txt"
+
+_ENTRY = re.compile(r'^"?([^#/\s"][^:"]*)"?:([A-Z]+)=(.*?)\r?$', re.MULTILINE)
+_FALSE = re.compile(r"|0|OFF|NO|FALSE|N|IGNORE|(.*-)?NOTFOUND", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class CMakeCache:
+    folder: Path
+    entries: dict[str, tuple[str, str]]  # a name's type and value
+
+    @classmethod
+    def read(cls, folder: Path) -> "CMakeCache":
+        text = (folder / CACHE_FILE).read_text(encoding="utf-8", errors="replace")
+        return cls(folder, {name: (kind, value) for name, kind, value in _ENTRY.findall(text)})
+
+    def get(self, name: str) -> str:
+        return self.entries.get(name, ("", ""))[1]
+
+    def options(self) -> dict[str, tuple[str, str]]:
+        """What a user can set, less what would send output into their folders, or names a tool that is gone."""
+        built_in = self.get("CMAKE_CACHEFILE_DIR") or str(self.folder)
+        return {
+            name: (kind, value)
+            for name, (kind, value) in self.entries.items()
+            if kind not in ("INTERNAL", "STATIC")
+            and not value.endswith("NOTFOUND")
+            and "_OUTPUT_" not in name
+            and not Path(value).is_relative_to(built_in)
+            and not (kind == "FILEPATH" and Path(value).is_absolute() and not Path(value).exists())
+        }
+
+    def summary(self) -> str:
+        """The options that are on or have a value, without paths and the flags of other build types."""
+        unused = {"DEBUG", "RELEASE", "MINSIZEREL", "RELWITHDEBINFO"} - {self.get("CMAKE_BUILD_TYPE").upper()}
+        return " ".join(
+            f"{name}={value}"
+            for name, (kind, value) in sorted(self.options().items())
+            if kind not in ("PATH", "FILEPATH")
+            and not _FALSE.fullmatch(value)
+            and not (name.startswith("CMAKE_") and name.rpartition("_")[2] in unused)
+            and not name.endswith(("_LAUNCHER", "_LIB_NAMES"))
+        )
+
+
+def find_cache(root: Path, named: Path | None = None) -> CMakeCache | None:
+    """The build folder that is named, or the one in the checkout. Of several, the Vulkan one, then `build`."""
+    if named:
+        if not (named / CACHE_FILE).is_file():
+            raise VkwatchError(f"{named} holds no {CACHE_FILE}. Configure it with cmake first.")
+        return CMakeCache.read(named)
+    folders = [path.parent for depth in range(3) for path in sorted(root.glob("*/" * depth + CACHE_FILE))]
+    caches = [CMakeCache.read(folder) for folder in folders if not any(outer in folders for outer in folder.parents)]
+    caches = [cache for cache in caches if _has_vulkan(cache)] or caches
+    caches = [cache for cache in caches if cache.folder == root / "build"] or caches
+    if len(caches) > 1:
+        names = ", ".join(str(cache.folder.relative_to(root)) for cache in caches)
+        raise VkwatchError(f"{root} is configured in several ways ({names}). Choose one with --build-dir.")
+    return caches[0] if caches else None
+
+
+def _has_vulkan(cache: CMakeCache) -> bool:
+    return any(name.endswith("_VULKAN") and not _FALSE.fullmatch(value) for name, (_, value) in cache.entries.items())

@@ -1,0 +1,59 @@
+"""Which of a repository's files a program is built from, by the build system's own records."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path, PurePosixPath
+
+import git
+
+from ...data.record import Record
+from ..process import run_process
+from .cmake import CMakeCache
+
+_BUILD_SCRIPT = re.compile(r"(^|/)(CMakeLists\.txt|CMakePresets\.json)$|\.(cmake|in)$")
+_PROSE = re.compile(r"\.(md|rst)$|(^|/)(LICENSE|AUTHORS|CODEOWNERS|README)$")
+
+
+class Inputs(Record, frozen=True):
+    """True of one commit and used for its neighbours, so it leans towards "yes"."""
+
+    files: frozenset[str]
+    unused_folders: frozenset[str]  # those that the commit has, and that hold none of the files
+
+    def include(self, path: str) -> bool:
+        if path in self.files or _BUILD_SCRIPT.search(path):
+            return True
+        return not _PROSE.search(path) and _folder(path) not in self.unused_folders
+
+
+def read_inputs(tree: Path, build_folder: Path, target: str) -> Inputs | None:
+    """After a build that succeeded. None for a build system that does not tell."""
+    tracked = set(git.Git(tree).ls_files("-z").split("\0"))
+    prefix = f"{tree.as_posix()}/"
+    records = "\n".join(_records(build_folder, target))
+    named = {str(Path(path).resolve()) for path in set(re.findall(rf"{re.escape(prefix)}[^\s:\"';]+", records))}
+    files = {path.removeprefix(prefix) for path in named} & tracked
+    used = {_folder(path) for path in files if not _BUILD_SCRIPT.search(path)}
+    # Records name no file of a submodule as tracked, and quote a name with spaces in ways of their own.
+    used |= {_folder(path) for path in tracked if " " in path or (path and (tree / path).is_dir())}
+    if not files or " " in prefix:
+        return None
+    return Inputs(frozenset(files), frozenset(set(map(_folder, tracked)) - used))
+
+
+def _records(folder: Path, target: str) -> Iterable[str]:
+    if (folder / "build.ninja").exists():
+        ninja = CMakeCache.read(folder).get("CMAKE_MAKE_PROGRAM") or "ninja"
+        answers = [
+            run_process([ninja, "-t", *tool], cwd=folder) for tool in (["inputs", target, "build.ninja"], ["deps"])
+        ]
+        return [answer.stdout for answer in answers] if all(answer.ok for answer in answers) else []
+    headers = list(folder.rglob("*.o.d"))
+    built = {parent for path in headers for parent in path.parents if parent.suffix == ".dir"}
+    built |= {path.parent for path in folder.rglob("build.make") if not any(path.parent.glob("link.txt"))}
+    rules = [*(place / "build.make" for place in built), folder / "CMakeFiles/Makefile.cmake"] if headers else []
+    return [path.read_text(errors="replace") for path in (*headers, *rules) if path.exists()]
+
+
+def _folder(path: str) -> str:
+    return str(PurePosixPath(path).parent)

@@ -1,0 +1,185 @@
+"""Ways to build a checked-out commit. All of them come from the user: vkwatch has none of its own."""
+
+import os
+import re
+import shutil
+from abc import ABC, abstractmethod
+from functools import cache, cached_property
+from pathlib import Path
+
+import git
+import psutil
+
+from ...data.errors import VkwatchError
+from ...data.record import digest
+from ..process import Command, Finished, run_process
+from ..toolchain import logged_toolchain
+from .cmake import CACHE_FILE, CMakeCache, find_cache
+from .settings import BuildSettings
+from .source import Origin
+
+COMPILE_ERROR = re.compile(r"[^\s/\\]+(?::\d+){1,2}: (?:fatal )?error: .*")
+
+_USER_PRESETS = "CMakeUserPresets.json"
+_STEERING = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "LDFLAGS", "VULKAN_SDK")
+
+
+class Recipe(ABC):
+    build_folder = Path("build")  # inside the tree
+
+    def __init__(self, root: Path, settings: BuildSettings) -> None:
+        self.root, self.settings = root, settings
+
+    @cached_property
+    def id(self) -> str:
+        """Differs wherever one commit could come out differently, as it can after a compiler's update."""
+        return digest([self._choices(), [_version(tool) for tool in self._tools()]])
+
+    @abstractmethod
+    def build(self, tree: Path, target: str | None) -> Finished:
+        """The step that failed, or the last."""
+
+    def facts(self, tree: Path) -> dict[str, str]:
+        """The options and the tools of the build that just ended."""
+        if not (tree / self.build_folder / CACHE_FILE).exists():
+            return {}
+        built = CMakeCache.read(tree / self.build_folder)
+        facts = {
+            "build options": built.summary().replace(str(tree), "."),
+            "compiler": _version(built.get("CMAKE_CXX_COMPILER") or built.get("CMAKE_C_COMPILER")).partition("\n")[0],
+            "glslc": _version(built.get("Vulkan_GLSLC_EXECUTABLE")).partition("\n")[0],
+        }
+        gpu_compilers = "\n".join(_version(built.get(f"CMAKE_{language}_COMPILER")) for language in ("CUDA", "HIP"))
+        return {name: value for name, value in facts.items() if value} | logged_toolchain(gpu_compilers)
+
+    @abstractmethod
+    def _choices(self) -> object: ...
+
+    def _tools(self) -> list[str]:
+        return [os.environ.get("CC", "cc"), os.environ.get("CXX", "c++"), "glslc"]
+
+    def _run(self, command: Command, tree: Path, **variables: str) -> Finished:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        jobs = self.settings.jobs or max(1, min(cores, psutil.virtual_memory().total // 2**30))
+        env = {"CMAKE_BUILD_PARALLEL_LEVEL": str(jobs), "VKWATCH_REPO": str(self.root), **variables, **os.environ}
+        return run_process(command, env=env | {"PWD": str(tree)}, cwd=tree, timeout=self.settings.timeout)
+
+
+class OwnCommand(Recipe):
+    def __init__(self, root: Path, settings: BuildSettings, command: str) -> None:
+        super().__init__(root, settings)
+        self.command = command
+
+    def build(self, tree: Path, target: str | None) -> Finished:
+        unfinished = tree / ".git/vkwatch-building"
+        if unfinished.exists():  # make would trust the half-written files of a build that was killed
+            git.Git(tree).clean("-fdxq")
+        unfinished.touch()
+        finished = self._run(self.command, tree)
+        if not finished.timed_out:
+            unfinished.unlink()
+        return finished
+
+    def facts(self, tree: Path) -> dict[str, str]:
+        return super().facts(tree) | {"build command": self.command}
+
+    def _choices(self) -> object:
+        return self.command, [os.environ.get(name) for name in _STEERING]
+
+
+class CMake(Recipe):
+    def build(self, tree: Path, target: str | None) -> Finished:
+        if not shutil.which("cmake"):
+            raise VkwatchError("cmake is not on the PATH. Install it, or give a --build-command.")
+        folder = tree / self.build_folder
+        incremental = folder.exists()
+        finished = self._attempt(tree, folder, target)
+        if incremental and not (finished.ok or finished.timed_out or COMPILE_ERROR.search(finished.log)):
+            shutil.rmtree(folder)  # the fault may lie in what another commit left behind
+            return self._attempt(tree, folder, target)
+        return finished
+
+    @abstractmethod
+    def _configuring(self, tree: Path) -> list[str]: ...
+
+    def _attempt(self, tree: Path, folder: Path, target: str | None) -> Finished:
+        # CMake keeps the first default that it saw, which would hide a commit that changes one.
+        scripts = digest(git.Git(tree).ls_files("--stage", "*CMakeLists.txt", "*.cmake", "CMakePresets.json"))
+        stamp = folder / f"vkwatch-{scripts}.stamp"
+        if not stamp.exists():
+            for outdated in (folder / CACHE_FILE, *folder.glob("vkwatch-*.stamp")):
+                outdated.unlink(missing_ok=True)
+        arguments = self._configuring(tree)
+        wants_ccache = shutil.which("ccache") and not any(re.search("CCACHE|_LAUNCHER", word) for word in arguments)
+        launchers = {f"CMAKE_{language}_COMPILER_LAUNCHER": "ccache" for language in ("C", "CXX") if wants_ccache}
+        configured = self._run(["cmake", "--no-warn-unused-cli", *arguments, "-B", folder], tree, **launchers)
+        if not configured.ok:
+            return configured
+        stamp.touch()
+        config = CMakeCache.read(folder).get("CMAKE_BUILD_TYPE") or "Release"
+        targets = ["--target", target] if target else []
+        return self._run(["cmake", "--build", folder, "--config", config, *targets], tree)
+
+
+class AsConfigured(CMake):
+    def __init__(self, root: Path, settings: BuildSettings, configured: CMakeCache) -> None:
+        super().__init__(root, settings)
+        self.configured = configured
+        if root in configured.folder.parents:  # so that a command finds ./build/bin where it always does
+            self.build_folder = configured.folder.relative_to(root)
+
+    def _configuring(self, tree: Path) -> list[str]:
+        home = Path(self.configured.get("CMAKE_HOME_DIRECTORY"))
+        source = tree / home.relative_to(self.root) if home.is_relative_to(self.root) else tree
+        arguments = ["-S", str(source)]
+        for flag, name in (("-G", ""), ("-A", "_PLATFORM"), ("-T", "_TOOLSET")):
+            if value := self.configured.get(f"CMAKE_GENERATOR{name}"):
+                arguments += [flag, value]
+        for name, (kind, value) in self.configured.options().items():
+            # A file that the commit holds is read from the commit, and any other from where it is.
+            if Path(value).is_relative_to(self.root) and (own := tree / Path(value).relative_to(self.root)).exists():
+                value = str(own)
+            arguments.append(f"-D{name}={value}" if kind == "UNINITIALIZED" else f"-D{name}:{kind}={value}")
+        return arguments
+
+    def _choices(self) -> object:
+        return self.configured.options(), self.configured.get("CMAKE_GENERATOR")
+
+    def _tools(self) -> list[str]:
+        return [value for name, (_, value) in self.configured.options().items() if re.search("_COMPILER$|GLSLC", name)]
+
+
+class Preset(CMake):
+    def __init__(self, root: Path, settings: BuildSettings, name: str) -> None:
+        super().__init__(root, settings)
+        self.name = name
+        self.own_presets = (root / _USER_PRESETS).read_bytes() if (root / _USER_PRESETS).exists() else None
+
+    def _configuring(self, tree: Path) -> list[str]:
+        if self.own_presets:
+            (tree / _USER_PRESETS).write_bytes(self.own_presets)
+        return [f"--preset={self.name}"]
+
+    def _choices(self) -> object:
+        return self.name, self.own_presets, [os.environ.get(name) for name in _STEERING]
+
+
+def choose_recipe(root: Path, origin: Origin, settings: BuildSettings) -> Recipe | None:
+    """The command line comes first, then vkwatch.toml, then the checkout's CMake cache. None means no build."""
+    asked = (origin.build_command, origin.preset, origin.build_dir)
+    command, preset, folder = asked if any(asked) else (settings.command, settings.preset, settings.dir)
+    if sum(map(bool, (origin.no_build and any(asked), command, preset, folder))) > 1:
+        raise VkwatchError("Choose one way to build: a build command, a preset, a build folder, or --no-build.")
+    if origin.no_build:
+        return None
+    if command:
+        return OwnCommand(root, settings, command)
+    if preset:
+        return Preset(root, settings, preset)
+    configured = find_cache(root, root / folder if folder else None)
+    return AsConfigured(root, settings, configured) if configured else None
+
+
+@cache
+def _version(tool: str) -> str:
+    return run_process([tool, "--version"], timeout=30).stdout if tool and shutil.which(tool) else ""

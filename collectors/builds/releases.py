@@ -1,0 +1,162 @@
+"""Ready-made binaries as a source of builds: one folder, or a folder of unpacked releases."""
+
+import re
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ...data.errors import VkwatchError
+from ...data.runs import Build
+from ..process import run_process
+from ..readers.llama_bench import reported_build
+from .programs import compiler_of
+from .source import Binaries, Origin, Revision
+
+_SIGNS = ("llama-bench", "llama-bench.exe", "llama-server", "llama-server.exe", "libggml.so", "libggml.dylib")
+_NESTING = 3  # a release unpacks to NAME/build/bin
+_NUMBER_IN_NAME = re.compile(
+    r"(?<![a-z0-9])b(\d{1,5})(?![a-z0-9])|^(?:llama(?:\.cpp)?-)?(\d{4,5})(?:-|$)", re.IGNORECASE
+)
+_ASKING_SECONDS = 10
+
+
+class Releases:
+    def __init__(self, origin: Origin) -> None:
+        self.origin = origin
+
+    def resolve(self, name: str) -> Revision:
+        steps = re.fullmatch(r"(.+?)(?:\^|~(\d{0,6}))", name)
+        if steps and (earlier := self.before(self.resolve(steps[1]), int(steps[2] or 1))):
+            return earlier
+        named = (revision for revision in self._all if name in self._path_in_folder(revision).parts[:1])
+        if found := self._all[-1] if name == "HEAD" else next(named, None) or self.find(named_build(name)):
+            return found
+        known = [revision.build.name for revision in self._all]
+        listed = ", ".join(known) if len(known) <= 8 else f"{known[0]} to {known[-1]}"
+        raise VkwatchError(f"There is no {name} in {self.origin.bin or 'these binaries'}, only {listed}.")
+
+    def select(self, names: Sequence[str]) -> list[Revision]:
+        return [self.resolve(name) for name in names] or list(self._all)
+
+    def find(self, build: Build) -> Revision | None:
+        return next((revision for revision in self._all if same_build(revision.build, build)), None)
+
+    def between(self, old: Revision, new: Revision, *, first_parent: bool = True) -> list[Revision]:
+        return [r for r in self._all[self._all.index(old) + 1 : self._all.index(new) + 1] if r == new or _ordered(r)]
+
+    def before(self, revision: Revision, steps: int) -> Revision | None:
+        older = [*filter(_ordered, self._all[: self._all.index(revision)])]
+        return older[max(0, len(older) - steps)] if older else None
+
+    def is_cached(self, revision: Revision, target: str | None) -> bool:
+        return True
+
+    def prepare(self, revision: Revision, target: str | None) -> Binaries:
+        cwd = Path(self.origin.cwd) if self.origin.cwd else None
+        if not revision.key:
+            return Binaries(build=revision.build, checkout=cwd)
+        folder = Path(revision.key)
+        places = (folder, folder.parent / "lib", folder.parent / "lib64")
+        libraries = tuple(place for place in places if any(place.glob("*ggml*.*")) or any(place.glob("libllama*")))
+        program = target and shutil.which(target, path=folder)
+        facts = compiler_of(Path(program)) if program else {}
+        return Binaries(build=revision.build, folder=folder, libraries=libraries[:1], checkout=cwd, facts=facts)
+
+    def affects(self, paths: Sequence[str], target: str | None) -> bool:
+        return True
+
+    @cached_property
+    def _all(self) -> list[Revision]:
+        """Oldest first, then those with no place in history."""
+        told = named_build(self.origin.build) if self.origin.build else None
+        if not self.origin.bin:
+            return [Revision(key="", build=told or Build())]
+        top = Path(self.origin.bin)
+        if not top.is_dir():
+            raise VkwatchError(f"--bin takes a folder, and {top} is not one.")
+        folders = _program_folders(top, _NESTING + 1) or [top]
+        if len(folders) == 1:
+            return [Revision(key=str(folders[0]), build=told or _identify(folders[0], top) or Build())]
+        if told:
+            raise VkwatchError(f"{top} holds {len(folders)} builds, and --build names one. Choose one with --rev.")
+        revisions = [
+            Revision(key=str(folder), build=_identify(folder, top) or Build(label=folder.relative_to(top).parts[0]))
+            for folder in folders
+        ]
+        # Two builds of one release differ in some other way, so neither may pass for a rerun of the other.
+        names = [revision.build.name for revision in revisions]
+        for index, (revision, name) in enumerate(zip(revisions, names, strict=True)):
+            if names.index(name) < index:
+                label = self._path_in_folder(revision).as_posix()
+                revisions[index] = Revision(key=revision.key, build=replace(revision.build, label=label))
+        return sorted(revisions, key=lambda revision: (not _ordered(revision), revision.build.number or 0))
+
+    def _path_in_folder(self, revision: Revision) -> Path:
+        return Path(revision.key).relative_to(self.origin.bin or "")
+
+
+def named_build(name: str) -> Build:
+    """`b4678`, a hash, or else a label."""
+    if number := re.fullmatch(r"b?(\d{1,5})", name):
+        return Build(number=int(number[1]))
+    return Build(commit=name.lower()) if re.fullmatch(r"[0-9a-fA-F]{6,64}", name) else Build(label=name[:200])
+
+
+def same_build(known: Build, wanted: Build) -> bool:
+    if known.label or wanted.label:
+        return known.label == wanted.label
+    if known.commit and wanted.commit:
+        return known.commit.startswith(wanted.commit) or wanted.commit.startswith(known.commit)
+    return known.number is not None and known.number == wanted.number
+
+
+def _ordered(revision: Revision) -> bool:
+    return revision.build.number is not None and not revision.build.label
+
+
+def _program_folders(folder: Path, depth: int) -> list[Path]:
+    if any((folder / name).is_file() for name in _SIGNS):
+        return [folder]
+    if any((folder / "bin" / name).is_file() for name in _SIGNS):
+        return [folder / "bin"]
+    inside = (
+        sorted(path for path in folder.iterdir() if path.is_dir() and not path.name.startswith(".")) if depth else []
+    )
+    return [found for path in inside for found in _program_folders(path, depth - 1)]
+
+
+def _identify(folder: Path, top: Path) -> Build | None:
+    """A package's or a folder's name comes before the binary's own word, which a packager's build gets wrong."""
+    package = [path.name for path in folder.parent.glob("conda-meta/llama.cpp-*.json")]
+    own = [part for part in folder.parts[-_NESTING:] if part not in ("bin", "build")][-1:]
+    checkout = next(
+        (place for place in folder.parents if (place / ".git").exists() and (place / "ggml").is_dir()), None
+    )
+    # A checkout moves on, whatever its folder is called.
+    for name in (*package, *(() if checkout else (*own, *folder.relative_to(top).parts[:1]))):
+        if number := _NUMBER_IN_NAME.search(name):
+            return Build(number=int(number[1] or number[2]))
+    program = shutil.which("llama-bench", path=folder)
+    command = [program, "-p", "0", "-n", "0"] if program else [folder / "llama-server", "--version"]
+    log = run_process(command, timeout=_ASKING_SECONDS).log if shutil.which(command[0]) else ""
+    commit, number = (re.search(pattern, log) for pattern in _REPORTED)
+    reported = reported_build(commit and commit[1], number and number[1])
+    if checkout and reported.commit:
+        from .history import History  # GitPython is slow to import
+
+        with suppress(VkwatchError):
+            history = History(checkout)
+            if full := history.commit_of(reported.commit):
+                return history.revisions([full])[0].build
+    return reported if reported != Build() else None
+
+
+# As in `build: H (N)`, `version: N (H)`, `(build N, commit H)` and JSON.
+_REPORTED = (
+    r'(?:build: |version: \d+ \(|, commit |"build_commit": ")([0-9a-f]{6,64}(?:-dirty)?)',
+    r'(?:build: \S+ \(|version: (?=\d+ )|\(build |"build_number": )(\d{1,9})',
+)

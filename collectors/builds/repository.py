@@ -1,0 +1,87 @@
+"""A git repository as a source of builds."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import git
+
+from ...data.config import cache_path
+from ...data.errors import VkwatchError
+from ...data.record import digest
+from ...data.runs import Build, Failure
+from ...data.text import parse_bytes
+from .history import History, git_message
+from .mirror import check_out
+from .recipes import Recipe, choose_recipe
+from .settings import build_settings
+from .source import Binaries, Origin, Revision
+from .variants import Variants
+from .workshop import Programs, Trees, Workshop
+
+WORKTREE = "WORKTREE"
+
+
+class Repository(History):
+    def __init__(self, origin: Origin) -> None:
+        self.origin, self.settings = origin, build_settings()
+        super().__init__(Path(origin.repo or "."), self.settings.mainline)
+        self.variants = Variants(self, cache_path() / "variants" / digest(str(self.root)))
+        self._failed: dict[tuple[str, str | None], Failure] = {}
+
+    def resolve(self, name: str) -> Revision:
+        if name == WORKTREE:
+            try:
+                return self.variants.worktree(self.resolve("HEAD"))
+            except git.GitCommandError as error:
+                raise VkwatchError(f"git cannot read the work in {self.root}: {git_message(error)}") from None
+        if commit := self.commit_of(name):
+            return self.revisions([commit])[0]
+        hint = " It is a shallow clone: `git fetch --deepen N` adds history." if self.shallow else ""
+        raise VkwatchError(f"{self.root} has no commit, tag or branch called {name}.{hint}")
+
+    def select(self, names: Sequence[str]) -> list[Revision]:
+        return [self.resolve(name) for name in names or ["HEAD"]]
+
+    def find(self, build: Build) -> Revision | None:
+        name = build.commit or (f"b{build.number}" if build.number is not None else None)
+        commit = name and self.commit_of(name)
+        based_on_it = [*self.revisions([commit]), *self._known.values()] if commit else []
+        return next((r for r in based_on_it if (r.build.commit, r.build.label) == (commit, build.label)), None)
+
+    def is_cached(self, revision: Revision, target: str | None) -> bool:
+        return (revision.key, target) in self._failed or self._workshop(target).is_cached(revision, target)
+
+    def prepare(self, revision: Revision, target: str | None) -> Binaries:
+        # Only this job remembers a failed build: by the next, the user may have installed what it lacked.
+        if failure := self._failed.get((revision.key, target)):
+            return Binaries(build=revision.build, failure=failure)
+        try:
+            binaries = self._workshop(target).prepare(revision, target)
+        except git.GitCommandError as error:
+            raise VkwatchError(f"git cannot check out {revision.build.name}: {git_message(error)}") from None
+        if binaries.failure:
+            self._failed[revision.key, target] = binaries.failure
+        return binaries
+
+    def affects(self, paths: Sequence[str], target: str | None) -> bool:
+        workshop = self._workshop(target)
+        inputs = workshop.inputs(target) if target and isinstance(workshop, Programs) else None
+        return any(inputs is None or inputs.include(path) for path in paths)
+
+    @cached_property
+    def recipe(self) -> Recipe | None:
+        return choose_recipe(self.root, self.origin, self.settings)
+
+    def _workshop(self, target: str | None) -> Workshop:
+        if target and not self.recipe:
+            raise VkwatchError(
+                f"vkwatch builds {target} the way that {self.root} is configured, and finds no CMake cache there. "
+                "Configure it with cmake, or give --build-dir, --preset or --build-command."
+            )
+        return (Programs if target else Trees)(
+            self.root,
+            self.recipe,
+            lambda commit, tree: check_out(self, commit, tree, [self.variants.objects]),
+            parse_bytes(str(self.settings.cache_size)),
+        )

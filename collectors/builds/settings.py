@@ -1,0 +1,22 @@
+"""The [build] section of vkwatch.toml."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from ...data.config import section
+from ...data.record import Record
+
+
+class BuildSettings(Record, frozen=True, forbid_unknown_fields=True):
+    command: str | None = None
+    preset: str | None = None
+    dir: str | None = None  # relative to the checkout
+    jobs: Annotated[int, Meta(ge=1)] | None = None
+    timeout: Annotated[float, Meta(gt=0)] = 7200
+    cache_size: str | int = "10GiB"
+    mainline: str | None = None  # a branch
+
+
+def build_settings() -> BuildSettings:
+    return section("build", BuildSettings)

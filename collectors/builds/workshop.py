@@ -1,0 +1,168 @@
+"""Build commits in one tree of our own, so that each build is incremental, and keep what comes out."""
+
+import os
+import re
+import shutil
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from ...data.runs import Failure
+from ..failures import make_failure
+from . import cache
+from .inputs import Inputs, read_inputs
+from .programs import SHARED_LIBRARY, compiler_of
+from .recipes import COMPILE_ERROR, CMake, Recipe
+from .source import Binaries, Revision
+
+CheckOut = Callable[[str, Path], None]
+
+
+class Workshop(ABC):
+    def __init__(self, root: Path, recipe: Recipe | None, check_out: CheckOut, limit: int) -> None:
+        self.recipe, self.check_out, self.limit = recipe, check_out, limit
+        self.id = type(self).__name__, str(root), recipe and recipe.id
+        self.home = cache.folder_for(self.id)
+        self.tree = self.home / "tree"
+
+    @abstractmethod
+    def is_cached(self, revision: Revision, target: str | None) -> bool: ...
+
+    @abstractmethod
+    def prepare(self, revision: Revision, target: str | None) -> Binaries: ...
+
+    def _build(self, revision: Revision, target: str | None) -> Failure | None:
+        self.check_out(revision.key, self.tree)
+        if self.recipe is None or (finished := self.recipe.build(self.tree, target)).ok:
+            return None
+        log = finished.log.replace(f"{self.tree}{os.sep}", "")
+        cause = COMPILE_ERROR.search(log) or re.search(r"undefined reference.*|CMake Error.*|.*\b[Ee]rror\b.*", log)
+        signature = re.sub(r"(:\d+)+", "", cause[0]) if cause else f"the build ended with status {finished.returncode}"
+        return make_failure("build", "the build timed out" if finished.timed_out else signature, log)
+
+    def _tidy(self, *in_use: Path) -> None:
+        cache.finish(self.home, {})
+        cache.trim(self.limit, self.home, *in_use)
+
+
+class Programs(Workshop):
+    """Keeps one program of each commit, with its libraries.
+
+    A binary names the tree as the place of its libraries, which by then may be a later commit's. So the tree has
+    that name only during a build, and the loader falls back on the copies.
+    """
+
+    def is_cached(self, revision: Revision, target: str | None) -> bool:
+        return cache.read_entry(cache.folder_for(self.id, revision.key, target)) is not None
+
+    def prepare(self, revision: Revision, target: str | None) -> Binaries:
+        assert target
+        kept = cache.folder_for(self.id, revision.key, target)
+        self._hide_tree()  # a job that was killed left it in place
+        if cache.read_entry(kept) is None:
+            with suppress(FileNotFoundError):
+                (self.home / "idle").rename(self.tree)
+            try:
+                started = time.time()
+                failure = self._build(revision, target) or self._keep(target, kept, started)
+            finally:
+                self._hide_tree()
+            self._tidy(kept)
+            if failure:
+                return Binaries(build=revision.build, failure=failure)
+        cache.mark_used(kept)
+        entry = cache.read_entry(kept)
+        assert entry
+        return Binaries(build=revision.build, folder=kept / "bin", libraries=(kept / "bin",), facts=entry.facts)
+
+    def inputs(self, target: str) -> Inputs | None:
+        with suppress(FileNotFoundError, msgspec.DecodeError):
+            return msgspec.json.decode((self.home / f"{target}.json").read_bytes(), type=Inputs | None)
+        return None
+
+    def _hide_tree(self) -> None:
+        with suppress(FileNotFoundError):
+            self.tree.rename(self.home / "idle")
+
+    def _keep(self, target: str, kept: Path, started: float) -> Failure | None:
+        files = [Path(top, name) for top, _, names in os.walk(self.tree) for name in names]
+        programs = [path for path in files if path.name in (target, f"{target}.exe") and os.access(path, os.X_OK)]
+        if not programs:
+            return make_failure("build", f"the build made no {target}")
+        program = max(programs, key=lambda path: path.stat().st_mtime_ns)
+        libraries = [path for path in files if SHARED_LIBRARY.fullmatch(path.name) and path.exists()]
+        libraries.sort(key=lambda path: (path.parent == program.parent, path.stat().st_mtime_ns))
+        products = {path.name: path for path in (*libraries, program)}
+        cache.discard(kept)
+        (kept / "bin").mkdir(parents=True)
+        for name, path in products.items():
+            is_alias = path.is_symlink() and str(path.readlink()) in products
+            shutil.copy2(path, kept / "bin" / name, follow_symlinks=not is_alias)
+        facts = compiler_of(program) | (self.recipe.facts(self.tree) if self.recipe else {})
+        if isinstance(self.recipe, CMake):
+            inputs = read_inputs(self.tree, self.tree / self.recipe.build_folder, target)
+            (self.home / f"{target}.json").write_bytes(msgspec.json.encode(inputs))
+        # Linking again is quick, and then nothing of this commit can pass for the next one's.
+        for path in (*libraries, program):
+            if path.lstat().st_mtime >= started - 1 and "_deps" not in path.parts:
+                path.unlink()
+        cache.finish(kept, facts)
+        return None
+
+
+class Trees(Workshop):
+    """Keeps the whole built tree of each commit, since a command may use any of it.
+
+    The one that is wanted takes the place where it was built, so the paths inside it hold.
+    """
+
+    def is_cached(self, revision: Revision, target: str | None) -> bool:
+        return not self.recipe or self._holds()[0] == revision.key or bool(cache.read_entry(self._shelf(revision.key)))
+
+    def prepare(self, revision: Revision, target: str | None) -> Binaries:
+        if self._holds()[0] != revision.key and (failure := self._switch(revision)):
+            return Binaries(build=revision.build, failure=failure)
+        cache.mark_used(self.home)
+        return Binaries(build=revision.build, checkout=self.tree, facts=self._holds()[1])
+
+    def _switch(self, revision: Revision) -> Failure | None:
+        wanted = self._shelf(revision.key)
+        shelved = cache.read_entry(wanted) is not None and (wanted / "tree").exists()
+        current, _ = self._holds()
+        if current and self.recipe:
+            cache.discard(shelf := self._shelf(current))
+            shelf.mkdir()
+            if shelved:
+                self.tree.rename(shelf / "tree")
+            else:  # the next build starts from this one
+                shutil.copytree(self.tree, shelf / "tree", symlinks=True)
+            cache.finish(shelf, {})
+        if shelved:
+            shutil.rmtree(self.tree, ignore_errors=True)
+            (wanted / "tree").rename(self.tree)
+            cache.discard(wanted)
+            return None
+        self._mark.unlink(missing_ok=True)
+        failure = self._build(revision, None)
+        if not failure:
+            facts = self.recipe.facts(self.tree) if self.recipe else {}
+            self._mark.write_bytes(msgspec.json.encode([revision.key, facts]))
+        self._tidy()
+        return failure
+
+    @property
+    def _mark(self) -> Path:
+        return self.tree / ".git/vkwatch-built"
+
+    def _holds(self) -> tuple[str | None, dict[str, str]]:
+        """The commit that is built in the tree, and that build's facts."""
+        with suppress(FileNotFoundError, msgspec.DecodeError):
+            return msgspec.json.decode(self._mark.read_bytes(), type=tuple[str, dict[str, str]])
+        return None, {}
+
+    def _shelf(self, commit: str) -> Path:
+        return cache.folder_for(self.id, commit)

@@ -1,0 +1,61 @@
+"""Which GPUs a process is offered, and which of them it turns out to have used."""
+
+from collections.abc import Sequence
+
+from ..data.errors import VkwatchError
+from ..data.hardware import Device, Gpu
+from .ggml_log import LoggedDevice
+
+VISIBLE_DEVICES = "GGML_VK_VISIBLE_DEVICES"
+ALL = "all"
+
+
+def usable(gpus: Sequence[Gpu]) -> list[Gpu]:
+    """The real GPUs, or where there is none, a software one."""
+    return [gpu for gpu in gpus if gpu.kind != "cpu"] or list(gpus[:1])
+
+
+def at_indices(gpus: Sequence[Gpu], indices: str) -> list[Gpu]:
+    """Those that a value of GGML_VK_VISIBLE_DEVICES selects. One bad index leaves ggml with none."""
+    by_index = {str(gpu.index): gpu for gpu in gpus}
+    wanted = indices.replace(",", " ").split()
+    return [by_index[index] for index in wanted] if all(index in by_index for index in wanted) else []
+
+
+def named(gpus: Sequence[Gpu], name: str) -> list[Gpu]:
+    """By index, or by part of the name of the device or its driver."""
+    text = name.lower().removeprefix("vulkan")
+    found = at_indices(gpus, text) if len(text) <= 2 and text.isdecimal() else []
+    if not found and not (len(text) <= 2 and text.isdecimal()):
+        found = [gpu for gpu in gpus if name.lower() in f"{gpu.name} {gpu.driver} {gpu.id}".lower()]
+    if not found:
+        listed = "; ".join(f"{gpu.index} = {gpu.name}" for gpu in gpus) or "none"
+        raise VkwatchError(f"No Vulkan device answers to {name}. This machine has {listed}.")
+    return found
+
+
+def recognise(logged: LoggedDevice, offered: Sequence[Gpu]) -> Device:
+    """The fingerprint's record of a device in a log. The log is believed: a binary can bring its own loader."""
+    index, said = logged.handle.removeprefix("Vulkan"), logged.device
+    if index.isdecimal() and int(index) < len(offered):
+        gpu = offered[int(index)]
+        if gpu.name == said.name and said.driver in (None, gpu.driver):
+            return gpu.device
+    return said
+
+
+def together(devices: Sequence[Device]) -> Device | None:
+    """Several GPUs that share a model, as one device."""
+    if len(devices) <= 1:
+        return devices[0] if devices else None
+    ids, classes = [device.id for device in devices if device.id], {device.memory_class for device in devices}
+    return Device(
+        name=" + ".join(device.name for device in devices),
+        id="+".join(ids) if len(ids) == len(devices) else None,
+        driver=" + ".join(dict.fromkeys(device.driver for device in devices if device.driver)) or None,
+        memory_class=classes.pop() if len(classes) == 1 else None,
+    )
+
+
+def capability_facts(used: Sequence[LoggedDevice]) -> dict[str, str]:
+    return {f"ggml {name}": value for logged in used[:1] for name, value in logged.capabilities.items()}
