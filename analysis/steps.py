@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..data.record import Record
-from .steps_fit import Floats, fit_levels
+from .steps_fit import Floats, clipped, compiled, fit_levels
 
 NEARBY = 20  # points on each side that give a step its size
 SMALLEST_STEP = 0.019  # just under 2%, so that 2% passes
@@ -44,7 +44,7 @@ def detect(values: ArrayLike) -> Detection:
     series = np.asarray(values, dtype=np.float64)
     if series.ndim != 1:
         raise ValueError(f"A series has one dimension, not {series.ndim}.")
-    indices = np.flatnonzero(np.isfinite(series))
+    indices = np.isfinite(series).nonzero()[0]
     if len(indices) < 3:
         return Detection([], nan)
     series = series[indices]
@@ -58,16 +58,9 @@ def detect(values: ArrayLike) -> Detection:
 
     steps = []
     for start, at, end in zip(edges, edges[1:], edges[2:], strict=False):
-        before, after = slice(max(start, at - NEARBY), at), slice(at, min(end, at + NEARBY))
-        size = _median(points[after]) - _median(points[before])
-        # A series' first few points are a weak baseline, and often taken while its setup was still settling.
-        if abs(size) < max(SMALLEST_STEP, 0.85 / at**2):
-            continue
-        if at >= settled or (
-            _is_abrupt(size, points[before], points[after])
-            and abs(size) >= STANDARD_ERRORS * _noise_near(points, at) * sqrt(1 / (at - start) + 1 / (end - at))
-        ):
-            steps.append(Step(int(indices[at]), _median(series[before]), _median(series[after]), abs(size) / noise))
+        stands, size, before, after = _measure(series, points, start, at, end, at >= settled)
+        if stands:
+            steps.append(Step(int(indices[at]), before, after, abs(size) / noise))
     return Detection(steps, noise)
 
 
@@ -85,36 +78,65 @@ def _relative(series: Floats) -> Floats:
 
 def _newest_stands_alone(points: Floats) -> bool:
     """One point is an outlier anywhere else. The newest is a step if it is far beyond what the series is used to."""
-    earlier = points[:-1]
-    size = min(abs(points[-1] - earlier[-1]), abs(points[-1] - _median(earlier[-3:])))
+    *recent, newest = points[-4:].tolist()
+    size = min(abs(newest - recent[-1]), abs(newest - median(recent)))
     if size < LONE_STEP:
         return False
-    moves = np.diff(earlier)
+    moves = np.diff(points[:-1])
     spikes = np.minimum(np.abs(moves[1:]), np.abs(moves[:-1]))[moves[1:] * moves[:-1] < 0]
     habitual = np.count_nonzero(spikes > size / 2) > 1
-    return not habitual and size > 8 * _median(np.abs(moves))
+    return bool(not habitual and size > 8 * np.median(np.abs(moves)))
 
 
-def _is_abrupt(size: float, before: Floats, after: Floats) -> bool:
-    """Levels fit a ramp as a staircase. A real step remains when each side's own trend is taken out."""
-    jump = abs(size) - np.sign(size) * (_rise(before, abs(size)) + _rise(after, abs(size))) / 2
-    return jump >= max(SMALLEST_STEP, abs(size) / 2)
+@compiled
+def _measure(
+    series: Floats, points: Floats, start: int, at: int, end: int, lone: bool
+) -> tuple[bool, float, float, float]:
+    """Whether the edge `at` between two levels is a step; its size; and the series' values before and after."""
+    first, last = max(start, at - NEARBY), min(end, at + NEARBY)
+    size = _quantile(points[at:last], 0.5) - _quantile(points[first:at], 0.5)
+    # A series' first few points are a weak baseline, and often taken while its setup was still settling.
+    stands = abs(size) >= max(SMALLEST_STEP, 0.85 / at**2)
+    if stands and not lone:
+        # Levels fit a ramp as a staircase. A real step remains when each side's own trend is taken out.
+        trend = (_rise(points[first:at], abs(size)) + _rise(points[at:last], abs(size))) / 2
+        jump = abs(size) - (trend if size > 0 else -trend)
+        error = _noise_near(points, at) * sqrt(1 / (at - start) + 1 / (end - at))
+        stands = jump >= max(SMALLEST_STEP, abs(size) / 2) and abs(size) >= STANDARD_ERRORS * error
+    return stands, size, _quantile(series[first:at], 0.5), _quantile(series[at:last], 0.5)
 
 
+@compiled
 def _rise(points: Floats, limit: float) -> float:
     """How far a line through the points climbs over their length, with outliers held to `limit`."""
-    count, level = len(points), _median(points)
-    lean = sum((t - (count - 1) / 2) * min(max(p - level, -limit), limit) for t, p in enumerate(points.tolist()))
+    count, level, lean = len(points), _quantile(points, 0.5), 0.0
+    for t in range(count):
+        lean += (t - (count - 1) / 2) * clipped(points[t] - level, limit)
     return 12 * lean / (count**2 - 1)
 
 
+@compiled
 def _noise_near(points: Floats, at: int) -> float:
     """The noise around a step, which may be far above that of the whole series."""
-    sides = points[max(at - NEARBY, 0) : at], points[at : at + NEARBY]
-    moves = sorted(abs(b - a) for side in sides for a, b in pairwise(side.tolist()))
+    moves, count = np.empty(2 * NEARBY), 0
+    for t in range(max(at - NEARBY, 0) + 1, min(at + NEARBY, len(points))):
+        if t != at:
+            moves[count] = abs(points[t] - points[t - 1])
+            count += 1
     # Not the median, which is zero where values are coarsely rounded. For normal noise this move is 1.37 sigmas.
-    return moves[(len(moves) - 1) * 2 // 3] / 1.37
+    return _quantile(moves[:count], 2 / 3) / 1.37
 
 
-def _median(values: Floats) -> float:
-    return median(values.tolist())  # a tenth of NumPy's time on so few
+@compiled
+def _quantile(values: Floats, share: float) -> float:
+    """By insertion sort, which is quick on so few. Numba's own quantile takes seconds to compile."""
+    ordered = np.empty(len(values))
+    for count, value in enumerate(values):
+        slot = count
+        while slot and ordered[slot - 1] > value:
+            ordered[slot] = ordered[slot - 1]
+            slot -= 1
+        ordered[slot] = value
+    rank = share * (len(values) - 1)
+    below = int(rank)
+    return (below + 1 - rank) * ordered[below] + (rank - below) * ordered[min(below + 1, len(values) - 1)]

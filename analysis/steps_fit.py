@@ -4,7 +4,7 @@ These are plain loops for Numba. Sorting and array expressions would each add se
 """
 
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numba import njit
@@ -14,7 +14,7 @@ Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 Function = TypeVar("Function", bound=Callable[..., object])
 
-ROUNDS = 3  # of fitting levels, then learning the noise from what is left
+ROUNDS = 3  # at most, of fitting levels, then learning the noise from what is left
 LEAST_NOISE = 0.001
 SHORTEST = 3  # points in a level; the first and the last may have one fewer
 LEVELS_PER_SIGMA = 3
@@ -25,12 +25,18 @@ LATE_PRICE = 0.85  # of a step among the newest points, which has had no time to
 CLIP = 2.5  # sigmas past which a residual tells no more about slope or correlation
 MIDDLE = 80  # bins of the loss table on each side of zero
 
+# Bins are quarters of a sigma up to ten, then ever wider, so that every residual has one.
+_AWAY = np.arange(-MIDDLE, MIDDLE + 1)
+CENTRES = np.where(abs(_AWAY) < 40, _AWAY / 4, np.sign(_AWAY) * 400 / np.maximum(MIDDLE - abs(_AWAY), 0.25))
+STUDENT = 2.5 * np.log1p(CENTRES**2 / 4)  # the loss under Student's t with four degrees of freedom
+
 
 def compiled(function: Function) -> Function:
+    options: dict[str, Any] = {"error_model": "numpy", "fastmath": {"arcp", "contract", "nsz", "reassoc"}}
     try:
-        return cast(Function, njit(function, cache=True, error_model="numpy"))
+        return cast(Function, njit(function, cache=True, **options))
     except RuntimeError:  # neither the package's folder nor the user's cache can be written
-        return cast(Function, njit(function, error_model="numpy"))
+        return cast(Function, njit(function, **options))
 
 
 @compiled
@@ -46,7 +52,8 @@ def fit_levels(points: Floats) -> tuple[Indices, float]:
     noise = sigma = _spread(residuals[1:])  # sigma is the part that the previous point does not predict
     for t in range(n):
         surprises[t] = points[t] - _median_of_five(points, t) if 2 <= t < n - 2 else 0.0
-    slope = memory = 0.0
+    slope = memory = 0.0  # memory is the share of a residual that carries into the next
+    levels = 0
 
     for _ in range(ROUNDS):
         for t in range(n):
@@ -59,12 +66,14 @@ def fit_levels(points: Floats) -> tuple[Indices, float]:
         slope = _refit_slope(residuals, edges, slope, noise, memory)
 
         # Fitted levels absorb some of the noise, and some of its correlation.
-        levels = len(edges) - 1
+        settled, levels = levels == len(edges) - 1, len(edges) - 1
         absorbed = np.sqrt(n / (n - levels))
         noise = max(_spread(residuals) * absorbed, sigma / 2)
+        if settled:  # two rounds agree
+            break
         memory = min(max(_correlation(residuals, CLIP * noise) + levels / n - 0.5 / np.sqrt(n), 0.0), 0.9)
         for t in range(n):
-            surprises[t] = residuals[t] - (memory * _clip(residuals[t - 1], CLIP * noise) if t else 0.0)
+            surprises[t] = residuals[t] - (memory * clipped(residuals[t - 1], CLIP * noise) if t else 0.0)
         sigma = max(_spread(surprises) * absorbed, sigma / 2)
     return edges, noise
 
@@ -101,7 +110,7 @@ def _segment(
                 cost[level] = np.inf
             else:
                 height = low + level / LEVELS_PER_SIGMA
-                cost[level] += losses[_bin(x[t] - height - memory * _clip(x[t - 1] - height, clip))]
+                cost[level] += losses[_bin(x[t] - height - memory * clipped(x[t - 1] - height, clip))]
                 followed[kept] = level
                 kept += 1
         count = kept
@@ -114,15 +123,24 @@ def _segment(
             price = LATE_PRICE if begin >= n - SHORTEST else 1.0
             home = last[start[begin]] if start[begin] > 0 and begin - start[begin] <= DIP_LENGTH else -1
             left = x[begin - 1] - low - last[begin] / LEVELS_PER_SIGMA if begin else 0.0
-            for choice in range(seen - REACH, seen + REACH + 1 + (home >= 0)):
-                level = choice if choice <= seen + REACH else home
+            lowest, highest = seen - REACH, seen + REACH
+            if begin:
+                # A new level is a sigma or more from the old, and its first point is nearer to it than to the old.
+                old, point = last[begin], (x[begin] - low) * LEVELS_PER_SIGMA
+                mirror = int(2 * point - old + 0.5)
+                if point > old:
+                    lowest, highest = max(lowest, old + LEVELS_PER_SIGMA), min(highest, mirror)
+                else:
+                    lowest, highest = max(lowest, mirror), min(highest, old - LEVELS_PER_SIGMA)
+            for choice in range(min(lowest, highest + 1), highest + 1 + (home >= 0)):
+                level = choice if choice <= highest else home
                 offer = best[begin] + penalty * (DIP_PRICE if level == home else price)
-                if offer >= cost[level] or (begin and abs(level - last[begin]) < LEVELS_PER_SIGMA):
+                if offer >= cost[level]:
                     continue
                 previous = left
                 for u in range(begin, t + 1):
                     residual = x[u] - low - level / LEVELS_PER_SIGMA
-                    offer += losses[_bin(residual - memory * _clip(previous, clip))]
+                    offer += losses[_bin(residual - memory * clipped(previous, clip))]
                     previous = residual
                 if offer < cost[level]:
                     if cost[level] == np.inf:
@@ -154,24 +172,22 @@ def _segment(
 @compiled
 def _loss_table(surprises: Floats, sigma: float, penalty: float) -> Floats:
     """Minus the log likelihood of a residual, by bin and never negative: Student's t, with recurring offsets cheap."""
-    size = 2 * MIDDLE + 1
-    counts, centres, losses = np.empty(size), np.empty(size), np.empty(size)
-    for b in range(size):
-        counts[b], centres[b] = 0.0, _centre(b)
+    size = len(CENTRES)
+    counts, losses = np.zeros(size), np.empty(size)
     for surprise in surprises:
         counts[_bin(surprise / sigma)] += 1
     lower = upper = 0
     near = 0.0
     for b in range(size):
-        reach = 1 + 0.1 * abs(centres[b])
-        while upper < size and centres[upper] <= centres[b] + reach:
+        reach = 1 + 0.1 * abs(CENTRES[b])
+        while upper < size and CENTRES[upper] <= CENTRES[b] + reach:
             near += counts[upper]
             upper += 1
-        while centres[lower] < centres[b] - reach:
+        while CENTRES[lower] < CENTRES[b] - reach:
             near -= counts[lower]
             lower += 1
         habit = max(near - 1, 0.0) / len(surprises)  # once is not a habit
-        loss = -np.log((1 + centres[b] ** 2 / 4) ** -2.5 + habit)
+        loss = -np.log(np.exp(-STUDENT[b]) + habit) if habit else STUDENT[b]
         # An outlier costs less than a step, or a level too short to stand would borrow its neighbour's point.
         # It still grows a little with size, so that a stray point between two levels joins the nearer.
         losses[b] = min(loss, LATE_PRICE * penalty + 0.02 * loss) + np.log(2)
@@ -180,15 +196,8 @@ def _loss_table(surprises: Floats, sigma: float, penalty: float) -> Floats:
 
 @compiled
 def _bin(sigmas: float) -> int:
-    """Quarters of a sigma up to ten, then ever wider, so that every residual has a bin."""
     size = abs(sigmas)
     return int(MIDDLE + 0.5 + np.copysign(4 * size if size < 10 else 80 - 400 / size, sigmas))
-
-
-@compiled
-def _centre(b: int) -> float:
-    away = abs(b - MIDDLE)
-    return np.copysign(away / 4 if away < 40 else 400 / max(80.0 - away, 0.25), b - MIDDLE)
 
 
 @compiled
@@ -217,7 +226,7 @@ def _refit_slope(residuals: Floats, edges: Indices, slope: float, noise: float, 
     for k in range(len(edges) - 1):
         for t in range(edges[k], edges[k + 1]):
             offset = t - (edges[k] + edges[k + 1] - 1) / 2
-            lean += offset * _clip(residuals[t], CLIP * noise)
+            lean += offset * clipped(residuals[t], CLIP * noise)
             leverage += offset**2
     fitted = slope + lean / leverage
     evidence = (fitted / noise) ** 2 * leverage * (1 - memory) / (1 + memory)
@@ -233,9 +242,9 @@ def _correlation(residuals: Floats, clip: float) -> float:
     """Of each clipped residual with the one before."""
     mean = products = squares = previous = 0.0
     for residual in residuals:
-        mean += _clip(residual, clip) / len(residuals)
+        mean += clipped(residual, clip) / len(residuals)
     for residual in residuals:
-        centred = _clip(residual, clip) - mean
+        centred = clipped(residual, clip) - mean
         products += centred * previous
         squares += centred**2 + (LEAST_NOISE / 2) ** 2
         previous = centred
@@ -243,7 +252,7 @@ def _correlation(residuals: Floats, clip: float) -> float:
 
 
 @compiled
-def _clip(value: float, limit: float) -> float:
+def clipped(value: float, limit: float) -> float:
     return min(max(value, -limit), limit)
 
 
