@@ -27,7 +27,7 @@ SIZES = (2**11, *(4**power for power in range(6, 16)))
 QUICK_SIZES = (2**11, 2**16, 2**20, 2**26)
 LARGEST = 2**32
 SAMPLES = 7
-QUICK_SAMPLES = 3
+QUICK_SAMPLES = 5
 
 
 class Planned(NamedTuple):

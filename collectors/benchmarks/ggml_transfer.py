@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ...data.runs import Subject
+from ..devices import capability_facts
 from ..failures import make_failure
+from ..ggml_log import listed_devices
 from ..gpu.protocol import NO_DEVICE, TOO_OLD, Cell
 from ..trial import Outcome, Trial, Unsupported
 from .copies import Planned, gpu_of, narrow_to, outcome_of, run_child, sizes_of, tests_of
@@ -24,7 +27,8 @@ def measure(trial: Trial) -> Outcome:
     failure = None
     if NO_DEVICE in finished.stderr:
         failure = make_failure("cpu_fallback", "ggml found no Vulkan device", finished.log)
-    return outcome_of(plan, readings, finished, failure)
+    used = [listed for listed in listed_devices(finished.stderr) if listed.handle == backend]
+    return replace(outcome_of(plan, readings, finished, failure), facts=capability_facts(used))
 
 
 def subjects(trial: Trial) -> list[Subject]:

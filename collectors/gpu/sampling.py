@@ -50,13 +50,13 @@ def affordable(size: int, copier: Callable[[int], Timer]) -> int:
 
 def sample(copy: Timer, size: int, samples: int) -> tuple[float, ...]:
     """GB/s in each of several batches of copies. Finding the length of a batch is the warm-up."""
-    count = 1
+    count, times = 1, list[float]()
     copy(count)
-    while (seconds := copy(count)) < SAMPLE_SECONDS and count < _MOST_REPEATS:
-        count = math.ceil(count * min(16, 1.2 * SAMPLE_SECONDS / max(seconds, 1e-9)))
-    times = [seconds]
     while len(times) < samples and (len(times) < 3 or sum(times) < CELL_SECONDS):
-        times.append(copy(count))
+        times.append(seconds := copy(count))
+        # Any short batch starts it again: a stall can make too few copies look like enough.
+        if seconds < SAMPLE_SECONDS / 2 and count < _MOST_REPEATS:
+            count, times = math.ceil(count * min(16, SAMPLE_SECONDS / max(seconds, 1e-9))), []
     return tuple(size * count / seconds / 1e9 for seconds in times)
 
 
