@@ -1,8 +1,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Annotated
 
+from msgspec import structs
 from typer import Argument, Exit, Option
 
 from ..analysis.compare import MARGIN, Comparison
@@ -19,7 +21,10 @@ from ..analysis.compare_text import (
 )
 from ..analysis.policies import PROPOSALS, all_policies
 from ..analysis.verdict import Verdict
+from ..collectors.benchmarks import find_benchmark
+from ..collectors.models import HUB, RANDOM
 from ..data.errors import VkwatchError
+from ..data.privacy import scrub
 from ..data.queries import list_builds
 from ..data.selection import Selection
 from ..data.store import Store
@@ -46,7 +51,7 @@ def command(
     budget: Annotated[float | None, Option(min=0, help=f"Seconds of measuring. Default: {USUAL.seconds}.")] = None,
     margin: Annotated[float, Option(min=1, max=100, help='"Same" means within this many percent.')] = MARGIN * 100,
     driver: common.OnlyDriver = None,
-    check: Annotated[bool, Option("--check", help="Exit with 1 if B is slower or fails anywhere.")] = False,
+    gate: Annotated[bool, Option("--exit-code", help="Exit with 1 if B is slower or fails anywhere.")] = False,
     markdown: Annotated[bool, Option("--markdown", help="Print Markdown, for a pull request.")] = False,
     json: common.Json = False,
     db: common.Db = None,
@@ -77,7 +82,7 @@ def command(
         print_text(comparison_markdown(comparison, verdict))
     else:
         _print(comparison, verdict)
-    if check and comparison.is_worse:
+    if gate and comparison.is_worse:
         raise Exit(1)
 
 
@@ -92,7 +97,7 @@ def _side(store: Store, text: str) -> Side:
 def _asks_to_measure(store: Store, measuring: Measuring, sides: Sequence[Side]) -> bool:
     return (
         replace(measuring, **dict.fromkeys(_FILTERS)) != Measuring()
-        or any(model.startswith("hf:") or Path(model).is_file() for model in measuring.model or ())
+        or any(model.startswith((HUB, RANDOM)) or Path(model).is_file() for model in measuring.model or ())
         or any(_folder(side) and not list_builds(store, side.build) for side in sides)
     )
 
@@ -125,19 +130,29 @@ def _measure(
 
     if measuring.policy and sides[0].policy:
         raise VkwatchError("The sides name the policies already. Leave out --policy.")
-    shared = measuring.source()
+    if not find_benchmark(measuring.benchmark).uses_build and sides[0].build != sides[1].build:
+        raise VkwatchError(f"{measuring.benchmark} runs no build of llama.cpp. Use --bench ggml-transfer.")
+    shared = cache(measuring.source)
 
     def contender(side: Side) -> Contender:
-        source, name = shared, side.build or rev
         # In a repository, a branch is likelier than a folder with the same name.
         if (folder := _folder(side)) and not (measuring.repo and folder.name == side.build):
-            source, name = replace(measuring, bin=folder, repo=None, build=None).source(), None
-        revision = source.resolve(name) if name else source.select([])[-1]
+            source = replace(measuring, bin=folder, repo=None, build=None).source()
+            revision = source.select([])[-1]
+            side = side._replace(build=revision.build.name)
+        else:
+            source, name = shared(bool(rev)), side.build or rev
+            revision = source.resolve(name) if name else source.select([])[-1]
         policies = (replace(measuring, policy=[side.policy]) if side.policy else measuring).policies()
-        return Contender(side._replace(build=side.build and (name or revision.build.name)), source, revision, policies)
+        return Contender(side, source, revision, policies)
 
+    a, b = map(contender, sides)
+    if a.revision != b.revision and a.revision.build == b.revision.build:
+        # Two folders of one commit differ in some other way, so B's runs must not pass for A's.
+        build = structs.replace(b.revision.build, label=scrub(sides[1].build or ""))
+        b = replace(b, side=b.side._replace(build=build.label), revision=replace(b.revision, build=build))
     return compare_now(
-        measuring.measurer(store), contender(sides[0]), contender(sides[1]), measuring.workloads(),
+        measuring.measurer(store), a, b, measuring.workloads(),
         devices=measuring.device or ([driver] if driver else []), budget=budget, margin=margin, say=say,
     )  # fmt: skip
 

@@ -91,8 +91,9 @@ def _build(name: str | None, store: Store) -> Build | None:
     stored = list_builds(store, name) if store.path.exists() else []
     if len(stored) == 1:
         return stored[0].build
-    number = re.fullmatch(r"[bB]?(\d{1,5})", name)
-    return Build(number=int(number[1])) if number else Build(label=name)
+    from ..collectors.builds.releases import named_build
+
+    return named_build(name)
 
 
 def _model_bytes(model: str) -> int:

@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 from ..analysis.compare import MARGIN, Comparison, Row
 from ..analysis.compare_notes import comparison_notes, counted
@@ -56,6 +57,8 @@ def compare_now(
             for gpus in _device_pairs(measurer, workload, devices, a.side, b.side)
             for policies in zip(a.policies, b.policies, strict=True)
         ]
+        for point in chain.from_iterable(points):
+            measurer.validate(point)
         measure = partial(measurer.measure, purpose="compare", job=job)
         contests = [(partial(measure, first), partial(measure, second)) for first, second in points]
         found = settle(contests, budget, varied(a.side, b.side), margin, after_round=report)

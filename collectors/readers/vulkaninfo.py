@@ -34,7 +34,7 @@ _TOKEN = re.compile(
     )""",
     re.VERBOSE | re.MULTILINE,
 )
-_MARKUP = re.compile(r"</?(?:span|details|summary|div|br)\b[^<>]{0,200}>|\\(?=[_\[\]()=-])")
+_MARKUP = re.compile(r"</?(?:span|details|summary|div|br)\b[^<>]{0,200}>|\\(?=[_\[\]()=-])|\x1b\[[0-9;]*[mK]|\x00")
 
 
 class Dump(NamedTuple):
