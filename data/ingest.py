@@ -6,9 +6,12 @@ from datetime import UTC, datetime
 from typing import Any, Protocol, TypeVar
 
 from .derive import touch, update_builds, update_series
+from .forget import forget_runs
+from .kin import retold
 from .privacy import scrubbed
 from .record import Record, digest, to_json
 from .runs import Build, Environment, Run
+from .selection import Selection
 from .series import Topic
 from .store import Connection, Store, stage
 
@@ -50,11 +53,15 @@ class Added:
 
     runs: int
     measurements: int
+    replaced: int = 0  # stored runs that a fuller reading of the same log took the place of
+
+    def __add__(self, other: "Added") -> "Added":
+        return Added(self.runs + other.runs, self.measurements + other.measurements, self.replaced + other.replaced)
 
 
 def add_runs(store: Store, runs: Iterable[Run], uploader: str | None = None) -> Added:
     """Store runs, all or none. What is already there, by run id and place in the run, stays as it is."""
-    return add_batch(store, _batch(runs), uploader)
+    return add_batch(store, batch_of(runs), uploader)
 
 
 def add_batch(store: Store, batch: Batch, uploader: str | None = None) -> Added:
@@ -65,7 +72,8 @@ def add_batch(store: Store, batch: Batch, uploader: str | None = None) -> Added:
         connection.execute(
             """
             CREATE OR REPLACE TEMP TABLE known AS
-            SELECT id, key, uploader IS NOT DISTINCT FROM ? AS own FROM runs WHERE id IN (SELECT id FROM incoming_runs)
+            SELECT id, key, uploader IS NOT DISTINCT FROM ? AS own, new.source
+            FROM runs JOIN incoming_runs new USING (id)
             """,
             [uploader],
         )
@@ -75,12 +83,27 @@ def add_batch(store: Store, batch: Batch, uploader: str | None = None) -> Added:
                 SELECT id, own, max(ordinal) AS last FROM known JOIN measurements ON run_key = key GROUP BY ALL
             ) WHERE run = id AND (ordinal <= last OR NOT own)
         """)
-        added = Added(*connection.execute(
+        lesser = retold(connection, batch.builds, batch.topics, uploader)
+        stale = _set_aside(connection, lesser) if lesser else {}
+        [(runs, measurements)] = connection.execute(
             "SELECT (SELECT count(*) FROM incoming_runs), (SELECT count(*) FROM incoming_measurements)"
-        ).fetchall()[0])  # fmt: skip
-        if added.measurements:
+        ).fetchall()
+        if measurements:
             _insert(connection, batch, uploader)
-        return added
+        if stale:
+            forget_runs(store, Selection(runs=list(stale)))
+        return Added(runs - len(stale), max(measurements - sum(stale.values()), 0), len(stale))
+
+
+def _set_aside(connection: Connection, ids: list[str]) -> dict[str, int]:
+    """Take these runs out of what is coming in. Those that are stored are returned, with their sizes."""
+    stage(connection, "lesser", {"id": "VARCHAR"}, [{"id": run} for run in ids])
+    stored = connection.execute("""
+        DELETE FROM incoming_runs WHERE id IN (FROM lesser);
+        DELETE FROM incoming_measurements WHERE run IN (FROM lesser);
+        SELECT id, count(*) FROM lesser JOIN runs USING (id) JOIN measurements ON run_key = key GROUP BY id
+    """)
+    return dict(stored.fetchall())
 
 
 def _insert(connection: Connection, batch: Batch, uploader: str | None) -> None:
@@ -139,41 +162,54 @@ def _stage(connection: Connection, name: str, columns: dict[str, str], rows: lis
         connection.unregister("arrow_rows")
 
 
-def _batch(runs: Iterable[Run]) -> Batch:
-    batch, indices = Batch(), {}
+def batch_of(runs: Iterable[Run]) -> Batch:
+    """A reader's runs share their subjects, builds and environments, so each object is worked on once."""
+    batch = Batch()
+    indices: dict[tuple[type, str], int] = {}
 
     def index(records: list[R], record: R) -> int:
-        key = type(record), to_json(record)
-        if key not in indices:
-            indices[key] = len(records)
+        place = indices.setdefault((type(record), to_json(record)), len(records))
+        if place == len(records):
             records.append(record)
-        return indices[key]
+        return place
 
     fullest: dict[str, Run] = {}
     for run in runs:
         if run.id not in fullest or len(run.measurements) > len(fullest[run.id].measurements):
             fullest[run.id] = run
+    texts: dict[object, dict[str, Any]] = {}
+    builds: dict[Build, int] = {}
+    topics: dict[tuple[str, str, int], int] = {}
     run_rows, measurement_rows = [], []
-    for run in map(scrubbed, fullest.values()):
-        failure = run.failure
+    for run in fullest.values():
+        name, machine, policy = run.id, run.machine, run.policy.name
+        shape = id(run.environment), id(run.policy), run.failure, run.command, run.source, run.note
+        if (text := texts.get(shape)) is None:
+            clean = scrubbed(run)
+            text = texts[shape] = _text_columns(clean) | {"environment": index(batch.environments, clean.environment)}
+        if (build := builds.get(run.build)) is None:
+            build = builds[run.build] = index(batch.builds, run.build)
         run_rows.append({
-            "id": run.id, "machine": run.machine, "build": index(batch.builds, run.build),
-            "environment": index(batch.environments, run.environment), "policy": run.policy.name,
-            "variables": run.policy.variables or None, "started_at": run.started_at and _utc(run.started_at),
-            "seconds": run.seconds, "command": run.command, "source": run.source, "purpose": run.purpose,
-            "job": run.job, "note": run.note, "simulated": run.simulated, "failure": failure and failure.kind,
-            "signature": failure and failure.signature, "log": failure and failure.log,
+            "id": name, "machine": machine, "build": build, "policy": policy, "seconds": run.seconds, "job": run.job,
+            "started_at": run.started_at and _utc(run.started_at), "purpose": run.purpose, "simulated": run.simulated,
+            **text,
         })  # fmt: skip
-        measurement_rows += [
-            {
-                "run": run.id, "ordinal": ordinal,
-                "topic": index(batch.topics, Topic(run.machine, run.policy.name, m.subject)),
+        for ordinal, m in enumerate(run.measurements):
+            if (topic := topics.get(key := (machine, policy, id(m.subject)))) is None:
+                topic = topics[key] = index(batch.topics, Topic(machine, policy, m.subject))
+            measurement_rows.append({
+                "run": name, "ordinal": ordinal, "topic": topic,
                 "value": m.value, "stddev": m.stddev, "samples": m.samples or None, "extra": m.extra or None,
-            }
-            for ordinal, m in enumerate(run.measurements)
-        ]  # fmt: skip
+            })  # fmt: skip
     batch.runs, batch.measurements = run_rows, measurement_rows
     return batch
+
+
+def _text_columns(run: Run) -> dict[str, Any]:
+    columns = {"variables": run.policy.variables, "command": run.command, "source": run.source, "note": run.note}
+    if run.failure:
+        columns |= {"failure": run.failure.kind, "signature": run.failure.signature, "log": run.failure.log}
+    return {name: value for name, value in columns.items() if value not in (None, {})}
 
 
 def _utc(time: datetime) -> datetime:

@@ -2,12 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
 
 from msgspec import field
+from msgspec.structs import replace
 
 from .hardware import Device, MemoryClass
+from .model_identity import KnownModel, identify_models
 from .record import Record, digest
 from .runs import Better, Model, Subject
 
@@ -19,6 +20,10 @@ USUAL_SETTINGS = {
     "defrag_thold": "-1", "no_op_offload": "0", "n_cpu_moe": "0", "devices": "auto", "no_host": "0",
     "use_direct_io": "0", "fit_target": "0", "fit_min_ctx": "0", "lazy_mode": "auto", "repack": "1",
 }  # fmt: skip
+# Markdown leaves out a default, and for some builds these were the defaults.
+_OTHER_DEFAULTS = {"use_mmap": "0", "flash_attn": "auto"}
+_LOAD_MODES = {"auto": {}, "mmap": {}, "none": {"use_mmap": "0"}, "dio": {"use_mmap": "0", "use_direct_io": "1"}}
+_SPELLED_OUT = {"n_batch", "n_ubatch", "type_k", "split_mode", "main_gpu"}  # a row with these shows every setting
 
 
 class Topic(Record, frozen=True):
@@ -60,110 +65,176 @@ class Series(Record, frozen=True, kw_only=True):
 
 
 def derive_series(topics: Sequence[Topic], aliases: Aliases) -> list[Series]:
-    """The series of each topic. Pass all of a machine's topics together, oldest first."""
-    fingerprinted: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for topic in topics:
-        if (device := topic.subject.device) and device.id:
-            fingerprinted[machine_of(topic, aliases), device_slug(_device_name(device, aliases))].add(device.id)
+    """The series of each topic. Pass all of a machine's topics together, oldest first.
 
-    identities = [_identity(topic, aliases, fingerprinted) for topic in topics]
-    groups: dict[str, list[int]] = defaultdict(list)
-    for index, identity in enumerate(identities):
-        groups[digest(identity)].append(index)
-
+    What a source does not state never starts a series of its own while there is only one that it could belong to.
+    """
     found: dict[int, Series] = {}
-    for members in groups.values():
-        # What only some formats record splits a series only where it is seen to differ.
-        details = [_details(topics[index].subject) for index in members]
-        telling = [name for name in details[0] if len({d[name] for d in details} - {None}) > 1]
-        parts: dict[tuple[str | None, ...], list[int]] = defaultdict(list)
-        for index, detail in zip(members, details, strict=True):
-            parts[tuple(detail[name] for name in telling)].append(index)
-        for values, part in parts.items():
-            newest = part[-1]
-            series = _series(topics[newest], identities[newest], dict(zip(telling, values, strict=True)), aliases)
-            found |= dict.fromkeys(part, series)
+    machines = [aliases.machine.get(topic.machine, topic.machine) for topic in topics]
+    for members in _groups(range(len(topics)), machines.__getitem__):
+        derived = _of_machine(machines[members[0]], [topics[index] for index in members], aliases)
+        found.update(zip(members, derived, strict=True))
     return [found[index] for index in range(len(topics))]
 
 
-def machine_of(topic: Topic, aliases: Aliases) -> str:
-    return aliases.machine.get(topic.machine, topic.machine)
-
-
 def device_slug(name: str) -> str:
-    """A GPU's name without what drivers add to it."""
-    bare = re.sub(r"\((radv|llvm|tm|r)\b[^)]*\)|\b(amd|nvidia|intel|graphics|series)\b", " ", name.lower())
-    return "-".join(re.findall(r"\w+", bare)) or name
+    """A GPU's name without what drivers add to it. The chip stays only where the rest names no product."""
+    bare = re.sub(r"\([^()]*\)|\b(amd|nvidia|geforce|intel|graphics|series)\b", " ", name.lower())
+    words = re.findall(r"\w+", bare)
+    if not re.search(r"\d|llvmpipe", bare):
+        words += re.findall(r"\((?:radv )?(?!(?:r|tm)\))(\w+)", name.lower())
+    return "-".join(words) or name
 
 
-def _device_name(device: Device, aliases: Aliases) -> str:
-    return aliases.device.get(device.name, device.name)
+def _of_machine(machine: str, topics: Sequence[Topic], aliases: Aliases) -> list[Series]:
+    devices = _identify_devices([topic.subject.device for topic in topics], aliases)
+    models = identify_models([topic.subject.model for topic in topics], aliases.model)
+    drafts = [
+        _draft(machine, topic, device, model, aliases)
+        for topic, device, model in zip(topics, devices, models, strict=True)
+    ]
+    found: dict[int, Series] = {}
+    for members in _groups(range(len(drafts)), lambda index: _measured(drafts[index])):
+        backends = {drafts[index].backend for index in members} - {None}
+        only = backends.pop() if len(backends) == 1 else None
+        for same in _groups(members, lambda index, only=only: drafts[index].backend or only):
+            for part, settings, identifying in _by_settings({index: drafts[index].settings for index in same}):
+                backend = drafts[same[0]].backend or only
+                series = _finished([drafts[index] for index in part], backend, settings, identifying)
+                found |= dict.fromkeys(part, series)
+    return [found[index] for index in range(len(drafts))]
 
 
-def _identity(topic: Topic, aliases: Aliases, fingerprinted: dict[tuple[str, str], set[str]]) -> dict[str, Any]:
-    subject, machine = topic.subject, machine_of(topic, aliases)
-    device_id = driver = None
-    if device := subject.device:
-        slug = device_slug(_device_name(device, aliases))
-        namesakes = fingerprinted.get((machine, slug), set())
-        device_id = device.id or (next(iter(namesakes)) if len(namesakes) == 1 else slug)
-        driver = device.driver and aliases.driver.get(device.driver, device.driver.replace("radv", "RADV"))
-    return {
-        "machine": machine,
-        "device_id": device_id,
-        "driver": driver,
-        "backend": subject.backend and subject.backend.split(",")[0],
-        "policy": aliases.policy.get(topic.policy, topic.policy),
-        "benchmark": subject.benchmark,
-        "model_id": subject.model and _model_id(subject.model),
-        "settings": _unusual(subject.settings),
-        "test": subject.test and re.sub(r"^(pp|tg) ", r"\1", subject.test),
-        "size_bytes": subject.size_bytes,
-        "unit": subject.unit,
-        "better": subject.better,
-    }
+def _identify_devices(devices: Sequence[Device | None], aliases: Aliases) -> list[Device | None]:
+    """Each with an id and a driver. A device known by name alone takes them from its only namesake that has them."""
+    named = {d: replace(d, name=aliases.device.get(d.name, d.name)) for d in set(devices) if d}
+    ids, drivers = defaultdict(set), defaultdict(set)
+    for device in named.values():
+        ids[device_slug(device.name)].update([device.id] if device.id else [])
+        drivers[device.name].update([_driver(device.driver, aliases)] if device.driver else [])
+
+    def identified(device: Device) -> Device:
+        slug = device_slug(device.name)
+        driver = _driver(device.driver, aliases) if device.driver else _only(drivers[device.name])
+        return replace(device, id=device.id or _only(ids[slug]) or slug, driver=driver)
+
+    known = {original: identified(device) for original, device in named.items()}
+    return [device and known[device] for device in devices]
 
 
-def _model_id(model: Model) -> str | None:
-    """Size and parameters as Markdown rounds them: labels change between builds, and two models can share one."""
-    if model.size_bytes is None or model.parameters is None:
-        return model.digest or model.file or model.label
-    size = f"{model.size_bytes / 2**30:.2f} GiB" if model.size_bytes >= 2**30 else f"{model.size_bytes / 2**20:.2f} MiB"
-    count = f"{model.parameters / 1e9:.2f} B" if model.parameters >= 1e9 else f"{model.parameters / 1e6:.2f} M"
-    return f"{size}, {count}"
+def _driver(name: str, aliases: Aliases) -> str:
+    shown = name.replace("radv", "RADV")
+    return aliases.driver.get(name) or aliases.driver.get(shown, shown)
 
 
-def _unusual(settings: dict[str, str]) -> dict[str, str]:
+def _draft(machine: str, topic: Topic, device: Device | None, model: KnownModel | None, aliases: Aliases) -> Series:
+    subject = topic.subject
+    backend = _backend(subject)
+    driver = device and device.driver
+    if subject.device and not subject.device.driver and backend not in (None, "Vulkan"):
+        driver = None  # drivers are Vulkan's
+    return Series(
+        id="",
+        machine=machine,
+        device=device and device.name,
+        device_id=device and device.id,
+        memory_class=device and device.memory_class,
+        driver=driver,
+        backend=backend,
+        policy=aliases.policy.get(topic.policy, topic.policy),
+        benchmark=subject.benchmark,
+        model=model and model.name,
+        model_id=model and model.id,
+        model_facts=model and model.facts,
+        settings=subject.settings,
+        test=subject.test and re.sub(r" ?@ ?d ?(?=\d+$)", " @ d", re.sub(r"\b(pp|tg) (?=\d)", r"\1", subject.test)),
+        size_bytes=subject.size_bytes,
+        unit=subject.unit,
+        better=subject.better,
+    )
+
+
+def _backend(subject: Subject) -> str | None:
+    """llama-bench lists every backend that was compiled in, helpers too."""
+    listed = subject.backend.split(",") if subject.backend else []
+    chosen = [name for name in listed if subject.settings.get("devices", "").startswith(name)]
+    gpus = chosen or [name for name in listed if name not in ("CPU", "BLAS", "RPC")]
+    return ",".join(sorted(gpus)).replace("MTL", "Metal") or ("CPU" if listed else None)
+
+
+def _measured(draft: Series) -> Hashable:
+    return (
+        draft.machine, draft.device_id, draft.driver, draft.policy, draft.benchmark, draft.model_id, draft.test,
+        draft.size_bytes, draft.unit, draft.better,
+    )  # fmt: skip
+
+
+def _by_settings(stated: dict[int, dict[str, str]]) -> list[tuple[list[int], dict[str, str], dict[str, str]]]:
+    """The members that share their settings; those that are not the usual; and those that the series' id rests on."""
+    firm, loose = {}, {}
+    for index, settings in stated.items():
+        firm[index], loose[index] = _sorted_out(settings)
+    for name, value in _OTHER_DEFAULTS.items():
+        # A table that says nothing of it joins the rows that differ from it in nothing else.
+        having = [_unusual(settings) for settings in firm.values() if settings.get(name) == value]
+        for index, settings in firm.items():
+            if having and name not in settings and _unusual(settings | {name: value}) in having:
+                firm[index] = settings | {name: value}
+
+    parts = []
+    for members in _groups(list(stated), lambda index: frozenset(_unusual(firm[index]).items())):
+        base = _unusual(firm[members[0]])
+        values: dict[str, list[str]] = defaultdict(list)
+        for name, value in dict.fromkeys(item for index in members for item in loose[index].items()):
+            values[name].append(value)
+        telling = {name: seen for name, seen in values.items() if len(seen) > 1}
+        for part in _groups(members, lambda i, t=telling: tuple(loose[i].get(name, t[name][0]) for name in t)):
+            own = {name: loose[part[0]].get(name, seen[0]) for name, seen in telling.items()}
+            # The first value seen stays out of the id, so that a series keeps its id when a second appears.
+            parts.append((part, base | own, base | {n: value for n, value in own.items() if value != telling[n][0]}))
+    return parts
+
+
+def _sorted_out(settings: dict[str, str]) -> tuple[dict[str, str], dict[str, str]]:
+    """The settings that always count, and those that count only where they are seen to differ.
+
+    The second kind has no default to go by: threads, a GPU's number, and the new fields of a release or a fork.
+    """
+    if (mode := settings.get("load_mode", "")) in _LOAD_MODES:
+        settings = {"use_mmap": "1"} | settings | _LOAD_MODES[mode]
+        del settings["load_mode"]
     layers = settings.get("n_gpu_layers", "")
     if layers == "-1" or (layers.isdecimal() and int(layers) >= 99):
         settings = settings | {"n_gpu_layers": "all"}
-    return {
-        name: value for name, value in settings.items() if USUAL_SETTINGS.get(name) != value and name != "n_threads"
-    }
+    complete = settings.keys() >= _SPELLED_OUT
+    firm, loose = {}, {}
+    for name, value in settings.items():
+        if name == "n_threads" or (name == "devices" and re.fullmatch(r"[A-Za-z]+\d+", value)) or (complete and name not in USUAL_SETTINGS and name not in ("load_mode", "for")):
+            loose[name] = value
+        else:
+            firm[name] = value
+    return firm, loose
 
 
-def _details(subject: Subject) -> dict[str, str | None]:
-    model = subject.model or Model()
-    return {
-        "digest": model.digest,
-        "file": None if model.digest else model.file,
-        "n_threads": subject.settings.get("n_threads"),
-    }
+def _unusual(settings: dict[str, str]) -> dict[str, str]:
+    return {name: value for name, value in settings.items() if USUAL_SETTINGS.get(name) != value}
 
 
-def _series(topic: Topic, identity: dict[str, Any], details: dict[str, str | None], aliases: Aliases) -> Series:
-    device, model = topic.subject.device, topic.subject.model
-    identity = dict(identity)
-    if threads := details.get("n_threads"):
-        identity["settings"] = identity["settings"] | {"n_threads": threads}
-    if which := details.get("digest") or details.get("file"):
-        identity["model_id"] = f"{identity['model_id']}, {which}"
-    label = model and (model.label or model.file)
-    return Series(
-        id=digest(identity)[:12],
-        device=device and _device_name(device, aliases),
-        memory_class=device and device.memory_class,
-        model=label and aliases.model.get(label, label),
-        model_facts=model,
-        **identity,
-    )
+def _finished(
+    drafts: list[Series], backend: str | None, settings: dict[str, str], identifying: dict[str, str]
+) -> Series:
+    newest = drafts[-1]
+    memory_class = next((draft.memory_class for draft in reversed(drafts) if draft.memory_class), None)
+    identity = digest([_measured(newest), backend, identifying])[:12]
+    return replace(newest, id=identity, backend=backend, settings=settings, memory_class=memory_class)
+
+
+def _groups(members: Sequence[int], key: Callable[[int], Hashable]) -> list[list[int]]:
+    groups: dict[Hashable, list[int]] = defaultdict(list)
+    for member in members:
+        groups[key(member)].append(member)
+    return list(groups.values())
+
+
+def _only(values: set[str]) -> str | None:
+    return next(iter(values)) if len(values) == 1 else None

@@ -1,12 +1,40 @@
 """Read files, folders and pastes into runs, and say what was read and what was not."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+import io
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
-from ..data.ingest import Added
+from msgspec.structs import replace
+
+from ..analysis.policies import all_policies
+from ..collectors.readers.assemble import Assembler
+from ..collectors.readers.files import MAX_TEXT_BYTES, read_blocks, too_large
+from ..collectors.readers.options import Options, Sides, own_build, parse_build
+from ..collectors.readers.report import FileReport, Remark
+from ..collectors.readers.text import decode_text
+from ..data.bundle import is_bundle, read_bundle
+from ..data.errors import VkwatchError
+from ..data.ingest import Added, add_runs
+from ..data.record import digest
 from ..data.runs import Run
 from ..data.store import Store
+from .policies import custom_policies
+
+__all__ = ["FileReport", "Options", "Reading", "Remark", "Source", "read_stream", "store_reading"]
+
+PASTE = "pasted text"
+_MEASUREMENTS_AT_ONCE = 50_000
+# What lies beside results in a folder. It is no fault that these hold none.
+_BYSTANDER = re.compile(
+    r"(?i)(?:^|[/\\])(?:readme|licen[cs]e|copying|notice|changelog|makefile|thumbs\.db|desktop\.ini)[^/\\]*$"
+    r"|\.(?:py|sh|ps1|bat|toml|ya?ml|png|jpe?g|svg|gif|pdf|gguf|stderr|err|duckdb(?:\.\w+)?)$"
+)
 
 
 @dataclass(frozen=True)
@@ -17,51 +45,136 @@ class Source:
     name: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Options:
-    """What the user knows and the input may lack."""
-
-    machine: str | None = None
-    build: str | None = None  # b4678, a hash or a label
-    policy: str | None = None
-    device: str | None = None
-    driver: str | None = None
-    model: str | None = None
-    labels: Mapping[str, str] = field(default_factory=dict)  # a column's or table's label to a build, or policy=NAME
-
-
-@dataclass(frozen=True)
-class Remark:
-    line: int | None
-    text: str
-
-
-@dataclass
-class FileReport:
-    name: str
-    formats: list[str] = field(default_factory=list)
-    runs: int = 0
-    measurements: int = 0
-    failures: list[str] = field(default_factory=list)  # "kind: signature"
-    machines: dict[str, str] = field(default_factory=dict)  # each one chosen, and why
-    labels: dict[str, str] = field(default_factory=dict)  # each column's or table's label, and what it became
-    notes: list[Remark] = field(default_factory=list)
-    skipped: list[Remark] = field(default_factory=list)  # what could not be read; any makes the import partial
-
-
 class Reading:
     """Iterate for the runs, which are read as they are asked for. `files` is complete once that is done."""
 
     def __init__(self, inputs: Sequence[Path | Source], options: Options | None = None) -> None:
+        self.options = options or Options()
         self.files: list[FileReport] = []
+        self.unused_labels: list[str] = []  # keys of `options.labels` that matched nothing
+        self.inputs = [found for given in inputs for found in _expanded(given)]
 
     def __iter__(self) -> Iterator[Run]:
-        raise NotImplementedError
+        sides = Sides(self.options, all_policies(custom_policies()), self._may_overrule())
+        crashes: Counter[str] = Counter()
+        self.files = []
+        for source, in_folder in self.inputs:
+            report = FileReport(str(source) if isinstance(source, Path) else source.name or PASTE)
+            self.files.append(report)
+            try:
+                with _opened(source) as file:
+                    yield from self._runs(source, file, sides, report, crashes)
+                if not (report.runs or report.skipped):
+                    _nothing_in(source, report, in_folder)
+            except (VkwatchError, OSError) as error:
+                problem = error.strerror or str(error) if isinstance(error, OSError) else str(error)
+                line = re.match(r"line (\d+): (.*)", problem, re.DOTALL)
+                say = report.note if in_folder and _BYSTANDER.search(report.name) else report.skip
+                say(int(line[1]) if line else None, line[2] if line else problem)
+        self.unused_labels = [key for key in self.options.labels if key not in sides.mapped]
 
     @property
     def partial(self) -> bool:
         return any(report.skipped for report in self.files)
 
+    def _runs(
+        self, source: Path | Source, file: IO[bytes], sides: Sides, report: FileReport, crashes: Counter[str]
+    ) -> Iterator[Run]:
+        if is_bundle(file.read(4096)):
+            file.seek(0)
+            yield from self._bundled(file, report)
+            return
+        pasted = isinstance(source, Source) and source.name is None
+        paste = (
+            f"paste-{digest(decode_text(source.data).split())[:8]}" if isinstance(source, Source) and pasted else None
+        )
+        assembler = Assembler(sides, report, paste, crashes)
+        try:
+            for blocks in read_blocks(file, source if isinstance(source, Path) else None, report):
+                yield from assembler.add(blocks)
+        except VkwatchError:
+            yield from assembler.finish()
+            raise
+        yield from assembler.finish()
+
+    def _bundled(self, file: IO[bytes], report: FileReport) -> Iterator[Run]:
+        report.saw("bundle")
+        machine = self.options.machine
+        if self.options != Options(machine=machine):
+            report.note(None, "a bundle names its own builds, policies and devices, so only --machine applies")
+        for run in read_bundle(file):
+            if machine and machine != run.machine:
+                run = replace(run, machine=machine, id=digest([run.id, machine]))
+            report.machines[run.machine] = "--machine" if machine else "the bundle"
+            report.runs += 1
+            report.measurements += len(run.measurements)
+            if run.failure:
+                report.failures.append(f"{run.failure.kind}: {run.failure.signature}")
+            yield run
+
+    def _may_overrule(self) -> bool:
+        """--build corrects an input that is all of one build. Otherwise it only fills in where none is named."""
+        if self.options.build is None or parse_build(self.options.build).label:
+            return False
+        named: set[int | str | None] = set()
+        for source, _ in self.inputs:
+            with suppress(VkwatchError, OSError), _opened(source) as file:
+                for blocks in read_blocks(file, source if isinstance(source, Path) else None, FileReport("")):
+                    builds = {own_build(origin, b) for b in blocks for origin in {row.origin for row in b.rows}}
+                    named |= {
+                        build.commit and build.commit[:7] if build.number is None else build.number for build in builds
+                    }
+                    if len(named - {None}) > 1 or (None in named and any(isinstance(name, int) for name in named)):
+                        return False
+        return True
+
 
 def store_reading(store: Store, reading: Reading, uploader: str | None = None) -> Added:
-    raise NotImplementedError
+    """A large import is stored in parts. If it is interrupted, running it again adds the rest."""
+    added, runs, size = Added(0, 0), [], 0
+    for run in reading:
+        runs.append(run)
+        size += len(run.measurements)
+        if size >= _MEASUREMENTS_AT_ONCE:
+            added, runs, size = added + add_runs(store, runs, uploader), [], 0
+    return added + add_runs(store, runs, uploader) if runs else added
+
+
+def read_stream(stream: IO[bytes], name: str | None = None) -> Source:
+    """Standard input or a pipe, which can be read only once."""
+    return Source(stream.read(MAX_TEXT_BYTES + 1), name)
+
+
+def _expanded(given: Path | Source) -> Iterator[tuple[Path | Source, bool]]:
+    """Each file, and whether it was found in a folder."""
+    if isinstance(given, Source):
+        yield given, False
+    elif given.is_dir():
+        unreadable: list[OSError] = []
+        for folder, folders, names in os.walk(given, onerror=unreadable.append):
+            folders[:] = sorted(name for name in folders if not name.startswith("."))
+            paths = (Path(folder, name) for name in sorted(names) if not name.startswith("."))
+            yield from ((path, True) for path in paths if path.is_file())
+        yield from ((Path(error.filename), False) for error in unreadable)
+    elif given.is_fifo() or given.is_char_device():
+        with given.open("rb") as pipe:
+            yield read_stream(pipe), False
+    else:
+        yield given, False
+
+
+def _opened(source: Path | Source) -> IO[bytes]:
+    if isinstance(source, Path):
+        return source.open("rb")
+    if len(source.data) > MAX_TEXT_BYTES:
+        raise too_large()
+    return io.BytesIO(source.data)
+
+
+def _nothing_in(source: Path | Source, report: FileReport, in_folder: bool) -> None:
+    empty = not (source.stat().st_size if isinstance(source, Path) else source.data.strip())
+    if empty or report.formats:
+        say = report.note if in_folder else report.skip
+        say(None, "it is empty" if empty else "it has a header, but no results and no sign of a failure")
+    else:
+        raise VkwatchError("it holds no results that vkwatch can read, and no sign of a failure")

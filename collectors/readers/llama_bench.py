@@ -1,5 +1,6 @@
 """One row of llama-bench, by its JSON names, as a Measurement and a Build. CSV, SQL and SQLite use the same names."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -26,6 +27,7 @@ SUBJECT_FIELDS = {
 ORIGIN_FIELDS = ("build_commit", "build_number", "cpu_info", "gpu_info")
 RESULT_FIELDS = {"avg_ts", "stddev_ts", "samples_ts"}
 _KNOWN_SETTINGS = {*USUAL_SETTINGS, *IK_SETTINGS, "n_threads", "load_mode"}
+_REAL = math.fabs  # unlike `float`, it refuses text
 _WORDS = {"true": "1", "yes": "1", "on": "1", "false": "0", "no": "0", "off": "0"}
 
 
@@ -33,21 +35,25 @@ def measurement_of(row: Fields) -> Measurement:
     """Its subject has no device: `gpu_info` lists every visible GPU, not the one that ran."""
     settings = setting_names(list(row))
     read = {*SUBJECT_FIELDS, *ORIGIN_FIELDS, *RESULT_FIELDS, *settings}
-    return measured(row, subject_of(row, settings), {key: value for key, value in row.items() if key not in read})
+    value, stddev, samples = result_of(row.get("avg_ts"), row.get("stddev_ts"), row.get("samples_ts"))
+    extra = {key: cell for key, cell in row.items() if key not in read}
+    return Measurement(subject=subject_of(row, settings), value=value, stddev=stddev, samples=samples, extra=extra)
 
 
-def measured(row: Fields, subject: Subject, extra: dict[str, Any], decimal: str | None = None) -> Measurement:
-    value, stddev, samples = row.get("avg_ts"), row.get("stddev_ts"), row.get("samples_ts")
-    value = number(value, "avg_ts", decimal)
-    if value <= 0:
-        raise BadRow(f"avg_ts is {value:g}, so nothing was measured")
-    return Measurement(
-        subject=subject,
-        value=value,
-        stddev=None if stddev in (None, "") else number(stddev, "stddev_ts", decimal),
-        samples=tuple(number(sample, "samples_ts") for sample in samples) if isinstance(samples, list) else (),
-        extra=extra,
-    )
+def result_of(
+    mean: Any, stddev: Any, samples: Any, decimal: str | None = None
+) -> tuple[float, float | None, tuple[float, ...]]:
+    # JSON's floats are finite already, and checking a million rows again would take seconds.
+    if type(mean) is not float:
+        mean = number(mean, "avg_ts", decimal)
+    if mean <= 0:
+        raise BadRow(f"avg_ts is {mean:g}, so nothing was measured")
+    if type(stddev) is not float:
+        stddev = None if stddev in (None, "", "nan", "-nan") else number(stddev, "stddev_ts", decimal)
+    try:
+        return mean, stddev, tuple(map(_REAL, samples)) if type(samples) is list else ()
+    except (TypeError, OverflowError):
+        raise BadRow("samples_ts holds something that is not a number") from None
 
 
 def subject_of(row: Fields, settings: Sequence[str]) -> Subject:
@@ -55,7 +61,7 @@ def subject_of(row: Fields, settings: Sequence[str]) -> Subject:
     test = name(row.get("test")) or test_name(n_prompt, n_gen, n_depth)
     if not test:
         raise BadRow("it names no test: n_prompt and n_gen are both missing or 0")
-    size, parameters = (count(row[key], key) if row.get(key) else None for key in ("model_size", "model_n_params"))
+    size, parameters = (_exact_count(row, key) for key in ("model_size", "model_n_params"))
     label, file = name(row.get("model_type")), base_name(row.get("model_filename"))
     return Subject(
         benchmark="llama-bench",
@@ -109,6 +115,12 @@ def test_name(n_prompt: int, n_gen: int, n_depth: int = 0) -> str:
 
 def base_name(path: object) -> str | None:
     return name(re.split(r"[/\\]", str(path or ""))[-1])
+
+
+def _exact_count(row: Fields, key: str) -> int | None:
+    """A spreadsheet saves 116829156672 as 1.17E+11, which would pass for another model's."""
+    cell = row.get(key)
+    return count(cell, key) if cell and not re.fullmatch(r"\d[.,]?\d{0,5}[eE]\+?\d+", str(cell)) else None
 
 
 def _backend(row: Fields) -> str | None:

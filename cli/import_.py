@@ -1,0 +1,163 @@
+"""vkwatch import"""
+
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..data.errors import VkwatchError
+from ..jobs.import_ import FileReport, Options, Reading, Remark, read_stream, store_reading
+from .common import Db, Json, open_store, print_json, print_text, say
+
+_FILES_LISTED = 20
+_REMARKS_LISTED = 10
+
+Paths = Annotated[
+    list[Path] | None,
+    typer.Argument(
+        metavar="PATH...", help="Files and folders. - is standard input.", readable=False, show_default=False
+    ),
+]
+Machine = Annotated[str | None, typer.Option(help="The machine. Default: the hardware that each file names.")]
+Build = Annotated[str | None, typer.Option(help="b4678 or a hash, for results that lack one; or a variant's label.")]
+Policy = Annotated[str | None, typer.Option(help="The policy, for results that name none.")]
+Device = Annotated[str | None, typer.Option(help="The GPU that ran: its name, or part of one that the file lists.")]
+Driver = Annotated[str | None, typer.Option(help="The driver, for results that name none.")]
+Model = Annotated[str | None, typer.Option(help="The model or its file name, for results that lack it.")]
+Map = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--map",
+        metavar="LABEL=TARGET",
+        help="What a speed column or a labelled table is: before=b4677, patch=policy=device-local, new=driver=RADV.",
+    ),
+]
+
+
+def command(
+    paths: Paths = None,
+    machine: Machine = None,
+    build: Build = None,
+    policy: Policy = None,
+    device: Device = None,
+    driver: Driver = None,
+    model: Model = None,
+    mappings: Map = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say how it would be read, and store nothing.")] = False,
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="List every file and remark.")] = False,
+    db: Db = None,
+    as_json: Json = False,
+) -> None:
+    """Read saved output and bundles: llama-bench in any format, pasted tables, crash logs.
+
+    Exits with 2 if anything had to be skipped. The rest is stored all the same.
+    """
+    labels = parse_mappings(mappings)
+    options = Options(
+        machine=machine, build=build, policy=policy, device=device, driver=driver, model=model, labels=labels
+    )
+    reading = reading_of(paths, options)
+    if labels or dry_run:
+        read_through(reading)
+    added = None if dry_run else store_reading(open_store(db), reading)
+    if as_json:
+        print_json({"added": added and asdict(added), "files": reading.files})
+    else:
+        print_reading(reading, verbose)
+        if added is None:
+            print_text("Nothing was stored.")
+        elif added.measurements or added.replaced:
+            updated = f", and updated {_counted(added.replaced, 'run')}" if added.replaced else ""
+            print_text(
+                f"Added {_counted(added.measurements, 'measurement')} in {_counted(added.runs, 'new run')}{updated}."
+            )
+        elif any(report.runs for report in reading.files):
+            print_text("Added nothing: the store has all of it already.")
+    print_skipped(reading, verbose)
+    if reading.partial:
+        raise typer.Exit(2)
+
+
+def reading_of(paths: Sequence[Path] | None, options: Options) -> Reading:
+    """With no path, standard input is read, unless that would be waiting on a terminal."""
+    if not paths and sys.stdin.isatty():
+        raise VkwatchError("Name files or folders to read, or - to paste text.")
+    given = dict.fromkeys(paths or [Path("-")])
+    reading = Reading([read_stream(sys.stdin.buffer) if str(path) == "-" else path for path in given], options)
+    if not reading.inputs:
+        raise VkwatchError(f"There are no files in {', '.join(map(str, given))}.")
+    return reading
+
+
+def parse_mappings(mappings: Sequence[str] | None) -> dict[str, str]:
+    labels = {}
+    for mapping in mappings or ():
+        kind = next((kind for kind in ("=policy=", "=driver=", "=build=") if kind in mapping), "=")
+        label, _, target = mapping.rpartition(kind)
+        if not label or not target:
+            raise VkwatchError(f"--map {mapping}: write LABEL=BUILD, LABEL=policy=NAME or LABEL=driver=NAME.")
+        labels[label] = kind[1:] + target
+    return labels
+
+
+def read_through(reading: Reading) -> None:
+    """Read without storing, so that a mistyped label is caught first."""
+    for _ in reading:
+        pass
+    if reading.unused_labels:
+        found = ", ".join(dict.fromkeys(repr(label) for report in reading.files for label in report.labels))
+        raise VkwatchError(
+            f"--map: no one label matches {reading.unused_labels[0]!r}. The labels are: {found or 'none'}."
+        )
+
+
+def print_reading(reading: Reading, verbose: bool = False) -> None:
+    """What was read, how it was labelled, and on which machines it was put."""
+    read = [report for report in reading.files if report.runs]
+    if verbose or len(read) <= _FILES_LISTED:
+        for report in read:
+            print_text(f"{report.name}: {_contents([report])}")
+    else:
+        print_text(f"{len(read):,} files: {_contents(read)}. --verbose lists them.")
+    for failure, times in Counter(failure for report in read for failure in report.failures).most_common():
+        print_text(f"  failure {failure}" + (f" ({times} times)" if times > 1 else ""))
+    labels = dict.fromkeys(item for report in read for item in report.labels.items())
+    for label, meaning in labels:
+        print_text(f"  {label!r} is {meaning}")
+    if any(meaning.startswith("variant") for _, meaning in labels):
+        print_text("  To make a variant a build or a policy, import again with --map LABEL=b4678 or LABEL=policy=NAME.")
+    notes = [_located(report, note) for report in reading.files for note in report.notes]
+    for note in _first_of(notes, verbose):
+        print_text(note)
+    for machine, why in dict.fromkeys(item for report in read for item in report.machines.items()):
+        print_text(f"Machine: {machine} ({why})")
+
+
+def print_skipped(reading: Reading, verbose: bool = False) -> None:
+    for report in reading.files:
+        for line in _first_of([_located(report, remark, "skipped: ") for remark in report.skipped], verbose):
+            say(line)
+
+
+def _contents(reports: Sequence[FileReport]) -> str:
+    measurements, runs = sum(report.measurements for report in reports), sum(report.runs for report in reports)
+    formats = ", ".join(dict.fromkeys(form for report in reports for form in report.formats or ["log"]))
+    return f"{formats}; {_counted(measurements, 'measurement')} in {_counted(runs, 'run')}"
+
+
+def _located(report: FileReport, remark: Remark, prefix: str = "") -> str:
+    return f"{report.name}{f':{remark.line}' if remark.line else ''}: {prefix}{remark.text}"
+
+
+def _first_of(lines: list[str], verbose: bool) -> list[str]:
+    if verbose or len(lines) <= _REMARKS_LISTED:
+        return lines
+    return [*lines[:_REMARKS_LISTED], f"... and {len(lines) - _REMARKS_LISTED:,} more, which --verbose lists"]
+
+
+def _counted(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"

@@ -1,0 +1,118 @@
+"""What the columns of a table of tests are called, by llama-bench, compare-llama-bench.py and people."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ...data.series import USUAL_SETTINGS
+from .labels import is_label, tidy_label
+from .llama_bench import IK_SETTINGS
+
+TEST = re.compile(r"(?:pp|tg) ?\d+(?: ?[+@] ?(?:pp|tg) ?\d+)?(?: ?@ ?d ?\d+)?", re.IGNORECASE)
+
+_SPELLINGS = {
+    "model": "model_type, model_name", "file": "model_filename, filename", "size": "model_size",
+    "gibibytes": "model_size_gib, size_gib", "parameters": "params, num_of_par, num_of_parameters, model_n_params",
+    "backend": "backends", "test": "test_name, metric", "operation": "ggml_op, op, op_name",
+    "operands": "op_parameters, op_params", "gpus": "gpu, device, gpu_info", "cpu": "cpu_info",
+    "build": "build_number, build_no, release, version, tag", "commit": "build_commit, hash, sha",
+    "label": "branch, variant", "time": "date, timestamp, test_time, started_at", "unit": "units",
+    "benchmark": "bench", "better": "direction", "machine": "", "driver": "", "policy": "", "size_bytes": "",
+    "failure": "",
+}  # fmt: skip
+_SETTING_SPELLINGS = {
+    "n_gpu_layers": "ngl, gpu_layers", "n_threads": "threads", "n_batch": "batch_size, batch",
+    "n_ubatch": "microbatch_size, ubatch, ub", "type_k": "k_type, ctk", "type_v": "v_type, ctv",
+    "flash_attn": "fa, flashattention, flash_attention", "use_mmap": "mmap", "split_mode": "sm", "main_gpu": "mg",
+    "no_kv_offload": "nkvo", "tensor_split": "ts", "embeddings": "embd",
+    "tensor_buft_overrides": "ot, tensor_overrides",
+    "no_op_offload": "nopo", "no_host": "noh", "n_cpu_moe": "ncmoe, moe_cpu_layers", "devices": "dev",
+    "use_direct_io": "dio, direct_io", "fit_target": "fitt", "fit_min_ctx": "fitc", "load_mode": "lm", "repack": "rpk",
+    "mla_attn": "mla", "attn_max_batch": "amb", "fused_moe": "fmoe", "use_thp": "thp", "grouped_er": "ger",
+}  # fmt: skip
+FACTS = set(_SPELLINGS)
+SETTINGS = {*USUAL_SETTINGS, *IK_SETTINGS, *_SETTING_SPELLINGS}
+_NAMES = {
+    spelling: name
+    for name, spellings in (_SPELLINGS | _SETTING_SPELLINGS).items()
+    for spelling in spellings.split(", ")
+    if spelling
+}
+
+_VALUES = {"value", "mean", "avg", "average", "median", "result", "score", "speed", "throughput"}
+_STDDEV = re.compile(r"(?<![a-z])(std(_?dev)?|stdev|sd)(?![a-z])|^(±|\+/?-)", re.IGNORECASE)
+_DERIVED = re.compile(
+    r"%|Δ|(?<![a-z])(diff\w*|delta|speed.?up|change|ratio|gain|improvement|vs)(?![a-z])", re.IGNORECASE
+)
+_UNIT = re.compile(
+    r"(?<![a-z])(?:(?P<tokens>t/s|t_s|tps|tok(?:en)?s?(?:/|[ _]per[ _])s(?:ec(?:ond)?)?)"
+    r"|(?P<other>[GT]FLOPS|Gi?B/s)|[(\[](?P<time>s|ms|us|µs)[)\]])(?![a-z])",
+    re.IGNORECASE,
+)
+
+
+class Speed(NamedTuple):
+    """A column of values."""
+
+    place: int
+    label: str | None = None
+    unit: str | None = None
+    test: str | None = None  # where the tests run across the table
+    stddev: int | None = None
+    plain: bool = False
+
+
+def column_name(cell: str) -> str:
+    words = "_".join(re.findall(r"\w+", cell.lower()))
+    return _NAMES.get(words, words)
+
+
+def speed_columns(header: Sequence[str], names: Sequence[str]) -> list[Speed]:
+    """None at all unless this is the header of a table of tests."""
+    if any(re.fullmatch(r"[\d.,]+(?: ?[^\w\s].*)?", cell) for cell in header):
+        return []
+    free = [p for p, key in enumerate(names) if key not in FACTS and key not in SETTINGS and header[p]]
+    deviations = [place for place in free if _STDDEV.search(header[place])]
+    free = [place for place in free if place not in deviations and not _DERIVED.search(header[place])]
+    if "test" not in names and "operation" not in names:
+        across = [_across(place, header[place]) for place in free]
+        described = any(key in FACTS or key in SETTINGS for key in names)
+        return [speed for speed in across if speed] if described else []
+
+    parts = {place: _label_and_unit(header[place]) for place in free}
+    if values := [place for place in free if column_name(parts[place][0] or "") in _VALUES]:
+        first = values[0]
+        if len(values) == sum(1 for place in free if place in values or parts[place][1]):
+            return [Speed(first, None, parts[first][1], None, next(iter(deviations), None), plain=True)]
+    chosen = [place for place in free if parts[place][1]]
+    if not chosen:  # test | before | after
+        last_fact = max(place for place, key in enumerate(names) if key in FACTS)
+        chosen = [place for place in free if place > last_fact]
+        if not any(is_label(header[place]) for place in chosen):
+            return []
+    speeds, several = [], len(chosen) > 1
+    for order, place in enumerate(chosen, 1):
+        label, unit = parts[place]
+        if several and sum(parts[other] == parts[place] for other in chosen) > 1:
+            label = f"{label or 'column'} {order}"
+        elif several and not label and len({parts[other][1] for other in chosen}) == 1:
+            label = f"column {order}"
+        elif not several and label and not is_label(label):
+            label = None
+        speeds.append(Speed(place, label, unit, None, place + 1 if place + 1 in deviations else None))
+    return speeds
+
+
+def _across(place: int, cell: str) -> Speed | None:
+    label, _ = _label_and_unit(cell)
+    test = label and TEST.search(label)
+    if not label or not test or len(label) > 60:
+        return None
+    return Speed(place, tidy_label(label.replace(test[0], " ")), "t/s", test[0].lower())
+
+
+def _label_and_unit(cell: str) -> tuple[str | None, str | None]:
+    if not (match := _UNIT.search(cell)):
+        return tidy_label(cell), None
+    unit = "t/s" if match["tokens"] else match["other"] or match["time"]
+    return tidy_label(cell.replace(match[0], " ")), unit

@@ -1,0 +1,33 @@
+"""llama-bench's Markdown leaves out a setting that is at its default, and two defaults have changed."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from .rows import Block, Row
+
+# Between these builds mmap was off for a while. data/series.py places the rows that say nothing of it.
+LAST_WITH_MMAP, MMAP_AGAIN = 7700, 8577
+LAST_WITHOUT_FLASH_ATTENTION, AUTO_FLASH_ATTENTION = 9222, 9637
+
+
+def with_defaults(blocks: Sequence[Block]) -> None:
+    """Write in the defaults that the build's number, or another table of the same file, gives away."""
+    for block in blocks:
+        neighbours = (other for other in blocks[:200] if other.build == block.build)
+        shown = {item for other in neighbours for row in other.rows[:20] for item in row.subject.settings.items()}
+        block.rows = [_filled(row, block.build.number, shown) for row in block.rows]
+
+
+def _filled(row: Row, build: int | None, shown: set[tuple[str, str]]) -> Row:
+    settings, defaults = row.subject.settings, {}
+    if build is not None and not LAST_WITH_MMAP < build < MMAP_AGAIN:
+        defaults["use_mmap"] = "1"
+    elif (("use_mmap", "0") in shown) != (("use_mmap", "1") in shown):
+        defaults["use_mmap"] = "1" if ("use_mmap", "0") in shown else "0"
+    # `auto` arrived together with the default of -1 for ngl.
+    if (build or 0) >= AUTO_FLASH_ATTENTION or (build is None and settings.get("n_gpu_layers") == "-1"):
+        defaults["flash_attn"] = "auto"
+    elif build is not None and build <= LAST_WITHOUT_FLASH_ATTENTION:
+        defaults["flash_attn"] = "0"
+    return replace(row, subject=replace(row.subject, settings=defaults | settings)) if defaults else row

@@ -1,0 +1,119 @@
+"""Cut lines into cells: between pipes, tabs, commas, semicolons or spaces."""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from .cells import decimal_mark
+from .columns import FACTS, SETTINGS, TEST, column_name
+from .formats import find_reader
+from .rows import Reader
+from .tables import implied_header
+from .transfer import transfer_header
+
+LAYOUTS = {"|": "Markdown", "\t": "tabs", ",": "CSV", ";": "CSV", " ": "text"}
+
+_HEADER_WORD = re.compile(r"(?i)test|t/s|avg_ts|metric|\bBW\b|\bop(?:_name)?\b|(?:pp|tg) ?\d+(?!.*\d\.\d)")
+_WORD = re.compile(
+    rf"(?i:{TEST.pattern})(?!\S)|[\d.,]+ (?:[KMG]i?B|[MB])(?!\S)|\d[\d.,]* ?[^\d\s.,]{{1,4}} ?\d+[.,]\d+$|\S+"
+)
+_MAX_LINE = 100_000
+
+
+@dataclass
+class Table:
+    mark: str
+    header: list[str]
+    reader: Reader
+    edged: bool = False  # its lines end in a pipe
+    decimal: str | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.reader.name} ({LAYOUTS[self.mark]})"
+
+    def cells(self, line: str) -> tuple[list[str], str]:
+        """A line's cells, however many, and any remark after its last pipe."""
+        cells, width, remark = split(line, self.mark), len(self.header), ""
+        if self.mark == "|":
+            if not cells[-1] or len(cells) >= width + 2:
+                remark = cells.pop()
+            if len(cells) > width or (cells and not cells[0] and self.header[0]):
+                del cells[0]  # nothing, or a log's prefix
+            if len(cells) > width and "ot" in self.header:  # llama-bench does not escape the pipes of a pattern
+                _join(cells, self.header.index("ot"), len(cells) - width, "|")
+        elif self.mark == " ":
+            _join(cells, 0, max(len(cells) - width, 0), " ")
+        elif not any(cells[width:]):
+            del cells[width:]
+        return cells, remark
+
+    def settle_decimal(self, lines: Sequence[str]) -> None:
+        """Look through the lines below the header for a number that shows whether 1,234 is above a thousand."""
+        lines = [line for line in lines if self.mark in line]
+        if any("," in line for line in lines):
+            rows = [cells for line in lines if len(cells := self.cells(line)[0]) == len(self.header)]
+            figures = (re.match(r"\d[\d.,' ]*(?:[eE][-+]?\d+)?(?=\s|$)", cell) for cells in rows for cell in cells)
+            self.decimal = decimal_mark([figure[0] for figure in figures if figure])
+
+
+def table_from_header(line: str, above: str) -> Table | None:
+    if len(line) > _MAX_LINE or not _HEADER_WORD.search(line):
+        return None
+    for mark, header in _headers(line):
+        if reader := find_reader(header, above):
+            return Table(mark, header, reader, line.rstrip().endswith("|"))
+    return None
+
+
+def table_from_row(line: str) -> Table | None:
+    """For a llama-bench row whose header was left out."""
+    if "iB" not in line or len(line) > _MAX_LINE:
+        return None
+    mark = next((mark for mark in "|\t" if mark in line), " ")
+    cells = split(line, mark)
+    size = next((place for place, cell in enumerate(cells) if cell.endswith("iB")), 0)
+    test = max((place for place, cell in enumerate(cells) if TEST.fullmatch(cell)), default=0)
+    header = implied_header(cells[size - 1 : test + 2]) if size else None
+    reader = header and find_reader(header)
+    return Table(mark, header, reader, mark == "|") if header and reader else None
+
+
+def split(line: str, mark: str) -> list[str]:
+    if mark == "|":
+        return [cell.strip() for cell in line.replace("\\|", "|").split("|")]
+    if mark == " ":
+        return _WORD.findall(line.rstrip()) if len(line) < 2000 else []
+    try:
+        cells = next(csv.reader([line], delimiter=mark, skipinitialspace=True), [])
+    except csv.Error:
+        return []
+    # A spreadsheet keeps a cell as text by writing ="0123".
+    return [cell[2:-1] if cell.startswith('="') else cell.strip() for cell in cells]
+
+
+def _headers(line: str) -> Iterator[tuple[str, list[str]]]:
+    for mark in "|\t,;":
+        if mark in line:
+            cells = [cell.strip("*` ") for cell in split(line, mark)]
+            while cells and not cells[-1]:
+                cells.pop()
+            if mark == "|" and cells and (not cells[0] or (line.rstrip()[-1] == "|" and not _is_known(cells[0]))):
+                del cells[0]
+            yield mark, cells
+    if transfers := transfer_header(line):
+        yield " ", transfers
+    for cells in (re.split(r" {2,}", line.strip()), line.split(), re.findall(r"\S+(?: t/s| s\b)?", line)):
+        # A sentence can hold the words "test" and "t/s" too.
+        if cells and (cells[0] == "PP" or (_is_known(cells[0]) and 2 * sum(map(_is_known, cells)) >= len(cells))):
+            yield " ", cells
+
+
+def _is_known(cell: str) -> bool:
+    return column_name(cell) in FACTS or column_name(cell) in SETTINGS
+
+
+def _join(cells: list[str], place: int, surplus: int, mark: str) -> None:
+    if surplus:
+        cells[place : place + surplus + 1] = [mark.join(cells[place : place + surplus + 1])]

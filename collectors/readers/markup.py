@@ -1,0 +1,47 @@
+"""Undo what pasting does to a text: HTML, quotes, colours, odd spaces and line ends."""
+
+import html
+import re
+
+from ..ggml_log import without_colour
+
+_TAGS = (
+    "a|b|blockquote|body|code|details|div|em|font|h[1-6]|head|html|i|li|meta|p|pre|span|strong|summary|table|tbody"
+    "|thead|tt|u|ul|td|th|tr|colgroup|col|markdown-accessiblity-table"
+)
+_TAG = re.compile(rf"</?(?:{_TAGS})(?:\s[^<>]{{0,2000}})?/?>", re.IGNORECASE)
+_HTML_ROW = re.compile(r"<tr\b[^<>]*>((?:[^<]++|<(?!/?tr\b))*+)(?:</tr>)?", re.IGNORECASE)
+_HTML_CELL = re.compile(r"<t[dh]\b[^<>]*>", re.IGNORECASE)
+_BREAK = re.compile(r"<br ?/?>|</(?:p|div|summary|h[1-6])>", re.IGNORECASE)
+_ENTITY = re.compile(r"&(?:#\d{1,7}|#x[0-9a-fA-F]{1,6}|[a-zA-Z]{2,8});")
+# Quoted replies, and the time that a CI log puts on every line.
+_MARGIN = re.compile(r"^(?:[ \t]*>)+ ?|^\d{4}-\d\d-\d\dT[\d:.]+Z ", re.MULTILINE)
+_ODD = re.compile("[│┃║\xa0\u202f\u2009\ufeff\u200b]")
+_PLAIN = {"│": "|", "┃": "|", "║": "|", "\ufeff": "", "\u200b": ""}
+_SOFT_BREAK = "\x1e"
+
+
+def clean_lines(text: str) -> list[tuple[int, str]]:
+    """Lines without markup, each with its number in the original."""
+    if "\r" in text:
+        text = re.sub(r"\r+\n", "\n", text) if "\n" in text else text.replace("\r", "\n")
+    text = without_colour(text).replace("\r", _SOFT_BREAK)
+    if "<" in text:
+        text = _TAG.sub(_only_newlines, _BREAK.sub(_SOFT_BREAK, _HTML_ROW.sub(_piped, text)))
+    if "&" in text:
+        text = _ENTITY.sub(lambda entity: html.unescape(entity[0]).replace("\n", " "), text)
+    if not text.isascii():
+        text = _ODD.sub(lambda odd: _PLAIN.get(odd[0], " "), text)
+    if ">" in text or "Z " in text:
+        text = _MARGIN.sub("", text)
+    lines = enumerate(text.split("\n"), 1)
+    return [(n, part) for n, line in lines for part in line.split(_SOFT_BREAK)] if _SOFT_BREAK in text else list(lines)
+
+
+def _piped(row: re.Match[str]) -> str:
+    cells = (" ".join(_BREAK.sub(" ", _TAG.sub("", cell)).split()) for cell in _HTML_CELL.split(row[1])[1:])
+    return f"{_SOFT_BREAK}| {' | '.join(cells)} |{_SOFT_BREAK}{_only_newlines(row)}"
+
+
+def _only_newlines(match: re.Match[str]) -> str:
+    return "\n" * match[0].count("\n")

@@ -1,0 +1,72 @@
+"""llama-bench's full rows: JSON, JSONL, CSV, SQL and SQLite. A file can hold millions, with few distinct subjects."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from operator import itemgetter
+from typing import Any
+
+from ...data.record import digest
+from ...data.runs import Subject
+from .cells import BadRow, moment, name
+from .llama_bench import (
+    ORIGIN_FIELDS,
+    RESULT_FIELDS,
+    SUBJECT_FIELDS,
+    build_of,
+    result_of,
+    setting_names,
+    subject_of,
+)
+from .rows import Origin, Reader, Row
+
+_ESSENTIAL = {"model_type", "model_filename", "n_prompt", "n_gen", "test"}
+
+
+def record_reader(header: Sequence[str], _above: str = "") -> Reader | None:
+    return _reader(tuple(header)) if "avg_ts" in header and not _ESSENTIAL.isdisjoint(header) else None
+
+
+@lru_cache(maxsize=64)
+def _reader(header: tuple[str, ...]) -> Reader:
+    settings = setting_names(header)
+    subject_names = [key for key in header if key in SUBJECT_FIELDS or key in settings]
+    origin_names = [key for key in header if key in ORIGIN_FIELDS or key == "devices"]
+    extra_names = [key for key in header if key and key not in {*subject_names, *origin_names, *RESULT_FIELDS}]
+    subject_cells, origin_cells, extra_cells = (_picker(header, n) for n in (subject_names, origin_names, extra_names))
+    value_at, stddev_at, samples_at, time_at = (
+        header.index(key) if key in header else None for key in ("avg_ts", "stddev_ts", "samples_ts", "test_time")
+    )
+
+    @lru_cache(maxsize=2**16)
+    def subject(cells: tuple[Any, ...]) -> tuple[Subject, str]:
+        found = subject_of(dict(zip(subject_names, cells, strict=True)), settings)
+        return found, digest(found)
+
+    @lru_cache(maxsize=2**16)
+    def origin(cells: tuple[Any, ...]) -> Origin:
+        fields = dict.fromkeys(header) | dict(zip(origin_names, cells, strict=True))
+        gpus, handles, cpu = (name(fields.get(key)) for key in ("gpu_info", "devices", "cpu_info"))
+        return Origin(build=build_of(fields), gpus=gpus or "", handles=handles, cpu=cpu)
+
+    def read(cells: Sequence[Any], decimal: str | None) -> tuple[Row]:
+        try:
+            about, key = subject(subject_cells(cells))
+            place = origin(origin_cells(cells))
+        except TypeError:
+            raise BadRow("a setting or a name is a list or an object") from None
+        value, stddev, samples = result_of(
+            cells[value_at or 0],
+            None if stddev_at is None else cells[stddev_at],
+            None if samples_at is None else cells[samples_at],
+            decimal,
+        )
+        extra = dict(zip(extra_names, extra_cells(cells), strict=False))
+        time = None if time_at is None else moment(cells[time_at])
+        return (Row(about, key, place, value, stddev, samples, extra, time),)
+
+    return Reader("llama-bench", read)
+
+
+def _picker(header: Sequence[str], names: Sequence[str]) -> Callable[[Sequence[Any]], tuple[Any, ...]]:
+    places = [header.index(key) for key in names]
+    return itemgetter(*places) if len(places) > 1 else lambda cells: tuple(cells[place] for place in places)

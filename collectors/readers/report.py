@@ -1,0 +1,39 @@
+"""What an import says of each file."""
+
+from dataclasses import dataclass, field
+
+MAX_REMARKS = 1000
+
+
+@dataclass(frozen=True)
+class Remark:
+    line: int | None
+    text: str
+
+
+@dataclass
+class FileReport:
+    name: str
+    formats: list[str] = field(default_factory=list)
+    runs: int = 0
+    measurements: int = 0
+    failures: list[str] = field(default_factory=list)  # "kind: signature"
+    machines: dict[str, str] = field(default_factory=dict)  # each one chosen, and why
+    labels: dict[str, str] = field(default_factory=dict)  # each column's or table's label, and what it became
+    notes: list[Remark] = field(default_factory=list)
+    skipped: list[Remark] = field(default_factory=list)  # what could not be read; any makes the import partial
+
+    def note(self, line: int | None, text: str) -> None:
+        """Say something once, at the first line that it applies to."""
+        if len(self.notes) < MAX_REMARKS and all(note.text != text for note in self.notes):
+            self.notes.append(Remark(line, text))
+
+    def skip(self, line: int | None, text: str) -> None:
+        if len(self.skipped) < MAX_REMARKS:
+            self.skipped.append(Remark(line, text))
+        elif len(self.skipped) == MAX_REMARKS:
+            self.skipped.append(Remark(line, "more was skipped from here on, and is not listed"))
+
+    def saw(self, form: str) -> None:
+        if form not in self.formats:
+            self.formats.append(form)

@@ -1,0 +1,70 @@
+"""What passes between the stages of reading: a format makes Rows, a text gives them context, and Blocks become Runs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from ...data.record import digest
+from ...data.runs import Build, Failure, Subject
+from ..ggml_log import LoggedDevice
+
+
+class Origin(Struct, frozen=True, kw_only=True, cache_hash=True):
+    """What a row itself says of where it was measured."""
+
+    build: Build = Build()
+    label: str | None = None  # of its speed column
+    gpus: str | None = None  # every visible one, as llama-bench joins them
+    handles: str | None = None  # those that were asked for, such as Vulkan0/Vulkan1
+    cpu: str | None = None
+    machine: str | None = None
+    driver: str | None = None
+    policy: str | None = None
+
+
+NO_ORIGIN = Origin()
+
+
+class Row(Struct, gc=False):
+    """A measurement whose subject has no device yet."""
+
+    subject: Subject
+    key: str  # the subject as it was written, before its context adds anything
+    origin: Origin
+    value: float | None
+    stddev: float | None = None
+    samples: tuple[float, ...] = ()
+    extra: dict[str, Any] = {}
+    time: datetime | None = None
+    failure: Failure | None = None
+
+
+def make_row(subject: Subject, value: float | None, origin: Origin = NO_ORIGIN, **fields: Any) -> Row:
+    return Row(subject, digest(subject), origin, value, **fields)
+
+
+class Reader(NamedTuple):
+    """Reads the rows under one header. It takes a row's cells, and the table's decimal mark where that is known."""
+
+    name: str
+    read: Callable[[Sequence[Any], str | None], Sequence[Row]]
+    omits_defaults: bool = False  # llama-bench's Markdown has a column only for a setting that is not the default
+
+
+@dataclass
+class Block:
+    """Rows that one process printed, as far as the text around them shows, and what that text says."""
+
+    line: int
+    rows: list[Row] = field(default_factory=list)
+    continued: bool = False  # the block before was cut off only to save memory
+    devices: list[LoggedDevice] = field(default_factory=list)
+    handles: str | None = None  # the devices that the log shows in use
+    build: Build = field(default_factory=Build)
+    label: str | None = None
+    variables: dict[str, str] = field(default_factory=dict)
+    facts: dict[str, str] = field(default_factory=dict)
+    log: str = ""

@@ -1,0 +1,187 @@
+"""Tables of tests: llama-bench's Markdown, compare-llama-bench.py's tables, plain CSV, and what people make of them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, get_args
+
+from msgspec.structs import replace
+
+from ...data.record import digest
+from ...data.runs import Build, Failure, FailureKind, Model, Subject
+from .cells import BadRow, count, moment, name, number, shown
+from .columns import FACTS, SETTINGS, TEST, Speed, column_name, speed_columns
+from .labels import named_build
+from .llama_bench import IK_FORK, IK_SETTINGS, base_name, reported_build, setting_text
+from .rows import Origin, Reader, Row
+
+# Whatever stands between a mean and its deviation is a ± that some code page has mangled.
+_SPEED = re.compile(
+    r"~?(?P<mean>[-+−]?\d(?:[\d.,'’]|\s(?=\d{3}\b))*(?:[eE][-+]?\d+)?)(?: ?(?:t|tok)/s)?"
+    r"(?:\s*\(?(?:[^\d\s().,][^\d()]{0,11})(?P<stddev>\d[\d.,]*)\)?(?![\d.,]*\s*[%x×]))?"
+    r"(?: ?(?:t|tok)/s)?(?:\s*(?:\(.*\)|[-+−][\d.]+ ?%|[^\w\s]{1,3}))?"
+)
+_AMOUNT = re.compile(r"(\d[\d.,]*) ?([KMGTB]?)(i?B)?")
+_NOT_MEASURED = {"", "-", "--", "---", "—", "–", "n/a", "na", "null", "none", "?"}
+_FAILURE_WORDS: dict[str, FailureKind] = {
+    **{kind: kind for kind in get_args(FailureKind)},
+    "oom": "out_of_memory", "crashed": "crash", "crashes": "crash", "segfault": "crash", "fail": "error",
+    "failed": "error",
+}  # fmt: skip
+_TIME_UNITS = {"s", "sec", "seconds", "ms", "us", "µs", "ns", "min"}
+_BACKEND_AND_LABEL = re.compile(r"([\w,+]+(?: BLAS)?) +[-(\[ ]*(.+?)[)\]]?")
+
+
+def table_reader(header: Sequence[str], _above: str = "") -> Reader | None:
+    return _reader(tuple(header))
+
+
+def implied_header(cells: Sequence[str]) -> list[str] | None:
+    """The header of a llama-bench row that was pasted without one."""
+    if len(cells) < 6 or not re.fullmatch(r"[\d.,]+ [MG]iB", cells[1]) or not TEST.fullmatch(cells[-2]):
+        return None
+    middle = [f"column {place + 1}" for place in range(4, len(cells) - 2)]
+    if middle:
+        middle[0] = "threads" if re.search("CPU|BLAS", cells[3]) else "ngl"
+    return ["model", "size", "params", "backend", *middle, "test", "t/s"]
+
+
+@lru_cache(maxsize=256)
+def _reader(header: tuple[str, ...]) -> Reader | None:
+    names = [column_name(cell) for cell in header]
+    speeds = speed_columns(header, names)
+    if not speeds:
+        return None
+    plain = speeds[0].plain
+    table = _Table(header, names, speeds, plain)
+    if plain:
+        return Reader("plain table", table.read)
+    return Reader("comparison table" if len(speeds) > 1 else "llama-bench", table.read, "parameters" in names)
+
+
+@dataclass
+class _Table:
+    header: Sequence[str]
+    names: list[str]
+    speeds: list[Speed]
+    plain: bool
+
+    def __post_init__(self) -> None:
+        taken = {place for speed in self.speeds for place in (speed.place, speed.stddev)}
+        others = [(place, key) for place, key in enumerate(self.names) if key and place not in taken]
+        self.facts = [(place, key) for place, key in others if key in FACTS]
+        # llama-bench and its forks put their settings before the speed; what people add comes after it.
+        unknown_end = 0 if self.plain else self.speeds[0].place
+        self.settings = [(p, key) for p, key in others if key in SETTINGS or (key not in FACTS and p < unknown_end)]
+        self.extras = [place for place, key in others if (place, key) not in (*self.facts, *self.settings)]
+        self.describe = lru_cache(maxsize=4096)(self._describe)
+
+    def read(self, cells: Sequence[Any], decimal: str | None) -> list[Row]:
+        cells = ["" if cell is None else str(cell) for cell in cells]
+        facts = {key: cells[place] for place, key in self.facts if cells[place]}
+        settings = tuple((key, cells[place]) for place, key in self.settings)
+        extra = {self.header[place]: cells[place] for place in self.extras if cells[place]}
+        origin, time = _origin(facts, dict(settings)), moment(facts.get("time"))
+        about = tuple((key, cell) for key, cell in facts.items() if key in _OF_SUBJECT)
+        rows = []
+        for speed in self.speeds:
+            cell = cells[speed.place].strip("*_` ")
+            word = (facts.get("failure") or cell).lower().replace(" ", "_")
+            if word in _NOT_MEASURED:
+                continue
+            subject, key = self.describe(about, settings, speed, decimal)
+            place = replace(origin, label=speed.label) if speed.label else origin
+            if kind := _FAILURE_WORDS.get(word):
+                failure = Failure(kind=kind, signature=kind.replace("_", " "))
+                rows.append(Row(subject, key, place, None, extra=extra, time=time, failure=failure))
+                continue
+            if not (figures := _SPEED.fullmatch(cell)):
+                raise BadRow(f"{self.header[speed.place]} is not a number: {shown(cell)}")
+            stddev = figures["stddev"] or (speed.stddev is not None and cells[speed.stddev])
+            value = number(figures["mean"], self.header[speed.place], decimal)
+            if value <= 0 and subject.unit == "t/s":
+                raise BadRow(f"{self.header[speed.place]} is {value:g}, so nothing was measured")
+            rows.append(
+                Row(subject, key, place, value, number(stddev, "±", decimal) if stddev else None, (), extra, time)
+            )
+        if not rows:
+            raise BadRow("it has no value")
+        return rows
+
+    def _describe(
+        self, about: tuple[tuple[str, str], ...], cells: tuple[tuple[str, str], ...], speed: Speed, decimal: str | None
+    ) -> tuple[Subject, str]:
+        facts = dict(about)
+        test = speed.test or name(facts.get("test", "").strip("*`"))
+        if "operation" in facts:
+            test = name(f"{facts['operation']}({facts.get('operands', '')})")
+        if not test:
+            raise BadRow("it names no test")
+        inference = TEST.fullmatch(test) is not None
+        unit = name(facts.get("unit")) or speed.unit or ("t/s" if inference else None)
+        operation = re.fullmatch(r"[A-Z][A-Z_\d]+\(.*\)", test) is not None
+        if not (inference or operation or self.plain or speed.unit):
+            raise BadRow(f"{shown(test)} is not a test, such as pp512")
+        better = facts.get("better", "").lower()
+        backend = _BACKEND_AND_LABEL.fullmatch(facts.get("backend", ""))
+        subject = Subject(
+            benchmark=name(facts.get("benchmark"))
+            or ("llama-bench" if inference else "test-backend-ops" if operation else "table"),
+            test=test,
+            unit=unit,
+            better=better if better in ("higher", "lower", "neither") else "lower" if unit in _TIME_UNITS else "higher",
+            backend=name(backend[1] if backend else facts.get("backend")),
+            model=_model(facts, decimal),
+            size_bytes=count(facts["size_bytes"], "size_bytes") if "size_bytes" in facts else None,
+            settings={key: text for key, cell in cells if (text := setting_text(key, cell))},
+        )
+        return subject, digest(subject)
+
+
+_OF_SUBJECT = {
+    "test", "operation", "operands", "unit", "better", "benchmark", "backend", "size_bytes", "model", "file", "size",
+    "gibibytes", "parameters",
+}  # fmt: skip
+
+
+def _model(facts: dict[str, str], decimal: str | None) -> Model | None:
+    label, file = name(facts.get("model", "").strip("*`")), base_name(facts.get("file"))
+    size = _amount(facts["gibibytes"] + " G" if "gibibytes" in facts else facts.get("size"), 1024, decimal)
+    parameters = _amount(facts.get("parameters"), 1000, decimal)
+    return Model(label=label, file=file, size_bytes=size, parameters=parameters) if label or file else None
+
+
+def _amount(cell: str | None, base: int, decimal: str | None) -> int | None:
+    if not cell or not (match := _AMOUNT.fullmatch(cell)):
+        return None
+    power = {"": 0, "K": 1, "M": 2, "G": 3, "B": 3 if base == 1000 else 0, "T": 4}[match[2]]
+    return count(round(number(match[1], "size", decimal) * base**power), "size")
+
+
+def _origin(facts: dict[str, str], settings: dict[str, str]) -> Origin:
+    build, label = Build(), name(facts.get("label"))
+    if "build" in facts or "commit" in facts:
+        # Whoever wrote a table chose its numbers, so they are not doubted as a binary's own are.
+        written = facts.get("build", "")
+        counted = re.fullmatch(r"\d{1,3}[.,' \xa0\u202f]\d{3}|\d{1,6}(?:[.,]0+)?", written)
+        build = Build(number=count(written, "build")) if counted else named_build(written) or Build()
+        if written and build == Build():
+            label = label or name(written)
+        if "commit" in facts:
+            build = replace(build, commit=reported_build(facts["commit"], None).commit or build.commit)
+            label = label or (name(facts["commit"]) if build == Build() else None)
+    if (
+        not IK_SETTINGS.isdisjoint(settings)
+        or "@pp" in facts.get("test", "")
+        or re.search(r"\bI?Q\d_\w*_R\d|\bIQ\d_K", facts.get("model", ""))
+    ):
+        build = replace(build, label=IK_FORK)
+    if backend := _BACKEND_AND_LABEL.fullmatch(facts.get("backend", "")):
+        label = label or name(backend[2])
+    return Origin(
+        build=build,
+        label=label,
+        handles=settings.get("devices") or None,
+        **{key: name(facts.get(key)) for key in ("gpus", "cpu", "machine", "driver", "policy")},
+    )
