@@ -1,5 +1,6 @@
 """A Change and its parts: what analysis finds, and the CLI, the dashboard, the report and alerts all show."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, Literal
 
@@ -12,6 +13,9 @@ from .series import Series
 Kind = Literal["regression", "improvement", "drift", "failure", "policy"]
 Cause = Literal["code", "environment", "unknown"]
 State = Literal["suspected", "confirmed", "accepted", "dismissed", "recovered"]
+
+_BAD = ("regression", "failure")
+_STATES = ("confirmed", "suspected", "accepted", "recovered", "dismissed")
 
 
 class Shift(Record, frozen=True, kw_only=True):
@@ -26,6 +30,8 @@ class Shift(Record, frozen=True, kw_only=True):
     runs_after: int = 0
     recovered: Build | None = None  # the first build back at the old level
     baseline: Series | None = None  # where `before` is another series': the default policy, or a replaced driver
+    control: Literal["held", "moved"] | None = None  # what the last good build did when it was measured again
+    control_value: float | None = None
 
     @property
     def ratio(self) -> float | None:
@@ -80,14 +86,30 @@ class Change(Record, frozen=True, kw_only=True):
         return self.state in ("suspected", "confirmed")
 
     @property
+    def is_bad(self) -> bool:
+        """Whether something got worse. Drift can go either way."""
+        lead = self.shifts[0]
+        fell = (lead.after or 0) < (lead.before or 0)
+        return fell != (lead.series.better == "lower") if self.kind == "drift" else self.kind in _BAD
+
+    @property
     def gates(self) -> bool:
         """Whether `changes --check` fails on it: an open failure, or a confirmed regression."""
         return self.is_open if self.kind == "failure" else (self.kind, self.state) == ("regression", "confirmed")
 
     @property
+    def can_bisect(self) -> bool:
+        """Whether there may be several commits to blame."""
+        if self.start is None or self.start == self.end or self.cause == "environment" or self.kind == "drift":
+            return False
+        return self.start.number is None or self.end.number != self.start.number + 1
+
+    @property
     def span(self) -> str:
-        """ "b7670 to b7938", or one build's name."""
-        return self.end.name if self.start in (None, self.end) else f"{self.start.name} to {self.end.name}"
+        """Such as "b7670 to b7938", or one build's name."""
+        return (
+            self.end.name if self.start is None or self.start == self.end else f"{self.start.name} to {self.end.name}"
+        )
 
     def as_json(self) -> dict[str, Any]:
         """The public shape, for `changes --json` and the API."""
@@ -102,6 +124,17 @@ class Change(Record, frozen=True, kw_only=True):
             "recovered": self.recovered and _build_json(self.recovered), "simulated": self.simulated,
             "note": self.triage.note, "link": self.triage.link,
         }  # fmt: skip
+
+
+def ranked(changes: Sequence[Change]) -> list[Change]:
+    """Open before closed, bad news before good, and then by size and breadth."""
+
+    def rank(change: Change) -> tuple[object, ...]:
+        closed = 0 if change.is_open else _STATES.index(change.state)
+        weight = 1 if change.state == "confirmed" else 0.5
+        return closed, not change.is_bad, change.kind == "improvement", -change.score * weight, change.id
+
+    return sorted(changes, key=rank)
 
 
 def _build_json(build: Build | None) -> dict[str, Any]:

@@ -1,0 +1,101 @@
+"""Every series' summary, with what its keys stand for: all that is needed to weigh clues together."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..data.points import RunDetails
+from ..data.queries import StoredBuild
+from ..data.runs import Environment
+from ..data.series import Series
+from .clues import Clue, Mark, Summary
+from .noise import USUAL, Noise, from_siblings
+
+# Places count half-steps along the mainline: a build's is even, and the gap after it odd.
+Span = tuple[int, int]
+_BUILDLESS = 2**40  # a benchmark that needs no build takes its place from the clock, beyond any build's
+
+
+@dataclass(frozen=True)
+class Fleet:
+    series: Mapping[int, Series]
+    summaries: Mapping[int, Summary]
+    builds: Mapping[int, StoredBuild]
+    environments: Mapping[int, Environment]
+    runs: Mapping[int, RunDetails]  # of the runs that failure and policy clues end in
+
+    def place(self, mark: Mark) -> int:
+        position = self.builds[mark.build].position
+        return 2 * (_BUILDLESS + int(mark.time) if position is None else position)
+
+    def span(self, clue: Clue) -> Span:
+        """The first and the last place at which it can have happened."""
+        end = self.place(clue.end)
+        return _inside(self.place(clue.start) if clue.start else end - 1, end)
+
+    def reach(self, clue: Clue) -> Span:
+        """The same, allowing for noise."""
+        first, last = (self.builds[build].position for build in clue.reach) if clue.reach else (None, None)
+        span = self.span(clue)
+        if first is None or last is None:
+            return span
+        return min(span[0], 2 * first + 1), max(span[1], 2 * last - 1)
+
+    def covers(self, key: int, span: Span) -> bool:
+        """Whether a series was measured on both sides."""
+        extent = self._extents.get(key)
+        return extent is not None and extent[0] <= span[0] and span[1] <= extent[1]
+
+    def score(self, clue: Clue) -> float:
+        return clue.score(self.sibling_noise(clue.series))
+
+    def sibling_noise(self, key: int) -> Noise:
+        series = self.series[key]
+        return self._noises[kin(series)] or self._noises[kin(series)[:-2]] or USUAL
+
+    def siblings(self, key: int) -> list[int]:
+        """The series of the same test on the same device and driver, itself among them."""
+        return self._kin[kin(self.series[key])]
+
+    def neighbours(self, key: int) -> list[int]:
+        """The series of the same benchmark on the same device and driver, itself among them."""
+        return self._kin[kin(self.series[key])[:-2]]
+
+    @cached_property
+    def _extents(self) -> dict[int, Span]:
+        return {
+            key: (self.place(s.first), self.place(s.last)) for key, s in self.summaries.items() if s.first and s.last
+        }
+
+    @cached_property
+    def _kin(self) -> dict[tuple[object, ...], list[int]]:
+        found = defaultdict(list)
+        for key, series in self.series.items():
+            found[kin(series)].append(key)
+            found[kin(series)[:-2]].append(key)
+        return found
+
+    @cached_property
+    def _noises(self) -> dict[tuple[object, ...], Noise | None]:
+        groups = {name: [self.summaries[key] for key in keys] for name, keys in self._kin.items()}
+        return {
+            name: from_siblings([s.noise for s in group], [s.last_gap for s in group if s.last_gap is not None])
+            for name, group in groups.items()
+        }
+
+
+def rig(series: Series) -> tuple[str, str | None, str | None]:
+    return series.machine, series.device_id, series.driver
+
+
+def kin(series: Series) -> tuple[object, ...]:
+    return *rig(series), series.benchmark, series.test, series.size_bytes
+
+
+def overlap(one: Span, other: Span) -> bool:
+    return one[0] <= other[1] and other[0] <= one[1]
+
+
+def _inside(start: int, end: int) -> Span:
+    return (start + 1, end - 1) if end - start >= 2 else (end, end)

@@ -1,0 +1,211 @@
+"""Where one series moves, and how surely: steps, the newest builds, and dips of a single build."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean, median
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from .clues import HUGE, WEAK, score
+from .levels import Levels
+from .noise import FLOOR, UNKNOWN, USUAL, Floats, Noise, from_gaps, spread, variance_share
+
+SHORT = 12  # up to this many builds, every gap is tried, and the step detector is not needed
+SMALLEST = 0.02
+WINDOW = 30  # builds on each side that give a move its size
+_WANDER = 0.03  # the share of the variance that no number of builds averages away
+_RARE, _RULED_OUT = 2e-3, 1e-5  # chances of a run of outliers: enough to mention a move, and to confirm it
+
+
+@dataclass(frozen=True, kw_only=True)
+class Move:
+    """Levels [at, end) differ from levels [start, at)."""
+
+    start: int
+    at: int
+    end: int
+    size: float
+    error: float
+    noise: Noise
+    bar: float
+    ceiling: float
+    score: float
+    solid: bool  # neither side can be a run of outliers
+    back: int | None = None  # for one build that stands apart, the level after it
+
+
+class Track:
+    """The levels of one series, searched for moves. `kept` are the levels that are not lone spikes."""
+
+    def __init__(self, levels: Levels) -> None:
+        self.levels, self.count = levels, len(levels)
+        self.shares = np.asarray(variance_share(levels.runs.astype(float)))
+        self.all_gaps = np.diff(levels.heights) / np.sqrt(self.shares[1:] + self.shares[:-1])
+        self.repeats = levels.repeat_noise if len(levels.points) > self.count else UNKNOWN
+        # More builds are more places for chance to look like a step.
+        self.bar = 3.2 + 0.4 * math.log(self.count)
+        self.memory = 1.0  # how many builds in a row count as one
+        self.noise = self._few_noise(int(np.abs(self.all_gaps).argmax()) + 1) if self.count <= SHORT else UNKNOWN
+        if self.count > SHORT:
+            self.noise = Noise(max(FLOOR, spread(self.all_gaps, 0.5)), self.count / 2)
+        self.spikes = self._spikes()
+        self.kept = np.delete(np.arange(self.count), self.spikes)
+        self.heights = levels.heights[self.kept]
+        self.moves, self.weak = self._search()
+
+    def dips(self) -> list[Move]:
+        """The builds that stand apart from both neighbours, unless the series makes a habit of it."""
+        found, cuts = [], [0, *(move.at for move in self.moves), self.count]
+        heights = self.levels.heights
+        sizes = heights[self.spikes] - (heights[self.spikes - 1] + heights[self.spikes + 1]) / 2
+        for index, size in zip(self.spikes.tolist(), sizes.tolist(), strict=True):
+            if self.levels.runs[index] > 1 or self._precedents(size, index, index + 1) <= 1:
+                start = max(cut for cut in cuts if cut < index)
+                before = self.kept[(self.kept >= max(start, index - WINDOW)) & (self.kept < index)]
+                if move := self._weigh(before, np.array([index]), start, index + 1, back=index + 1):
+                    found.append(move)
+        return found
+
+    def _spikes(self) -> np.ndarray:
+        heights, gaps = self.levels.heights, np.abs(self.all_gaps)
+        rise, fall = heights[1:-1] - heights[:-2], heights[1:-1] - heights[2:]
+        apart = np.minimum(gaps[1:], gaps[:-1]) > 3 * self.noise.beside(USUAL).sigma
+        apart &= np.abs(rise - fall) < 0.5 * np.minimum(np.abs(rise), np.abs(fall))
+        down = np.concatenate(([False], apart & (rise < 0), [False]))
+        # Between two dips lies a normal build, not a spike.
+        return np.flatnonzero(down[1:-1] | (apart & ~down[:-2] & ~down[2:])) + 1
+
+    def _search(self) -> tuple[list[Move], list[Move]]:
+        """Drop the weakest candidate until all stand alone. Those dropped may yet count beside their siblings."""
+        cuts, weak = [0, *self._candidates(), len(self.kept)], []
+        for _ in range(2):
+            if self.count > SHORT:
+                self._learn_noise(cuts)
+            moves = [self._step(*cuts[index : index + 3]) for index in range(len(cuts) - 2)]
+            count = len(moves)
+            while moves:
+                scores = [move.score if move else 0 for move in moves]
+                index = scores.index(min(scores))
+                if scores[index] >= 1:
+                    break
+                if move := moves.pop(index):
+                    weak.append(move)
+                del cuts[index + 1]
+                for near in {max(index - 1, 0), min(index, len(moves) - 1)} if moves else ():
+                    moves[near] = self._step(*cuts[near : near + 3])
+            if self.count <= SHORT or len(moves) == count:
+                break
+        return [move for move in moves if move], [move for move in weak if move.score >= WEAK]  # pyright: ignore
+
+    def _candidates(self) -> list[int]:
+        count = len(self.kept)
+        if count <= SHORT:
+            return list(range(1, count))
+        from .steps import detect_changes  # Numba takes longer to start than short series take to analyse
+
+        gaps = np.abs(np.diff(self.heights))
+        rank = int(0.8 * len(gaps))
+        jumps = np.flatnonzero(gaps > max(3 * np.partition(gaps, rank)[rank], SMALLEST)) + 1
+        if len(jumps) > 8 + count / 50:  # a second mode, which the detector knows how to treat
+            jumps = jumps[gaps[jumps - 1] > 2 * np.median(gaps[jumps - 1])]
+        steps = [step.index for step in detect_changes(self.levels.values[self.kept])]
+        moved = abs(self.heights[-1] - median(self.heights[-12:-3].tolist())) > 1.5 * self.noise.sigma
+        return sorted({*steps, *jumps.tolist(), *(range(count - 3, count) if moved else [count - 1])})
+
+    def _learn_noise(self, cuts: list[int]) -> None:
+        """From gaps that cross no cut. Builds further apart differ by more where the noise has a memory."""
+        # The newest builds are always candidates, and say nothing either way.
+        segment = np.repeat(np.arange(len(cuts) - 1), np.diff(cuts))
+        shares, sigmas = self.shares[self.kept], []
+        for lag in (1, min(max(len(self.kept) // 6, 2), 8)):
+            inside = segment[lag:] == segment[:-lag]
+            gaps = ((self.heights[lag:] - self.heights[:-lag]) / np.sqrt(shares[lag:] + shares[:-lag]))[inside]
+            sigmas.append(max(FLOOR, spread(gaps)) if len(gaps) >= 4 else self.noise.sigma)
+        near, far = sigmas[0], max(sigmas)
+        correlation = min(1 - (near / far) ** 2 + 3 / self.count, 0.9)
+        self.memory = (1 + correlation) / (1 - correlation)
+        self.noise = Noise(far, 0.75 * (len(self.kept) - len(cuts) + 1))
+
+    def _few_noise(self, at: int) -> Noise:
+        """A short series' noise, from all that is known but the gap in question."""
+        gaps = self.all_gaps.tolist()
+        noise = from_gaps(gaps[: at - 1] + gaps[at:]).beside(self.repeats)
+        # Samples inside one process understate the noise, so they can only raise it.
+        inside = self._inside_noise
+        return Noise(inside, max(noise.dof, 1)) if inside > noise.beside(USUAL).sigma else noise
+
+    @cached_property
+    def _inside_noise(self) -> float:
+        points = self.levels.points
+        return median((points["stddev"] / (self.levels.unit or points["value"])).tolist()) / 2
+
+    def _step(self, start: int, at: int, end: int) -> Move | None:
+        before, after = self.kept[max(start, at - WINDOW) : at], self.kept[at : min(end, at + WINDOW)]
+        return self._weigh(
+            before, after, int(self.kept[start]), int(self.kept[end]) if end < len(self.kept) else self.count
+        )
+
+    def _weigh(
+        self, before: np.ndarray, after: np.ndarray, start: int, end: int, back: int | None = None
+    ) -> Move | None:
+        old, new = self.levels.heights[before].tolist(), self.levels.heights[after].tolist()
+        level, at = median(old), int(after[0])
+        size = median(new) - level
+        if abs(size) < SMALLEST or _is_gradual(old, new, size):
+            return None
+        noise = self._few_noise(at) if self.count <= SHORT else self.noise
+        error = math.sqrt(self._variance(before) + self._variance(after))
+        sigma = noise.beside(USUAL).sigma
+
+        ceiling, solid = 9.0, True
+        for side, own, middle, fewest in ((before, -size, level + size / 2, 1), (after, size, level + size / 2, 2)):
+            if len(side) > WINDOW / 2:
+                continue
+            first, last = int(side[0]), int(side[-1]) + 1
+            heights = self.levels.run_heights[self.levels.edges[first] : self.levels.edges[last]]
+            agreeing = 2 * int(np.count_nonzero((heights - middle) * own > 0)) - len(heights)
+            if agreeing <= 0:
+                return None
+            share = self._precedents(own, first, last) / self.count
+            chance = share**agreeing * (1 if last == self.count else max(1, self.count / 10))
+            if chance and abs(size) < HUGE:
+                ceiling = min(ceiling, math.log(min(chance, 1)) / math.log(_RARE))
+            obvious = abs(size) > 9 * sigma and not share
+            solid &= agreeing >= fewest if obvious else agreeing >= 3 and chance <= _RULED_OUT
+        return Move(
+            start=start, at=at, end=end, size=size, error=error, noise=noise, bar=self.bar, ceiling=ceiling,
+            score=score(size, error, noise.beside(USUAL), self.bar, ceiling), solid=solid, back=back,
+        )  # fmt: skip
+
+    def _variance(self, side: np.ndarray) -> float:
+        """Of the median of these levels, in units of one run's."""
+        return fmean(self.shares[side].tolist()) * min(1, _WANDER + 1.2 * self.memory / len(side))
+
+    def _precedents(self, size: float, first: int, last: int) -> int:
+        """How many builds outside [first, last) strayed about as far, the same way, and came back."""
+        far = self._strays * math.copysign(1, size) > abs(size) * (0.9 if abs(size) >= HUGE else 0.6)
+        return int(np.count_nonzero(far) - np.count_nonzero(far[first:last]))
+
+    @cached_property
+    def _strays(self) -> Floats:
+        """Each level's distance from the median of the seven around it."""
+        heights = self.levels.heights
+        windows = sliding_window_view(np.concatenate((heights[:1].repeat(3), heights, heights[-1:].repeat(3))), 7)
+        return heights - np.sort(windows)[:, 3]
+
+
+def _is_gradual(old: list[float], new: list[float], size: float) -> bool:
+    """Whether the slope on the two sides accounts for most of the difference between them."""
+    sides = [side for side in (old, new) if len(side) >= 2]
+    if sum(map(len, sides)) < 5:
+        return False
+    slopes, weights = [], []
+    for side in sides:
+        half = len(side) // 2
+        slopes.append((median(side[-half:]) - median(side[:half])) / (len(side) - half))
+        weights.append(len(side) ** 3)
+    distance = (len(old) + len(new)) / 2
+    # A slope that only one side has, such as a second step within it, explains nothing.
+    return fmean(slopes, weights) * distance / size > 0.6 and abs(new[0] - old[-1]) < 0.75 * abs(size)

@@ -1,0 +1,117 @@
+"""The clues in one series' figures: regressions and their recoveries, improvements and drift."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from statistics import median
+
+import numpy as np
+from msgspec.structs import replace
+
+from .clues import HUGE, WEAK, Clue, Mark
+from .drift import find_drifts
+from .levels import Levels
+from .moves import SMALLEST, WINDOW, Move, Track
+from .noise import USUAL
+
+
+def speed_clues(key: int, track: Track) -> list[Clue]:
+    clues = [*_with_recoveries(key, track), *_drifts(key, track)]
+    for dip in track.dips():
+        # One fast build is of no use to anyone, unless it was measured again and is truly lost.
+        if dip.score >= WEAK and (dip.size < 0 or track.levels.was_rerun(dip.at)):
+            clues.append(replace(_clue(key, track, dip), recovered=track.levels.mark(dip.end)))
+    return clues
+
+
+def _with_recoveries(key: int, track: Track) -> Iterator[Clue]:
+    """A rise that brings a series back is the end of a regression, and no change of its own."""
+    fallen: list[tuple[Move, Clue]] = []
+    for move in sorted((*track.moves, *track.weak), key=lambda move: move.at):
+        clue = _clue(key, track, move)
+        if move.size < 0:
+            fallen.append((move, clue))
+            continue
+        sigma = move.noise.beside(USUAL).sigma
+        ended = [
+            (drop, old)
+            for drop, old in fallen
+            if (move.score >= 1 or drop.score < 1)
+            and _lead(track.levels, clue, old) > -min(max(2.5 * sigma * move.error, -0.1 * drop.size), -drop.size / 2)
+        ]
+        fallen = [pair for pair in fallen if pair not in ended]
+        yield from (replace(old, recovered=clue.end) for _, old in ended)
+        gain = min((_lead(track.levels, clue, old) for drop, old in ended if drop.score >= 1), default=move.size)
+        if gain == move.size:
+            if not ended or move.score >= 1:
+                yield clue
+        elif gain >= SMALLEST:
+            before = next(old.before for _, old in ended if _lead(track.levels, clue, old) == gain)
+            yield replace(clue, before=before, size=gain)
+    yield from (clue for _, clue in fallen)
+
+
+def _lead(levels: Levels, rise: Clue, drop: Clue) -> float:
+    """How far the level after a rise is above the level before a drop."""
+    return float(np.diff(levels.scaled(np.array([drop.before, rise.after], float)))[0])
+
+
+def _clue(key: int, track: Track, move: Move) -> Clue:
+    levels, at = track.levels, move.at
+    first, last = max(move.start, at - WINDOW), min(move.end, at + WINDOW)
+    previous = int(track.kept[np.searchsorted(track.kept, at) - 1])
+    old, new = (_plain(track, *side) for side in ((first, at), (at, last)))
+    before, after = median(old), median(new)
+    again = move.end - at > 1 or levels.was_rerun(at)
+    # A disturbed run is slow, so one slow build with others after it proves little, even if it is the first.
+    slow_start = move.size > 0 and levels.edges[at] == 1 and track.count > 5
+    return Clue(
+        kind="regression" if move.size < 0 else "improvement", series=key, start=levels.mark(previous),
+        end=levels.mark(at), reach=_reach(track, move), witness=levels.witness(at, move.end),
+        before=before, after=after, size=move.size, runs_before=int(levels.edges[at] - levels.edges[first]),
+        runs_after=int(levels.edges[move.end] - levels.edges[at]), builds_after=move.end - at,
+        error=move.error, noise=move.noise, bar=move.bar, ceiling=move.ceiling,
+        lone=abs(move.size) < HUGE and bool(slow_start or (move.back is not None and not again)),
+        repeated=again and move.solid, control=levels.control(move.start, at, move.end, before, after),
+    )  # fmt: skip
+
+
+def _plain(track: Track, start: int, end: int) -> list[float]:
+    """The values of these levels, without the spikes among them."""
+    kept = track.kept[np.searchsorted(track.kept, start) : np.searchsorted(track.kept, end)]
+    return track.levels.values[kept if len(kept) else slice(start, end)].tolist()
+
+
+def _reach(track: Track, move: Move) -> tuple[int, int] | None:
+    """The builds between which the step could lie, where that is more than its likeliest gap."""
+    heights, at = track.levels.heights, move.at
+    first, last = max(move.start, at - 10), min(move.end, at + 10)
+    middle = median(heights[first:at].tolist()) + move.size / 2
+    sigma = move.noise.beside(USUAL).sigma
+    # Log-likelihood of each place for the step; no single build, which may be an outlier, counts for much.
+    votes = np.clip((middle - heights[first : last - 1]) * move.size / sigma**2, -8, 8).cumsum()
+    places = first + 1 + np.flatnonzero(votes >= votes[at - first - 1] - 6)
+    if len(places) == 1:
+        return None
+    return track.levels.mark(int(places[0]) - 1).build, track.levels.mark(int(places[-1])).build
+
+
+def _drifts(key: int, track: Track) -> Iterator[Clue]:
+    levels = track.levels
+    cuts = np.searchsorted(track.kept, [0, *(move.at for move in track.moves), track.count]).tolist()
+    for start, end in pairwise(cuts):
+        kept = track.kept[start:end]
+        for drift in find_drifts(track.heights[start:end]):
+            first, last = int(kept[drift.start]), int(kept[drift.end])
+            old = median(levels.heights[kept[drift.before]].tolist())
+            undone = drift.size < 0 and median(track.heights[-5:].tolist()) > old + 0.2 * drift.size
+            yield Clue(
+                kind="drift", series=key, start=levels.mark(first), end=levels.mark(last), witness=levels.mark(last),
+                before=median(levels.values[kept[drift.before]].tolist()),
+                after=median(levels.values[kept[drift.after]].tolist()), size=drift.size,
+                builds_after=last - first, repeated=drift.sure,
+                recovered=_return_to(levels, last, old + 0.2 * drift.size) if undone else None,
+            )  # fmt: skip
+
+
+def _return_to(levels: Levels, start: int, height: float) -> Mark:
+    return levels.mark(start + int(np.argmax(levels.heights[start:] > height)))

@@ -1,0 +1,106 @@
+"""`vkwatch changes`: what got slower, faster or broke, where, and why."""
+
+from typing import Annotated
+
+import typer
+
+from ..analysis.change_text import FIGURE_COLUMNS, SHIFT_COLUMNS, change_markdown, notes, shift_row
+from ..data.findings import Change, Kind, State
+from ..data.queries import list_series
+from ..data.selection import Selection
+from ..jobs.changes import current_changes, find_change
+from .common import (
+    Db,
+    Json,
+    OnlyBenchmark,
+    OnlyDevice,
+    OnlyDriver,
+    OnlyMachine,
+    OnlyModel,
+    OnlyPolicy,
+    OnlyTest,
+    open_store,
+    print_json,
+    print_table,
+    print_text,
+    say,
+)
+
+
+def command(
+    id: Annotated[str | None, typer.Argument(help="Show this change in full.")] = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Exit with 1 if a confirmed regression or a new failure is open.")
+    ] = False,
+    kind: Annotated[Kind | None, typer.Option(help="Only this kind.")] = None,
+    state: Annotated[State | None, typer.Option(help="Only this state.")] = None,
+    machine: OnlyMachine = None,
+    device: OnlyDevice = None,
+    driver: OnlyDriver = None,
+    policy: OnlyPolicy = None,
+    bench: OnlyBenchmark = None,
+    model: OnlyModel = None,
+    test: OnlyTest = None,
+    afresh: Annotated[bool, typer.Option("--afresh", help="Analyse every series again, touched or not.")] = False,
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print reports to paste into an issue.")] = False,
+    as_json: Json = False,
+    db: Db = None,
+) -> None:
+    """List regressions, improvements, drift, new failures and better policies, the most pressing first."""
+    store = open_store(db)
+    changes = current_changes(store, afresh=afresh, say=say)
+    changes = [find_change(store, id)] if id else changes
+    changes = [change for change in changes if kind in (None, change.kind) and state in (None, change.state)]
+    only = Selection(
+        machine=machine, device=device, driver=driver, policy=policy, benchmark=bench, model=model, test=test
+    )
+    if only != Selection():
+        wanted = {series.id for series in list_series(store, only).values()}
+        changes = [change for change in changes if any(shift.series.id in wanted for shift in change.shifts)]
+
+    if as_json:
+        print_json([change.as_json() for change in changes])
+    elif not changes:
+        print_text(
+            "No changes." if list_series(store, only) else "No results yet. Try `vkwatch run` or `vkwatch import`."
+        )
+    elif markdown:
+        print_text("\n---\n\n".join(map(change_markdown, changes)).rstrip())
+    elif id:
+        _print_in_full(changes[0])
+    else:
+        header = ("Id", "Kind", "State", "Cause", "Builds", "What")
+        print_table(header, [(c.id, c.kind, c.state, _cause(c), c.span, _with_spares(c)) for c in changes])
+        say("`vkwatch changes ID` shows the evidence; `vkwatch triage ID STATE` answers it.")
+    if check and (gating := [change.id for change in changes if change.gates]):
+        say(f"Open: {', '.join(gating)}.")
+        raise typer.Exit(1)
+
+
+def _cause(change: Change) -> str:
+    return "" if change.kind == "policy" else change.cause
+
+
+def _with_spares(change: Change) -> str:
+    more = f" and {len(change.spares) - 3} more" if len(change.spares) > 3 else ""
+    return change.headline + (f"; spares {', '.join(change.spares[:3])}{more}" if change.spares else "")
+
+
+def _print_in_full(change: Change) -> None:
+    print_text(change.headline)
+    print_text(
+        ", ".join(
+            filter(
+                None, (change.id, change.kind, change.state, change.span, _cause(change) and f"cause {change.cause}")
+            )
+        )
+    )
+    print_text()
+    for sentence in notes(change):
+        print_text(sentence)
+    print_text()
+    print_table(SHIFT_COLUMNS, map(shift_row, (*change.shifts, *change.costs)), right=FIGURE_COLUMNS)
+    if change.failure and change.failure.log:
+        print_text(f"\n{change.failure.log}")
+    if change.can_bisect:
+        print_text(f"\nTo find the commit: vkwatch bisect {change.id}")

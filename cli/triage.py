@@ -1,0 +1,29 @@
+"""`vkwatch triage`: say what a change is."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from ..jobs.changes import triage
+from .common import Db, Json, open_store, print_json, print_text, say
+
+
+def command(
+    id: Annotated[str, typer.Argument(help="A change's id, or the start of one.")],
+    state: Annotated[
+        Literal["suspected", "confirmed", "accepted", "dismissed", "recovered", "auto"],
+        typer.Argument(help="accepted: real, and meant. dismissed: not real. auto: as the evidence says."),
+    ],
+    note: Annotated[str | None, typer.Option(help='Why. "" removes the note.')] = None,
+    link: Annotated[str | None, typer.Option(help='The address of an issue or a fix. "" removes it.')] = None,
+    as_json: Json = False,
+    db: Db = None,
+) -> None:
+    """Set the state of a change. Accepted and dismissed changes no longer fail `changes --check`."""
+    change = triage(open_store(db), id, None if state == "auto" else state, note, link)
+    if state not in ("auto", change.state):
+        say(f"Later builds show that {change.id} has ended, so it stays recovered.")
+    if as_json:
+        print_json(change.as_json())
+    else:
+        print_text(f"{change.id} is {change.state}: {change.headline}")

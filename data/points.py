@@ -1,0 +1,137 @@
+"""Series as arrays of runs, for analysis."""
+
+from collections.abc import Collection, Mapping, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from .record import to_json
+from .runs import Failure
+from .store import Store
+
+# One run's measurement of one series.
+POINT = np.dtype([
+    ("build", "i4"),
+    ("position", "i4"),  # on the mainline, or -1
+    ("environment", "i4"),
+    ("run", "i4"),
+    ("time", "f8"),  # in seconds; 0 where unknown
+    ("value", "f8"),  # NaN where the run failed
+    ("stddev", "f4"),  # inside the process; 0 where unknown
+    ("sitting", "u2"),  # equal for runs of one job or one file
+    ("fault", "u4"),  # equal for failures with one signature
+    ("confirm", "?"),
+    ("control", "?"),
+    ("simulated", "?"),
+], align=True)  # fmt: skip
+
+Points = NDArray[np.void]
+
+_KEYS = "(SELECT unnest(?::JSON::INTEGER[]))"
+
+
+class RunDetails(NamedTuple):
+    failure: Failure | None
+    variables: dict[str, str]
+
+
+def count_points(store: Store) -> dict[int, int]:
+    """How many measurements each series has."""
+    with store.session() as connection:
+        return dict(connection.execute("""
+            SELECT series_key, sum(count) FROM (SELECT subject_key, count(*) AS count FROM measurements GROUP BY ALL)
+            JOIN subjects ON key = subject_key GROUP BY ALL
+        """).fetchall())  # fmt: skip
+
+
+def read_newest_run(store: Store) -> int:
+    with store.session() as connection:
+        return connection.execute("SELECT coalesce(max(key), 0) FROM runs").fetchall()[0][0]
+
+
+def load_points(
+    store: Store, series: Collection[int], positions: Mapping[int, int | None], newest_run: int
+) -> dict[int, Points]:
+    """The points of each series, in no order. Runs that arrived since `positions` was read are left out."""
+    with store.session() as connection:
+        columns = connection.execute(
+            f"""
+            SELECT
+                series_key, build_key AS build, points.environment_key AS environment, run_key AS run,
+                coalesce(epoch(started_at), 0) AS time,
+                -- A run whose output is wrong may be fast for that very reason.
+                CASE WHEN isfinite(value) AND failure IS DISTINCT FROM 'wrong_output' THEN value
+                    ELSE 'NaN'::DOUBLE END AS value,
+                coalesce(try_cast(stddev AS FLOAT), 0) AS stddev,
+                (hash(purpose, source, job) & 65535)::USMALLINT AS sitting,
+                CASE WHEN failure IS NULL THEN 0 ELSE hash(failure, signature) & 4294967295 END::UINTEGER AS fault,
+                purpose = 'confirm' AS confirm, control, simulated
+            FROM points JOIN runs ON runs.key = run_key
+            WHERE series_key IN {_KEYS} AND run_key <= ? AND (isfinite(value) OR failure IS NOT NULL)
+            """,
+            [str(list(series)), newest_run],
+        ).fetchnumpy()
+    columns = {name: np.asarray(column) for name, column in columns.items()}
+    places = np.full(max(*positions, 0, columns["build"].max(initial=0)) + 1, -2, "i4")
+    places[list(positions)] = [-1 if position is None else position for position in positions.values()]
+    columns["position"] = places[columns["build"]]
+    keys = columns.pop("series_key")
+    points = np.empty(len(keys), POINT)
+    for name, column in columns.items():
+        points[name] = column
+    order = np.argsort(keys, kind="stable")
+    order = order[columns["position"][order] > -2]
+    points, wanted = points.take(order), sorted(series)
+    edges = [*np.searchsorted(keys[order], wanted).tolist(), len(order)]
+    return {key: points[start:end] for key, (start, end) in zip(wanted, pairwise(edges), strict=True)}
+
+
+def load_passes(store: Store, series: Collection[int], positions: Mapping[int, int | None], newest_run: int) -> Points:
+    """One point for each mainline build at which any of these series gave a figure: its earliest."""
+    with store.session() as connection:
+        rows = connection.execute(
+            f"""
+            SELECT build_key, environment_key, key, coalesce(epoch(started_at), 0) FROM runs JOIN (
+                SELECT build_key, min(run_key) AS key FROM points
+                WHERE series_key IN {_KEYS} AND run_key <= ? AND value IS NOT NULL AND NOT control GROUP BY ALL
+            ) USING (key)
+            """,
+            [str(list(series)), newest_run],
+        ).fetchall()
+    rows = [(build, positions[build], *rest) for build, *rest in rows if positions.get(build) is not None]
+    points = np.zeros(len(rows), POINT)
+    points[["build", "position", "environment", "run", "time"]] = rows or 0
+    return points
+
+
+def run_details(store: Store, runs: Sequence[int]) -> dict[int, RunDetails]:
+    if not runs:
+        return {}
+    with store.session() as connection:
+        rows = connection.execute(
+            f"SELECT key, failure, signature, log, variables FROM runs WHERE key IN {_KEYS}", [str(list(runs))]
+        ).fetchall()
+    return {
+        key: RunDetails(
+            kind and Failure(kind=kind, signature=signature or kind, log=log or ""),
+            msgspec.json.decode(variables or "{}"),
+        )
+        for key, kind, signature, log, variables in rows
+    }
+
+
+def measured_in(store: Store, runs: Sequence[str]) -> set[tuple[str, str]]:
+    """The id of each series that these runs measured, with the name of the build."""
+    with store.session() as connection:
+        rows = connection.execute(
+            """
+            SELECT DISTINCT series.id, builds.name
+            FROM points JOIN series ON series.key = series_key JOIN builds ON builds.key = build_key
+            WHERE run_key IN (SELECT key FROM runs WHERE id IN (SELECT unnest(?::JSON::VARCHAR[])))
+            """,
+            [to_json(runs)],
+        ).fetchall()
+    return set(rows)
