@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from ...data.privacy import scrub
 from ...data.runs import Better, Failure, Measurement, Subject
 from ...data.series import Series
+from ..builds.programs import mentions
 from ..failures import find_failure, make_failure
 from ..ggml_log import listed_devices, placement_measurements, used_devices
 from ..process import Finished, Process, started
@@ -124,8 +125,9 @@ def _command(trial: Trial, talk: _Conversation, port: int) -> list[str]:
     }
     if trial.model:
         defaults["-m", "--model"] = trial.model.path
-    # Builds that have a trace level print where the model went only there. In older ones 4 logs every token.
-    if "4: trace" in trial.run([program, "--help"]).stdout:
+    # Builds that print this hint say where the model went only at level 4. In older ones, 4 logs every token.
+    common = (path for folder in trial.binaries.libraries for path in folder.glob("*llama-common*"))
+    if mentions([program, *common], "adjust with the `-lv N`"):
         defaults["-lv", "--verbosity", "--log-verbosity"] = 4
     ours = [
         str(word) for flags, value in defaults.items() if not set(flags) & set(theirs) for word in (flags[0], value)
