@@ -1,0 +1,81 @@
+"""What all figures share. Every colour reads on light and on dark, so a figure need not know the theme."""
+
+import html
+from collections.abc import Iterable
+from itertools import cycle
+from typing import Any, NamedTuple
+
+import plotly.graph_objects as go
+
+Part = dict[str, Any]  # a trace, shape, annotation or axis, in Plotly's schema
+
+WORSE, BETTER, NEUTRAL = "#d9541e", "#2b8ccf", "#848e9a"
+GRID = "rgba(132,142,154,0.18)"
+DASHES = ("solid", "dash", "dot", "dashdot", "longdash")
+CONFIG = {"displayModeBar": False, "showSendToCloud": False, "responsive": True}
+
+
+class Look(NamedTuple):
+    colour: str
+    symbol: str
+
+
+# After Okabe and Ito's palette for colour-blind readers. The symbol says the same as the colour.
+_BUILT_IN = {
+    "default": Look("#2b83c9", "circle"),
+    "device-local": Look("#e69f00", "square"),
+    "prefer-host": Look("#009e73", "diamond"),
+    "sysmem-fallback": Look("#cc79a7", "triangle-up"),
+}
+OTHER_LOOKS = (
+    Look("#8f6fe0", "star"),
+    Look("#a8743a", "triangle-down"),
+    Look("#56c4e0", "cross"),
+    Look("#848e9a", "pentagon"),
+    Look("#a3a82e", "hourglass"),
+    Look("#c2456b", "bowtie"),
+)
+Palette = dict[str, Look]
+
+
+def policy_palette(policies: Iterable[str]) -> Palette:
+    """Pass a store's policies oldest first, and each keeps its look on every page and as others arrive."""
+    own = [policy for policy in dict.fromkeys(policies) if policy not in _BUILT_IN]
+    return _BUILT_IN | dict(zip(own, cycle(OTHER_LOOKS), strict=False))
+
+
+def plain(text: str) -> str:
+    """Plotly reads tags in titles, legends, ticks and hover labels."""
+    return html.escape(text, quote=False)
+
+
+def faded(colour: str, opacity: float) -> str:
+    red, green, blue = bytes.fromhex(colour[1:])
+    return f"rgba({red},{green},{blue},{opacity})"
+
+
+def axis(title: str, **settings: Any) -> Part:
+    return {
+        "title": {"text": plain(title), "font": {"size": 12}, "standoff": 6},
+        "tickfont": {"size": 11},
+        "gridcolor": GRID,
+        "zeroline": False,
+        "automargin": True,
+        "fixedrange": True,  # a view is its link, and a link cannot hold a zoom
+    } | settings
+
+
+def figure(traces: list[Part], height: int, **layout: Any) -> go.Figure:
+    usual = {
+        "height": height,
+        "template": {},
+        "margin": {"l": 8, "r": 12, "t": 26, "b": 8},
+        "paper_bgcolor": "rgba(0,0,0,0)",
+        "plot_bgcolor": "rgba(0,0,0,0)",
+        "hovermode": "closest",
+        "hoverlabel": {"align": "left", "font": {"size": 12}},
+        "showlegend": True,
+        "legend": {"orientation": "h", "x": 0, "y": 0, "yref": "container", "yanchor": "bottom", "font": {"size": 12}},
+    }
+    # Validation takes longer than all else on a page. The tests run it instead.
+    return go.Figure({"data": traces, "layout": usual | layout}, _validate=False)

@@ -1,0 +1,197 @@
+"""One device and test across builds: a line for each policy and driver."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import plotly.graph_objects as go
+
+from ...data.levels import Levels
+from ...data.runs import Build
+from ...data.text import format_value
+from ..names import cut
+from .style import DASHES, NEUTRAL, WORSE, Look, Part, axis, faded, figure, plain
+from .thinning import thin
+
+MAX_POINTS = 200  # of one line; a panel is some 600 pixels wide
+_TICKS = 7
+_LABELLED_MARKS = 8
+
+
+class Line(NamedTuple):
+    id: str
+    name: str
+    look: Look
+    driver: int  # its driver's number among those of the panel
+    levels: Levels
+
+
+class Mark(NamedTuple):
+    """Something that happened just before a build."""
+
+    build: int
+    label: str
+    text: str
+    colour: str = NEUTRAL
+    address: str | None = None
+
+
+@dataclass(frozen=True)
+class Timeline:
+    lines: Sequence[Line]
+    builds: Mapping[int, Build]  # all that the lines have, by key: the mainline oldest first, then the rest
+    mainline: int  # how many of them are on it
+    unit: str
+    changes: Sequence[Mark] = ()
+    events: Sequence[Mark] = ()
+    picked: Sequence[tuple[str, int]] = ()  # line and build
+    relative: bool = False
+
+    def draw(self, height: int = 270) -> go.Figure:
+        """Each point's `customdata` is its line's id and its build's key."""
+        if not self.builds:
+            return figure([], height)
+        x_of, apart = self._places()
+        scales = [self._scale(line) for line in self.lines]
+        bottom, top = _range([line.levels[edge] * scale for line, scale in zip(self.lines, scales, strict=True)
+                              for edge in ("low", "high")])  # fmt: skip
+        bands, traces = [], []
+        for line, scale in zip(self.lines, scales, strict=True):
+            band, *points = self._traces(line, scale, x_of, bottom + 0.04 * (top - bottom))
+            bands.append(band)
+            traces += points
+        end = float(x_of.max())
+        margin = max(0.5, 0.02 * end)
+        shapes, annotations = self._marks(x_of)
+        if self.mainline < len(self.builds):
+            margin = max(margin, apart / 2)
+            start = float(x_of[list(self.builds)[self.mainline]]) - apart / 2
+            shapes.append(_shape("rect", start, end + margin, fillcolor=faded(NEUTRAL, 0.1), line={"width": 0}))
+            annotations.append(_annotation(end + margin, "not on the mainline", NEUTRAL) | {"xanchor": "right"})
+        ticked = self._ticked()
+        x_axis = axis(
+            "", range=[-margin, end + margin], showgrid=False, tickvals=x_of[ticked].tolist(),
+            ticktext=[plain(cut(self.builds[key].name, 22)) for key in ticked],
+        )  # fmt: skip
+        unit = "% of first build" if self.relative else "MiB" if self.unit == "B" else self.unit
+        y_axis = axis(unit, range=[bottom, top], exponentformat="none", separatethousands=True, nticks=6)
+        return figure(
+            bands + traces, height, xaxis=x_axis, yaxis=y_axis, shapes=shapes, annotations=annotations,
+            clickmode="event+select", dragmode=False, hoverdistance=40,
+        )  # fmt: skip
+
+    def _places(self) -> tuple[np.ndarray, float]:
+        """x by build key, and the distance between builds off the mainline, which get up to a third of the width."""
+        keys, others = list(self.builds), len(self.builds) - self.mainline
+        apart = max(1.0, self.mainline / max(_TICKS, 2 * others))
+        x_of = np.zeros(max(keys) + 1)
+        x_of[keys] = [*range(self.mainline), *(max(self.mainline - 1, -apart) * bool(self.mainline)
+                      + apart * (index + bool(self.mainline)) for index in range(others))]  # fmt: skip
+        return x_of, apart
+
+    def _ticked(self) -> list[int]:
+        keys = list(self.builds)
+        parts = (keys[: self.mainline], keys[self.mainline :])
+        return [key for part in parts for key in part[:: -max(1, -(-len(part) // _TICKS))]]
+
+    def _scale(self, line: Line) -> float:
+        if not self.relative:
+            return 2**-20 if self.unit == "B" else 1
+        values = line.levels["value"]
+        return 100 / next(iter(values[values > 0]), 100)
+
+    def _traces(self, line: Line, scale: float, x_of: np.ndarray, floor: float) -> list[Part]:
+        levels, colour = line.levels, line.look.colour
+        passed, failed = levels[levels["runs"] > 0], levels[levels["failed"] > 0]
+        on_mainline = x_of[passed["build"]] < self.mainline - 0.5
+        main, others = passed[on_mainline], passed[~on_mainline]
+        picked = [build for id, build in self.picked if id == line.id]
+        marked = np.flatnonzero(np.isin(main["build"], [*picked, *(mark.build for mark in self.changes)]))
+        crowded = len(main) > 60
+        main = main[thin(main["value"], MAX_POINTS, keep=np.append(marked, marked - 1).tolist())]
+        failed = failed[thin(np.diff(x_of[failed["build"]], prepend=0), MAX_POINTS)]
+        symbol = line.look.symbol + ("-open" if line.driver % 2 else "")
+
+        def points(chosen: Levels, **settings: object) -> Part:
+            return {
+                "type": "scatter", "mode": "markers", "name": plain(line.name), "legendgroup": line.id,
+                "x": x_of[chosen["build"]].tolist(), "y": (chosen["value"] * scale).tolist(),
+                "customdata": [[line.id, build] for build in chosen["build"].tolist()],
+                "text": [self._hover(*level) for level in chosen.tolist()],
+                "hovertemplate": "%{text}<extra>%{fullData.name}</extra>", "showlegend": False,
+                "marker": {"color": colour, "symbol": symbol, "size": 7}, "unselected": {"marker": {"opacity": 1}},
+            } | settings  # fmt: skip
+
+        def whiskers(chosen: Levels) -> Part:
+            above, below = chosen["high"] - chosen["value"], chosen["value"] - chosen["low"]
+            lengths = {"array": (above * scale).tolist(), "arrayminus": (below * scale).tolist()}
+            return lengths | {"color": faded(colour, 0.6), "thickness": 1.5, "width": 4}
+
+        x = x_of[main["build"]].tolist()
+        traces = [{
+            "type": "scatter", "mode": "lines", "x": x + x[::-1], "line": {"width": 0}, "hoverinfo": "skip",
+            "y": (np.concatenate([main["high"], main["low"][::-1]]) * scale).tolist(), "fill": "toself",
+            "fillcolor": faded(colour, 0.18), "showlegend": False, "legendgroup": line.id,
+        }]  # fmt: skip
+        if len(main):
+            stroke = {"color": colour, "width": 1.4 if crowded else 2, "dash": DASHES[line.driver % len(DASHES)]}
+            traces.append(points(main, mode="lines+markers", line=stroke))
+            traces[-1]["marker"] |= {"maxdisplayed": 10, "size": 6} if crowded else {}
+            traces[-1] |= {"error_y": whiskers(main)} if len(main) == 1 else {}
+        if len(others):
+            traces.append(points(others, error_y=whiskers(others)))
+            traces[-1]["marker"]["size"] = 9
+        if len(failed):
+            cross = {"symbol": "x", "size": 9, "color": WORSE}
+            traces.append(points(failed, y=[floor] * len(failed), marker=cross))
+        if len(traces) > 1:
+            traces[1]["showlegend"] = True
+        if len(ringed := levels[np.isin(levels["build"], picked)]):
+            ring = {"symbol": "circle-open", "size": 18, "color": colour, "line": {"width": 2}}
+            traces.append(points(ringed, y=np.nan_to_num(ringed["value"] * scale, nan=floor).tolist(), marker=ring))
+        return traces
+
+    def _hover(self, key: int, value: float, low: float, high: float, runs: int, failed: int, _: int) -> str:
+        build = self.builds[key]
+        title = [f"<b>{plain(build.name)}</b>"]
+        title += [build.commit[:9]] if build.commit and build.number is not None else []
+        title += [f"PR {build.pull_request}"] if build.pull_request else []
+        lines = [" · ".join(title)]
+        if runs:
+            spread = f", {format_value(low)} to {format_value(high)}" if low < high and self.unit != "B" else ""
+            lines.append(f"{plain(format_value(value, self.unit))} ({runs} run{'s' * (runs > 1)}{spread})")
+        lines += [f"{failed} failed"] if failed else []
+        return "<br>".join([*lines, "<i>Click for its runs and a link to the commit</i>"])
+
+    def _marks(self, x_of: np.ndarray) -> tuple[list[Part], list[Part]]:
+        shapes, annotations = [], []
+        for marks, dash, anchor in ((self.events, "dot", "top"), (self.changes, "solid", "bottom")):
+            marks = [mark for mark in marks if mark.build in self.builds][:50]
+            for rank, mark in enumerate(marks):
+                x = max(float(x_of[mark.build]) - 0.5, 0)
+                label = plain(mark.label if rank < _LABELLED_MARKS else mark.label[0])
+                if mark.address:
+                    label = f'<a href="{mark.address}" target="_self" style="color:{mark.colour}">{label}</a>'
+                shapes.append(_shape("line", x, x, line={"color": faded(mark.colour, 0.7), "width": 1, "dash": dash}))
+                hover = "<br>".join(map(plain, mark.text.splitlines()))
+                annotations.append(_annotation(x, label, mark.colour) | {"hovertext": hover, "yanchor": anchor})
+        return shapes, annotations
+
+
+def _range(edges: list[np.ndarray]) -> tuple[float, float]:
+    """At least a fifth of the level, so that noise looks like noise."""
+    values = np.concatenate(edges)
+    values = values[np.isfinite(values)]
+    low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 1.0)
+    room = max(0.12 * (high - low), (0.2 * abs(high) - (high - low)) / 2) or 1.0
+    return max(low - room, min(low, 0) - 0.02 * (high - low)), high + room
+
+
+def _shape(kind: str, start: float, end: float, **style: object) -> Part:
+    return {"type": kind, "x0": start, "x1": end, "yref": "paper", "y0": 0, "y1": 1, "layer": "below"} | style
+
+
+def _annotation(x: float, text: str, colour: str) -> Part:
+    font = {"color": colour, "size": 12}
+    return {"x": x, "y": 1, "yref": "paper", "yanchor": "bottom", "text": text, "font": font, "showarrow": False}

@@ -1,0 +1,81 @@
+"""The words and badges that go wherever a series or a build is shown."""
+
+from collections.abc import Iterable
+
+from markupsafe import Markup
+
+from ..data.levels import Provenance
+from ..data.runs import Build
+from ..data.series import Series
+from . import names
+from .addresses import Address
+from .markup import badge, details, join, link, linkified, muted, outside_link, policy_chip, table, tag
+from .snapshot import Snapshot
+
+SERIES_COLUMNS = ("Device", "Policy", "Model and settings", "Test")
+_REMARKS_IN_VIEW = 2
+
+
+def warnings(series: Iterable[Series], simulated: bool = False) -> list[str]:
+    """Why figures may not be what they seem."""
+    series = list(series)
+    holds = {
+        "simulated": simulated,
+        "random weights": any(s.model_facts and s.model_facts.random_weights for s in series),
+        "software device": any(s.memory_class == "software" for s in series),
+    }
+    return [warning for warning, held in holds.items() if held]
+
+
+def warning_badges(series: Iterable[Series], simulated: bool = False) -> Markup:
+    return join(
+        badge(warning, "warn" if warning == "simulated" else "plain") for warning in warnings(series, simulated)
+    )
+
+
+def remarks(provenance: Provenance, *, many_sources: bool = True) -> Markup:
+    """The notes and sources of some runs. Long lists fold away."""
+    sources = sorted(provenance.sources) if many_sources or len(provenance.sources) <= _REMARKS_IN_VIEW else []
+    return _listed(sorted(provenance.notes), "Note", "note") + _listed(sources, "Source", "source")
+
+
+def machine_remarks(snapshot: Snapshot, machines: Iterable[str]) -> Markup:
+    """The same for a page that draws on several machines."""
+    said = {name: snapshot.machines[name].provenance for name in sorted(set(machines) & snapshot.machines.keys())}
+    rows = [(name, join([warning_badges((), each.simulated), remarks(each)])) for name, each in said.items()]
+    rows = [row for row in rows if row[1]]
+    listed = table(["Machine", "Notes and sources"], rows)
+    return (
+        details(f"Notes and sources of {len(rows)} machines", listed) if len(rows) > 8 else listed if rows else Markup()
+    )
+
+
+def series_cells(snapshot: Snapshot, series: Series, address: Address) -> list[object]:
+    """Under SERIES_COLUMNS."""
+    device = names.device_key(series)
+    timeline = address("timeline", device=device, model=series.model_id, test=series.test)
+    return [
+        join([snapshot.device_names.get(device, series.device), muted(names.driver_name(series))], " "),
+        policy_chip(series.policy, snapshot.palette),
+        join(
+            [snapshot.model_name(series), (series.settings and muted(names.settings_text(series.settings))) or None],
+            " ",
+        ),
+        link(names.test_name(series), timeline, class_="name"),
+    ]
+
+
+def _listed(texts: list[str], label: str, noun: str) -> Markup:
+    lines = join(tag("div", tag("b", f"{label}: "), linkified(text), class_="remark") for text in texts[:50])
+    if len(texts) <= _REMARKS_IN_VIEW + (noun == "note"):
+        return lines
+    return tag("div", details(names.counted(len(texts), noun), lines, "…" * (len(texts) > 50)), class_="remark")
+
+
+def build_links(build: Build, series: Series | None = None) -> Markup:
+    """Its name, then its commit and pull request as links."""
+    home, revision = names.repository(build, series), names.revision(build)
+    commit = outside_link((build.commit or "")[:9] or "commit", home and f"{home}/commit/{revision}")
+    pull = build.pull_request and outside_link(f"PR {build.pull_request}", home and f"{home}/pull/{build.pull_request}")
+    day = build.committed_at and f"{build.committed_at:%Y-%m-%d}"
+    return join([tag("b", build.name), muted(commit if build.commit or (home and revision) else None, pull, day)], " ")

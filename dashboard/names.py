@@ -1,0 +1,79 @@
+"""What the pages call things."""
+
+import re
+from datetime import UTC, datetime
+
+from ..data.runs import Build
+from ..data.series import Series
+from ..data.text import format_bytes
+
+LLAMA_CPP = "https://github.com/ggml-org/llama.cpp"
+MEMORY_CLASSES = {
+    "uma": "unified memory", "full_bar": "full BAR", "small_bar": "small BAR", "no_bar": "no BAR",
+    "software": "software device",
+}  # fmt: skip
+
+
+def device_key(series: Series) -> str:
+    return f"{series.machine}/{series.device_id or ''}"
+
+
+def device_name(series: Series) -> str:
+    return series.device or series.machine
+
+
+def driver_name(series: Series) -> str:
+    """What runs the device. A backend other than Vulkan stands in for its driver."""
+    return series.driver or (series.backend if series.backend != "Vulkan" else None) or ""
+
+
+def test_name(series: Series) -> str:
+    size = "" if series.size_bytes is None else f" {format_bytes(series.size_bytes)}"
+    return f"{series.test or series.benchmark}{size}"
+
+
+def settings_text(settings: dict[str, str]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in sorted(settings.items()))
+
+
+def repository(build: Build, series: Series | None = None) -> str | None:
+    """A saved llama-bench table names no repository, yet can be of no other. Any `command` can."""
+    return build.repository or (None if series and series.benchmark == "command" else LLAMA_CPP)
+
+
+def revision(build: Build) -> str | None:
+    """What git calls the build, or the one that a variant is based on."""
+    return build.commit or (None if build.number is None else f"b{build.number}")
+
+
+def natural(text: str) -> list[str]:
+    """A sort key that puts pp64 before pp512."""
+    return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", text.lower())]
+
+
+def cut(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[: length - 1]}…"
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def percent(ratio: float) -> str:
+    """+4.2%, or a factor where a percentage would read badly."""
+    if ratio >= 2 or 0 < ratio <= 0.5:
+        factor = max(ratio, 1 / ratio)
+        return f"{'×' if ratio > 1 else '÷'}{factor:.{int(factor < 10)}f}"
+    return f"{(ratio - 1) * 100:+.{int(abs(ratio - 1) < 0.1)}f}%".replace("-", "−")
+
+
+def timestamp(time: datetime | None) -> str | None:
+    return time and f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def ago(time: datetime) -> str:
+    seconds = (datetime.now(UTC) - time).total_seconds()
+    for length, unit in ((86400, "day"), (3600, "hour"), (60, "minute")):
+        if seconds >= length:
+            return f"{counted(int(seconds // length), unit)} ago"
+    return "just now"

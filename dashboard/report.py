@@ -1,0 +1,100 @@
+"""The overview and the changes as a static site, from the dashboard's own sections and figures."""
+
+import shutil
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+import plotly.graph_objects as go
+from markupsafe import Markup
+from plotly.offline import get_plotlyjs
+
+from ..data.bisections import Bisection, bisections_by_change
+from ..data.errors import VkwatchError
+from ..data.findings import Change
+from ..data.record import to_json
+from ..data.store import Store
+from ..jobs.changes import current_changes
+from . import evidence, names, overview
+from .figures.style import CONFIG
+from .grid import WINDOW, grid_rows, grid_table
+from .labels import machine_remarks
+from .markup import heading, join, muted, side_by_side, tag
+from .snapshot import Snapshot, take_snapshot
+from .spreadsheet import csv_text
+
+_HERE = Path(__file__).parent
+_OURS = b'<meta name="generator" content="vkwatch">'
+_ON_THE_OVERVIEW = 12
+_CHANGES_TO_A_SCAN = 25
+
+
+def write_site(store: Store, folder: Path) -> Path:
+    """Replace an earlier report, and nothing else. Gives the first page."""
+    index, listing = folder / "index.html", folder / "changes.html"
+    if foreign := next((page for page in (index, listing) if page.exists() and _OURS not in page.read_bytes()), None):
+        raise VkwatchError(f"{foreign} is not from an earlier report. Choose another folder with --out.")
+    changes, snapshot, bisections = current_changes(store), take_snapshot(store), bisections_by_change(store)
+    assets = folder / "vkwatch"
+    assets.mkdir(parents=True, exist_ok=True)
+    for name in ("style.css", "logo.svg", "report.js"):
+        shutil.copyfile(_HERE / name, assets / name)
+    (assets / "plotly.min.js").write_text(get_plotlyjs(), encoding="utf-8")
+    (folder / "changes.csv").write_text(csv_text(evidence.CSV_HEADER, evidence.csv_rows(changes)), "utf-8", newline="")
+
+    _write(index, "Overview", _overview(snapshot, changes))
+    cards = overview.change_cards(snapshot, changes, _address) if changes else overview.nothing_open(snapshot)
+    _write(listing, "Changes", tag("p", muted(overview.summary(snapshot, changes))) + cards)
+    pages = {folder / _page_of(change.id): change for change in changes}
+    for number, (page, change) in enumerate(pages.items()):
+        if number % _CHANGES_TO_A_SCAN == 0:
+            ahead = changes[number : number + _CHANGES_TO_A_SCAN]
+            snapshot.histories([key for each in ahead for panel in evidence.panels(snapshot, each) for key in panel])
+        _write(page, change.headline, _change(snapshot, change, evidence.bisection_of(change, bisections)))
+    for page in set(folder.glob(_page_of("*"))) - pages.keys():
+        if _OURS in page.read_bytes():
+            page.unlink()
+    return index
+
+
+def _page_of(change: str) -> str:
+    return f"change-{change}.html"
+
+
+def _address(page: str, id: str | None = None, **_: object) -> str | None:
+    return None if page != "change" else _page_of(id) if id else "changes.html"
+
+
+def _write(path: Path, title: str, body: Markup) -> None:
+    frame = Markup((_HERE / "report.html").read_text(encoding="utf-8"))
+    path.write_text(frame.format(title=title, body=body, written=names.timestamp(datetime.now(UTC))), encoding="utf-8")
+
+
+def _overview(snapshot: Snapshot, changes: Sequence[Change]) -> Markup:
+    pending, rows = [change for change in changes if change.is_open], grid_rows(snapshot, None)
+    grid = heading("Speed against a baseline", f"each series' newest build against up to {WINDOW} builds earlier")
+    return join([
+        muted(overview.summary(snapshot, changes)), overview.top(snapshot, pending[:_ON_THE_OVERVIEW], changes, _address),
+        grid + grid_table(snapshot, rows, _address) if rows else None, machine_remarks(snapshot, snapshot.machines),
+    ])  # fmt: skip
+
+
+def _change(snapshot: Snapshot, change: Change, bisection: Bisection | None) -> Markup:
+    step = evidence.next_step(change)
+    charts = join(title + _chart(figure, title) for title, figure in evidence.charts(snapshot, change, _address))
+    aside = join([
+        bisection and evidence.bisection_report(bisection, change.shifts[0].series),
+        step and heading(step[0]) + tag("pre", step[1], class_="command"),
+        evidence.commits(snapshot, change), evidence.environment(change),
+    ])  # fmt: skip
+    return join([
+        tag("p", evidence.standing(change)), side_by_side(evidence.reasons(snapshot, change) + charts, aside),
+        evidence.reach(snapshot, change, _address), heading("Report", "Markdown, for an issue or a pull request"),
+        tag("pre", evidence.markdown(snapshot, change, bisection), class_="command"),
+        tag("script", src="vkwatch/plotly.min.js"), tag("script", src="vkwatch/report.js"),
+    ])  # fmt: skip
+
+
+def _chart(figure: go.Figure, title: Markup) -> Markup:
+    about = {"data-figure": to_json(figure.to_plotly_json() | {"config": CONFIG}), "aria-label": title.striptags()}
+    return tag("div", class_="chart", role="img", **about)

@@ -1,0 +1,147 @@
+"""The store as the pages see it: read once, and shared by all visitors until a run arrives."""
+
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from ..data.activity import list_faults, machine_activity, store_version
+from ..data.levels import History, load_histories
+from ..data.queries import list_builds, list_environments, list_series
+from ..data.runs import Build
+from ..data.series import Series
+from ..data.store import Store
+from . import names
+from .figures.style import policy_palette
+
+_REMEMBERED_LEVELS = 1_000_000  # 40 MB
+
+# What series can be filtered by. The values are the same in every store, so links hold them.
+FACETS: dict[str, Callable[[Series], str | None]] = {
+    "device": names.device_key,
+    "driver": names.driver_name,
+    "benchmark": lambda series: series.benchmark,
+    "model": lambda series: series.model_id,
+    "test": lambda series: series.test,
+    "policy": lambda series: series.policy,
+}
+
+
+class Snapshot:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        with store.session():
+            self.series = list_series(store)
+            stored = list_builds(store)
+            self.environments = list_environments(store)
+            self.machines = machine_activity(store)
+            self.faults = list_faults(store)
+        self.builds = {key: build for key, _, build in stored}  # the mainline oldest first, then the rest
+        self.positions = {key: position for key, position, _ in stored if position is not None}
+        self.build_keys = {build: key for key, build in self.builds.items()}
+        self.series_keys = {series.id: key for key, series in self.series.items()}
+        self.palette = policy_palette(series.policy for series in self.series.values())
+        self._histories: dict[int, History] = {}
+        self._reading = threading.Lock()
+
+    def histories(self, series: Collection[int]) -> dict[int, History]:
+        with self._reading:
+            if sum(len(history.levels) for history in self._histories.values()) > _REMEMBERED_LEVELS:
+                self._histories.clear()
+            if missing := set(series) - set(self._histories):
+                self._histories |= self.histories_at(missing, None)
+            return {key: self._histories[key] for key in series}
+
+    def histories_at(self, series: Collection[int], builds: Collection[int] | None) -> dict[int, History]:
+        """Builds that have arrived since the snapshot are left out."""
+        known = np.zeros(max(self.builds, default=0) + 2, bool)
+        known[list(self.builds)] = True
+        return {
+            key: History(levels[known.take(levels["build"], mode="clip")], provenance)
+            for key, (levels, provenance) in load_histories(self.store, series, builds).items()
+        }
+
+    @cached_property
+    def facets(self) -> dict[str, dict[str, set[int]]]:
+        """For each facet, the series that have each value."""
+        index: dict[str, dict[str, set[int]]] = {facet: defaultdict(set) for facet in FACETS}
+        for key, series in self.series.items():
+            for facet, value_of in FACETS.items():
+                if value := value_of(series):
+                    index[facet][value].add(key)
+        return {facet: dict(values) for facet, values in index.items()}
+
+    @cached_property
+    def device_names(self) -> dict[str, str]:
+        """Each with its machine, where two have one name."""
+        return _told_apart(
+            self.series.values(), names.device_key, names.device_name, lambda s: s.machine, lambda s: s.device_id
+        )
+
+    @cached_property
+    def model_names(self) -> dict[str, str]:
+        """Each with its file or its size, where two have one label."""
+        return _told_apart(
+            (series for series in self.series.values() if series.model_id),
+            lambda series: series.model_id or "",
+            lambda series: series.model or "unnamed model",
+            lambda series: series.model_facts and series.model_facts.file,
+            lambda series: series.model_id,
+        )
+
+    def is_simulated(self, machine: str) -> bool:
+        return machine in self.machines and self.machines[machine].provenance.simulated
+
+    def model_name(self, series: Series) -> str | None:
+        return self.model_names.get(series.model_id or "", series.model)
+
+    @cached_property
+    def build_ids(self) -> dict[int, str]:
+        """What a link calls each build: its name, or its hash too where two have one name."""
+        namesakes = Counter(build.name for build in self.builds.values())
+        return {
+            key: build.name if namesakes[build.name] == 1 else f"{build.name} {(build.commit or '')[:9]}".strip()
+            for key, build in self.builds.items()
+        }
+
+    def build_id(self, build: Build | None) -> str | None:
+        return build and self.build_ids.get(self.build_keys.get(build, -1), build.name)
+
+    def find_build(self, id: str | None) -> int | None:
+        """A link may be older than the build's number, or than its namesake."""
+        if not id:
+            return None
+        exact = (key for key, known in self.build_ids.items() if known == id)
+        alike = (
+            key
+            for key, build in self.builds.items()
+            if id in (build.name, not build.label and (build.commit or "")[:9])
+        )
+        return next(exact, None) or next(alike, None)
+
+
+def _told_apart(
+    members: Iterable[Series], id_of: Callable[[Series], str], name_of: Callable[[Series], str],
+    *details: Callable[[Series], str | None],
+) -> dict[str, str]:  # fmt: skip
+    namesakes: dict[str, dict[str, Series]] = defaultdict(dict)
+    for id, series in {id_of(series): series for series in members}.items():
+        namesakes[name_of(series)][id] = series
+    found = {}
+    for name, group in namesakes.items():
+        telling = next(
+            (d for d in details if len({d(series) for series in group.values()} - {None}) == len(group)), id_of
+        )
+        found |= {id: name if len(group) == 1 else f"{name} ({telling(series)})" for id, series in group.items()}
+    return found
+
+
+def take_snapshot(store: Store) -> Snapshot:
+    return _snapshot(store.path, store_version(store))
+
+
+@lru_cache(maxsize=1)
+def _snapshot(path: object, _version: object) -> Snapshot:
+    return Snapshot(Store(str(path)))

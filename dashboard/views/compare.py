@@ -1,0 +1,143 @@
+"""Two builds, policies or drivers across devices."""
+
+from collections import Counter
+from collections.abc import Collection
+from functools import lru_cache
+
+import streamlit as st
+from markupsafe import Markup
+
+from ...analysis.compare import Comparison, level
+from ...analysis.compare_sides import Side
+from ...data.selection import Selection
+from ...jobs.compare import compare_stored
+from .. import names, ratios
+from ..addresses import live
+from ..figures.curves import Curve, sweep_figure
+from ..figures.style import NEUTRAL, Look
+from ..labels import machine_remarks
+from ..markup import badge, bullets, empty_state, heading, join, muted, notice, tag
+from ..panels import panels_of
+from ..snapshot import FACETS, Snapshot
+from .controls import View, chart_grid, show, show_empty_store
+
+MOST_SERIES = 600
+_ROWS_ON_A_PAGE = 25
+_SWEEPS = 4
+_AXES = {"build": "Builds", "policy": "Policies", "driver": "Drivers"}
+_ADVICE = {
+    "build": "vkwatch run --bench llama-bench --repo DIR --rev A --rev B",
+    "policy": "vkwatch run --bench llama-bench --bin DIR --policy default --policy device-local",
+    "driver": "vkwatch import RADV.log AMDVLK.log --machine NAME",
+}
+
+
+def page(snapshot: Snapshot) -> None:
+    view = View(
+        "compare", "Compare", "B's speed against A's. Each process counts once, and all intervals hold together"
+    )
+    if not snapshot.series:
+        return show_empty_store()
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        usual = "policy" if len(snapshot.builds) == 1 and len(snapshot.facets["policy"]) > 1 else "build"
+        by = view.choose("Sides", "by", _AXES, usual, buttons=True, clears=("a", "b", "build", "page", *_AXES)) or usual
+        options, defaults = _sides(snapshot, by)
+        a, b = (view.choose(name.upper(), name, options, default) for name, default in zip("ab", defaults, strict=True))
+        builds = {id: id for id in reversed(snapshot.build_ids.values())}
+        at = view.choose("At build", "build", builds, blank="The newest that both have") if by != "build" else None
+    with st.container(horizontal=True):
+        chosen = view.filter(snapshot, [facet for facet in FACETS if facet != by])
+    if a is None or b is None or (a == b and by != "build"):
+        return show(empty_state(f"Choose two {_AXES[by].lower()}", "Measure a second one like this:", _ADVICE[by]))
+
+    sides = [Side(_stored_name(snapshot, id)) if by == "build" else Side(**{by: id}) for id in (a, b)]
+    series, left_out = _at_most(snapshot, chosen)
+    comparison = compare(snapshot, *sides, series, at and _stored_name(snapshot, at))
+    if left_out:
+        show(notice(f"This covers each device's main tests. Filter to reach the other {left_out:,} series."))
+    if comparison.rows:
+        _show_comparison(view, snapshot, comparison)
+    else:
+        show(empty_state("These two have no test in common", "Both must be measured on one machine:", _ADVICE[by]))
+        show(bullets(comparison.notes))
+    return view.offer(ratios.CSV_HEADER, lambda: ratios.csv_rows(snapshot, comparison))
+
+
+@lru_cache(maxsize=8)
+def compare(snapshot: Snapshot, a: Side, b: Side, series: tuple[str, ...] | None, build: str | None) -> Comparison:
+    return compare_stored(snapshot.store, a, b, Selection(series=series, build=build))
+
+
+def _sides(snapshot: Snapshot, by: str) -> tuple[dict[str, str], list[str | None]]:
+    """What can be a side, and two that have something in common."""
+    if by == "build":
+        longest = max(snapshot.machines.values(), key=lambda machine: (len(machine.builds), machine.runs))
+        period = longest.periods[-1]
+        pair = longest.builds[-2:] if len(longest.builds) > 1 else [period.first_build, period.last_build]
+        return {id: id for id in reversed(snapshot.build_ids.values())}, [snapshot.build_ids[key] for key in pair]
+    # The commonest on machines that have more than one.
+    found = {(s.machine, value) for s in snapshot.series.values() if (value := getattr(s, by))}
+    choices = Counter(machine for machine, _ in found)
+    shared = Counter(value for machine, value in sorted(found) if choices[machine] > 1)
+    known = sorted({value for _, value in found}, key=lambda value: (value != "default", -shared[value], value))
+    return {value: value for value in known}, [*known[:2], None, None][:2]
+
+
+def _stored_name(snapshot: Snapshot, id: str) -> str:
+    build = snapshot.builds[snapshot.find_build(id) or 0]
+    return build.name if build.label else build.commit or build.name
+
+
+def _at_most(snapshot: Snapshot, chosen: Collection[int]) -> tuple[tuple[str, ...], int]:
+    """Nobody reads thousands of rows, and each one widens the intervals of the rest."""
+    kept: list[int] = []
+    for panel in panels_of(snapshot, chosen):
+        if len(kept) < MOST_SERIES:
+            kept += panel
+    return tuple(snapshot.series[key].id for key in kept), len(chosen) - len(kept)
+
+
+def _show_comparison(view: View, snapshot: Snapshot, comparison: Comparison) -> None:
+    answers = Counter(row.answer for row in comparison.rows)
+    counts = (badge(f"{answers[answer]} {answer}", tone) for answer, tone in ratios.TONES.items() if answers[answer])
+    order = ("failed", "slower", "faster", "unknown", "same")
+    rows = sorted(comparison.rows, key=lambda row: (row.series.size_bytes is not None, order.index(row.answer)))
+    shown, pager = view.paged(rows, _ROWS_ON_A_PAGE)
+    show(tag("p", *counts, ratios.row_badges(rows)), ratios.ratio_table(snapshot, comparison, shown, live))
+    pager()
+    show(muted(bullets(comparison.notes)), machine_remarks(snapshot, (row.series.machine for row in rows)))
+    if sweeps := ratios.find_sweeps(comparison.rows):
+        show(heading("Sweeps", f"{_SWEEPS} of {len(sweeps)}; filter to reach the others" if sweeps[_SWEEPS:] else None))
+        chart_grid([
+            (_sweep_title(snapshot, sweep), sweep_figure(_curves(snapshot, comparison, sweep), sweep.over, _unit(sweep)))
+            for sweep in sweeps[:_SWEEPS]
+        ])  # fmt: skip
+
+
+def _unit(sweep: ratios.Sweep) -> str:
+    return next(iter(sweep.rows.values())).series.unit or ""
+
+
+def _sweep_title(snapshot: Snapshot, sweep: ratios.Sweep) -> Markup:
+    rows = list(sweep.rows.values())
+    series = rows[0].series
+    title = tag("b", f"{sweep.subject} on {names.device_name(series)}") + ratios.row_badges(rows)
+    return join([tag("div", title, class_="panel"), muted(snapshot.model_name(series), series.driver, series.policy)])
+
+
+def _curves(snapshot: Snapshot, comparison: Comparison, sweep: ratios.Sweep) -> list[Curve]:
+    """Each side has its policy's colour. Under one policy, A is grey."""
+    curves, rows = [], list(sweep.rows.values())
+    for index, side in enumerate((comparison.a, comparison.b)):
+        values = {
+            size: value for size, row in sweep.rows.items() if (value := level((row.a, row.b)[index])) is not None
+        }
+        look = snapshot.palette[side.policy or rows[0].series.policy]
+        is_reference = index == 0 and side.policy is None
+        name = ratios.side_name(comparison, index, rows)
+        curves.append(
+            Curve(
+                name, Look(NEUTRAL, look.symbol) if is_reference else look, "dash" if is_reference else "solid", values
+            )
+        )
+    return curves

@@ -1,0 +1,126 @@
+"""Failures by signature: where and when each was seen, and which settings bring it on."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+import streamlit as st
+from markupsafe import Markup
+
+from ...data.activity import Fault
+from ...data.queries import load_runs
+from ...data.selection import Selection
+from ...data.series import USUAL_SETTINGS, Series
+from .. import names
+from ..addresses import live
+from ..labels import build_links, remarks
+from ..markup import badge, cards, empty_state, facts, heading, join, link, muted, notice, table, tag
+from ..overview import fault_card, fault_devices, fault_id, fault_span
+from ..snapshot import Snapshot
+from .controls import View, show
+
+_FAULTS_ON_A_PAGE = 8
+_CSV_HEADER = ("signature", "kind", "first_build", "last_build", "machine", "device", "driver", "policy", "benchmark",
+               "model", "settings", "test", "failed", "simulated")  # fmt: skip
+
+
+def page(snapshot: Snapshot) -> None:
+    view = View("failures", "Failures", "One entry for each fault, whatever the machine, path or size")
+    if not snapshot.faults:
+        return show(empty_state(
+            "No run has failed", "Crashes, hangs and CPU fallbacks are stored as they happen. So is a saved log:",
+            "vkwatch import CRASH.log --build b4678",
+        ))  # fmt: skip
+    with st.container(horizontal=True):
+        failing = {key for fault in snapshot.faults for key in fault.failed}
+        series = view.filter(snapshot, ["device", "benchmark", "policy"], among=failing)
+    faults = [fault for fault in snapshot.faults if not series.isdisjoint(fault.failed)]
+    shown, pager = view.paged(faults, _FAULTS_ON_A_PAGE)
+    asked = st.query_params.get("signature")
+    chosen = next((fault for fault in snapshot.faults if fault_id(fault) == asked), shown[0] if shown else None)
+    if asked and (chosen is None or fault_id(chosen) != asked):
+        show(notice("The link's failure is not in this store.", tone="warn"))
+    left, right = st.columns([2, 3], gap="large")
+    with left:
+        listed = [fault_card(snapshot, fault, view.address, chosen=fault is chosen) for fault in shown]
+        show(cards(listed) if listed else empty_state("No failure matches these filters", "Clear one to see more."))
+        pager()
+    if chosen:
+        view.remember(signature=fault_id(chosen))
+        with right:
+            show(_fault(snapshot, chosen))
+    return view.offer(_CSV_HEADER, lambda: _csv_rows(snapshot, faults))
+
+
+def _fault(snapshot: Snapshot, fault: Fault) -> Markup:
+    series = snapshot.series[next(iter(fault.failed))]
+    placed = [build for build in fault.builds if build in snapshot.positions]
+    others = [snapshot.builds[build].name for build in fault.builds if build not in snapshot.positions]
+    run = next(load_runs(snapshot.store, Selection(runs=[fault.newest_run])), None)
+    timeline = live("timeline", device=names.device_key(series), model=series.model_id, test=series.test)
+    return join([
+        tag("pre", fault.signature),
+        facts([
+            ("First build", (placed and build_links(snapshot.builds[placed[0]], series)) or None),
+            ("Last build", (placed and build_links(snapshot.builds[placed[-1]], series)) or None),
+            ("Off the mainline", ", ".join(others[:20])),
+            ("Devices", link(", ".join(fault_devices(snapshot, fault)), timeline)),
+            ("Last seen", names.timestamp(fault.last_run)),
+        ]),
+        heading("Pass and fail by setting", "on those devices, at the builds where it was seen"),
+        _by_setting(snapshot, fault),
+        heading("The newest run"),
+        run and run.command and tag("pre", run.command),
+        tag("pre", run.failure.log) if run and run.failure and run.failure.log else muted("It left no log."),
+        remarks(fault.provenance),
+    ])  # fmt: skip
+
+
+def _by_setting(snapshot: Snapshot, fault: Fault) -> Markup:
+    """Settings that part the passes from the failures come first."""
+    failing = {(names.device_key(snapshot.series[key]), snapshot.series[key].benchmark) for key in fault.failed}
+    devices = (snapshot.facets["device"][device] & snapshot.facets["benchmark"][name] for device, name in failing)
+    histories = snapshot.histories_at(set().union(*devices), fault.builds)
+    passes = {key: int(history.levels["runs"].sum()) for key, history in histories.items()}
+    tried = {key: _settings(snapshot, snapshot.series[key]) for key in histories if passes[key] or key in fault.failed}
+    passed: dict[str, Counter[str]] = defaultdict(Counter)
+    failed: dict[str, Counter[str]] = defaultdict(Counter)
+    for name in dict.fromkeys(name for settings in tried.values() for name in settings):
+        for key, settings in tried.items():
+            value = settings.get(name) or USUAL_SETTINGS.get(name, "not stated")
+            passed[name][value] += passes[key]
+            failed[name][value] += fault.failed.get(key, 0)
+
+    def cell(name: str) -> Iterator[Markup]:
+        for value in sorted(sorted(passed[name], key=lambda value: -failed[name][value])[:12], key=names.natural):
+            good, bad = passed[name][value], failed[name][value]
+            counts = join(
+                [badge(f"{bad} failed", "worse") if bad else None, badge(f"{good} passed", "better") if good else None]
+            )
+            yield tag("div", value, " ", counts)
+
+    def overlap(name: str) -> tuple[bool, int]:
+        return len(passed[name]) == 1, sum(min(good, failed[name][value]) for value, good in passed[name].items())
+
+    telling = [name for name in sorted(passed, key=overlap) if set(passed[name]) != {"not stated"}]
+    return table(["Setting", "Results"], ([name, join(cell(name))] for name in telling))
+
+
+def _settings(snapshot: Snapshot, series: Series) -> dict[str, str | None]:
+    named = {
+        "policy": series.policy,
+        "driver": series.driver,
+        "model": snapshot.model_name(series),
+        "test": series.test,
+    }
+    return {**series.settings, **named}
+
+
+def _csv_rows(snapshot: Snapshot, faults: Sequence[Fault]) -> Iterator[Sequence[object]]:
+    for fault in faults:
+        span = fault_span(snapshot, fault)
+        for key, count in fault.failed.items():
+            s = snapshot.series[key]
+            yield (
+                fault.signature, fault.kind, span[0], span[-1], s.machine, s.device, s.driver, s.policy, s.benchmark,
+                snapshot.model_name(s), names.settings_text(s.settings), s.test, count, fault.provenance.simulated,
+            )  # fmt: skip

@@ -1,0 +1,54 @@
+"""What surrounds every page: navigation, style and sign-in."""
+
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+
+import streamlit as st
+
+from ...data.errors import VkwatchError
+from ...data.store import Store
+from .. import access
+from ..markup import notice
+from ..snapshot import take_snapshot
+from .controls import show
+
+_ASSETS = Path(__file__).parents[1]
+PAGES = {
+    "Overview": ("overview", "dashboard"),
+    "Timeline": ("timeline", "show_chart"),
+    "Change": ("change", "troubleshoot"),
+    "Compare": ("compare", "compare_arrows"),
+    "Memory": ("memory", "memory"),
+    "Machines": ("machines", "dns"),
+    "Failures": ("failures", "report"),
+    "Import": ("import_", "upload"),
+}
+
+
+def _runner(module: str) -> Callable[[], None]:
+    def run() -> None:
+        try:
+            import_module(f".{module}", __package__).page(take_snapshot(Store()))
+        except VkwatchError as error:
+            show(notice(str(error), tone="worse"))
+
+    return run
+
+
+def run_app() -> None:
+    pages = [
+        st.Page(
+            _runner(module), title=title, icon=f":material/{icon}:", url_path=title.lower(), default=title == "Overview"
+        )
+        for title, (module, icon) in PAGES.items()
+    ]
+    page = st.navigation(pages, position="top")
+    logo = (_ASSETS / "logo.svg").read_text(encoding="utf-8")
+    # A Material icon in the browser's tab would be fetched from Google.
+    st.set_page_config(page_title=f"{page.title} · vkwatch", page_icon=logo, layout="wide")
+    st.logo(logo)
+    st.html(_ASSETS / "style.css")
+    page.run()
+    access.sign_in()
+    st.html(f"<script>{(_ASSETS / 'links.js').read_text(encoding='utf-8')}</script>", unsafe_allow_javascript=True)

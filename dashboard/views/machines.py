@@ -1,0 +1,162 @@
+"""Each machine's hardware, doctor's findings and environment history, alone or beside another."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import streamlit as st
+from markupsafe import Markup
+
+from ...analysis.doctor_text import MEMORY_HEADER, memory_rows
+from ...analysis.environments import differences
+from ...data.activity import Period
+from ...data.series import Series
+from .. import names
+from ..addresses import live
+from ..hardware import diagnoses, fingerprint_facts, gpu_summary, landings, newest_fingerprint
+from ..labels import remarks, warning_badges
+from ..markup import (
+    badge,
+    details,
+    facts,
+    heading,
+    join,
+    link,
+    muted,
+    notice,
+    side_by_side,
+    table,
+    tag,
+)  # fmt: skip
+from ..snapshot import Snapshot
+from .controls import View, show, show_empty_store
+
+_MACHINES_ON_A_PAGE = 8
+_PERIODS = 20
+
+
+def page(snapshot: Snapshot) -> None:
+    stale = sum(machine.is_stale for machine in snapshot.machines.values())
+    view = View(
+        "machines", "Machines", names.counted(len(snapshot.machines), "machine"), f"{stale} stale" if stale else None
+    )
+    if not snapshot.machines:
+        return show_empty_store()
+    devices: dict[str, dict[str, Series]] = defaultdict(dict)
+    for series in snapshot.series.values():
+        devices[series.machine][f"{series.device_id} {series.driver}"] = series
+    fleet = sorted(
+        snapshot.machines, key=lambda name: (newest_fingerprint(snapshot, name) is None, names.natural(name))
+    )
+    shown, pager = view.paged(fleet, _MACHINES_ON_A_PAGE)
+    listing = st.container()
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        options = {name: name for name in fleet}
+        chosen = [view.choose("Machine", "machine", options, clears=())]
+        chosen += [view.choose("Beside", "beside", options, blank="No other", clears=())] if len(fleet) > 1 else []
+    with listing:
+        rows = (_row(snapshot, view, name, list(devices[name].values())) for name in shown)
+        show(table(["Machine", "Devices", "Memory class", "Runs", "Builds", "Last run", ""], rows, ["Runs", "Builds"]))
+        pager()
+
+    machines = [name for name in dict.fromkeys(chosen) if name]
+    if len(machines) == 2:
+        show(_differences(snapshot, machines), side_by_side(*(_gpus(snapshot, name) for name in machines)))
+        show(side_by_side(*(_history(snapshot, name) for name in machines)))
+    else:
+        about = heading("Fingerprint") + facts(_facts(snapshot, machines[0]).items())
+        show(side_by_side(about + _history(snapshot, machines[0]), _gpus(snapshot, machines[0])))
+    return view.offer(("machine", "fact", "value"), lambda: _csv_rows(snapshot, fleet))
+
+
+def _row(snapshot: Snapshot, view: View, name: str, devices: Sequence[Series]) -> list[object]:
+    machine = snapshot.machines[name]
+    drivers: dict[str, list[str]] = defaultdict(list)
+    for series in devices:
+        drivers[series.device or "not recorded"].append(names.driver_name(series))
+    classes = dict.fromkeys(names.MEMORY_CLASSES[series.memory_class] for series in devices if series.memory_class)
+    return [
+        link(name, view.address("machines", machine=name)),
+        join(tag("div", device, " ", muted(*sorted(set(used)))) for device, used in drivers.items()),
+        ", ".join(classes), f"{machine.runs:,}", f"{len(machine.builds):,}",
+        machine.last_run and tag("span", names.ago(machine.last_run), title=names.timestamp(machine.last_run), class_="name"),
+        join([badge("stale", "warn") if machine.is_stale else None, warning_badges((), machine.provenance.simulated)]),
+    ]  # fmt: skip
+
+
+def _facts(snapshot: Snapshot, name: str) -> dict[str, str]:
+    machine, fingerprint = snapshot.machines[name], newest_fingerprint(snapshot, name)
+    known = fingerprint_facts(fingerprint) if fingerprint else {"fingerprint": "none: its figures were imported"}
+    return known | snapshot.environments[machine.periods[-1].environment].facts
+
+
+def _differences(snapshot: Snapshot, machines: Sequence[str]) -> Markup:
+    first, second = (_facts(snapshot, name) for name in machines)
+    pairs = {fact: (first.get(fact), second.get(fact)) for fact in first | second}
+    rows = ([fact, *(tag("mark", v) if v and pair[0] != pair[1] else v for v in pair)] for fact, pair in pairs.items())
+    return heading("Side by side", "differences are marked") + table(["Fact", *machines], rows)
+
+
+def _gpus(snapshot: Snapshot, name: str) -> Markup:
+    parts = []
+    for diagnosis in diagnoses(snapshot, name):
+        gpu = diagnosis.gpu
+        parts += [
+            heading(gpu.name, gpu_summary(gpu)), table(MEMORY_HEADER, memory_rows(gpu)),
+            *(
+                notice(finding.text, " ", muted(finding.fix), tone="warn" if finding.severity == "warning" else "plain")
+                for finding in diagnosis.findings
+            ),
+            None if diagnosis.findings else tag("p", muted("Doctor finds nothing wrong.")),
+            details("Where each policy lands", landings(snapshot, diagnosis)),
+        ]  # fmt: skip
+    advice = tag("p", "To see them, run ", tag("code", "vkwatch doctor --vulkaninfo FILE"), " on its vulkaninfo.")
+    return join(parts) or heading("No heaps or memory types are recorded", name) + advice
+
+
+def _history(snapshot: Snapshot, name: str) -> Markup:
+    machine = snapshot.machines[name]
+    rows = []
+    for index, period in list(enumerate(machine.periods))[: -_PERIODS - 1 : -1]:
+        environment, before = snapshot.environments[period.environment], _previous(snapshot, machine.periods, index)
+        changed = differences(snapshot.environments[before.environment], environment) if before else []
+        builds = dict.fromkeys(snapshot.builds[key].name for key in (period.first_build, period.last_build))
+        days = dict.fromkeys(f"{time:%Y-%m-%d}" for time in (period.first_run, period.last_run) if time)
+        rows.append([
+            join([tag("div", " to ".join(builds)), muted(" to ".join(days), names.counted(period.runs, "run"))]),
+            join([
+                *(tag("div", tag("mark", difference.text)) for difference in changed),
+                details(names.counted(len(environment.facts), "fact"), facts(environment.facts.items()))
+                if environment.facts else muted("Nothing is recorded."),
+            ]),
+        ])  # fmt: skip
+    title = heading("Environment history", "newest first", link("Timeline", _timeline(snapshot, name)))
+    return title + table(["Builds", "What changed"], rows) + remarks(machine.provenance)
+
+
+def _previous(snapshot: Snapshot, periods: Sequence[Period], index: int) -> Period | None:
+    """The one that this period took over from. Those in use at the same time are another device's or benchmark's."""
+    period = periods[index]
+
+    def ended(other: Period) -> bool:
+        if other.last_run and period.first_run:
+            return other.last_run <= period.first_run
+        return snapshot.positions.get(other.last_build, 0) < snapshot.positions.get(period.first_build, 0)
+
+    def likeness(other: Period) -> tuple[bool, bool]:
+        own, theirs = (snapshot.environments[each.environment].facts for each in (period, other))
+        return own.get("driver") == theirs.get("driver"), own.keys() == theirs.keys()
+
+    return max(filter(ended, periods[:index][::-1]), key=likeness, default=None)
+
+
+def _timeline(snapshot: Snapshot, name: str) -> str:
+    devices = {names.device_key(series) for series in snapshot.series.values() if series.machine == name}
+    return live("timeline", device=sorted(devices))
+
+
+def _csv_rows(snapshot: Snapshot, fleet: Sequence[str]) -> Iterator[Sequence[object]]:
+    for name in fleet:
+        machine = snapshot.machines[name]
+        state = {"runs": machine.runs, "last run": machine.last_run, "stale": machine.is_stale}
+        for fact in (state | {"simulated": machine.provenance.simulated} | _facts(snapshot, name)).items():
+            yield name, *fact
