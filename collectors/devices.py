@@ -48,12 +48,12 @@ def together(devices: Sequence[Device]) -> Device | None:
     """Several GPUs that share a model, as one device."""
     if len(devices) <= 1:
         return devices[0] if devices else None
-    ids, classes = [device.id for device in devices if device.id], {device.memory_class for device in devices}
+    ids = [device.id for device in devices if device.id]
     return Device(
         name=" + ".join(device.name for device in devices),
         id="+".join(ids) if len(ids) == len(devices) else None,
         driver=" + ".join(dict.fromkeys(device.driver for device in devices if device.driver)) or None,
-        memory_class=classes.pop() if len(classes) == 1 else None,
+        memory_class=devices[0].memory_class if len({device.memory_class for device in devices}) == 1 else None,
     )
 
 

@@ -13,7 +13,11 @@ def choose_revisions(
     source: BuildSource, names: Sequence[str], *, every: int = 1, last: int | None = None
 ) -> list[Revision]:
     """Names and ranges, in the order given. As in git, `A..B` leaves A out. Thinning always keeps the newest."""
-    found = [revision for name in names for revision in _expand(source, name)] if names else source.select(())
+    found = (
+        [revision for name in names for revision in _expand(source, name)]
+        if names
+        else source.select(["HEAD"] if last else ())
+    )
     if last and len(found) == 1 and not any(".." in name for name in names):
         oldest = source.before(found[0], (last - 1) * every) if last > 1 else None
         found = [oldest, *source.between(oldest, found[0])] if oldest else found

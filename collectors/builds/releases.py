@@ -13,6 +13,7 @@ from ...data.errors import VkwatchError
 from ...data.runs import Build
 from ..process import run_process
 from ..readers.llama_bench import reported_build
+from ..readers.options import parse_build
 from .programs import compiler_of
 from .source import Binaries, Origin, Revision
 
@@ -33,7 +34,7 @@ class Releases:
         if steps and (earlier := self.before(self.resolve(steps[1]), int(steps[2] or 1))):
             return earlier
         named = (revision for revision in self._all if name in self._path_in_folder(revision).parts[:1])
-        if found := self._all[-1] if name == "HEAD" else next(named, None) or self.find(named_build(name)):
+        if found := self._newest if name == "HEAD" else next(named, None) or self.find(parse_build(name)):
             return found
         known = [revision.build.name for revision in self._all]
         listed = ", ".join(known) if len(known) <= 8 else f"{known[0]} to {known[-1]}"
@@ -43,7 +44,7 @@ class Releases:
         return [self.resolve(name) for name in names] or list(self._all)
 
     def find(self, build: Build) -> Revision | None:
-        return next((revision for revision in self._all if same_build(revision.build, build)), None)
+        return next((revision for revision in self._all if _same_build(revision.build, build)), None)
 
     def between(self, old: Revision, new: Revision, *, first_parent: bool = True) -> list[Revision]:
         return [r for r in self._all[self._all.index(old) + 1 : self._all.index(new) + 1] if r == new or _ordered(r)]
@@ -72,7 +73,7 @@ class Releases:
     @cached_property
     def _all(self) -> list[Revision]:
         """Oldest first, then those with no place in history."""
-        told = named_build(self.origin.build) if self.origin.build else None
+        told = parse_build(self.origin.build) if self.origin.build else None
         if not self.origin.bin:
             return [Revision(key="", build=told or Build())]
         top = Path(self.origin.bin)
@@ -95,18 +96,15 @@ class Releases:
                 revisions[index] = Revision(key=revision.key, build=replace(revision.build, label=label))
         return sorted(revisions, key=lambda revision: (not _ordered(revision), revision.build.number or 0))
 
+    @property
+    def _newest(self) -> Revision:
+        return [self._all[0], *filter(_ordered, self._all)][-1]
+
     def _path_in_folder(self, revision: Revision) -> Path:
         return Path(revision.key).relative_to(self.origin.bin or "")
 
 
-def named_build(name: str) -> Build:
-    """`b4678`, a hash, or else a label."""
-    if number := re.fullmatch(r"b?(\d{1,5})", name):
-        return Build(number=int(number[1]))
-    return Build(commit=name.lower()) if re.fullmatch(r"[0-9a-fA-F]{6,64}", name) else Build(label=name[:200])
-
-
-def same_build(known: Build, wanted: Build) -> bool:
+def _same_build(known: Build, wanted: Build) -> bool:
     if known.label or wanted.label:
         return known.label == wanted.label
     if known.commit and wanted.commit:

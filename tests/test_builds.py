@@ -1,0 +1,143 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+from tiny_project import CMAKE, SOURCES, Project, speed
+
+from vkwatch.collectors.builds import open_source
+from vkwatch.collectors.builds.source import Origin
+from vkwatch.collectors.process import run_process
+from vkwatch.collectors.variables import process_environment
+from vkwatch.data.errors import VkwatchError
+from vkwatch.data.runs import Policy
+
+
+@pytest.fixture
+def project(tmp_path):
+    project = Project(tmp_path / "project")
+    project.commit(SOURCES | speed(10))
+    project.commit(speed(20))
+    return project
+
+
+def source_of(project, **origin):
+    return open_source(Origin(repo=str(project.root), **origin))
+
+
+def output(source, revision, command=None):
+    revision = source.resolve(revision) if isinstance(revision, str) else revision
+    binaries = source.prepare(revision, None if command else "bench")
+    assert binaries.failure is None, binaries.failure.log
+    env = process_environment(os.environ, binaries, Policy(), (), None)
+    finished = run_process(command or [binaries.folder / "bench"], env=env, cwd=binaries.checkout)
+    assert finished.ok, finished.log
+    return int(finished.stdout)
+
+
+@pytest.mark.parametrize("generator", ["Ninja", "Unix Makefiles"])
+def test_commits_build_as_the_checkout_is_configured_and_keep_their_own_libraries(project, generator):
+    # An RPATH, unlike a RUNPATH, comes before LD_LIBRARY_PATH.
+    project.configure("-G", generator, "-DFACTOR=3", "-DCMAKE_EXE_LINKER_FLAGS=-Wl,--disable-new-dtags")
+    project.write(speed(99))
+    before, source = project.state(), source_of(project)
+    assert not source.is_cached(source.resolve("b1"), "bench")
+    assert [output(source, name) for name in ("b1", "b2", "b1")] == [30, 60, 30]
+    assert source_of(project).is_cached(source.resolve("b1"), "bench")
+    facts = source.prepare(source.resolve("b1"), "bench").facts
+    assert "FACTOR=3" in facts["build options"]
+    assert facts["compiler"] == project.run("cc", "--version").splitlines()[0]
+    assert project.state() == before
+
+    for path in ("lib/speed.c", "include/extra.h", "lib/new.c", "CMakeLists.txt", "moved/away.c"):
+        assert source.affects([path], "bench"), path
+    assert not source.affects(["README.md", "other/other.c", ".gitignore"], "bench")
+
+    project.configure("-DFACTOR=4")
+    assert not source_of(project).is_cached(source.resolve("b1"), "bench")
+
+
+def test_uncommitted_work_and_patches_are_variants(project, tmp_path):
+    project.configure()
+    project.write(speed(50) | {"lib/extra.h": "#define EXTRA 7\n"})
+    (tmp_path / "faster.diff").write_text(project.git("diff") + "\n")
+    before, source = project.state(), source_of(project)
+    work, patched = (
+        source.resolve("WORKTREE"),
+        source.variants.patched(source.resolve("HEAD"), tmp_path / "faster.diff"),
+    )
+    assert [output(source, revision) for revision in (work, patched, "HEAD")] == [57, 50, 20]
+    assert (work.build.label[:9], patched.build.label[:7], work.build.number) == ("worktree-", "faster-", 2)
+    assert source_of(project).resolve("WORKTREE") == work
+    assert project.state() == before
+    project.write(speed(51))
+    assert source.resolve("WORKTREE").build.label != work.build.label
+    with pytest.raises(VkwatchError, match="does not apply to b1"):
+        source.variants.patched(source.resolve("b1"), tmp_path / "faster.diff")
+
+
+def test_a_commit_that_does_not_compile_is_a_failure_and_the_next_still_builds(project):
+    project.commit(speed("oops"))
+    project.commit(speed(40))
+    project.configure()
+    source = source_of(project)
+    assert output(source, "b2") == 20
+    failure = source.prepare(source.resolve("b3"), "bench").failure
+    assert failure.kind == "build"
+    assert failure.signature.startswith("speed.c: error:")
+    assert output(source, "b4") == 40
+
+
+def test_a_preset_sees_a_default_that_a_commit_changes(project):
+    project.write({"CMakeUserPresets.json": json.dumps({"version": 3, "configurePresets": [{"name": "mine"}]})})
+    project.commit({"CMakeLists.txt": CMAKE.replace("FACTOR 1", "FACTOR 2")})
+    source = source_of(project, preset="mine")
+    assert [output(source, name) for name in ("b2", "b3")] == [20, 40]
+
+
+def test_a_shallow_sparse_clone_builds(project, tmp_path):
+    project.commit(speed(30) | {"models/large": "weights"})
+    clone = Project(tmp_path / "clone", project, "--depth=2")
+    clone.git("sparse-checkout", "set", "--no-cone", "/*", "!/models/")
+    clone.configure()
+    source = source_of(clone)
+    assert [output(source, name, "test ! -e models && build/bin/bench") for name in ("HEAD~1", "WORKTREE")] == [20, 30]
+    assert source.resolve("WORKTREE").paths == ()
+
+
+def test_a_command_returns_to_a_built_commit_without_building(project, tmp_path):
+    log = tmp_path / "builds.log"
+    source = source_of(project, build_command=f"cc -DFACTOR=1 -Iinclude app/main.c lib/speed.c -o out && echo >> {log}")
+    assert [output(source, name, "./out") for name in ("b1", "b2", "b1", "b2", "b2")] == [10, 20, 10, 20, 20]
+    assert log.read_text() == "\n\n"
+
+
+def test_the_cache_stays_under_its_cap(project):
+    Path("vkwatch.toml").write_text('[build]\ncache_size = "1KiB"\n')
+    source = source_of(project, build_command="cc -DFACTOR=1 -Iinclude app/main.c lib/speed.c -o bench")
+    assert [output(source, name) for name in ("b1", "b2")] == [10, 20]
+    assert [source.is_cached(source.resolve(name), "bench") for name in ("b1", "b2")] == [False, True]
+
+
+def test_a_plain_repository_is_only_checked_out_with_its_submodules(tmp_path):
+    inner, outer = Project(tmp_path / "inner"), Project(tmp_path / "outer")
+    inner.commit({"value.py": "VALUE = 1\n"})
+    outer.git("-c", "protocol.file.allow=always", "submodule", "add", str(inner.root), "inner")
+    outer.git("commit", "-m", "first")
+    inner.root = outer.root / "inner"
+    inner.commit({"value.py": "VALUE = 2\n"})
+    outer.git("commit", "-am", "second")
+    source, command = source_of(outer), "python -c 'from inner.value import VALUE; print(VALUE)'"
+    assert [output(source, name, command) for name in ("b1", "b2", "b1")] == [1, 2, 1]
+    with pytest.raises(VkwatchError, match="no CMake cache"):
+        source.prepare(source.resolve("HEAD"), "bench")
+
+
+def test_run_builds_and_measures_a_range(project, vkwatch):
+    project.commit(speed("oops"))
+    project.commit(speed(40))
+    project.configure()
+    arguments = ("--repo", project.root, "--last", 4, "--command", "build/bin/bench", "--processes", 1, "--no-confirm")
+    results = vkwatch("run", *arguments, "--json", code=2).json
+    found = [(row["build_number"], row["value"], row["failure"]) for row in results]
+    assert found == [(1, 10, None), (2, 20, None), (3, None, "build"), (4, 40, None)]

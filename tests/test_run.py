@@ -1,0 +1,125 @@
+"""`vkwatch run` with a real llama-bench on lavapipe, and the job around any benchmark."""
+
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+from conftest import VKWATCH
+
+from vkwatch.collectors.builds.source import Binaries
+from vkwatch.collectors.models import open_model
+from vkwatch.collectors.variables import why_ignored
+from vkwatch.data.bundle import read_bundle
+from vkwatch.data.errors import VkwatchError
+from vkwatch.data.queries import list_series, load_runs
+from vkwatch.data.runs import Build, Policy
+from vkwatch.jobs.measure import Measurer
+
+BRIEF = ("--test", "tg4", "--repetitions", 2, "--no-confirm")
+
+
+def script(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+
+
+def test_llama_bench_under_two_policies(vkwatch, store, llama_bin):
+    arguments = ("--bin", llama_bin, "--policy", "default,prefer-host", "--processes", 2, "--out", "runs.vkw")
+    process = vkwatch("run", *arguments, *BRIEF, env={"GGML_VK_PREFER_HOST_MEMORY": "0"})
+    assert "software device" in process.stdout and "random weights" in process.stdout and "ETA" in process.stderr
+
+    runs = list(load_runs(store))
+    assert [run.policy.name for run in runs] == ["default", "prefer-host"] * 2
+    for run in runs:
+        speed, *placement = run.measurements
+        assert (run.build.number, speed.subject.test, len(speed.samples)) == (9222, "tg4", 2)
+        assert speed.subject.device.memory_class == "software" and speed.value > 0
+        assert {m.subject.test: m.value for m in placement}["layers offloaded"] == 3
+        assert "driver version" in run.environment.facts
+        assert not run.environment.fingerprint.variables.get("GGML_VK_PREFER_HOST_MEMORY")
+    with Path("runs.vkw").open("rb") as bundle:
+        assert [run.id for run in read_bundle(bundle)] == [run.id for run in runs]
+
+    series = [one for one in list_series(store).values() if one.test == "tg4"]
+    assert [one.settings for one in series] == [{}, {}]
+    points = Measurer(store).recall(series)
+    assert {point.policy.name for point in points} == {"default", "prefer-host"}
+    assert {point.revision.build.number for point in points} == {9222}
+
+
+def test_a_crash_lands_in_the_series_that_it_interrupts(vkwatch, store, llama_bin, tmp_path):
+    script(tmp_path / "releases/b9222/llama-bench", f'exec {llama_bin}/llama-bench "$@"')
+    script(tmp_path / "releases/b9223/llama-bench", "echo 'ggml.c:5: GGML_ASSERT(x) failed' >&2; kill -ABRT $$")
+    arguments = ("--bin", "releases", "--processes", 1, *BRIEF, "--json", "--", "-ub", "16,32")
+    rows = [row for row in vkwatch("run", *arguments, code=2).json if row["benchmark"] == "llama-bench"]
+    assert [(row["build_number"], row["failure"]) for row in rows] == [(9222, None)] * 2 + [(9223, "assert")] * 2
+    assert len(list_series(store)) == 2
+    assert len({row["model"] for row in rows}) == 1
+
+
+@pytest.mark.parametrize("env", [{"GGML_VK_VISIBLE_DEVICES": "99"}, {"VK_DRIVER_FILES": "none.json"}])
+def test_a_run_on_the_cpu_is_a_failure_and_no_data_point(vkwatch, llama_bin, env):
+    rows = vkwatch("run", "--bin", llama_bin, *BRIEF, "--json", env=env, code=2).json
+    assert [(row["test"], row["value"], row["failure"]) for row in rows] == [("tg4", None, "cpu_fallback")]
+
+
+def test_a_builds_own_bytes_tell_whether_it_knows_a_variable(llama_bin):
+    binaries = Binaries(build=Build(number=1), folder=llama_bin, libraries=(llama_bin.resolve().parent / "lib",))
+    assert why_ignored(Policy("p", {"GGML_VK_PREFER_HOST_MEMORY": "1"}), binaries, "llama-bench") is None
+    assert "GGML_VK_NO_SUCH" in why_ignored(Policy("p", {"GGML_VK_NO_SUCH": "1"}), binaries, "llama-bench")
+
+
+def test_an_unknown_built_in_policy_is_not_charted_and_a_users_own_runs(vkwatch, store, llama_bin, tmp_path):
+    script(tmp_path / "b4000/llama-bench", f'exec {llama_bin}/llama-bench "$@"')
+    policies = ("--policy", "prefer-host", "--policy", "mine:GGML_VK_PREFER_HOST_MEMORY=1")
+    process = vkwatch("run", "--bin", "b4000", *policies, "--processes", 1, *BRIEF)
+    assert "prefer-host is unsupported" in process.stderr
+    [run] = load_runs(store)
+    assert run.policy.name == "mine" and "b4000" in run.note
+
+
+def test_the_first_process_is_discarded_and_the_shell_cannot_change_a_policy(vkwatch):
+    command = 'echo >> count; echo "$(wc -l < count)${GGML_VK_PREFER_HOST_MEMORY:+00}"'
+    arguments = ("--command", command, "--policy", "default,prefer-host", "--no-confirm", "--json")
+    rows = vkwatch("run", *arguments, env={"GGML_VK_PREFER_HOST_MEMORY": "1"}).json
+    assert sorted(row["value"] for row in rows) == [2, 4, 6, 300, 500, 700]
+
+
+def test_ctrl_c_keeps_finished_runs_and_the_same_command_resumes(vkwatch, store):
+    command = "echo >> count; [ $(wc -l < count) != 4 ] || { kill -INT $PPID; sleep 60; }; echo 5"
+    arguments = ("run", "--command", command, "--no-confirm")
+    assert vkwatch(*arguments, code=None).returncode == 128 + signal.SIGINT
+    assert len(list(load_runs(store))) == 2
+    assert "Resuming" in vkwatch(*arguments).stderr
+    assert len(list(load_runs(store))) == 3
+    vkwatch(*arguments)
+    assert len(list(load_runs(store))) == 6
+
+
+def test_two_jobs_never_measure_at_once():
+    command = "mkdir busy && sleep 0.2 && rmdir busy && echo 1"
+    jobs = [subprocess.Popen([VKWATCH, "run", "--command", command, "--no-confirm", "--db", db]) for db in "ab"]
+    assert [job.wait() for job in jobs] == [0, 0]
+
+
+def test_a_failed_check_withdraws_the_figure(vkwatch, store):
+    vkwatch("run", "--command", "echo 7", "--check", "exit 1", "--no-confirm", code=2)
+    [run] = load_runs(store)
+    assert (run.failure.kind, run.measurements[0].value) == ("wrong_output", None)
+    assert run.measurements[0].extra["measured"] == 7
+
+
+def test_a_model_is_known_by_its_content(tmp_path):
+    made = open_model("random:tiny", print)
+    copy = Path(shutil.copy(made.path, tmp_path / "copy.gguf"))
+    assert open_model(str(copy), print).facts.digest == made.facts.digest
+    assert (made.facts.parameters, made.facts.dense, made.facts.random_weights) == (459_392, True, True)
+    time.sleep(0.02)  # file times are that coarse
+    copy.write_bytes(copy.read_bytes()[:-1] + b"x")
+    assert open_model(str(copy), print).facts.digest != made.facts.digest
+    with pytest.raises(VkwatchError, match="no model file"):
+        open_model("absent.gguf", print)
