@@ -1,6 +1,6 @@
 """Find the first bad commit from noisy runs. docs/bisecting.md explains the method."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median
 
@@ -9,15 +9,17 @@ from .search_choice import USUAL_BUILD_COST, Chooser
 from .search_models import TRUSTED_RUNS, FailureModel, MetricModel, Model, Scale
 from .search_runs import Measure, Runs
 
-DIFFERENT, SAME = 0.9, 0.02  # the chances of a step at which the ends are taken to differ, or not to
-_PROVEN = 0.99  # the chance of a step below which nobody is blamed
-_NAMED = 0.9  # the chance that one commit must have to be named
-_COVERED = 0.97  # the chance that the candidates hold together
-_WORTHWHILE = 0.003  # nats a run
+DIFFERENT, SAME = 0.9, 0.008  # the chances of a step at which the ends are taken to differ, or not to
+_PROVEN = 0.8  # the chance of a step below which nobody is blamed
+_NAMED = 0.8  # the chance that one commit must have to be named
+_COVERED = 0.99  # the chance that the candidates hold together
+_WORTHWHILE = 0.008  # nats a run
+_ODDS = 4.0  # of a step in a range that somebody suspects
 _FURTHER_ODDS = 0.05  # of another step beside one that was found
 _RUNS_TO_COMPARE, _RUNS_BEFORE_WITNESSES, _RUNS_TO_LOCATE = 160, 50, 400
 _REFERENCE_EVERY = 8  # runs
-_MOST_BUILDS = 100
+_SPARE_BUILDS = 20  # beyond those of a plain binary search
+_SHORTLIST, _SHORTLIST_COVERS = 8, 0.35
 _LISTED = 10_000
 
 
@@ -58,6 +60,14 @@ def find_first_bad(count: int, measure: Measure) -> Verdict:
     return Search(measure).run(0, count - 1)
 
 
+def inward(end: int, other: int) -> Iterator[int]:
+    """An end, then commits ever further in, to try in its place where it cannot be measured."""
+    stride = 0
+    while stride < abs(other - end):
+        yield end + stride if other > end else end - stride
+        stride += 1 + stride // 2
+
+
 class _Drifted(Exception):
     """The machine's speed has changed, so runs taken at different times cannot be compared."""
 
@@ -93,9 +103,9 @@ class Search:
         self._whole = 0.0  # the difference between the ends of the whole range
 
     def run(self, good: int, bad: int) -> Verdict:
-        first = self._measurable(good, bad)
-        last = None if first is None else self._measurable(bad, first)
-        if first is None or last is None or first >= last:
+        first = next(filter(self._measurable, inward(good, bad)), None)
+        last = None if first is None else next(filter(self._measurable, inward(bad, first)), None)
+        if first is None or last is None:
             return Verdict([])
         try:
             return Verdict(self._steps(first, last), drifted=self._runs.reference is not None)
@@ -104,20 +114,13 @@ class Search:
             self._model = None
             return Verdict(self._steps(first, last), drifted=True)
 
-    def _measurable(self, end: int, other: int) -> int | None:
-        """This end or, where it cannot be measured, a commit further in."""
-        stride, inward = 0, 1 if other > end else -1
-        while stride < abs(other - end):
-            commit = end + inward * stride
-            if commit not in self._runs.values and self._runs.usable(commit):
-                self._runs.take(commit)
-            if commit in self._runs.values:
-                return commit
-            stride += 1 + stride // 2
-        return None
+    def _measurable(self, commit: int) -> bool:
+        if commit not in self._runs.values and self._runs.usable(commit):
+            self._runs.take(commit)
+        return commit in self._runs.values
 
-    def _steps(self, first: int, last: int, odds: float = 1.0) -> list[Step]:
-        runs, started, comparing, confirmed = self._runs, self._runs.count, 0, None
+    def _steps(self, first: int, last: int, odds: float = _ODDS) -> list[Step]:
+        runs, started, comparing, confirmed, differ = self._runs, self._runs.count, 0, None, False
         if not self._run_ends(first, last):
             return []
         while True:
@@ -125,31 +128,34 @@ class Search:
             if runs.trending() and not self._failures:
                 raise _Drifted
             spent = runs.count - started
-            exhausted = spent > _RUNS_TO_LOCATE + 10 * (last - first).bit_length() or len(belief.commits) > _MOST_BUILDS
-            if belief.exists < SAME or self._is_flat(belief):
+            halvings = (last - first).bit_length()
+            exhausted = spent > _RUNS_TO_LOCATE + 10 * halvings or len(belief.commits) > _SPARE_BUILDS + 1.2 * halvings
+            if belief.differ < SAME * min(1, belief.runs.sum() / _RUNS_BEFORE_WITNESSES) ** 2 or self._is_flat(belief):
                 return []
-            choice = self._chooser.to_locate(belief, _WORTHWHILE) if belief.exists >= DIFFERENT else None
+            differ = belief.differ >= (0.5 if differ else DIFFERENT)
+            choice = self._chooser.to_locate(belief, _WORTHWHILE) if differ else None
             settled = choice is not None and (choice.worth < _WORTHWHILE or exhausted)
-            if choice is None or (settled and belief.exists < _PROVEN):
-                if comparing > _RUNS_TO_COMPARE or exhausted:
-                    return []
+            step = _step(belief)
+            spent_comparing = comparing > _RUNS_TO_COMPARE or exhausted
+            if spent_comparing and (choice is None or settled) and belief.exists < 0.5:
+                return []
+            if choice is None or (settled and belief.exists < _PROVEN and not spent_comparing):
                 for _ in range(1 + comparing // 24):
                     comparing += 1
                     runs.take(self._chooser.to_compare(belief, witnesses=comparing > _RUNS_BEFORE_WITNESSES))
                 continue
 
-            self._whole = self._whole or belief.fit.before - belief.fit.after
+            self._whole = self._whole or belief.drop
             if (plateau := self._third_level(belief)) is not None:
-                return self._steps(first, plateau) + self._steps(plateau, last)
-            step = _step(belief)
+                return self._steps(first, plateau, 1) + self._steps(plateau, last, 1)
             if self._watch:
                 self._watch(step)
             sides = step.last_good, step.candidates[-1]
             if not settled:
-                if runs.since(first) >= _REFERENCE_EVERY:
+                if runs.since(first) >= max(_REFERENCE_EVERY, spent // 4):
                     self._check_reference(belief)
                 runs.take(choice.commit)
-            elif confirmed != sides and not exhausted:
+            elif confirmed != sides and (confirmed is None or step.first_bad is not None) and not exhausted:
                 # Whatever was believed so far, the two sides must differ when run turn about.
                 for commit in (*sides, *reversed(sides)):
                     runs.take(commit)
@@ -185,7 +191,7 @@ class Search:
 
     def _check_reference(self, belief: Belief) -> None:
         if not self._failures and self._runs.reference is None:
-            tolerance = max(2.5 * belief.fit.noise, (belief.fit.before - belief.fit.after) / 4)
+            tolerance = max(2.5 * belief.noise, belief.drop / 4)
             if self._runs.has_moved(belief.commits[0], tolerance):
                 raise _Drifted
 
@@ -193,16 +199,20 @@ class Search:
         """A commit that is clearly like neither end, so that the range holds more than one step."""
         if self._failures:
             return None
-        runs, noise = self._runs, belief.fit.noise
-        ends = [median(runs.readings[end]) for end in (belief.commits[0], belief.commits[-1])]
+        runs, noise = self._runs, belief.noise
+        ends = [runs.readings[end] for end in (belief.commits[0], belief.commits[-1])]
 
         def stands_apart(commit: int) -> bool:
-            margin = max(noise * (1.5 + 2 / len(runs.readings[commit]) ** 0.5), self._whole / 7)
-            return all(abs(median(runs.readings[commit]) - end) > margin for end in ends)
+            own = runs.readings[commit]
+            return all(
+                abs(median(own) - median(end))
+                > max(noise * (2 + 1.5 * (1 / len(own) + 1 / len(end)) ** 0.5), self._whole / 7)
+                for end in ends
+            )
 
         for commit in belief.commits[1:-1]:
             while stands_apart(commit) and runs.usable(commit):
-                if len(runs.readings[commit]) > TRUSTED_RUNS:
+                if len(runs.readings[commit]) >= 2 * TRUSTED_RUNS:
                     return commit
                 runs.take(commit)
         return None
@@ -212,15 +222,17 @@ class Search:
         if first == last or self._failures:
             return []
         belief = self._belief(first, last, _FURTHER_ODDS)
-        if belief.exists < 0.25 or belief.fit.before - belief.fit.after < self._whole / 20:
+        if belief.exists < 0.25 or belief.drop < self._whole / 20:
             return []
         return self._steps(first, last, _FURTHER_ODDS)
 
 
 def _step(belief: Belief) -> Step:
     last_good, last, held = belief.span(_COVERED)
+    if last - last_good > _SHORTLIST and (short := belief.window(_SHORTLIST))[2] >= _SHORTLIST_COVERS:
+        last_good, last, held = short
     before, after, chance = belief.span(0)
-    named = after - before == 1 and chance >= _NAMED
+    named = after - before == 1 and chance * belief.exists >= _NAMED
     candidates = range(last_good + 1, last + 1)
     return Step(
         last_good=last_good,

@@ -1,10 +1,13 @@
 """Where the runs so far put a single step, and whether there is one at all."""
 
 from collections.abc import Mapping
+from statistics import median
 
 import numpy as np
 
-from .search_models import Array, Fit, Model
+from .search_models import Array, Model
+
+_RIVALS = 8  # gaps that a rerun is asked to tell apart
 
 
 class Belief:
@@ -17,25 +20,31 @@ class Belief:
         self.runs = np.array([len(readings[commit]) for commit in self.commits], dtype=float)
         likelihoods = [model.likelihood(readings[commit]) for commit in self.commits]
         upto, onward = _products([model.prior * likelihoods[0], *likelihoods[1:]]), _products(likelihoods[::-1])[::-1]
-        after = (upto[:-1] @ model.drops) * onward[1:]
-        evidence = after.sum(axis=3)
+        fallen = upto[:-1] @ model.drops
+        evidence = np.einsum("gnol,gnol->gno", fallen, onward[1:]) + 1e-300
 
-        self._evidence = evidence.sum(axis=(1, 2)) + 1e-300
+        self._evidence = evidence.sum(axis=(1, 2))
         sizes = np.diff(self.commits) / (self.commits[-1] - self.commits[0])
         self.gaps = self.weigh(sizes)
         step = odds * (self._evidence @ sizes)
         self.exists = float(step / (step + upto[-1].sum()))
+        # A few builds cannot tell a step from their own offsets, but they can show that there is something to explain.
+        even_step = odds * (evidence[:, :, 0].sum(axis=1) @ sizes)
+        self.differ = max(self.exists, float(even_step / (even_step + upto[-1][:, 0].sum())))
 
-        best = int(self.gaps.argmax())
-        before = upto[best] * (onward[best + 1] @ model.drops.swapaxes(1, 2))
-        unknowns = np.einsum("g,gno->no", sizes, evidence) + 1e-300
+        unknowns = np.einsum("g,gno->no", sizes, evidence)
         unknowns /= unknowns.sum()
-        self.fit = Fit(
-            before=_mean(model.levels, before.sum(axis=(0, 1))),
-            after=_mean(model.levels, after[best].sum(axis=(0, 1))),
-            noise=float(unknowns.sum(axis=1) @ model.noises),
-            offsets=unknowns.sum(axis=0),
-        )
+        self.noise = float(unknowns.sum(axis=1) @ model.noises)
+        self._offsets = unknowns.sum(axis=0)
+
+        # For each gap and spread of offsets: its chance given the gap, and the level on each side.
+        by_offset = evidence.sum(axis=1)
+        self._offsets_by_gap = by_offset / self._evidence[:, None]
+        risen = onward[1:] @ model.drops.swapaxes(1, 2)
+        self._before = np.einsum("gnol,gnol->gol", upto[:-1], risen) @ model.levels / by_offset
+        self._after = np.einsum("gnol,gnol->gol", fallen, onward[1:]) @ model.levels / by_offset
+        self.drop = float(self.gaps @ (self._offsets_by_gap * (self._before - self._after)).sum(axis=1))
+        self._medians = np.array([median(readings[commit]) for commit in self.commits])
 
     def weigh(self, prior: Array) -> Array:
         """The chance that the step is in each gap, given its chance before any run."""
@@ -52,6 +61,40 @@ class Belief:
                 last += 1
         return self.commits[first], self.commits[last + 1], held
 
+    def window(self, length: int) -> tuple[int, int, float]:
+        """The measured commits, at most this far apart, that hold the most between them, and how much."""
+        commits, upto = np.array(self.commits), np.concatenate([[0], self.gaps.cumsum()])
+        ends = np.searchsorted(commits, commits + length, side="right") - 1
+        best = int((upto[ends] - upto).argmax())
+        return self.commits[best], self.commits[ends[best]], float(upto[ends[best]] - upto[best])
+
+    def precision(self, runs: Array) -> Array:
+        """How closely a build with this many runs shows its side's level."""
+        return 1 / (self._offsets @ self.model.offsets**2 + self.noise**2 / np.maximum(runs, 1e-9))
+
+    def told_by_rerun(self, gaps: Array) -> Array:
+        """Nats that one more run of each measured commit tells of the gap.
+
+        A run tells gaps apart as far as they predict different values for it. They differ on the commit's side, but
+        also on the sides' levels, and not at all once the build's own speed is well known.
+        """
+        rivals = np.argsort(-gaps)[:_RIVALS]
+        chances = gaps[rivals] / gaps[rivals].sum()
+        spread = self.model.offsets**2
+        own = spread / (spread + self.noise**2 / self.runs[:, None])
+        is_bad = (np.arange(len(self.commits)) > rivals[:, None])[..., None]
+        side = np.where(is_bad, self._after[rivals, None], self._before[rivals, None])
+        predicted = np.einsum("rco,ro->rc", side + own * (self._medians[:, None] - side), self._offsets_by_gap[rivals])
+        alike = np.exp(-(((predicted[:, None] - predicted) / (2 * self.noise)) ** 2))
+        return -chances @ np.log(np.einsum("rsc,s->rc", alike, chances) + 1e-300)
+
+    def told_by_new(self, bad: Array, runs: Array) -> Array:
+        """Nats told by each number of runs of an unmeasured commit, for each chance that it is bad."""
+        alike = np.exp(-(self.drop**2) / 4 / (self.model.offsets[:, None] ** 2 + self.noise**2 / runs))
+        bad = bad.clip(1e-12, 1 - 1e-12)[:, None, None]
+        told = -bad * np.log(bad + (1 - bad) * alike) - (1 - bad) * np.log(1 - bad + bad * alike)
+        return self._offsets @ told
+
 
 def _products(factors: list[Array]) -> Array:
     """`cumprod` on the first axis, which NumPy's own does five times slower."""
@@ -60,8 +103,3 @@ def _products(factors: list[Array]) -> Array:
     for index in range(1, len(factors)):
         np.multiply(products[index - 1], factors[index], out=products[index])
     return products
-
-
-def _mean(values: Array, weights: Array) -> float:
-    weights = weights + 1e-300
-    return float(values @ weights / weights.sum())

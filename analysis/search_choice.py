@@ -50,12 +50,9 @@ class Chooser:
         if not options:
             return first
 
-        def precision(runs: Array) -> Array:
-            return 1 / (belief.model.variance(runs, belief.fit) @ belief.fit.offsets)
-
         commits, sides, runs = (np.array(column) for column in zip(*options, strict=True))
-        have, more = precision(belief.runs), np.where(runs > 0, 1, 8)
-        gained = (precision(runs + more) - precision(runs)) * (2 * sides - 1) ** 2
+        have, more = belief.precision(belief.runs), np.where(runs > 0, 1, 8)
+        gained = (belief.precision(runs + more) - belief.precision(runs)) * (2 * sides - 1) ** 2
         held = np.where(sides > 0.5, have @ bad, have @ (1 - bad))
         cost = more + np.where(runs > 0, 0, USUAL_BUILD_COST)
         return int(commits[np.argmax((1 / held - 1 / (held + gained)) / cost)])
@@ -63,24 +60,23 @@ class Chooser:
     def _best(self, belief: Belief, cumulative: Array | None) -> Choice:
         measured = belief.commits
         mass = np.array(measured, dtype=float) if cumulative is None else cumulative[measured]
-        bad = np.concatenate([[0], belief.weigh(np.diff(mass)).cumsum()])
+        gaps = belief.weigh(np.diff(mass))
+        bad = np.concatenate([[0], gaps.cumsum()])
         middle = float(np.interp(0.5, bad, mass))
         centre = round(middle) if cumulative is None else int(np.abs(cumulative - middle).argmin())
 
-        options = {c: (1.0, runs) for c, runs in zip(measured, belief.runs, strict=True) if self._runs.usable(c)}
-        options |= {c: (chance, 0) for c, chance in self._unbuilt(measured, centre)}
-        built = {c for c in (*self._ready, *self._runs.values) if measured[0] <= c <= measured[-1]}
-        options |= {c: (1.0, 0) for c in built if c not in self._runs.readings and self._runs.usable(c)}
-        if not options:
-            return Choice(measured[0], 0)
-
-        commits = list(options)
-        builds, runs = np.array(list(options.values())).T
-        chance = np.interp(commits if cumulative is None else cumulative[commits], mass, bad).clip(0, 1)
-        told = belief.model.information(chance[:, None], runs[:, None], _BATCHES, belief.fit) * builds[:, None]
-        unbuilt = np.array([commit not in built for commit in commits])[:, None]
-        rates = (told / (_BATCHES + unbuilt * self._build_cost())).max(axis=1)
-        return Choice(commits[int(rates.argmax())], float((told / (_BATCHES + unbuilt * USUAL_BUILD_COST)).max()))
+        rates = belief.told_by_rerun(gaps) * [self._runs.usable(commit) for commit in measured]
+        worth = rates.max()
+        built = {c for c in (*self._ready, *self._runs.values) if measured[0] < c < measured[-1]}
+        new = dict(self._unbuilt(measured, centre))
+        new |= {c: 1.0 for c in built if c not in self._runs.readings and self._runs.usable(c)}
+        if new:
+            chances = np.interp(list(new) if cumulative is None else cumulative[list(new)], mass, bad)
+            told = belief.told_by_new(chances, _BATCHES) * np.array(list(new.values()))[:, None]
+            unbuilt = np.array([commit not in built for commit in new])[:, None]
+            rates = np.concatenate([rates, (told / (_BATCHES + unbuilt * self._build_cost())).max(axis=1)])
+            worth = max(worth, (told / (_BATCHES + unbuilt * USUAL_BUILD_COST)).max())
+        return Choice([*measured, *new][int(rates.argmax())], float(worth))
 
     def _unbuilt(self, measured: list[int], centre: int) -> Iterator[tuple[int, float]]:
         """In each stretch of untried commits, the one nearest the centre, and the chance that it can be measured."""
@@ -92,5 +88,8 @@ class Chooser:
                     # Broken commits come in stretches: the more there are here, the wider the berth.
                     berth = min(3 ** max(len(inside) - 1, 0), (right - left) // 2)
                     low, high = left + (berth if left != first else 1), right - (berth if right != last else 1)
+                    if not first < centre < last:
+                        # Creeping in from the edge would tell the most now, and leave the whole stretch for later.
+                        low, high = max(low, left + (right - left) // 3), min(high, right - (right - left) // 3)
                     enclosed = left != first and right != last
                     yield min(max(centre, low), high), 0.8 ** len(inside) if enclosed else 1.0

@@ -1,7 +1,7 @@
 """How runs scatter about a commit's true level: one model for a metric, one for a failure that may be flaky.
 
-A model is a grid. Its last axis is the level, and the axes before it are what else is unknown. Nothing in it has
-a fixed size: noise, the offsets of builds and the drop are all learnt from the runs.
+A model is a grid. Its axes are the noise between runs, the spread of the builds' own offsets, and the level.
+None has a fixed size: all are learnt from the runs, as is the drop.
 """
 
 import math
@@ -29,30 +29,14 @@ _GOOD_PRIOR = np.array([0, 0.002, 0.002, 0.002, 0.002, 0.004, 0.008, 0.01, 0.02,
 _BAD_PRIOR = np.array([0.45, 0.07, 0.08, 0.09, 0.09, 0.09, 0.07, 0.05, 0.01, 0])
 
 
-class Fit(NamedTuple):
-    """What the runs say of a step, supposing that there is one."""
-
-    before: float
-    after: float
-    noise: float
-    offsets: Array  # how probable each spread of build offsets is
-
-
 class Model(Protocol):
     prior: Array  # of the good end
     levels: Array
     drops: Array  # from a level to a lower one
     noises: Array
+    offsets: Array
 
     def likelihood(self, values: tuple[float, ...]) -> Array: ...
-
-    def variance(self, runs: Array, fit: Fit) -> Array:
-        """Of a build's mean about its side's level, for each spread of offsets, on a new last axis."""
-        ...
-
-    def information(self, bad: Array, runs: Array, more: Array, fit: Fit) -> Array:
-        """Nats that `more` runs tell of the side of builds that have had `runs`, and are bad with this chance."""
-        ...
 
 
 class Scale(NamedTuple):
@@ -87,7 +71,7 @@ class MetricModel:
         margin = max(2.5 * scale.unit, (scale.high - scale.low) / 4)
         self.levels = np.linspace(scale.low - margin, scale.high + margin, _LEVELS)
         self.noises = scale.unit * _NOISES
-        self._offsets = scale.unit * _OFFSETS
+        self.offsets = scale.unit * _OFFSETS
         self.prior = np.gradient(np.log(_NOISES))[:, None, None] * _OFFSET_PRIOR[:, None] * np.ones(_LEVELS)
 
         spacing = self.levels[1] - self.levels[0]
@@ -95,7 +79,7 @@ class MetricModel:
         # Every order of magnitude is as likely as the next, down to drops that vanish in the noise.
         size = np.maximum(fall, 0) / self.noises[:, None, None]
         self.drops = size**4 / (1 + size**2) ** 2.5 * spacing / self.noises[:, None, None] / 3
-        widths = np.maximum(self._offsets, spacing / 100)[:, None, None]
+        widths = np.maximum(self.offsets, spacing / 100)[:, None, None]
         blur = np.exp(-0.5 * (fall / widths) ** 2)
         blur /= blur.sum(axis=2).max(axis=1)[:, None, None]
         self._blur = np.hstack(list(blur))
@@ -114,39 +98,17 @@ class MetricModel:
             self._known[values] = blurred + _ROGUE_BUILD * exact.max(axis=1)[:, None, None] + 1e-30
         return self._known[values]
 
-    def variance(self, runs: Array, fit: Fit) -> Array:
-        return self._offsets**2 + fit.noise**2 / np.maximum(runs, 1e-9)[..., None]
-
-    def information(self, bad: Array, runs: Array, more: Array, fit: Fit) -> Array:
-        gained = 1 / self.variance(runs + more, fit) - 1 / self.variance(runs, fit)
-        separation = (fit.before - fit.after) ** 2 * gained
-        doubt = entropy(bad)[..., None]
-        # A Gaussian channel with two inputs; exact for weak signals and for strong ones.
-        return (doubt * -np.expm1(-separation * (bad * (1 - bad))[..., None] / (2 * doubt))) @ fit.offsets
-
 
 class FailureModel:
     """Values are 1 for a run that works and 0 for one that fails. Bad commits may fail only now and then."""
 
-    levels = _PASS_RATES
+    levels = np.arcsin(np.sqrt(_PASS_RATES))  # on this scale a run's noise is the same at every rate
     noises = np.array([0.5])
+    offsets = np.array([0.0])
     prior = _GOOD_PRIOR[None, None, :]
-    drops = ((1 - _PASS_RATES) >= 2 * (1 - _PASS_RATES[:, None])) * _BAD_PRIOR[None, None, :]
+    drops = (2 * (1 - _PASS_RATES[:, None]) <= (1 - _PASS_RATES)) * _BAD_PRIOR[None, None, :]
 
     def likelihood(self, values: tuple[float, ...]) -> Array:
         passes = sum(values)
-        logs = passes * np.log(self.levels) + (len(values) - passes) * np.log1p(-self.levels)
+        logs = passes * np.log(_PASS_RATES) + (len(values) - passes) * np.log1p(-_PASS_RATES)
         return np.exp(logs - logs.max())[None, None, :] + _ROGUE_BUILD
-
-    def variance(self, runs: Array, fit: Fit) -> Array:
-        return fit.noise**2 / np.maximum(runs, 1e-9)[..., None]
-
-    def information(self, bad: Array, runs: Array, more: Array, fit: Fit) -> Array:
-        good_survives, bad_survives = fit.before**more, fit.after**more
-        either = bad * bad_survives + (1 - bad) * good_survives
-        return entropy(either) - bad * entropy(bad_survives) - (1 - bad) * entropy(good_survives)
-
-
-def entropy(chance: Array) -> Array:
-    chance = np.minimum(np.maximum(chance, 1e-12), 1 - 1e-12)
-    return -chance * np.log(chance) - (1 - chance) * np.log1p(-chance)

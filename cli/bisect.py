@@ -1,0 +1,168 @@
+"""vkwatch bisect"""
+
+import shlex
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from ..data.bisections import Bisection, Culprit
+from ..data.errors import VkwatchError
+from ..data.runs import Build
+from ..jobs.bisect import FURTHEST, Request, bisect
+from ..jobs.bisect_lines import Values
+from ..jobs.bisect_locate import Aim
+from ..jobs.measure import Measurer, Point
+from .common import Db, Json, open_store, print_json, print_text, say
+from .workload import Measuring, with_measuring
+
+_LARGEST_VALUE = 2**60
+
+
+@with_measuring
+def command(
+    measuring: Measuring,
+    arguments: Annotated[
+        list[str] | None,
+        Argument(metavar="[CHANGE] [-- FLAGS]", help="A change's id, in place of all else; flags for the program."),
+    ] = None,
+    good: Annotated[str | None, Option(help="A good revision. Default: step back until one is found.")] = None,
+    bad: Annotated[str | None, Option(help="A bad revision. Default: HEAD, or the newest release.")] = None,
+    setting: Annotated[
+        str | None, Option(help="Bisect this flag, such as -ub, between the numbers --good and --bad.")
+    ] = None,
+    rev: Annotated[str, Option(help="With --setting: the revision to run.")] = "HEAD",
+    stride: Annotated[int, Option(min=1, help="With --setting: the distance between values.")] = 1,
+    track: Annotated[
+        str | None, Option(help="The figure to bisect, such as 'model on CPU'. Default: the one that moved most.")
+    ] = None,
+    signature: Annotated[str | None, Option(help="Bisect only a failure with this in its signature.")] = None,
+    furthest: Annotated[int, Option(min=1, help="With no --good: how many commits to step back.")] = FURTHEST,
+    workarounds: Annotated[bool, Option(help="Try the known policies on the bad build.")] = True,
+    fresh: Annotated[bool, Option("--fresh", help="Start again, and do not resume.")] = False,
+    db: Db = None,
+    json: Json = False,
+) -> None:
+    """Find the first bad commit, or the value at which a setting goes bad. The same command resumes."""
+    change = arguments[0] if arguments and not arguments[0].startswith("-") else None
+    if change:
+        measuring = replace(measuring, arguments=(arguments or [])[1:])
+    elif not (measuring.repo or measuring.bin or setting):
+        measuring = replace(measuring, repo=Path())
+    measurer = measuring.measurer(open_store(db))
+
+    if change:
+        if good or bad or setting:
+            raise VkwatchError(f"Give either a change's id or --good and --bad. {change!r} was read as an id.")
+        request = _change_request(measurer, measuring, change)
+    elif setting:
+        request = Request(point=_point(measurer, measuring, rev), setting=_values(setting, good, bad, stride))
+    else:
+        point = _point(measurer, measuring, bad or "HEAD")
+        request = Request(point=point, good=point.source.resolve(good) if good else None)
+    request = replace(
+        request,
+        releases=replace(measuring, repo=None).source() if measuring.repo and measuring.bin else None,
+        aim=Aim(track=track or request.aim.track, signature=signature or request.aim.signature),
+        furthest=furthest,
+        workarounds=workarounds,
+        invocation=shlex.join(["vkwatch", *(word for word in sys.argv[1:] if word not in ("--json", "--fresh"))]),
+    )
+    try:
+        with _progress() as show:
+            result = bisect(measurer, request, fresh=fresh, show=show)
+    except KeyboardInterrupt:
+        say("Stopped. Every finished run is stored, and the same command resumes.")
+        raise Exit(130) from None
+
+    if json:
+        print_json(_as_json(result, is_setting=bool(setting)))
+    else:
+        print_text("\n".join([result.headline, *([f"\n{result.markdown}"] if result.markdown else result.notes)]))
+
+
+def _point(measurer: Measurer, measuring: Measuring, revision: str) -> Point:
+    workloads, policies = measuring.workloads(), measuring.policies()
+    gpus = measurer.devices(workloads[0], measuring.device or ())
+    if len(workloads) > 1 or len(policies) > 1:
+        raise VkwatchError("A bisection measures one model under one policy.")
+    if len(gpus) > 1 and gpus[0]:
+        say(f"Measuring on {gpus[0].name}. --device chooses another.")
+    source = measuring.source()
+    return Point(
+        workload=workloads[0], source=source, revision=source.resolve(revision), policy=policies[0], gpu=gpus[0]
+    )
+
+
+def _change_request(measurer: Measurer, measuring: Measuring, id: str) -> Request:
+    from ..jobs.bisect_change import request_for
+    from ..jobs.changes import find_change
+
+    source = measuring.source() if measuring.repo or measuring.bin else None
+    return request_for(measurer, find_change(measurer.store, id), source, measuring.workloads()[0])
+
+
+def _values(flag: str, good: str | None, bad: str | None, stride: int) -> Values:
+    try:
+        first, last = int(good or ""), int(bad or "")
+    except ValueError:
+        raise VkwatchError(
+            "With --setting, --good and --bad are whole numbers: a value that works, and one that does not."
+        ) from None
+    if first == last or (last - first) % stride or max(abs(first), abs(last)) > _LARGEST_VALUE:
+        raise VkwatchError("--good and --bad must differ by a multiple of --stride, and be below 2^60.")
+    step = stride if last > first else -stride
+    dashes = "" if flag.startswith("-") else "-" if len(flag) <= 3 else "--"
+    return Values(dashes + flag, range(first, last + step, step))
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[Bisection], None]]:
+    """A line that updates on a terminal. Elsewhere, one for each new build."""
+
+    def line(bisection: Bisection) -> str:
+        return f"[{bisection.builds} builds, {bisection.runs} runs] {bisection.headline}"
+
+    if sys.stderr.isatty():
+        from rich.console import Console
+        from rich.text import Text
+
+        with Console(stderr=True).status("Starting") as status:
+            yield lambda bisection: status.update(Text(line(bisection)))
+        return
+    shown = set()
+
+    def show(bisection: Bisection) -> None:
+        if (stage := (bisection.builds, bisection.runs // 20)) not in shown:
+            shown.add(stage)
+            say(line(bisection))
+
+    yield show
+
+
+def _as_json(bisection: Bisection, *, is_setting: bool) -> dict[str, Any]:
+    def name(build: Build | None) -> str | int | None:
+        return build and (int(build.name.split()[-1]) if is_setting else build.commit or build.name)
+
+    def described(culprit: Culprit) -> dict[str, Any]:
+        return {
+            "first_bad": name(culprit.first_bad), "candidates": [name(build) for build in culprit.candidates],
+            "confidence": round(min(culprit.confidence, 0.9999), 4), "last_good": name(culprit.last_good),
+            "build_number": culprit.first_bad and culprit.first_bad.number,
+            "pull_request": culprit.first_bad and culprit.first_bad.pull_request, "title": culprit.title,
+            "before": culprit.before, "after": culprit.after, "improvement": culprit.improvement,
+        }  # fmt: skip
+
+    culprits = bisection.culprits
+    return described(culprits[0] if culprits else Culprit(first_bad=None, candidates=(), confidence=0.0)) | {
+        "builds": bisection.builds, "compiled": bisection.compiled, "runs": bisection.runs,
+        "others": [name(culprit.first_bad) for culprit in culprits[1:] if culprit.first_bad],
+        "culprits": [described(culprit) for culprit in culprits],
+        "subject": bisection.subject, "unit": bisection.unit, "workarounds": bisection.workarounds,
+        "next_release": bisection.next_release and bisection.next_release.name, "clean": bisection.clean,
+        "headline": bisection.headline, "notes": bisection.notes, "markdown": bisection.markdown, "id": bisection.id,
+    }  # fmt: skip
