@@ -108,7 +108,7 @@ def _partial_id(model: Model) -> str:
     if model.digest:
         return model.digest
     file = model.file if model.file and (model.file.endswith(".gguf") or not model.label) else None
-    parts = (model.label and _short(model.label), model.size_bytes and _size(model), file and _stem(file))
+    parts = (model.label and _short(model.label), _size_detail(model), file and _stem(file))
     return ", ".join(filter(None, parts))
 
 
@@ -154,7 +154,7 @@ def _renamed(
     wanted: dict[str, str] = {}
     for key, members in groups.items():
         spellings = [known[key].name, *(m.file for m in members), *(m.label for m in members if labels[m.label] == 1)]
-        if new := next((aliases[old] for old in spellings if old in aliases), None):
+        if new := next((aliases[old] for old in spellings if old and old in aliases), None):
             wanted[key] = new
     owners = {
         name: known[key]

@@ -209,10 +209,9 @@ def _sorted_out(settings: dict[str, str]) -> tuple[dict[str, str], dict[str, str
     complete = settings.keys() >= _SPELLED_OUT
     firm, loose = {}, {}
     for name, value in settings.items():
-        if name == "n_threads" or (name == "devices" and re.fullmatch(r"[A-Za-z]+\d+", value)) or (complete and name not in USUAL_SETTINGS and name not in ("load_mode", "for")):
-            loose[name] = value
-        else:
-            firm[name] = value
+        one_gpu = name == "devices" and re.fullmatch(r"[A-Za-z]+\d+", value)
+        new = complete and name not in USUAL_SETTINGS and name not in ("load_mode", "for")
+        (loose if name == "n_threads" or one_gpu or new else firm)[name] = value
     return firm, loose
 
 

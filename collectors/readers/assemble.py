@@ -12,11 +12,13 @@ from ...data.hardware import Device
 from ...data.kin import UNMAPPED, content_id
 from ...data.record import digest
 from ...data.runs import Environment, Measurement, Model, Run, Subject
+from ..devices import capability_facts
 from ..ggml_log import LoggedDevice, named_device
+from .eras import write_in_defaults
 from .hardware import UNKNOWN_MACHINE, device_of, machine_of, used_gpus, visible_gpus
 from .options import Side, Sides, label_of
 from .report import FileReport
-from .rows import Block, Origin, Row
+from .rows import NO_ORIGIN, Block, Origin, Row
 
 _QUANTISATION = r"(?:i?q\d(?:[_-](?:[kmsl01]|xx?[sl]|nl))*|b?f16|f32|mxfp4)(?![a-z\d])"
 
@@ -59,6 +61,8 @@ class Assembler:
             label for block in blocks for origin in {row.origin for row in block.rows}
             if (label := label_of(origin, block))
         ))  # fmt: skip
+        terse = (block for block in blocks if block.omits_defaults)
+        write_in_defaults([(block, self.sides.decide(NO_ORIGIN, block, labels).build.number) for block in terse])
         for block in blocks:
             if not block.continued:
                 yield from self.finish()
@@ -107,7 +111,7 @@ class Assembler:
                 for g in visible
             ]
         used = used_gpus(visible, handles, None)
-        facts = block.facts | {f"ggml {name}": value for gpu in used[:1] for name, value in gpu.capabilities.items()}
+        facts = block.facts | capability_facts(used)
         seen_as = tuple((listed.handle, listed.device) for listed in visible), handles
         stem = digest([machine, [listed.device for listed in used], options.model])
         return _Place(

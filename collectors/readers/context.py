@@ -13,7 +13,6 @@ from ..failures import find_failure, make_failure
 from ..ggml_log import LoggedDevice, listed_devices, named_device, placement_measurements, used_devices
 from ..toolchain import logged_toolchain
 from .captions import Caption, caption, is_command, process_starts, sets_variable, trailer, versions
-from .eras import with_defaults
 from .labels import assigned_variables, is_patched, named_build, named_policy
 from .llama_bench import IK_FORK, base_name
 from .report import FileReport
@@ -54,12 +53,13 @@ def blocks_of(sections: Sequence[Section], report: FileReport) -> list[Block]:
         log = "\n".join(lines)
         devices = _devices(log) or ([] if _NO_GPU.search(log) else devices)
         block = Block(process.line, list(section.rows) if section else [], devices=devices, log=log)
+        block.omits_defaults = bool(section and section.reader and section.reader.omits_defaults)
         block.facts = facts or logged_toolchain(log)
         if (used := used_devices(log)) and len(devices) > 1:
             block.handles = "/".join(listed.handle for listed in used)
         block.variables = _variables(process.lead, exported) if "GGML_VK_" in whole else {}
         # One --version in a report says little about which of its several tables came from that build.
-        own = versions(log) if not (section and _omits_defaults(section.reader) and tables > 1) else []
+        own = versions(log) if not (block.omits_defaults and tables > 1) else []
         shared = stated if len(stated) == 1 and (tables <= 1 or not block.rows) else ()
         block.build = process.ended or next(iter(own[-1:] or shared), Build())
         if "ik_llama" in log:
@@ -77,12 +77,7 @@ def blocks_of(sections: Sequence[Section], report: FileReport) -> list[Block]:
 
     found = [(process, block) for process, block in found if block.rows]
     _label(found)
-    with_defaults([block for process, block in found if process.section and _omits_defaults(process.section.reader)])
     return [block for _, block in found]
-
-
-def _omits_defaults(reader: Reader | None) -> bool:
-    return reader is not None and reader.omits_defaults
 
 
 def _processes(sections: Sequence[Section]) -> list[_Process]:

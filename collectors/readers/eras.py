@@ -1,5 +1,6 @@
 """llama-bench's Markdown leaves out a setting that is at its default, and two defaults have changed."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -11,12 +12,13 @@ LAST_WITH_MMAP, MMAP_AGAIN = 7700, 8577
 LAST_WITHOUT_FLASH_ATTENTION, AUTO_FLASH_ATTENTION = 9222, 9637
 
 
-def with_defaults(blocks: Sequence[Block]) -> None:
-    """Write in the defaults that the build's number, or another table of the same file, gives away."""
-    for block in blocks:
-        neighbours = (other for other in blocks[:200] if other.build == block.build)
-        shown = {item for other in neighbours for row in other.rows[:20] for item in row.subject.settings.items()}
-        block.rows = [_filled(row, block.build.number, shown) for row in block.rows]
+def write_in_defaults(tables: Sequence[tuple[Block, int | None]]) -> None:
+    """Those that a table's build number, or another table of that build in the same file, gives away."""
+    shown: dict[int | None, set[tuple[str, str]]] = defaultdict(set)
+    for block, build in tables:
+        shown[build].update(item for row in block.rows for item in row.subject.settings.items())
+    for block, build in tables:
+        block.rows = [_filled(row, build, shown[build]) for row in block.rows]
 
 
 def _filled(row: Row, build: int | None, shown: set[tuple[str, str]]) -> Row:

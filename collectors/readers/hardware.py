@@ -20,7 +20,7 @@ def visible_gpus(origin: Origin, block: Block) -> list[LoggedDevice]:
         return block.devices
     names = re.split(r", (?![^()]*\))(?!Inc)", origin.gpus)
     logged = [listed for listed in block.devices if listed.device.name in names]
-    if len(logged) >= len(names) or origin.handles in (listed.handle for listed in logged):
+    if len(logged) >= len(names) or any(listed.handle == origin.handles for listed in logged):
         return block.devices if origin.handles else logged
     return [LoggedDevice(str(place), named_device(name)) for place, name in enumerate(names)]
 

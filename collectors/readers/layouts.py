@@ -76,7 +76,7 @@ def table_from_row(line: str) -> Table | None:
     size = next((place for place, cell in enumerate(cells) if cell.endswith("iB")), 0)
     test = max((place for place, cell in enumerate(cells) if TEST.fullmatch(cell)), default=0)
     header = implied_header(cells[size - 1 : test + 2]) if size else None
-    reader = header and find_reader(header)
+    reader = find_reader(header or ())
     return Table(mark, header, reader, mark == "|") if header and reader else None
 
 

@@ -60,6 +60,7 @@ class Block:
 
     line: int
     rows: list[Row] = field(default_factory=list)
+    omits_defaults: bool = False
     continued: bool = False  # the block before was cut off only to save memory
     devices: list[LoggedDevice] = field(default_factory=list)
     handles: str | None = None  # the devices that the log shows in use

@@ -142,14 +142,12 @@ class _Scan:
                 self.last_in_table = self.index
                 return True
         headerless = table_from_row(line)
-        # A row that differs from the header just above it is damaged: its columns cannot be told.
-        if headerless and (
-            table is None or (table.mark, len(table.header)) != (headerless.mark, len(headerless.header))
-        ):
-            if problem is None or self.last_in_table != self.index - 1:
-                self._begin(headerless)
-                self.report.note(self.numbers[self.index], "these rows have no header, so llama-bench's was assumed")
-                return self._row(line)
+        same = table and headerless and (table.mark, len(table.header)) == (headerless.mark, len(headerless.header))
+        damaged = problem and self.last_in_table == self.index - 1  # it differs from the header just above it
+        if headerless and not same and not damaged:
+            self._begin(headerless)
+            self.report.note(self.numbers[self.index], "these rows have no header, so llama-bench's was assumed")
+            return self._row(line)
         return self._refuse(problem) if problem else False
 
     def _refuse(self, problem: str) -> bool:

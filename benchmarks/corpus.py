@@ -1,0 +1,153 @@
+"""Import a corpus through the CLI, and check `vkwatch results --json` against its expected values.
+
+    python benchmarks/corpus.py FOLDER
+
+FOLDER holds reports/ (each NAME.txt with NAME.expected.json), strix-halo/ with strix-halo.expected.csv, and may hold
+cases/, strix-halo-csv/, llama-bench/ and h100/. Those four have no files of expected values, so they are checked
+against the figures in the files themselves, picked out by simple patterns.
+"""
+
+import csv
+import json
+import re
+import subprocess
+import sys
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+VKWATCH = str(Path(sys.executable).with_name("vkwatch"))
+Rows = list[dict[str, Any]]
+Check = tuple[str, object, object]  # what, found, expected
+
+
+def imported(*paths: Path) -> tuple[Rows, int]:
+    """The results of importing into a new store, and how many a second import adds."""
+    with tempfile.TemporaryDirectory() as folder:
+        store = ["--db", f"{folder}/store.duckdb", "--json"]
+        for _ in range(2):
+            report = subprocess.run([VKWATCH, "import", *paths, *store], capture_output=True, check=False).stdout
+        rows = json.loads(subprocess.check_output([VKWATCH, "results", *store]))
+    return [row for row in rows if row["benchmark"] != "placement"], json.loads(report)["added"]["measurements"]
+
+
+def measured(rows: Rows, *fields: str) -> Counter[tuple[Any, ...]]:
+    return Counter(tuple(row[field] for field in fields) for row in rows if row["value"] is not None)
+
+
+def failures(rows: Rows) -> set[str]:
+    return {row["failure"] for row in rows if row["failure"]}
+
+
+def reports(folder: Path) -> Iterator[Check]:
+    for path in sorted(folder.glob("*.txt")):
+        expected = json.loads(path.with_suffix(".expected.json").read_text(encoding="utf-8"))
+        rows, again = imported(path)
+        fields = ("build_commit", "build_number", "device", "model", "test", "mean", "stddev")
+        wanted = Counter(tuple(row[field] for field in fields) for row in expected["rows"])
+        found = measured(rows, "commit", "build_number", "device", "model", "test", "value", "stddev")
+        yield path.name, found, wanted
+        yield f"{path.name}: failure, second import", (failures(rows), again), ({expected["failure"]} - {None}, 0)
+    for path in sorted(set(folder.glob("*.json")) - set(folder.glob("*.expected.json"))):
+        yield path.name, measured(imported(path)[0], "value"), printed_means([path])
+
+
+def strix_halo(folder: Path) -> Iterator[Check]:
+    with folder.with_suffix(".expected.csv").open(encoding="utf-8") as file:
+        expected = list(csv.DictReader(file))
+    rows, again = imported(folder)
+    logs = defaultdict(list)
+    for row in expected:
+        figures = row["model"], row["test"], float(row["mean"]), float(row["stddev"])
+        logs[row["build_commit"] or None, int(row["build_number"] or 0) or None, *figures].append(row["log"])
+    fields = ("commit", "build_number", "model", "test", "value", "stddev")
+    yield "strix-halo", measured(rows, *fields), Counter({key: len(names) for key, names in logs.items()})
+    yield "strix-halo: machines, second import", (len({row["machine"] for row in rows}), again), (1, 0)
+    crashed = sum("build:" not in path.read_text(encoding="utf-8") for path in folder.rglob("*.log"))
+    yield "strix-halo: crashes", sum(row["failure"] is not None for row in rows), crashed
+
+    # A log's name gives its model, driver and settings, so with the test it names the series that it belongs in.
+    series_of, names_in = defaultdict(set), defaultdict(set)
+    for row in rows:
+        if len(names := logs.get(tuple(row[field] for field in fields), [])) == 1:
+            # One model's file was replaced by a larger one of the same name.
+            requantised = names[0].startswith("Qwen3-Next") and (row["build_number"] or 0) > 7423
+            series_of[names[0], row["test"], requantised].add(row["series"])
+            names_in[row["series"]].add(names[0])
+    yield "strix-halo: broken series", [name for name, series in series_of.items() if len(series) > 1], []
+    yield "strix-halo: mixed series", [names for names in names_in.values() if len(names) > 1], []
+
+
+def printed_means(paths: Iterable[Path]) -> Counter[tuple[float]]:
+    patterns = (
+        r'"avg_ts": ([\d.]+)', r"([\d.]+) ± [\d.]+", r'"([\d.]+)","[\d.]+"$', r"'([\d.]+)', '[\d.]+'\);$",
+        r'"speed(?:_pp|_tg)?": ([\d.]+)',
+    )  # fmt: skip
+    means: list[str] = []
+    for text in (path.read_text(encoding="utf-8") for path in paths):
+        means += [mean for pattern in patterns for mean in re.findall(pattern, text, re.MULTILINE)]
+        if "S_PP t/s" in text:
+            means += [mean for line in re.findall(r"^\| +\d.*", text, re.MULTILINE) for mean in line.split("|")[6:11:2]]
+    return Counter((float(mean),) for mean in means)
+
+
+def program_output(folder: Path) -> Iterator[Check]:
+    paths = sorted(path for path in folder.rglob("*") if path.suffix in (".md", ".csv", ".json", ".jsonl", ".sql"))
+    paths = [path for path in paths if path.name not in ("README.md", "manifest.jsonl")]
+    rows, again = imported(*paths)
+    yield folder.name, measured(rows, "value"), printed_means(paths)
+    yield f"{folder.name}: second import", again, 0
+    yield f"{folder.name}: numbers that are no release's", {r["build_number"] for r in rows} & {*range(1000)}, set()
+    for release in sorted(folder.glob("b[0-9]*")):
+        rows, _ = imported(*(path for path in release.glob("multi-*") if path.suffix != ".stderr"), Path("--machine=m"))
+        yield f"{release.name}: formats in each series", set(Counter(row["series"] for row in rows).values()), {5}
+
+
+def cases(folder: Path) -> Iterator[Check]:
+    for path in sorted(folder.glob("880m-*")):
+        lines = re.findall(r"^\d+ .*", path.read_text(encoding="utf-8"), re.MULTILINE)
+        expected = Counter(
+            (int(line.split()[0]) * {"KB": 2**10, "MB": 2**20}.get(line.split()[1], 1), float(value))
+            for line in lines
+            for value in re.findall(r"\d+\.\d+", line)
+        )
+        yield path.name, measured(imported(path)[0], "size_bytes", "value"), expected
+    for name, columns in (("rx560-no-rebar.txt", 2), ("vega8-three-policies.txt", 3)):
+        rows, _ = imported(folder / name)
+        yield name, set(measured(rows, "test", "policy", "build").values()) | {len(rows)}, {1, 20 * columns}
+    path = folder / "rx9070xt-release-bisect.csv"
+    expected = Counter((int(b), t, float(v)) for b, t, v in list(csv.reader(path.read_text().splitlines()))[1:])
+    yield path.name, measured(imported(path)[0], "build_number", "test", "value"), expected
+    for name, kind, build in (
+        ("renoir-assert", "assert", 6665),
+        ("rx7900xt-same-assert", "assert", None),
+        ("two-rtx5070ti-oom", "out_of_memory", 9439),
+    ):
+        yield name, [(r["failure"], r["build_number"]) for r in imported(folder / f"{name}.txt")[0]], [(kind, build)]
+
+
+CHECKS = {
+    "reports": reports, "strix-halo": strix_halo, "cases": cases, "strix-halo-csv": program_output,
+    "llama-bench": program_output, "h100": program_output,
+}  # fmt: skip
+
+
+def main() -> None:
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    outcomes = Counter[bool]()
+    for name, checks in CHECKS.items():
+        for what, found, expected in checks(folder) if (folder := Path(sys.argv[1], name)).is_dir() else ():
+            outcomes[found == expected] += 1
+            if isinstance(found, Counter) and isinstance(expected, Counter) and found != expected:
+                print(f"{what}: lacks {list(expected - found)[:3]}, and has {list(found - expected)[:3]} too many")
+            elif found != expected:
+                print(f"{what}: found {found}, expected {expected}")
+    print(f"{outcomes[True]} of {outcomes.total()} checks pass")
+    sys.exit(0 if outcomes[True] and not outcomes[False] else 1)
+
+
+if __name__ == "__main__":
+    main()
