@@ -12,3 +12,6 @@ window.vkwatchLinks ??= (event) => {
   dispatchEvent(new PopStateEvent("popstate"));
 };
 document.addEventListener("click", window.vkwatchLinks, true);
+
+window.vkwatchReveal = (selector) =>
+  setTimeout(() => document.querySelector(selector)?.scrollIntoView({ behavior: "smooth", block: "nearest" }), 150);
