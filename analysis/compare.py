@@ -18,7 +18,8 @@ from .compare_sides import Axis, Side
 Answer = Literal["faster", "slower", "same", "unknown", "failed"]
 Pair = tuple[Sample | None, Sample | None]
 
-ALPHA = 0.05  # the chance that any row of a whole comparison is flagged falsely
+FALSE_ALARMS = 0.05  # at most this share of whole comparisons flags any row falsely
+ALPHA = FALSE_ALARMS / 2  # real noise is not normal: a test at 5% flagged up to 6% of real runs
 MARGIN = 0.05  # "same" means shown to be within this
 LEAST_EFFECT = 0.01  # smaller differences are not flagged, however sure
 
@@ -50,8 +51,13 @@ class Comparison:
     a: Side
     b: Side
     rows: list[Row]
+    left_out: list[Pair]  # speeds that only one side has
     notes: list[str]  # plain sentences: how little is known, what else differs, what was left out
     margin: float = MARGIN
+
+    @property
+    def samples(self) -> list[Sample]:
+        return [sample for pair in (*(row[:2] for row in self.rows), *self.left_out) for sample in pair if sample]
 
     @property
     def is_worse(self) -> bool:
@@ -110,16 +116,18 @@ def judge(
 
     `usual` is the spread of a series, by id, at other builds.
     """
-    kept = [pair for pair in pairs if is_row(pair)]
+    kept = [pair for pair in pairs if _is_row(*pair)]
     each = alpha / max(1, sum(bool(a and b and a.values and b.values) for a, b in kept))
     return sorted((_row(a, b, each, margin, usual or {}) for a, b in kept), key=_reading_order)
 
 
-def is_row(pair: Pair) -> bool:
-    samples = [sample for sample in pair if sample]
-    # Placement is no speed, and a plain memcpy is the same whatever the side.
-    speeds = all(sample.series.better != "neither" and sample.series.test != "memcpy" for sample in samples)
-    return any(sample.failures for sample in samples) or (speeds and len(samples) == 2)
+def left_out(pairs: Iterable[Pair]) -> list[Pair]:
+    """Only `default` sweeps the memory types that no policy lands in, so nobody misses those."""
+    return [
+        (a, b)
+        for a, b in pairs
+        if (alone := a or b) and not _is_row(a, b) and _is_speed(alone.series) and "memory" not in alone.series.settings
+    ]
 
 
 def level(sample: Sample | None) -> float | None:
@@ -127,6 +135,15 @@ def level(sample: Sample | None) -> float | None:
     values = sample.values if sample else []
     mean: Callable[[list[float]], float] = geometric_mean if min(values, default=0) > 0 else median
     return None if not values else values[0] if len(set(values)) == 1 else mean(values)
+
+
+def _is_row(a: Sample | None, b: Sample | None) -> bool:
+    return bool((a and b and _is_speed(b.series)) or (a and a.failures) or (b and b.failures))
+
+
+def _is_speed(series: Series) -> bool:
+    """Placement is not one, and a plain memcpy is the same whatever the side."""
+    return series.better != "neither" and series.test != "memcpy"
 
 
 def _row(a: Sample | None, b: Sample | None, alpha: float, margin: float, usual: Mapping[str, Spread]) -> Row:

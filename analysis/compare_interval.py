@@ -14,7 +14,7 @@ Basis = Literal["runs", "history", "assumed"]
 # A machine's first process has been seen 2.8 times slower than its later ones, with samples that agreed to 1%.
 LONE_RUN_FACTOR = 3.0
 _LEAST_SPREAD = 0.001  # runs that tie because their figures were rounded are not exact
-_LEAST_HISTORY = 10
+_LEAST_HISTORY = 12
 _LEAST_HISTORY_SPREAD = 0.01
 
 
@@ -42,10 +42,11 @@ def log_ratio(
     (mean_a, squares_a), (mean_b, squares_b) = _moments(a), _moments(b)
     centre, freedom, weight = mean_b - mean_a, len(a) + len(b) - 2, math.sqrt(1 / len(a) + 1 / len(b))
     deviation = max(math.sqrt((squares_a + squares_b) / max(freedom, 1)), _LEAST_SPREAD)
+    seen = max(inner, deviation, usual.deviation if usual else 0)
+    assumed = Interval(centre, math.log(LONE_RUN_FACTOR) + 2 * seen, "assumed")
     if usual and freedom <= 1:
         deviation = max(deviation, usual.deviation)
-        return Interval(centre, quantile(usual.freedom, alpha) * deviation * weight, "history", deviation)
-    assumed = Interval(centre, math.log(LONE_RUN_FACTOR) + 2 * max(inner, deviation if freedom else 0), "assumed")
+        return min(assumed, Interval(centre, quantile(usual.freedom, alpha) * deviation * weight, "history", deviation))
     if not freedom:
         return assumed
     # Pooling is exact where both sides are one build. Welch's error guards a small, noisy side beside a large one.

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from statistics import median_high
 
 from ..data.text import format_value
-from .compare import ALPHA, Pair, Row, conflicts, is_row, level
+from .compare import ALPHA, Pair, Row, conflicts, left_out, level
 from .compare_interval import LONE_RUN_FACTOR, runs_needed
 from .compare_sides import Side
 from .policies import POLICIES, why_unsupported
@@ -24,7 +24,7 @@ def comparison_notes(
         *(_environments(a, b, rows) if a.driver == b.driver else ()),
         *_placement(pairs),
         *_thin_evidence(rows, margin, alpha),
-        *_left_out(a, b, pairs),
+        *_left_out(a, b, left_out(pairs)),
     ]
     return list(dict.fromkeys(notes))
 
@@ -106,10 +106,13 @@ def _thin_evidence(rows: Sequence[Row], margin: float, alpha: float) -> Iterator
 
 
 def _left_out(a: Side, b: Side, pairs: Sequence[Pair]) -> Iterator[str]:
-    for side, index in ((a, 0), (b, 1)):
-        alone = [pair[index] for pair in pairs if not pair[1 - index] and not is_row(pair)]
-        series = [s.series for s in alone if s and s.series.better != "neither" and "memory" not in s.series.settings]
-        if series:
-            tests = list(dict.fromkeys(f"{s.test} on {s.device or s.machine}" for s in series))
-            examples = ", ".join(tests[:3]) + (", ..." if len(tests) > 3 else "")
-            yield f"Left out: {counted(len(series), 'test')} that only {side.name} has ({examples})."
+    for index, side in enumerate((a, b)):
+        if alone := [sample for pair in pairs if (sample := pair[index])]:
+            examples = map(_example, alone[:2])
+            more = ", ..." if len(alone) > 2 else ""
+            yield f"Left out: {counted(len(alone), 'test')} that only {side.name} has ({', '.join(examples)}{more})."
+
+
+def _example(sample: Sample) -> str:
+    series = sample.series
+    return f"{series.test} at {format_value(level(sample) or 0, series.unit)} on {series.device or series.machine}"

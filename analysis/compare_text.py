@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ..data.samples import Sample
 from ..data.series import Series
 from ..data.text import format_bytes, format_value, markdown_table, markdown_text
-from .compare import ALPHA, Comparison, Row, level
+from .compare import FALSE_ALARMS, Comparison, Row, level
 from .verdict import Tally, Verdict
 
 _LONG_TABLE = 40
@@ -78,8 +78,8 @@ def summary(comparison: Comparison) -> str:
 
 def legend(comparison: Comparison) -> str:
     return (
-        f"A speedup above 1 favours {comparison.b.name}. The intervals hold together {1 - ALPHA:.0%} of the time, "
-        f'and a run is one process. "same" means within {comparison.margin * 100:g}%.'
+        f"A speedup above 1 favours {comparison.b.name}. The intervals hold together at least "
+        f'{1 - FALSE_ALARMS:.0%} of the time, and a run is one process. "same" means within {comparison.margin * 100:g}%.'
     )
 
 
@@ -115,8 +115,9 @@ def comparison_json(comparison: Comparison, verdict: Verdict) -> dict[str, Any]:
         for device in verdict.devices
     ]  # fmt: skip
     return {
-        "a": comparison.a._asdict(), "b": comparison.b._asdict(), "confidence": 1 - ALPHA, "margin": comparison.margin,
-        "rows": [_row_json(row) for row in comparison.rows], "notes": comparison.notes,
+        "a": comparison.a._asdict(), "b": comparison.b._asdict(), "confidence": 1 - FALSE_ALARMS,
+        "margin": comparison.margin, "rows": [_row_json(row) for row in comparison.rows],
+        "left_out": [_row_json(Row(a, b, "unknown")) for a, b in comparison.left_out], "notes": comparison.notes,
         "verdict": {
             "headline": verdict.headline, "devices": devices, "untested_classes": verdict.untested,
             "explanations": verdict.explanations, "notes": verdict.notes,

@@ -12,11 +12,12 @@ from ..data.series import Series
 from ..data.text import format_bytes, format_value
 from .compare import Comparison, Row, level
 
-Result = Literal["wins", "loses", "mixed", "same", "unknown", "fails", "fixes"]
+Result = Literal["wins", "loses", "mixed", "same", "fails", "fixes", "may win", "may lose", "may be mixed", "unknown"]
 
 HARDWARE_CLASSES: tuple[MemoryClass, ...] = ("uma", "full_bar", "small_bar", "no_bar")
 TRANSFER_BENCHMARKS = ("transfer", "ggml-transfer")
 
+_HINT = 1.1
 _MATCH = 1.25  # generation skips the embeddings and does other work too, so the match is never exact
 _UNCACHED_BYTES = 64 * 2**20  # less than this can sit in the GPU's cache
 # For a model whose file was not read: architectures with no experts. Mixtral is labelled "llama 8x7B".
@@ -67,10 +68,9 @@ def give_verdict(comparison: Comparison, bandwidths: Sequence[Bandwidth] = ()) -
     devices = [_device_verdict(rows, a.policy == b.policy) for rows in groups.values()]
     tested = {device.memory_class for device in devices if device.inference}
     untested: list[MemoryClass] = [name for name in HARDWARE_CLASSES if name not in tested]
-    samples = [sample for row in comparison.rows for sample in (row.a, row.b) if sample]
     return Verdict(
         _headline(a.name, b.name, devices), devices, untested, list(_gaps(devices, untested)),
-        list(dict.fromkeys(explain_speeds(samples, bandwidths))),
+        list(dict.fromkeys(explain_speeds(comparison.samples, bandwidths))),
     )  # fmt: skip
 
 
@@ -147,7 +147,7 @@ def _tally(rows: list[Row]) -> Tally | None:
     if not rows:
         return None
     answers = {row.answer for row in rows}
-    result: Result = "same" if answers == {"same"} else "unknown"
+    result: Result = "same" if answers == {"same"} else _hint(rows)
     if any(row.b and row.b.failures for row in rows):
         result = "fails"
     elif "slower" in answers:
@@ -161,6 +161,13 @@ def _tally(rows: list[Row]) -> Tally | None:
     return Tally(result, rows, shown[-1] if shown else None, shown[0] if shown else None)
 
 
+def _hint(rows: Sequence[Row]) -> Result:
+    """Most reports have one run a side. That proves little, but says where to measure again."""
+    ratios = [row.ratio for row in rows if row.basis == "assumed" and row.ratio]
+    gains, losses = any(ratio > _HINT for ratio in ratios), any(ratio < 1 / _HINT for ratio in ratios)
+    return "may be mixed" if gains and losses else "may win" if gains else "may lose" if losses else "unknown"
+
+
 def _is_fixed(row: Row) -> bool:
     return bool(row.a and not row.a.values and row.b and row.b.values)
 
@@ -168,7 +175,8 @@ def _is_fixed(row: Row) -> bool:
 def _headline(a: str, b: str, devices: Sequence[DeviceVerdict]) -> str:
     phrases: dict[Result, str] = {
         "fails": "fails on", "loses": "loses on", "mixed": "both wins and loses on", "wins": "wins on",
-        "fixes": f"runs where {a} fails on", "same": "is level on", "unknown": "cannot be told apart yet on",
+        "fixes": f"runs where {a} fails on", "same": "is level on", "may lose": "may lose on",
+        "may be mixed": "may both win and lose on", "may win": "may win on", "unknown": "is undecided on",
     }  # fmt: skip
     parts = []
     for result, phrase in phrases.items():

@@ -91,9 +91,9 @@ def _build(name: str | None, store: Store) -> Build | None:
     stored = list_builds(store, name) if store.path.exists() else []
     if len(stored) == 1:
         return stored[0].build
-    from ..collectors.builds.releases import named_build
+    from ..collectors.readers.options import parse_build
 
-    return named_build(name)
+    return parse_build(name)
 
 
 def _model_bytes(model: str) -> int:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from ..analysis.compare import MARGIN, Comparison, Pair, judge, like_for_like, pairing_key
+from ..analysis.compare import MARGIN, Comparison, Pair, judge, left_out, like_for_like, pairing_key
 from ..analysis.compare_interval import Spread, usual_spread
 from ..analysis.compare_notes import comparison_notes
 from ..analysis.compare_sides import Side, complete_sides, find_driver, varied
@@ -59,21 +59,21 @@ def compare_stored(
             return Sample(member.series, builds[cell[1]].build, found) if member and cell and found else None
 
         pairs = [(sample(x, at_x), sample(y, at_y)) for (x, y), (at_x, at_y) in zip(members, cells, strict=True)]
-        pairs = _where_b_ran(pairs)
+        pairs = _on_shared_machines(pairs, a.build != b.build)
         pairs = [_comparable(pair, a.driver == b.driver) for pair in pairs]
         usual = _usual_spreads(store, pairs, series, (builds[build] for _, build in processes))
     rows = judge(pairs, margin=margin, usual=usual)
     notes = comparison_notes(a, b, pairs, rows, margin)
     if any(x == y and x in processes for x, y in cells) and not varied(a, b):
         notes.insert(0, "Both sides are the same runs, so every other run is set against the rest.")
-    return Comparison(a, b, rows, notes, margin)
+    return Comparison(a, b, rows, left_out(pairs), notes, margin)
 
 
 def stored_verdict(store: Store, comparison: Comparison) -> Verdict:
     """The verdict across devices, with the store's transfer figures to explain speeds by."""
     with store.session():
         series = list_series(store, Selection(benchmark="transfer", test="gpu_read"))
-        machines = {row.series.machine for row in comparison.rows}
+        machines = {sample.series.machine for sample in comparison.samples}
         bandwidths = load_bandwidths(store, {key: s for key, s in series.items() if s.machine in machines})
     return give_verdict(comparison, list(bandwidths.values()))
 
@@ -131,10 +131,15 @@ def _newest_shared(store: Store, members: Sequence[_Members]) -> list[tuple[int,
     return places
 
 
-def _where_b_ran(pairs: Sequence[Pair]) -> list[Pair]:
-    """A machine that B never ran on has no part in the comparison. One that only B ran on may hold its crash."""
-    machines = {b.series.machine for _, b in pairs if b}
-    return [(a, b) for a, b in pairs if b or (a and (a.series.machine in machines or not a.series.device))]
+def _on_shared_machines(pairs: Sequence[Pair], two_builds: bool) -> list[Pair]:
+    """Leave out machines that only one side ran on. A build's crash stays, since its log may name no hardware."""
+    shared = {a.series.machine for a, _ in pairs if a} & {b.series.machine for _, b in pairs if b}
+
+    def belongs(a: Sample | None, b: Sample | None) -> bool:
+        crash = (b and b.failures) or (a and a.failures and not a.series.device)
+        return any(s and (not shared or s.series.machine in shared) for s in (a, b)) or (two_builds and bool(crash))
+
+    return [pair for pair in pairs if belongs(*pair)]
 
 
 def _comparable(pair: Pair, one_driver: bool) -> Pair:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 
-from ..analysis.compare import MARGIN, Comparison, Row
+from ..analysis.compare import MARGIN, Comparison, Row, left_out
 from ..analysis.compare_notes import comparison_notes, counted
 from ..analysis.compare_rounds import Budget, Settlement, settle
 from ..analysis.compare_sides import Side, find_driver, varied
@@ -63,7 +63,8 @@ def compare_now(
         contests = [(partial(measure, first), partial(measure, second)) for first, second in points]
         found = settle(contests, budget, varied(a.side, b.side), margin, after_round=report)
     notes = comparison_notes(a.side, b.side, found.pairs, found.rows, margin, budget.alpha)
-    return Comparison(a.side, b.side, found.rows, [_ending(found), *_idle_policies(points), *notes], margin)
+    notes = [_ending(found), *_idle_policies(points), *notes]
+    return Comparison(a.side, b.side, found.rows, left_out(found.pairs), notes, margin)
 
 
 def _device_pairs(

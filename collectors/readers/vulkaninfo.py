@@ -1,6 +1,5 @@
 """Devices and their memory from vulkaninfo's output: its text, its HTML, or the JSON of its older versions."""
 
-import html
 import json
 import re
 from dataclasses import dataclass, field
@@ -8,6 +7,7 @@ from typing import Any, NamedTuple
 
 from ...data.errors import VkwatchError
 from ...data.hardware import Gpu, GpuKind, MemoryFlag, MemoryHeap, MemoryType
+from .markup import clean_lines
 from .text import decode_text
 
 MAX_BYTES = 32 * 2**20
@@ -34,7 +34,7 @@ _TOKEN = re.compile(
     )""",
     re.VERBOSE | re.MULTILINE,
 )
-_MARKUP = re.compile(r"</?(?:span|details|summary|div|br)\b[^<>]{0,200}>|\\(?=[_\[\]()=-])|\x1b\[[0-9;]*[mK]|\x00")
+_ESCAPES = re.compile(r"\\(?=[_\[\]()=-])|\x00")  # as copied from Markdown's source, or from a padded log
 
 
 class Dump(NamedTuple):
@@ -58,7 +58,7 @@ class _Draft:
 def read_vulkaninfo(data: bytes) -> Dump:
     if len(data) > MAX_BYTES:
         raise VkwatchError(f"this is more than {MAX_BYTES // 2**20} MiB, which no output of vulkaninfo is.")
-    text = "\n".join(html.unescape(_MARKUP.sub("", decode_text(data))).replace("\xa0", " ").splitlines()) + "\n"
+    text = _ESCAPES.sub("", "".join(f"{line}\n" for _, line in clean_lines(decode_text(data))))
     drafts = [_from_json(text)] if '"memoryHeaps"' in text else _from_text(text)
     gpus, problems = [], {}
     for position, draft in enumerate(drafts):

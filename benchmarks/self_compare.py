@@ -1,0 +1,124 @@
+"""How often does `compare` flag a build against itself? Replays real runs, which may be in anything `import` takes.
+
+    vkwatch compare b9222 b9222 --bin DIR --margin 1 --out self.vkw    # measures up to 40 runs
+    python benchmarks/self_compare.py self.vkw [MORE...] [--trials N]
+
+Runs of one machine, build, policy and set of tests form a pool, and each comparison uses a run at most once. It exits
+with 1 if any way of comparing flags a row in more than 5% of whole comparisons.
+"""
+
+import argparse
+import random
+import sys
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
+from scipy.stats import ttest_ind_from_stats
+
+from vkwatch.analysis.compare import FALSE_ALARMS, Row, judge, pair_runs
+from vkwatch.analysis.compare_rounds import Budget, settle
+from vkwatch.data.record import digest
+from vkwatch.data.runs import Run
+from vkwatch.jobs.import_ import Reading
+
+SMALLEST_POOL = 6
+SLOWDOWN = 0.8
+
+Change = Callable[[Run], Run]
+Method = Callable[[Sequence[Run], Change, random.Random], list[Row]]
+
+
+def pools(paths: Sequence[Path]) -> list[list[Run]]:
+    found = defaultdict(list)
+    for run in Reading(paths):
+        if not run.failure and not run.simulated:
+            found[digest([run.machine, run.build, run.policy, [m.subject for m in run.measurements]])].append(run)
+    return [runs for runs in found.values() if len(runs) >= SMALLEST_POOL]
+
+
+def stored(count: int, pool: Sequence[Run], change: Change, chance: random.Random) -> list[Row]:
+    runs = chance.sample(pool, 2 * count)
+    return judge(pair_runs(runs[:count], [change(run) for run in runs[count:]]))
+
+
+def one_after_the_other(count: int, pool: Sequence[Run], change: Change, chance: random.Random) -> list[Row]:
+    """All of A and then all of B, as stored runs mostly are: whatever drifted in between looks like a difference."""
+    runs = stretch(pool, 2 * count, chance)
+    return judge(pair_runs(runs[:count], [change(run) for run in runs[count:]]))
+
+
+def measured_now(count: int, pool: Sequence[Run], change: Change, chance: random.Random) -> list[Row]:
+    """The real loop, with its look after every round. Runs come in the order in which they were measured."""
+    upcoming = iter(stretch(pool, 2 * count, chance))
+    contest = (lambda: next(upcoming), lambda: change(next(upcoming)))
+    return settle([contest], Budget(count, float("inf")), chance=chance).rows
+
+
+def stretch(pool: Sequence[Run], length: int, chance: random.Random) -> list[Run]:
+    start = chance.randrange(len(pool))
+    return [*pool[start:], *pool[:start]][:length]
+
+
+def by_inner_samples(pool: Sequence[Run], chance: random.Random) -> bool:
+    """For contrast: a t-test for each row on the samples inside one process a side, which is what ± invites."""
+    a, b = chance.sample(pool, 2)
+    return any(
+        ttest_ind_from_stats(x.value, x.stddev, len(x.samples), y.value, y.stddev, len(y.samples), False)[1]
+        < FALSE_ALARMS
+        for x, y in zip(a.measurements, b.measurements, strict=True)
+        if x.stddev and y.stddev and min(len(x.samples), len(y.samples)) > 1
+    )
+
+
+def slowed(run: Run) -> Run:
+    factors = {"higher": SLOWDOWN, "lower": 1 / SLOWDOWN, "neither": 1}
+    measurements = (replace(m, value=(m.value or 0) * factors[m.subject.better]) for m in run.measurements)
+    return replace(run, measurements=tuple(measurements))
+
+
+def report(pool: Sequence[Run], trials: int, chance: random.Random) -> bool:
+    half, subject = len(pool) // 2, pool[0].measurements[0].subject
+    counts = sorted({min(count, half) for count in (1, 2, 3, 5, 10)})
+    methods: dict[str, Method] = {
+        **{f"stored, {count} a side": partial(stored, count) for count in counts},
+        **{f"stored, {count} of A and then {count} of B": partial(one_after_the_other, count) for count in counts[2:]},
+        f"measured now, up to {min(half, Budget().runs)} rounds": partial(measured_now, min(half, Budget().runs)),
+    }
+    rows = len(judge(pair_runs(pool[:1], pool[1:2])))
+    device = subject.device.name if subject.device else pool[0].machine
+    print(f"\n{subject.benchmark} on {device}, {pool[0].policy.name}: {len(pool)} processes, {rows} rows")
+    print(f"{'':38}{'comparisons flagged':>21}{f'rows caught at {SLOWDOWN}x':>22}")
+    met = True
+    for name, method in methods.items():
+        itself = [method(pool, lambda run: run, chance) for _ in range(trials)]
+        flagged = sum(any(row.answer in ("faster", "slower") for row in found) for found in itself) / trials
+        worse = [row.answer for _ in range(max(1, trials // 10)) for row in method(pool, slowed, chance)]
+        met &= flagged <= FALSE_ALARMS
+        caught = worse.count("slower") / len(worse)
+        print(f"{name:38}{flagged:>21.1%}{caught:>22.0%}{'' if flagged <= FALSE_ALARMS else '  MISSED'}")
+    with warnings.catch_warnings(action="ignore"):
+        naive = sum(by_inner_samples(pool, chance) for _ in range(trials)) / trials
+    print(f"{'(t-test inside one process a side)':38}{naive:>21.1%}")
+    return met
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("paths", nargs="+", type=Path)
+    parser.add_argument("--trials", type=int, default=500)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    found = pools(options.paths)
+    if not found:
+        parser.error(f"no {SMALLEST_POOL} runs here are of one machine, build, policy and set of tests")
+    chance = random.Random(options.seed)
+    results = [report(pool, options.trials, chance) for pool in found]
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
