@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from statistics import median_high
 
+from ..data.samples import Sample
 from ..data.text import format_value
 from .compare import ALPHA, Pair, Row, conflicts, left_out, level
 from .compare_interval import LONE_RUN_FACTOR, runs_needed
