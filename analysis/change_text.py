@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
@@ -26,6 +27,8 @@ def described(change: Change, spared: Sequence[Series], witness: Shift, builds: 
     hit = [shift.series for shift in change.shifts]
     devices, drivers, policies = _spares(hit, spared)
     limits = [f"{_listed(_distinct(s.driver for s in hit))} only"] if drivers else []
+    if not drivers and (driver := _mostly(hit)):
+        limits.append(f"mostly {driver}")
     if policies:
         names = _distinct(series.policy for series in hit)
         limits.append(f"{_listed(names)} {'policy' if len(names) == 1 else 'policies'} only")
@@ -87,7 +90,8 @@ def _headline(change: Change, limits: list[str]) -> str:
     devices = list({(series.machine, series.device_id): _device(series) for series in hit}.values())
     where = f"on {devices[0]}" + (f" and {_counted(len(devices) - 1, 'other device')}" if devices[1:] else "")
     if change.failure:
-        subject = "llama.cpp" if change.failure.kind == "build" else _test(lead.series)
+        named = lead.series.test and change.failure.kind != "build"
+        subject = _test(lead.series) if named else "llama-server" if lead.series.benchmark == "server" else "llama.cpp"
         what = f"{subject} {_FAILURES[change.failure.kind]} {where}"
     elif lead.series.better == "neither":
         before, after = (format_value(value or 0, lead.series.unit) for value in (lead.before, lead.after))
@@ -130,7 +134,7 @@ def _setting(change: Change) -> str:
 
 def _cause(change: Change, witness: Shift) -> Iterator[str]:
     if change.kind == "policy":
-        yield f"On {change.end.name}, {_setting(change)} beats the default in {_counted(len(change.shifts), 'test')}."
+        yield f"On one build, {_setting(change)} beats the default in {_counted(len(change.shifts), 'test')}."
         if change.costs:
             worst = change.costs[0]
             yield f"It loses in {_counted(len(change.costs), 'test')}: {_test(worst.series)} is {_amount(worst)}."
@@ -166,7 +170,7 @@ def _cause(change: Change, witness: Shift) -> Iterator[str]:
 
 
 def _standing(change: Change, builds: int) -> Iterator[str]:
-    lead = change.shifts[0]
+    runs = max(shift.runs_after for shift in change.shifts)
     if change.recovered:
         yield f"{'The default caught up' if change.kind == 'policy' else 'It recovered'} at {change.recovered.name}."
     elif change.kind == "drift":
@@ -174,7 +178,7 @@ def _standing(change: Change, builds: int) -> Iterator[str]:
     elif change.start is None:
         yield "No earlier build is known to pass."
     else:
-        seen = f"Seen in {_counted(lead.runs_after, 'run')}" + (f", over {builds} builds" if builds > 1 else "")
+        seen = f"Seen in {_counted(runs, 'run')}" + (f" over {builds} builds" if 1 < builds <= runs else "")
         yield f"{seen}." + (" A rerun or later builds would confirm it." if change.state == "suspected" else "")
 
 
@@ -193,6 +197,13 @@ def _spares(hit: Sequence[Series], spared: Sequence[Series]) -> tuple[list[str],
         _distinct(series.driver for series in near if series.driver not in drivers and None not in drivers),
         _distinct(series.policy for series in near if series.driver in drivers and series.policy not in policies),
     )
+
+
+def _mostly(hit: Sequence[Series]) -> str | None:
+    """The driver that has nearly all of it, where one device has several."""
+    counts = Counter(series.driver for series in hit).most_common()
+    one_device = len({(series.machine, series.device_id) for series in hit}) == 1
+    return counts[0][0] if one_device and len(counts) > 1 and counts[0][1] >= 0.8 * len(hit) else None
 
 
 def _device(series: Series) -> str:

@@ -7,7 +7,7 @@ from ..data.record import Record
 from .noise import UNKNOWN, USUAL, Noise
 
 WEAK = 0.5  # a clue that scores less is not worth keeping; one that scores 1 stands alone
-HUGE = math.log(2.6)  # more than a disturbed run is seen to lose
+HUGE = math.log(2.75)  # more than a disturbed run is seen to lose
 
 
 class Mark(Record, frozen=True, array_like=True):

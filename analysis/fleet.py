@@ -1,5 +1,6 @@
 """Every series' summary, with what its keys stand for: all that is needed to weigh clues together."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -48,7 +49,8 @@ class Fleet:
         return extent is not None and extent[0] <= span[0] and span[1] <= extent[1]
 
     def score(self, clue: Clue) -> float:
-        return clue.score(self.sibling_noise(clue.series))
+        """1 or more stands alone. The more series there are, the more of them will stray by chance."""
+        return clue.score(self.sibling_noise(clue.series)) / (1 + 0.05 * math.log(1 + len(self.series) / 10))
 
     def sibling_noise(self, key: int) -> Noise:
         series = self.series[key]

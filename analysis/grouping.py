@@ -174,20 +174,18 @@ def _by_cause(clues: list[Clue], fleet: Fleet) -> Iterator[list[Clue]]:
 
 
 def _by_recovery(clues: list[Clue], fleet: Fleet) -> Iterator[Event]:
-    """A fix that reaches only some series leaves the rest open. Those not measured since follow their device."""
-    fixed: dict[object, int] = {}
+    """A fix that reaches only some series leaves the rest open. A few that were not measured since follow the many."""
+    rigs: dict[object, list[Clue]] = defaultdict(list)
     for clue in clues:
-        if clue.recovered:
-            own = rig(fleet.series[clue.series])
-            fixed[own] = min(fixed.get(own) or 2**62, fleet.place(clue.recovered))
-
-    def is_over(clue: Clue) -> bool:
-        at, last = fixed.get(rig(fleet.series[clue.series])), fleet.summaries[clue.series].last
-        stale = at is not None and last is not None and clue.kind != "failure" and fleet.place(last) < at
-        return clue.recovered is not None or stale
+        rigs[rig(fleet.series[clue.series])].append(clue)
+    ended = {clue for clue in clues if clue.recovered}
+    for own in rigs.values():
+        if fixes := [fleet.place(clue.recovered) for clue in own if clue.recovered and clue.kind != "failure"]:
+            unseen = [clue for clue in own if not fleet.covers(clue.series, (min(fixes), min(fixes)))]
+            ended.update(unseen if len(unseen) <= len(fixes) else ())
 
     for over in (False, True):
-        part = [clue for clue in clues if is_over(clue) == over]
+        part = [clue for clue in clues if (clue in ended) == over]
         # Each part must be believed without the other.
         if part := _believed(part, fleet) if len(part) < len(clues) else part:
             yield Event(largest_first(part, fleet), _common_span(part, fleet), _is_confirmed(part, fleet), over)

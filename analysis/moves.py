@@ -45,7 +45,7 @@ class Track:
         self.all_gaps = np.diff(levels.heights) / np.sqrt(self.shares[1:] + self.shares[:-1])
         self.repeats = levels.repeat_noise if len(levels.points) > self.count else UNKNOWN
         # More builds are more places for chance to look like a step.
-        self.bar = 3.2 + 0.4 * math.log(self.count)
+        self.bar = 3.1 + 0.25 * math.log(self.count)
         self.memory = 1.0  # how many builds in a row count as one
         self.noise = self._few_noise(int(np.abs(self.all_gaps).argmax()) + 1) if self.count <= SHORT else UNKNOWN
         if self.count > SHORT:
@@ -61,7 +61,7 @@ class Track:
         heights = self.levels.heights
         sizes = heights[self.spikes] - (heights[self.spikes - 1] + heights[self.spikes + 1]) / 2
         for index, size in zip(self.spikes.tolist(), sizes.tolist(), strict=True):
-            if self.levels.runs[index] > 1 or self._precedents(size, index, index + 1) <= 1:
+            if self.levels.runs[index] > 1 or self.precedents(size, index, index + 1) <= 1:
                 start = max(cut for cut in cuts if cut < index)
                 before = self.kept[(self.kept >= max(start, index - WINDOW)) & (self.kept < index)]
                 if move := self._weigh(before, np.array([index]), start, index + 1, back=index + 1):
@@ -124,7 +124,7 @@ class Track:
             gaps = ((self.heights[lag:] - self.heights[:-lag]) / np.sqrt(shares[lag:] + shares[:-lag]))[inside]
             sigmas.append(max(FLOOR, spread(gaps)) if len(gaps) >= 4 else self.noise.sigma)
         near, far = sigmas[0], max(sigmas)
-        correlation = min(1 - (near / far) ** 2 + 3 / self.count, 0.9)
+        correlation = min(max(1 - (near / far) ** 2 - 1 / math.sqrt(self.count), 0) * 1.2 + 0.1, 0.9)
         self.memory = (1 + correlation) / (1 - correlation)
         self.noise = Noise(far, 0.75 * (len(self.kept) - len(cuts) + 1))
 
@@ -155,6 +155,8 @@ class Track:
         size = median(new) - level
         if abs(size) < SMALLEST or _is_gradual(old, new, size):
             return None
+        if max(len(old), len(new)) <= 3 and (new[0] - old[-1]) / size < 0.3:  # so few, and the step is elsewhere
+            return None
         noise = self._few_noise(at) if self.count <= SHORT else self.noise
         error = math.sqrt(self._variance(before) + self._variance(after))
         sigma = noise.beside(USUAL).sigma
@@ -168,7 +170,7 @@ class Track:
             agreeing = 2 * int(np.count_nonzero((heights - middle) * own > 0)) - len(heights)
             if agreeing <= 0:
                 return None
-            share = self._precedents(own, first, last) / self.count
+            share = self.precedents(own, first, last) / self.count
             chance = share**agreeing * (1 if last == self.count else max(1, self.count / 10))
             if chance and abs(size) < HUGE:
                 ceiling = min(ceiling, math.log(min(chance, 1)) / math.log(_RARE))
@@ -181,9 +183,9 @@ class Track:
 
     def _variance(self, side: np.ndarray) -> float:
         """Of the median of these levels, in units of one run's."""
-        return fmean(self.shares[side].tolist()) * min(1, _WANDER + 1.2 * self.memory / len(side))
+        return fmean(self.shares[side].tolist()) * min(1, _WANDER + 1.1 * self.memory / len(side))
 
-    def _precedents(self, size: float, first: int, last: int) -> int:
+    def precedents(self, size: float, first: int, last: int) -> int:
         """How many builds outside [first, last) strayed about as far, the same way, and came back."""
         far = self._strays * math.copysign(1, size) > abs(size) * (0.9 if abs(size) >= HUGE else 0.6)
         return int(np.count_nonzero(far) - np.count_nonzero(far[first:last]))

@@ -24,8 +24,8 @@ class Noise(Record, frozen=True, array_like=True):
         dof = self.dof + other.dof
         if not self.dof or not other.dof:
             return self if self.dof else other
-        blend = math.exp((self.dof * math.log(self.sigma) + other.dof * math.log(other.sigma)) / dof)
-        return Noise(max(self.sigma, blend), dof)
+        trust = self.dof / (self.dof + other.dof / 2)
+        return Noise(max(self.sigma, self.sigma**trust * other.sigma ** (1 - trust)), dof)
 
     def deviates(self, size: float) -> float:
         """Student's t for a move of this size, as the normal deviate that is as rare (Wallace's approximation)."""

@@ -1,7 +1,8 @@
 """The clues in one series' figures: regressions and their recoveries, improvements and drift."""
 
+import math
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from statistics import median
 
 import numpy as np
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 from .clues import HUGE, WEAK, Clue, Mark
 from .drift import find_drifts
 from .levels import Levels
-from .moves import SMALLEST, WINDOW, Move, Track
+from .moves import SHORT, SMALLEST, WINDOW, Move, Track
 from .noise import USUAL
 
 
@@ -60,19 +61,31 @@ def _clue(key: int, track: Track, move: Move) -> Clue:
     first, last = max(move.start, at - WINDOW), min(move.end, at + WINDOW)
     previous = int(track.kept[np.searchsorted(track.kept, at) - 1])
     old, new = (_plain(track, *side) for side in ((first, at), (at, last)))
-    before, after = median(old), median(new)
+    before, after = _figures(old, new)
     again = move.end - at > 1 or levels.was_rerun(at)
-    # A disturbed run is slow, so one slow build with others after it proves little, even if it is the first.
-    slow_start = move.size > 0 and levels.edges[at] == 1 and track.count > 5
+    # A series' first run can be an outlier like any other, and outliers are mostly slow.
+    odd_start = levels.edges[at] == 1 and (-0.25 if track.count > SHORT else 0) < move.size < HUGE
     return Clue(
         kind="regression" if move.size < 0 else "improvement", series=key, start=levels.mark(previous),
         end=levels.mark(at), reach=_reach(track, move), witness=levels.witness(at, move.end),
         before=before, after=after, size=move.size, runs_before=int(levels.edges[at] - levels.edges[first]),
         runs_after=int(levels.edges[move.end] - levels.edges[at]), builds_after=move.end - at,
         error=move.error, noise=move.noise, bar=move.bar, ceiling=move.ceiling,
-        lone=abs(move.size) < HUGE and bool(slow_start or (move.back is not None and not again)),
-        repeated=again and move.solid, control=levels.control(move.start, at, move.end, before, after),
+        lone=abs(move.size) < HUGE and bool((odd_start and track.count > 5) or (move.back is not None and not again)),
+        repeated=again and move.solid and not odd_start, control=levels.control(move.start, at, move.end, before, after),
     )  # fmt: skip
+
+
+def _figures(old: list[float], new: list[float]) -> tuple[float, float]:
+    """The values before and after. In a sparse history, builds further off hold other changes, and are left out."""
+    wide = median(old), median(new)
+    if max(len(old), len(new)) > SHORT:
+        return wide
+    before, after = (
+        median(takewhile(lambda value, edge=side[0]: math.isclose(value, edge, rel_tol=0.03), side))
+        for side in (old[::-1], new)
+    )
+    return (before, after) if abs(after - before) > abs(wide[1] - wide[0]) / 2 else wide
 
 
 def _plain(track: Track, start: int, end: int) -> list[float]:
@@ -87,8 +100,9 @@ def _reach(track: Track, move: Move) -> tuple[int, int] | None:
     first, last = max(move.start, at - 10), min(move.end, at + 10)
     middle = median(heights[first:at].tolist()) + move.size / 2
     sigma = move.noise.beside(USUAL).sigma
-    # Log-likelihood of each place for the step; no single build, which may be an outlier, counts for much.
-    votes = np.clip((middle - heights[first : last - 1]) * move.size / sigma**2, -8, 8).cumsum()
+    # The log-likelihood of each place for the step. One build counts for no more than an outlier is rare.
+    most = 4 if track.precedents(-abs(move.size), at, at) else 8
+    votes = np.clip((middle - heights[first : last - 1]) * move.size / sigma**2, -most, most).cumsum()
     places = first + 1 + np.flatnonzero(votes >= votes[at - first - 1] - 6)
     if len(places) == 1:
         return None
