@@ -21,6 +21,14 @@ def forget_runs(store: Store, selection: Selection) -> int:
             parameters,
         )
         touch(connection, "SELECT subject_key FROM measurements SEMI JOIN forgotten USING (run_key)")
+        # A verdict goes with the runs that it rests on, and with the runner that sent it.
+        connection.execute(
+            """
+            DELETE FROM bisections WHERE (record->>'uploader') = ?
+                OR id IN (SELECT split_part(job, '/', 1) FROM runs WHERE key IN (FROM forgotten))
+            """,
+            [selection.uploader],
+        )
         [(count,)] = connection.execute("""
             DELETE FROM measurements WHERE run_key IN (FROM forgotten);
             DELETE FROM runs WHERE key IN (FROM forgotten)

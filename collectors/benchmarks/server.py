@@ -14,10 +14,12 @@ from typing import Any
 import httpx
 from msgspec.structs import replace
 
+from ...data.hardware import Device
 from ...data.privacy import scrub
 from ...data.runs import Better, Failure, Measurement, Subject
 from ...data.series import Series
 from ..builds.programs import mentions
+from ..devices import capability_facts, recognise, together
 from ..failures import find_failure, make_failure
 from ..ggml_log import listed_devices, placement_measurements, used_devices
 from ..process import Finished, Process, started
@@ -57,10 +59,10 @@ def subjects(trial: Trial) -> list[Subject]:
         (f"pp{talk.prompt}", "t/s", "higher"),
         (f"tg{talk.reply}", "t/s", "higher"),
     ]
-    model = trial.model and trial.model.facts
+    device, model = together([gpu.device for gpu in trial.gpus]), trial.model and trial.model.facts
     return [
         Subject(
-            benchmark="server", test=f"{test}, turn {turn}", unit=unit, better=better, device=trial.device,
+            benchmark="server", test=f"{test}, turn {turn}", unit=unit, better=better, device=device,
             model=model, settings=settings,
         )
         for turn in range(1, talk.turns + 1)
@@ -79,12 +81,13 @@ def measure(trial: Trial) -> Outcome:
     values: list[float] = []
     problem: Exception | None = None
     env = {name: value for name, value in trial.env.items() if not name.startswith("LLAMA_ARG_")}
-    with (
-        started(_command(trial, talk, port), env=env | {"LLAMA_API_KEY": key}) as server,
-        httpx.Client(
-            base_url=f"http://127.0.0.1:{port}", headers={"Authorization": f"Bearer {key}"}, trust_env=False
-        ) as client,
-    ):
+    client = httpx.Client(
+        base_url=f"http://127.0.0.1:{port}",
+        # The server may close a kept connection just as it is used again, which would look like a crash.
+        headers={"Authorization": f"Bearer {key}", "Connection": "close"},
+        trust_env=False,
+    )
+    with client, started(_command(trial, talk, port), env=env | {"LLAMA_API_KEY": key}) as server:
         try:
             _wait_until_ready(client, server, deadline)
             for figures in _converse(client, talk, bool(trial.model and trial.model.facts.random_weights), deadline):
@@ -94,15 +97,19 @@ def measure(trial: Trial) -> Outcome:
         finished = server.finish(_CRASH_SECONDS if isinstance(problem, httpx.TransportError) else 0)
 
     failure = _failure(problem, finished)
-    used = used_devices(finished.log)
-    on_cpu = not (listed_devices(finished.log) if used is None else used)
-    if not failure and on_cpu and not _asks_for_cpu(trial.workload):
+    listed, used = listed_devices(finished.log), used_devices(finished.log)
+    used = listed if used is None else used
+    if not (failure or used or _asks_for_cpu(trial.workload)):
         failure, values = make_failure("cpu_fallback", "no GPU was used", finished.log), []
+    if ran_on := together([recognise(logged, trial.gpus) for logged in used]) or (values and Device(name="CPU")):
+        wanted = [replace(subject, device=ran_on) for subject in wanted]
     measurements = [Measurement(subject=s, value=value) for s, value in zip(wanted, values, strict=False)]
     measurements += unfinished(wanted[len(values) :])
     if not failure:
-        measurements += placement_measurements(finished.log, replace(wanted[0], test=f"{talk.turns} turns"))
-    return Outcome(measurements=measurements, failure=failure, command=finished.command)
+        offered = together([recognise(logged, trial.gpus) for logged in listed])
+        whole = replace(wanted[0], test=f"{talk.turns} turns", device=offered)
+        measurements += placement_measurements(finished.log, whole)
+    return Outcome(measurements=measurements, failure=failure, command=finished.command, facts=capability_facts(used))
 
 
 def _asks_for_cpu(workload: Workload) -> bool:

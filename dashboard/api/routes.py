@@ -15,6 +15,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from ...data import bundle
+from ...data.bisections import Bisection, list_bisections, save_bisection
 from ...data.errors import VkwatchError
 from ...data.ingest import add_runs
 from ...data.queries import list_series, newest_runs
@@ -28,6 +29,7 @@ from ..guard import Site, bearer_token, refusal
 from .limits import RateLimit, read_body
 
 MAX_PAGE = 1000
+MAX_BISECTION_BYTES = 2**20
 _UPLOADS_AT_ONCE = 2  # unpacked at one time, which bounds memory
 
 T = TypeVar("T")
@@ -46,10 +48,12 @@ class Query(Record, frozen=True, forbid_unknown_fields=True):
     build: str | None = None
     limit: Annotated[int, msgspec.Meta(ge=1, le=MAX_PAGE)] = 100
     offset: Annotated[int, msgspec.Meta(ge=0, le=2**31)] = 0
+    full: bool = False
 
     @property
     def selection(self) -> Selection:
-        return Selection(**{k: v for k, v in msgspec.structs.asdict(self).items() if k not in ("limit", "offset")})
+        asked = msgspec.structs.asdict(self)
+        return Selection(**{name: asked[name] for name in asked if name not in ("limit", "offset", "full")})
 
     def page(self, items: list[T]) -> list[T]:
         return items[self.offset : self.offset + self.limit]
@@ -62,12 +66,16 @@ def api(site: Site) -> Starlette:
     async def health(_: Request) -> Response:
         return _json({"status": "ok", "bundle_version": bundle.VERSION})
 
-    async def upload(request: Request) -> Response:
+    async def sender(request: Request) -> str:
         rate.check(request)
         uploader = await run_in_threadpool(token_owner, store, bearer_token(request))
         if uploader is None:
             reason = "An upload needs the header `Authorization: Bearer TOKEN`, with a token that is in use."
             raise HTTPException(401, reason, {"WWW-Authenticate": "Bearer"})
+        return uploader
+
+    async def upload(request: Request) -> Response:
+        uploader = await sender(request)
         body = await read_body(request, settings.max_upload_mib * 2**20)
         async with unpacking:
             return await run_in_threadpool(store_upload, body, uploader)
@@ -76,6 +84,15 @@ def api(site: Site) -> Starlette:
         runs = list(bundle.read_bundle(io.BytesIO(body), settings.max_unpacked_mib * 2**20))
         added = add_runs(store, runs, uploader)
         return _json({"runs": len(runs), "new_runs": added.runs, "new_measurements": added.measurements})
+
+    async def upload_bisection(request: Request) -> Response:
+        uploader = await sender(request)
+        try:
+            bisection = msgspec.json.decode(await read_body(request, MAX_BISECTION_BYTES), type=Bisection)
+        except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+            raise HTTPException(400, f"Not a bisection: {error}") from error
+        await run_in_threadpool(save_bisection, store, msgspec.structs.replace(bisection, uploader=uploader))
+        return _json({"id": bisection.id})
 
     def runs(_: Request, query: Query) -> object:
         return newest_runs(store, query.selection, query.limit, query.offset)
@@ -93,7 +110,10 @@ def api(site: Site) -> Starlette:
         if query.selection != Selection():
             wanted = {series.id for series in list_series(store, query.selection).values()}
             found = [change for change in found if any(shift.series.id in wanted for shift in change.shifts)]
-        return [change.as_json() for change in query.page(found)]
+        return [change if query.full else change.as_json() for change in query.page(found)]
+
+    def bisections(_: Request, query: Query) -> object:
+        return query.page(list_bisections(store))
 
     def reading(answer: Callable[[Request, Query], object]) -> Callable[[Request], Awaitable[Response]]:
         async def endpoint(request: Request) -> Response:
@@ -114,6 +134,8 @@ def api(site: Site) -> Starlette:
             Route("/series", reading(series)),
             Route("/series/{id}", reading(one_series)),
             Route("/changes", reading(changes)),
+            Route("/bisections", reading(bisections)),
+            Route("/bisections", upload_bisection, methods=["POST"]),
         ],
         exception_handlers=dict.fromkeys((HTTPException, VkwatchError, ClientDisconnect, Exception), explain),
     )

@@ -1,0 +1,53 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..jobs.import_ import Options
+from ..jobs.remote import Remote
+from ..jobs.upload import outbox, upload
+from . import import_
+from .common import Db, Json, open_store, print_json, print_text, say
+from .import_ import parse_mappings, print_reading, print_skipped, read_through, reading_of
+
+
+def command(
+    url: Annotated[str, typer.Option(envvar="VKWATCH_URL", help="The server. The token comes from $VKWATCH_TOKEN.")],
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="PATH...", help="What `import` takes. With none, only what is still unsent goes."),
+    ] = None,
+    machine: import_.Machine = None,
+    build: import_.Build = None,
+    policy: import_.Policy = None,
+    device: import_.Device = None,
+    driver: import_.Driver = None,
+    model: import_.Model = None,
+    mappings: import_.Map = None,
+    retries: Annotated[int, typer.Option(min=0, max=100, help="Further tries after a passing error.")] = 5,
+    db: Db = None,
+    json: Json = False,
+) -> None:
+    """Send results to a server. What cannot be sent is kept, and goes with the next upload."""
+    store, remote, labels = open_store(db), Remote(url, retries=retries, say=say), parse_mappings(mappings)
+    options = Options(
+        machine=machine, build=build, policy=policy, device=device, driver=driver, model=model, labels=labels
+    )
+    reading = reading_of(paths, options) if paths else None
+    if reading and labels:
+        read_through(reading)
+    sent = upload(store, remote, reading or ())
+    if json:
+        print_json(sent)
+    else:
+        if reading:
+            print_reading(reading)
+        print_text(f"The server has taken {sent.runs:,} runs, of which {sent.new_runs:,} were new.")
+    if reading:
+        print_skipped(reading)
+    for problem in sent.problems:
+        say(problem)
+    if sent.waiting:
+        say(f"{sent.waiting:,} unsent bundles are kept in {outbox(store, remote)}. The next upload sends them.")
+    if sent.problems or (reading and reading.partial):
+        raise typer.Exit(2)
