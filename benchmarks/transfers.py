@@ -110,7 +110,7 @@ class Cuda:
 
 
 def vulkan_rows(index: int, sizes: Sequence[int], c: ctypes.CDLL) -> Iterator[Row]:
-    from vkwatch.collectors.gpu.device import Device, NoRoom
+    from vkwatch.collectors.gpu.device import Device, Unmeasurable
     from vkwatch.collectors.gpu.memory import Tests, plain_copy
     from vkwatch.collectors.gpu.sampling import HostMemory
     from vkwatch.collectors.gpu.shader import Shader
@@ -140,7 +140,7 @@ def vulkan_rows(index: int, sizes: Sequence[int], c: ctypes.CDLL) -> Iterator[Ro
                 with ExitStack() as lifetime:
                     try:
                         tests = Tests(host, device, shader, memory_type, size, lifetime)
-                    except NoRoom:
+                    except Unmeasurable:
                         continue
                     mapped = tests.buffer.address
                     loops = {
@@ -182,7 +182,7 @@ def main() -> None:
     measure = partial(ggml_rows, options.ggml) if options.ggml else vulkan_rows
     missed = total = 0
     for row in measure(options.device, QUICK_SIZES if options.quick else SIZES, compile_reference()):
-        figures = f"{row.ours:9.4g} / {row.reference:<9.4g} GB/s = {row.ratio:.2f}"
+        figures = f"{row.ours:9.4g} / {row.reference:<9.4g} GB/s = {row.ratio:.3f}"
         print(f"{row.what:32}{format_bytes(row.size):>8}{figures}{'' if row.met else '  MISSED'}", flush=True)
         missed, total = missed + (not row.met), total + 1
     print(f"{total - missed} of {total} within their targets")

@@ -95,6 +95,8 @@ def outcome_of(
     if not measurements:
         raise Unsupported(" ".join(notes))
     ended = failure or failure_of(finished)
+    if ended and ended.kind == "crash" and finished.returncode == 1:  # the child's last words name the cause
+        ended = make_failure("error", finished.stderr.strip().rpartition("\n")[2] or ended.signature, finished.log)
     if any(planned.cell not in readings for planned in plan):
         failure = ended or make_failure("crash", "exited before its last test", finished.log)
     elif damaged := [reading.cell for reading in readings.values() if not reading.intact]:

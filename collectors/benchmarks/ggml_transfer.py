@@ -3,10 +3,12 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+from ...data.hardware import Device
 from ...data.runs import Subject
-from ..devices import capability_facts
+from ..devices import capability_facts, recognise
 from ..failures import make_failure
 from ..ggml_log import listed_devices
 from ..gpu.protocol import NO_DEVICE, TOO_OLD, Cell
@@ -19,36 +21,26 @@ narrow = narrow_to
 
 
 def measure(trial: Trial) -> Outcome:
-    plan, libraries = _plan(trial), ggml_libraries(trial.binaries.libraries)
-    backend = f"Vulkan{trial.gpus.index(gpu_of(trial))}"
-    readings, finished = run_child(trial, "ggml", plan, libraries=libraries, backend=backend)
+    backend, libraries = f"Vulkan{trial.gpus.index(gpu_of(trial))}", ggml_libraries(trial.binaries.libraries)
+    readings, finished = run_child(trial, "ggml", _plan(trial, trial.device), libraries=libraries, backend=backend)
     if TOO_OLD in finished.stderr:
         raise Unsupported(f"{trial.binaries.build.name} lacks ggml's device API, which dates from October 2024.")
     failure = None
     if NO_DEVICE in finished.stderr:
         failure = make_failure("cpu_fallback", "ggml found no Vulkan device", finished.log)
     used = [listed for listed in listed_devices(finished.stderr) if listed.handle == backend]
+    plan = _plan(trial, recognise(used[0], trial.gpus) if used else trial.device)
     return replace(outcome_of(plan, readings, finished, failure), facts=capability_facts(used))
 
 
 def subjects(trial: Trial) -> list[Subject]:
-    return [planned.subject for planned in _plan(trial)]
+    return [planned.subject for planned in _plan(trial, trial.device)]
 
 
-def _plan(trial: Trial) -> list[Planned]:
+def _plan(trial: Trial, device: Device | None) -> list[Planned]:
+    about = partial(Subject, benchmark="ggml-transfer", unit="GB/s", device=device, backend="Vulkan")
     return [
-        Planned(
-            Subject(
-                benchmark="ggml-transfer",
-                test=test,
-                unit="GB/s",
-                device=trial.device,
-                backend="Vulkan",
-                size_bytes=size,
-            ),
-            Cell(test, size),
-            {},
-        )
+        Planned(about(test=test, size_bytes=size), Cell(test, size), {})
         for size in sizes_of(trial.workload)
         for test in tests_of(trial.workload, TESTS)
     ]

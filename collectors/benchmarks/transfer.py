@@ -74,8 +74,8 @@ def _at_size(trial: Trial, tests: Sequence[str], size: int) -> Iterator[Planned]
 
     if "memcpy" in tests:
         yield Planned(subject("memcpy", {}), Cell("memcpy", size), {})
-    own = landing(gpu, trial.policy, size)
-    landings = {name: landing(gpu, policy, size) for name, policy in POLICIES.items()}
+    own = landing(gpu, trial.policy, size, trial.binaries.build)
+    landings = {name: landing(gpu, policy, size, trial.binaries.build) for name, policy in POLICIES.items()}
     for index, label in memory_labels(gpu).items():
         memory = gpu.types[index]
         # The policy's own type has no setting, so that its series pair up with another policy's.

@@ -4,10 +4,11 @@
 
 layout(local_size_x = 128) in;
 layout(constant_id = 0) const bool WRITE = false;
-layout(push_constant) uniform Job { uint count; uint first_word; };
+layout(push_constant) uniform Job { uint count; uint start; };
 layout(std430, binding = 0) buffer Data { uvec4 data[]; };
 layout(std430, binding = 1) writeonly buffer Sums { uint sums[]; };
 
+// The host makes the same pattern, in sampling.py.
 const uint STEP = 0x9E3779B1u;
 
 void main() {
@@ -16,7 +17,8 @@ void main() {
     uint i = gl_GlobalInvocationID.x;
     if (WRITE) {
         for (; i < count; i += stride) {
-            data[i] = first_word + (4u * i + uvec4(0, 1, 2, 3)) * STEP;
+            uvec4 words = (start + 4u * i + uvec4(0, 1, 2, 3)) * STEP;
+            data[i] = words ^ (words >> 15);
         }
         return;
     }

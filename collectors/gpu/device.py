@@ -16,8 +16,8 @@ _ALL = vk.VK_PIPELINE_STAGE_ALL_COMMANDS_BIT
 _WHOLE = 2**64 - 1  # VK_WHOLE_SIZE
 
 
-class NoRoom(Exception):
-    """The heap cannot take a buffer today, which is no fault."""
+class Unmeasurable(Exception):
+    """The device has no room for a cell, or no clock for it, which is no fault."""
 
 
 def call(function: str, *arguments: Any) -> Call:
@@ -58,7 +58,7 @@ class Device(ExitStack):
 
     def first_type(self, order: Order, size: int) -> int:
         if not (found := first_match(self.gpu, order, size)):
-            raise NoRoom("no heap for the staging buffer")
+            raise Unmeasurable("no heap for the staging buffer")
         return found.memory_type
 
     def room(self, heap: int) -> int:
@@ -131,7 +131,7 @@ class Buffer:
         lifetime.callback(vk.vkDestroyBuffer, device.handle, self.handle, None)
         needed = vk.vkGetBufferMemoryRequirements(device.handle, self.handle).size
         if needed > device.room(self._type.heap):
-            raise NoRoom("over the heap's budget")
+            raise Unmeasurable("over the heap's budget")
         try:
             wanted = vk.VkMemoryAllocateInfo(allocationSize=needed, memoryTypeIndex=memory_type)
             self._memory = vk.vkAllocateMemory(device.handle, wanted, None)
@@ -142,7 +142,7 @@ class Buffer:
                 mapped = vk.ffi.from_buffer(vk.vkMapMemory(device.handle, self._memory, 0, needed, 0))
                 self.address = int(vk.ffi.cast("uintptr_t", mapped))
         except (vk.VkErrorOutOfDeviceMemory, vk.VkErrorOutOfHostMemory, vk.VkErrorMemoryMapFailed) as error:
-            raise NoRoom("the driver refused the allocation") from error
+            raise Unmeasurable("the driver refused the allocation") from error
         self._ranges: dict[int, Any] = {}
 
     def flush(self, size: int) -> list[Call]:

@@ -8,12 +8,15 @@ from itertools import groupby
 import msgspec
 
 from ...analysis.policies import STAGING_ORDER
+from ...data.hardware import MemoryFlag
 from .binding import vk
-from .device import Buffer, Device, NoRoom, once
+from .device import Buffer, Device, Unmeasurable, once
 from .loops import MEMCPY, Timer, stream_copy, timer
 from .protocol import Cell, Reading, Request, report
-from .sampling import Copy, HostMemory, Pattern, read, within_memory
+from .sampling import PAGE, Copy, HostMemory, Pattern, read, within_memory
 from .shader import Shader
+
+_STAGING = (*STAGING_ORDER, MemoryFlag.HOST_VISIBLE)
 
 
 class Tests:
@@ -24,7 +27,7 @@ class Tests:
     ) -> None:
         self._host, self._device, self._shader = host, device, shader
         self.buffer = Buffer(device, memory_type, size, lifetime)
-        self._staging = Buffer(device, device.first_type(STAGING_ORDER, size), size, lifetime)
+        self._staging = Buffer(device, device.first_type(_STAGING, size), max(size, PAGE), lifetime)
         with device.queue.run() as commands:  # so that no test pays for the page faults
             vk.vkCmdFillBuffer(commands, self.buffer.handle, 0, size, 0)
 
@@ -69,7 +72,7 @@ class Tests:
 
     def gpu_write(self, pattern: Pattern) -> Copy:
         return Copy(
-            lambda size: self._shader.write(self.buffer, size, pattern.first_word),
+            lambda size: self._shader.write(self.buffer, size, pattern.start),
             lambda size: self._gpu_sees(pattern, size),
             self._device.limits.maxStorageBufferRange,
         )
@@ -95,7 +98,7 @@ class Tests:
 
     def _is_staged(self, pattern: Pattern, size: int) -> bool:
         vk.vkDeviceWaitIdle(self._device.handle)  # raises if the device was lost inside a native loop
-        once(*self._staging.invalidate(size))
+        once(*self._staging.invalidate(self._staging.size))
         return pattern.is_at(self._staging.address, size)
 
     def _gpu_sees(self, pattern: Pattern, size: int) -> bool:
@@ -114,14 +117,14 @@ def measure(device: Device, cells: Sequence[Cell], samples: int) -> Iterator[Rea
         with ExitStack() as lifetime:
             try:
                 tests = Tests(host, device, shader, memory_type, size, lifetime)
-            except NoRoom as reason:
+            except Unmeasurable as reason:
                 yield from (Reading(cell=cell, skipped=str(reason)) for cell in group)
                 continue
             for cell in group:
-                if cell.test.startswith("gpu_") and not device.timestamp_bits:
-                    yield Reading(cell=cell, skipped="the device has no timestamps")
-                else:
+                try:
                     yield read(cell, getattr(tests, cell.test)(host.pattern()), samples)
+                except Unmeasurable as reason:
+                    yield Reading(cell=cell, skipped=str(reason))
 
 
 def plain_copy(host: HostMemory, pattern: Pattern) -> Copy:
@@ -137,7 +140,9 @@ def main() -> None:
             for reading in measure(device, within_memory(request.cells), request.samples):
                 report(reading)
     except vk.VkError as error:
-        sys.exit(f"Vulkan error: {type(error).__name__}")
+        sys.exit(f"Vulkan gave {type(error).__name__}")
+    except Unmeasurable:
+        sys.exit("Vulkan gave VkErrorOutOfDeviceMemory before the first test")
 
 
 if __name__ == "__main__":

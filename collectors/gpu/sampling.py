@@ -16,8 +16,8 @@ SAMPLE_SECONDS = 0.004  # long against the clock and a call from Python, short a
 COPY_SECONDS = 0.25  # a copy that would take longer is cut short
 CELL_SECONDS = 0.3  # after this long, three samples are enough
 PAGE = 4096
-STEP = 0x9E3779B1  # from one 32-bit word of a pattern to the next; bandwidth.comp has it too
 
+_STEP = np.uint32(0x9E3779B1)  # as in bandwidth.comp
 _PATTERNS = 61
 _MOST_REPEATS = 2**22
 
@@ -80,22 +80,22 @@ class HostMemory:
         self._source = _aligned_words(size + _PATTERNS * PAGE)
         for start in range(0, len(self._source), 2**16):
             block = self._source[start : start + 2**16]
-            np.multiply(np.arange(start, start + len(block), dtype=np.uint32), np.uint32(STEP), out=block)
+            np.multiply(np.arange(start, start + len(block), dtype=np.uint32), _STEP, out=block)
+            block ^= block >> 15  # or every long stretch would have the same sum
         self._sink = _aligned_words(size)
         self._sink.fill(0)  # so that no test pays for its page faults
-        self._shifts = itertools.cycle(range(0, _PATTERNS * PAGE, PAGE))
+        self._shifts = itertools.cycle(range(0, _PATTERNS * PAGE // 4, PAGE // 4))
         self.sink: int = self._sink.ctypes.data
 
     def pattern(self) -> "Pattern":
         """Bytes that differ in every word from those of the tests before, so that stale data cannot pass."""
-        return Pattern(self._source[next(self._shifts) // 4 :])
+        return Pattern(self._source, next(self._shifts))
 
 
 class Pattern:
-    def __init__(self, words: np.ndarray) -> None:
-        self._words = words
-        self.address: int = words.ctypes.data
-        self.first_word = int(words[0])
+    def __init__(self, source: np.ndarray, start: int) -> None:
+        self.start, self._words = start, source[start:]
+        self.address: int = self._words.ctypes.data
 
     def is_at(self, address: int, size: int, offset: int = 0) -> bool:
         """Whether the memory at an address holds `size` bytes of the pattern, from `offset` on."""

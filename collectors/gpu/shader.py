@@ -9,11 +9,12 @@ import numpy as np
 
 from ...data.hardware import MemoryFlag
 from .binding import vk
-from .device import Buffer, Device, once
+from .device import Buffer, Device, Unmeasurable, once
 from .loops import Timer
 
 _GROUP = 128  # invocations, as in the shader
 _MOST_GROUPS = 8192
+_MOST_DISPATCHES = 2**15  # no GPU makes more in the time of one sample
 _LOADS = 16  # of 16 bytes, that an invocation makes at least
 
 
@@ -46,8 +47,8 @@ class Shader:
     def read(self, buffer: Buffer, size: int) -> Timer:
         return self._dispatches(self._reader, buffer, size, 0)
 
-    def write(self, buffer: Buffer, size: int, first_word: int) -> Timer:
-        return self._dispatches(self._writer, buffer, size, first_word)
+    def write(self, buffer: Buffer, size: int, start: int) -> Timer:
+        return self._dispatches(self._writer, buffer, size, start)
 
     def checksum(self, size: int, staging: Buffer) -> int:
         """The sum of the words that the last `read` of this size saw."""
@@ -68,14 +69,16 @@ class Shader:
         self._device.callback(vk.vkDestroyPipeline, self._device.handle, pipeline, None)
         return pipeline
 
-    def _dispatches(self, pipeline: Any, buffer: Buffer, size: int, first_word: int) -> Timer:
+    def _dispatches(self, pipeline: Any, buffer: Buffer, size: int, start: int) -> Timer:
         queue, compute = self._device.queue, vk.VK_PIPELINE_BIND_POINT_COMPUTE
-        job = vk.ffi.from_buffer(struct.pack("II", size // 16, first_word))
+        job = vk.ffi.from_buffer(struct.pack("II", size // 16, start))
 
         recorded = 0
 
         def seconds(count: int) -> float:
             nonlocal recorded
+            if count > _MOST_DISPATCHES or not self._device.timestamp_bits:
+                raise Unmeasurable("the device's timestamps are missing or stand still")
             if count == recorded:
                 queue.run_again()
                 return self._elapsed()
