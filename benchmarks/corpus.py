@@ -23,7 +23,7 @@ Rows = list[dict[str, Any]]
 Check = tuple[str, object, object]  # what, found, expected
 
 
-def imported(*paths: Path) -> tuple[Rows, int]:
+def imported(*paths: Path | str) -> tuple[Rows, int]:
     """The results of importing into a new store, and how many a second import adds."""
     with tempfile.TemporaryDirectory() as folder:
         store = ["--db", f"{folder}/store.duckdb", "--json"]
@@ -73,7 +73,7 @@ def strix_halo(folder: Path) -> Iterator[Check]:
     for row in rows:
         if len(names := logs.get(tuple(row[field] for field in fields), [])) == 1:
             # One model's file was replaced by a larger one of the same name.
-            requantised = names[0].startswith("Qwen3-Next") and (row["build_number"] or 0) > 7423
+            requantised = names[0].startswith("Qwen3-Next") and (row["build_number"] or 0) > 7670
             series_of[names[0], row["test"], requantised].add(row["series"])
             names_in[row["series"]].add(names[0])
     yield "strix-halo: broken series", [name for name, series in series_of.items() if len(series) > 1], []
@@ -101,8 +101,14 @@ def program_output(folder: Path) -> Iterator[Check]:
     yield f"{folder.name}: second import", again, 0
     yield f"{folder.name}: numbers that are no release's", {r["build_number"] for r in rows} & {*range(1000)}, set()
     for release in sorted(folder.glob("b[0-9]*")):
-        rows, _ = imported(*(path for path in release.glob("multi-*") if path.suffix != ".stderr"), Path("--machine=m"))
-        yield f"{release.name}: formats in each series", set(Counter(row["series"] for row in rows).values()), {5}
+        formats = [release / f"multi-{form}.{form}" for form in ("md", "jsonl", "json", "csv", "sql")]
+        rows, _ = imported(*formats, "--machine", "one")
+        # The first two formats were run on a second model too.
+        yield (
+            f"{release.name}: formats in each series",
+            Counter(Counter(r["series"] for r in rows).values()),
+            {5: 16, 2: 16},
+        )
 
 
 def cases(folder: Path) -> Iterator[Check]:

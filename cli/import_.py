@@ -1,5 +1,6 @@
 """vkwatch import"""
 
+import gc
 import sys
 from collections import Counter
 from collections.abc import Sequence
@@ -56,6 +57,7 @@ def command(
 
     Exits with 2 if anything had to be skipped. The rest is stored all the same.
     """
+    gc.disable()  # a large import makes millions of objects and no cycles
     labels = parse_mappings(mappings)
     options = Options(
         machine=machine, build=build, policy=policy, device=device, driver=driver, model=model, labels=labels

@@ -1,16 +1,23 @@
 """The way into the store: Runs, or for large imports the same thing in columns."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, Protocol, TypeVar
+from functools import lru_cache
+from typing import Any, Protocol, TypeVar, cast
+
+from msgspec import Raw, Struct
+from msgspec.json import Encoder
+from msgspec.structs import replace
 
 from .derive import touch, update_builds, update_series
 from .forget import forget_runs
 from .kin import retold
 from .privacy import scrubbed
 from .record import Record, digest, to_json
-from .runs import Build, Environment, Run
+from .runs import Build, Environment, Measurement, Run
 from .selection import Selection
 from .series import Topic
 from .store import Connection, Store, stage
@@ -26,7 +33,20 @@ MEASUREMENT_COLUMNS = {
     "value": "DOUBLE", "stddev": "DOUBLE", "samples": "DOUBLE[]", "extra": "JSON",
 }  # fmt: skip
 
+_FIGURES = b"0123456789.,-[]"
+_encode = Encoder().encode
+
 R = TypeVar("R", bound=Record)
+
+
+class _Row(Struct, gc=False):
+    run: str
+    ordinal: int
+    topic: int
+    value: float | None
+    stddev: float | None
+    samples: tuple[float, ...] | None
+    extra: Any
 
 
 class ArrowTable(Protocol):
@@ -37,14 +57,15 @@ class ArrowTable(Protocol):
 class Batch:
     """Runs in columns. `build`, `environment` and `topic` index the lists; `run` is a run's id.
 
-    An Arrow table may leave out the columns that it has nothing for. Its text must be scrubbed already.
+    Rows come as a JSON array, or as an Arrow table, which may leave out the columns that it has nothing for.
+    Their text must be scrubbed already.
     """
 
     builds: list[Build] = field(default_factory=list)
     environments: list[Environment] = field(default_factory=list)
     topics: list[Topic] = field(default_factory=list)
-    runs: list[dict[str, Any]] | ArrowTable = field(default_factory=list)
-    measurements: list[dict[str, Any]] | ArrowTable = field(default_factory=list)
+    runs: Raw | ArrowTable = field(default_factory=lambda: Raw(b"[]"))
+    measurements: Raw | ArrowTable = field(default_factory=lambda: Raw(b"[]"))
 
 
 @dataclass(frozen=True)
@@ -154,9 +175,9 @@ def _intern(connection: Connection, table: str, records: Sequence[Record], used:
     return added
 
 
-def _stage(connection: Connection, name: str, columns: dict[str, str], rows: list[Any] | ArrowTable) -> None:
-    stage(connection, name, columns, rows if isinstance(rows, list) else [])
-    if not isinstance(rows, list):
+def _stage(connection: Connection, name: str, columns: dict[str, str], rows: Raw | ArrowTable) -> None:
+    stage(connection, name, columns, cast(Any, rows) if isinstance(rows, Raw) else [])
+    if not isinstance(rows, Raw):
         connection.register("arrow_rows", rows)
         connection.execute(f"INSERT INTO {name} BY NAME FROM arrow_rows")
         connection.unregister("arrow_rows")
@@ -179,13 +200,21 @@ def batch_of(runs: Iterable[Run]) -> Batch:
             fullest[run.id] = run
     texts: dict[object, dict[str, Any]] = {}
     builds: dict[Build, int] = {}
-    topics: dict[tuple[str, str, int], int] = {}
+    topics: dict[tuple[str, str], dict[int, int]] = defaultdict(dict)
     run_rows, measurement_rows = [], []
     for run in fullest.values():
         name, machine, policy = run.id, run.machine, run.policy.name
-        shape = id(run.environment), id(run.policy), run.failure, run.command, run.source, run.note
+        shape = (
+            id(run.environment),
+            policy,
+            *run.policy.variables.items(),
+            run.failure,
+            run.command,
+            run.source,
+            run.note,
+        )
         if (text := texts.get(shape)) is None:
-            clean = scrubbed(run)
+            clean = scrubbed(replace(run, measurements=tuple(m for m in run.measurements if m.value is None)))
             text = texts[shape] = _text_columns(clean) | {"environment": index(batch.environments, clean.environment)}
         if (build := builds.get(run.build)) is None:
             build = builds[run.build] = index(batch.builds, run.build)
@@ -194,15 +223,27 @@ def batch_of(runs: Iterable[Run]) -> Batch:
             "started_at": run.started_at and _utc(run.started_at), "purpose": run.purpose, "simulated": run.simulated,
             **text,
         })  # fmt: skip
+        own_topics = topics[machine, policy]
         for ordinal, m in enumerate(run.measurements):
-            if (topic := topics.get(key := (machine, policy, id(m.subject)))) is None:
-                topic = topics[key] = index(batch.topics, Topic(machine, policy, m.subject))
-            measurement_rows.append({
-                "run": name, "ordinal": ordinal, "topic": topic,
-                "value": m.value, "stddev": m.stddev, "samples": m.samples or None, "extra": m.extra or None,
-            })  # fmt: skip
-    batch.runs, batch.measurements = run_rows, measurement_rows
+            if (topic := own_topics.get(id(m.subject))) is None:
+                topic = own_topics[id(m.subject)] = index(batch.topics, Topic(machine, policy, _clean(m).subject))
+            extra = None
+            if m.extra:
+                encoded = _encode(m.extra)
+                extra = Raw(encoded) if _only_figures(encoded.translate(None, _FIGURES)) else _clean(m).extra
+            measurement_rows.append(_Row(name, ordinal, topic, m.value, m.stddev, m.samples or None, extra))
+    batch.runs, batch.measurements = Raw(_encode(run_rows)), Raw(_encode(measurement_rows))
     return batch
+
+
+def _clean(measurement: Measurement) -> Measurement:
+    return scrubbed(Run(id="-", machine="-", measurements=(replace(measurement, value=0.0),))).measurements[0]
+
+
+@lru_cache(maxsize=1024)
+def _only_figures(skeleton: bytes) -> bool:
+    """Whether JSON, with its digits taken out, holds only numbers and times, and so has nothing to scrub."""
+    return re.fullmatch(rb'\{(?:"\w+":(?:"T::Z")?)*\}', skeleton) is not None
 
 
 def _text_columns(run: Run) -> dict[str, Any]:

@@ -4,7 +4,8 @@ import io
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +21,7 @@ from ..collectors.readers.report import FileReport, Remark
 from ..collectors.readers.text import decode_text
 from ..data.bundle import is_bundle, read_bundle
 from ..data.errors import VkwatchError
-from ..data.ingest import Added, add_runs
+from ..data.ingest import Added, add_batch, batch_of
 from ..data.record import digest
 from ..data.runs import Run
 from ..data.store import Store
@@ -131,13 +132,25 @@ class Reading:
 
 def store_reading(store: Store, reading: Reading, uploader: str | None = None) -> Added:
     """A large import is stored in parts. If it is interrupted, running it again adds the rest."""
-    added, runs, size = Added(0, 0), [], 0
-    for run in reading:
-        runs.append(run)
+    added, storing = Added(0, 0), None
+    with ThreadPoolExecutor(1) as writer:  # DuckDB takes one part while Python reads the next
+        for part in _parts(reading):
+            batch = batch_of(part)
+            added += storing.result() if storing else Added(0, 0)
+            storing = writer.submit(add_batch, store, batch, uploader)
+        return added + storing.result() if storing else added
+
+
+def _parts(runs: Iterable[Run]) -> Iterator[list[Run]]:
+    part, size = [], 0
+    for run in runs:
+        part.append(run)
         size += len(run.measurements)
         if size >= _MEASUREMENTS_AT_ONCE:
-            added, runs, size = added + add_runs(store, runs, uploader), [], 0
-    return added + add_runs(store, runs, uploader) if runs else added
+            yield part
+            part, size = [], 0
+    if part:
+        yield part
 
 
 def read_stream(stream: IO[bytes], name: str | None = None) -> Source:

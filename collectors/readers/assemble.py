@@ -52,6 +52,7 @@ class Assembler:
         """`paste` is the machine of a pasted text. `crashes` counts, over the whole import, logs that read alike."""
         self.sides, self.options, self.report, self.paste, self.crashes = sides, sides.options, report, paste, crashes
         self.open: dict[str | None, _Open] = {}
+        self.environments: dict[object, Environment] = {}
         self.seen: Counter[str] = Counter()
         self.subjects: dict[object, dict[int, tuple[Subject, Subject]]] = {}
 
@@ -112,11 +113,10 @@ class Assembler:
             ]
         used = used_gpus(visible, handles, None)
         facts = block.facts | capability_facts(used)
+        environment = self.environments.setdefault(tuple(facts.items()), Environment(facts=facts))
         seen_as = tuple((listed.handle, listed.device) for listed in visible), handles
         stem = digest([machine, [listed.device for listed in used], options.model])
-        return _Place(
-            machine, side, visible, handles, Environment(facts=facts), self.subjects.setdefault(seen_as, {}), stem
-        )
+        return _Place(machine, side, visible, handles, environment, self.subjects.setdefault(seen_as, {}), stem)
 
     def _subject(self, subject: Subject, place: _Place) -> Subject:
         device: Device | None = device_of(used_gpus(place.visible, place.handles, subject.backend))

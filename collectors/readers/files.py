@@ -5,10 +5,12 @@ import gzip
 import io
 import zlib
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any
 
 import msgspec
+from msgspec.structs import astuple
 
 from ...data.errors import VkwatchError
 from .cells import BadRow
@@ -26,7 +28,8 @@ MAX_FILE_BYTES = 16 * 2**30
 MAX_LINE_BYTES = 2**20
 _PIECE_BYTES = 2**20
 
-_decode_lines = msgspec.json.Decoder(dict[str, Any]).decode_lines
+_FLAT = str | int | float | bool | list[int | float] | None  # anything nested takes the slower way, which has a limit
+_decode_lines = msgspec.json.Decoder(dict[str, _FLAT]).decode_lines
 
 
 def read_blocks(file: IO[bytes], path: Path | None, report: FileReport) -> Iterator[list[Block]]:
@@ -108,19 +111,33 @@ def _pieces(file: IO[bytes], report: FileReport, table: Table | None) -> Iterato
 
 
 def _json_rows(piece: bytes) -> list[Row] | None:
-    rows: list[Row] = []
-    header: list[str] = []
-    reader: Reader | None = None
     try:
-        for fields in _decode_lines(piece):
-            if (keys := [*fields]) != header:
-                header, reader = keys, find_reader(keys)
-            if reader is None:
+        tables = _alike(piece) or [(list(fields), [list(fields.values())]) for fields in _decode_lines(piece)]
+        rows: list[Row] = []
+        for header, records in tables:
+            if (reader := find_reader(header)) is None:
                 return None
-            rows += reader.read([*fields.values()], ".")
+            for cells in records:
+                rows += reader.read(cells, ".")
     except (msgspec.DecodeError, UnicodeError, RecursionError, BadRow):
         return None
     return rows
+
+
+def _alike(piece: bytes) -> list[tuple[list[str], list[Any]]] | None:
+    """Lines that all have the keys of the first decode three times as fast into a struct as into dicts."""
+    header = [key for fields in _decode_lines(piece[: piece.find(b"\n") + 1]) for key in fields]
+    try:
+        return [(header, list(map(astuple, _struct_decoder(tuple(header)).decode_lines(piece))))]
+    except ValueError:
+        return None
+
+
+@lru_cache(maxsize=16)
+def _struct_decoder(header: tuple[str, ...]) -> msgspec.json.Decoder[Any]:
+    names = {f"field{place}": key for place, key in enumerate(header)}
+    fields = [(name, _FLAT) for name in names]
+    return msgspec.json.Decoder(msgspec.defstruct("Line", fields, rename=names, forbid_unknown_fields=True, gc=False))
 
 
 def _csv_rows(piece: bytes, table: Table) -> list[Row] | None:
