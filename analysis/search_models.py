@@ -106,7 +106,9 @@ class FailureModel:
     noises = np.array([0.5])
     offsets = np.array([0.0])
     prior = _GOOD_PRIOR[None, None, :]
-    drops = (2 * (1 - _PASS_RATES[:, None]) <= (1 - _PASS_RATES)) * _BAD_PRIOR[None, None, :]
+    drops = np.where(2 * (1 - _PASS_RATES[:, None]) <= 1 - _PASS_RATES, _BAD_PRIOR, 0.0)[
+        None
+    ]  # twice as often, or more
 
     def likelihood(self, values: tuple[float, ...]) -> Array:
         passes = sum(values)

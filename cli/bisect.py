@@ -10,9 +10,11 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
+from ..collectors.trial import Unsupported
 from ..data.bisections import Bisection, Culprit
 from ..data.errors import VkwatchError
 from ..data.runs import Build
+from ..data.text import markdown_text
 from ..jobs.bisect import FURTHEST, Request, bisect
 from ..jobs.bisect_lines import Values
 from ..jobs.bisect_locate import Aim
@@ -44,6 +46,9 @@ def command(
     furthest: Annotated[int, Option(min=1, help="With no --good: how many commits to step back.")] = FURTHEST,
     workarounds: Annotated[bool, Option(help="Try the known policies on the bad build.")] = True,
     fresh: Annotated[bool, Option("--fresh", help="Start again, and do not resume.")] = False,
+    markdown: Annotated[
+        bool, Option("--markdown", help="Print Markdown alone, with no plain verdict above it.")
+    ] = False,
     db: Db = None,
     json: Json = False,
 ) -> None:
@@ -70,17 +75,25 @@ def command(
         aim=Aim(track=track or request.aim.track, signature=signature or request.aim.signature),
         furthest=furthest,
         workarounds=workarounds,
-        invocation=shlex.join(["vkwatch", *(word for word in sys.argv[1:] if word not in ("--json", "--fresh"))]),
+        invocation=shlex.join(
+            ["vkwatch", *(word for word in sys.argv[1:] if word not in ("--json", "--markdown", "--fresh"))]
+        ),
     )
     try:
         with _progress() as show:
             result = bisect(measurer, request, fresh=fresh, show=show)
+    except Unsupported as error:
+        variables = ",".join(f"{name}={value}" for name, value in request.point.policy.variables.items())
+        hint = f" To set it throughout all the same, make it your own: --policy own:{variables}" if variables else ""
+        raise VkwatchError(f"{error}{hint}") from None
     except KeyboardInterrupt:
         say("Stopped. Every finished run is stored, and the same command resumes.")
         raise Exit(130) from None
 
     if json:
         print_json(_as_json(result, is_setting=bool(setting)))
+    elif markdown:
+        print_text(result.markdown or "\n\n".join(map(markdown_text, (result.headline, *result.notes))))
     else:
         print_text("\n".join([result.headline, *([f"\n{result.markdown}"] if result.markdown else result.notes)]))
 

@@ -1,14 +1,14 @@
 """A search for a first bad commit, as far as it has come: what the terminal, the dashboard and a report show."""
 
 from collections.abc import Collection
-from datetime import datetime
 from typing import Literal, NamedTuple
 
 import msgspec
 
+from .errors import VkwatchError
 from .queries import load_runs
 from .record import Record, to_json
-from .runs import Build, Run
+from .runs import Build, Run, Time
 from .selection import Selection
 from .store import Store
 
@@ -42,9 +42,10 @@ class Bisection(Record, frozen=True, kw_only=True):
     id: str  # the job of each of its runs starts with it
     change: str | None = None  # the id of the change that it explains
     machine: str
+    uploader: str | None = None  # the token that sent it
     state: State
-    started_at: datetime
-    updated_at: datetime
+    started_at: Time
+    updated_at: Time
     good: Build | None
     bad: Build
     commits: int  # in the range, ends included
@@ -72,6 +73,11 @@ class StoredLevel(NamedTuple):
 
 def save_bisection(store: Store, bisection: Bisection) -> None:
     with store.transaction() as connection:
+        if connection.execute(
+            "FROM bisections WHERE id = ? AND (record->>'uploader') IS DISTINCT FROM ?",
+            [bisection.id, bisection.uploader],
+        ).fetchall():
+            raise VkwatchError(f"The bisection {bisection.id} belongs to another uploader.")
         connection.execute("DELETE FROM bisections WHERE id = ?", [bisection.id])
         connection.execute(
             "INSERT INTO bisections VALUES (?, ?, ?)", [bisection.id, bisection.change, to_json(bisection)]

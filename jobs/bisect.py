@@ -1,5 +1,6 @@
 """Bisect a range, a setting or a change, and keep its record current."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -41,6 +42,11 @@ class Request:
     workarounds: bool = True
     change: str | None = None
     invocation: str | None = None  # for the report
+    seconds: float = math.inf  # after which it stops, to be resumed
+
+
+class _OutOfTime(Exception):
+    pass
 
 
 def bisect(
@@ -54,10 +60,10 @@ def bisect(
         job = _Job(measurer, request, _id(measurer, request, fresh), show)
         try:
             job.run()
+        except _OutOfTime:
+            job.stop()
         except BaseException:
-            if job.ledger.runs:
-                job.update(state="stopped", headline=f"Stopped. {job.record.headline}")
-                job.save()
+            job.stop()
             raise
         return job.record
 
@@ -76,11 +82,11 @@ class _Job:
         self.request, self.measurer, self.show = request, measurer, show
         self.ledger = Ledger(measurer, id, self._after_run)
         self.locator = Locator(self.ledger, self._guess, self.note)
-        self._saved_at = 0.0
+        self._saved_at, self._deadline = 0.0, time.monotonic() + request.seconds
         now, workload = datetime.now(UTC), request.point.workload
         self.record = Bisection(
             id=id, change=request.change, machine=request.point.machine or measurer.machine, state="running",
-            started_at=(self.ledger.runs and self.ledger.runs[0].started_at) or now, updated_at=now,
+            started_at=next((run.started_at for run in self.ledger.runs), None) or now, updated_at=now,
             good=request.good and request.good.build, bad=request.point.revision.build, commits=0,
             subject=request.aim.track or workload.bench, headline="Comparing the ends.",
         )  # fmt: skip
@@ -96,6 +102,10 @@ class _Job:
             ends = " and ".join(build_name(build) for build in (self.record.good, self.record.bad) if build)
             self.update(culprits=(), headline=f"No difference found between {ends}, so nothing is blamed.")
         self.update(state="finished")
+        self.save()
+
+    def stop(self) -> None:
+        self.update(state="stopped", headline=f"Stopped before a verdict. {self.record.headline}")
         self.save()
 
     def update(self, **fields: object) -> None:
@@ -197,9 +207,9 @@ class _Job:
         """The one that halves the first gap in a folder of releases that still hides a culprit."""
         for finding in found:
             line, first_bad = finding.track.line, finding.step.first_bad
-            if first_bad is not None and not finding.track.base.source.origin.repo:
-                if gap := _gap(line.build(first_bad - 1), line.build(first_bad)):
-                    return Build(number=gap[len(gap) // 2])
+            is_release = not finding.track.base.source.origin.repo
+            if first_bad and is_release and (gap := _gap(line.build(first_bad - 1), line.build(first_bad))):
+                return Build(number=gap[len(gap) // 2])
         return None
 
     def _caveats(self, finding: Finding) -> Iterator[str]:
@@ -216,12 +226,10 @@ class _Job:
 
     def _guess(self, finding: Finding) -> None:
         culprit = self._culprit(finding)
-        suspects = len(finding.step.candidates)
+        suspects, (first, last) = len(finding.step.candidates), (build_name(culprit.candidates[i]) for i in (0, -1))
         self.update(
-            culprits=(culprit,), subject=describe(finding.question), unit=_unit(finding),
-            probes=self._probes(finding),
-            headline=f"Checking {build_name(culprit.candidates[0])}." if suspects == 1
-            else f"{suspects} suspects left, {build_name(culprit.candidates[0])} to {build_name(culprit.candidates[-1])}.",
+            culprits=(culprit,), subject=describe(finding.question), unit=_unit(finding), probes=self._probes(finding),
+            headline=f"Checking {first}." if suspects == 1 else f"{suspects} suspects left, {first} to {last}.",
         )  # fmt: skip
 
     def _probes(self, finding: Finding) -> tuple[Probe, ...]:
@@ -242,6 +250,8 @@ class _Job:
     def _after_run(self, track: Track, place: int, run: Run) -> None:
         self.update()
         self.show(self.record)
+        if time.monotonic() > self._deadline:
+            raise _OutOfTime
         if time.monotonic() - self._saved_at > _SAVE_SECONDS:
             self.save()
 

@@ -1,5 +1,6 @@
-"""Turn a change into a request to bisect it."""
+"""Bisect a change, given nothing but the change."""
 
+import math
 from dataclasses import replace
 
 from msgspec import structs
@@ -8,13 +9,19 @@ from ..analysis.policies import find_policy
 from ..collectors.benchmarks import find_benchmark
 from ..collectors.builds.source import BuildSource, Revision
 from ..collectors.workload import Workload
+from ..data.bisections import Bisection
 from ..data.errors import VkwatchError
 from ..data.findings import Change, Shift
 from ..data.runs import Build
-from .bisect import Request
+from .bisect import Request, bisect
 from .bisect_locate import Aim
 from .measure import Measurer, Point
 from .policies import custom_policies
+
+
+def bisect_change(measurer: Measurer, change: Change, seconds: float = math.inf) -> Bisection:
+    """One that runs out of time comes back as "stopped", and the next call resumes it."""
+    return bisect(measurer, replace(request_for(measurer, change), seconds=seconds))
 
 
 def request_for(
