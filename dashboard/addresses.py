@@ -6,10 +6,14 @@ from urllib.parse import urlencode
 Address = Callable[..., str | None]  # (page, **parameters); None where there is no such page
 
 
-def live(page: str, **parameters: str | Sequence[str] | None) -> str:
+def live(page: str, /, **parameters: str | Sequence[str] | None) -> str:
     """Relative, so that it holds behind a proxy."""
     query = urlencode({name: value for name, value in parameters.items() if value}, doseq=True)
     return ("./" if page == "overview" else page) + (f"?{query}" if query else "")
+
+
+def nowhere(page: str, /, **parameters: object) -> None:
+    """For text with no links."""
 
 
 def point_id(series: str, build: str | None) -> str:

@@ -1,17 +1,19 @@
 """A device's transfer figures, arranged as a curve for each memory type or for each policy."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import cycle
 from typing import NamedTuple
 
+from ..analysis.policies import DEFAULT_BUFFER_SIZE
 from ..analysis.verdict import TRANSFER_BENCHMARKS
+from ..data.runs import Build
 from ..data.samples import load_bandwidths
 from ..data.series import Series
 from . import names
 from .figures.curves import Curve
-from .figures.style import DASHES, NEUTRAL, Look
+from .figures.style import DASHES, NEUTRAL, OTHER_LOOKS, Look
 from .snapshot import Snapshot
 
 TESTS = {
@@ -21,7 +23,6 @@ TESTS = {
     "tensor_set": "ggml_backend_tensor_set", "tensor_get": "ggml_backend_tensor_get",
     "stream_write": "The CPU writes with non-temporal stores", "memcpy": "Plain memcpy, the CPU's ceiling",
 }  # fmt: skip
-_GREYS = [Look(NEUTRAL, symbol) for symbol in ("circle-open", "square-open", "diamond-open", "triangle-up-open")]
 
 
 class Transfer(NamedTuple):
@@ -47,48 +48,54 @@ def transfers_of(snapshot: Snapshot, keys: frozenset[int]) -> list[Transfer]:
         own = () if "memory" in newest.series.settings else (newest.series.policy,)
         shown = [build for build in levels if build in snapshot.positions][-1:]
         for build in [*shown, *(build for build in levels if build not in snapshot.positions)]:
-            name = snapshot.builds[build].name if any(map(bool, _identity(snapshot, build))) else None
+            name = snapshot.builds[build].name if snapshot.builds[build] != Build() else None
             # With no build, a series' level would be a median over every night.
             value = levels[build] if name else newest.value
             found.append(Transfer(newest.series, name, value, memory, tuple(dict.fromkeys(own + newest.policies))))
     return sorted(found, key=lambda transfer: snapshot.series_keys[transfer.series.id])
 
 
-def _identity(snapshot: Snapshot, key: int) -> tuple[object, ...]:
-    build = snapshot.builds[key]
-    return build.commit, build.number, build.label
-
-
-def curves_of(snapshot: Snapshot, transfers: Sequence[Transfer], by_memory: bool) -> list[Curve]:
-    """The curves of one test. A memory type takes the colour of the first policy that lands there."""
+def curves_of(snapshot: Snapshot, device: Sequence[Transfer], test: str, by_memory: bool) -> list[Curve]:
+    """The curves of one test, out of all of a device's transfers."""
+    transfers = [transfer for transfer in device if transfer.series.test == test]
     varying = [tell for tell in _TELLERS if len({tell(transfer) for transfer in transfers}) > 1]
     values: dict[tuple[str, str], dict[int, float]] = defaultdict(dict)
-    users: dict[tuple[str, str], set[str]] = defaultdict(set)
     for transfer in transfers:
         variant, size = ", ".join(filter(None, (tell(transfer) for tell in varying))), transfer.series.size_bytes or 0
-        for line in [transfer.memory] if by_memory and transfer.memory else transfer.policies:
+        for line in (
+            [transfer.memory] if transfer.memory and (by_memory or not transfer.policies) else transfer.policies
+        ):
             # A policy's own run comes before what the default's run found in the memory where it lands.
             if size not in values[line, variant] or line == transfer.series.policy:
                 values[line, variant][size] = transfer.value
-            users[line, variant] |= set(transfer.policies) if line == transfer.memory else {line}
 
-    order, greys, curves = list(snapshot.palette), cycle(_GREYS), []
-    for (line, variant), points in values.items():
-        policies = sorted(users[line, variant] & set(order), key=order.index)
-        alike = next((c for c in curves if c.values == points and policies == [line]), None)
-        if alike:  # two policies that land in one memory would hide each other
-            curves[curves.index(alike)] = alike._replace(name=f"{alike.name} = {line}")
-            continue
-        look = snapshot.palette[policies[0]] if policies else next(greys)
-        name = line if policies in ([], [line]) else f"{line}: {_some(policies)}"
-        dash = DASHES[sum(curve.look.colour == look.colour for curve in curves) % len(DASHES)]
-        curves.append(Curve(f"{name}, {variant}" if variant else name, look, dash, points))
+    known = {policy: (policy, look) for policy, look in snapshot.palette.items()}
+    landed = any(line in known for line, _ in values)
+    known |= _memory_looks(snapshot, device) if by_memory or not landed else {}
+    curves: list[Curve] = []
+    for line, variant in sorted((key for key in values if key[0] in known), key=lambda key: list(known).index(key[0])):
+        (name, look), points = known[line], values[line, variant]
+        name += f", {variant}" if variant else ""
+        # Lines often coincide. Equal ones become one, and dashes let the rest show through each other.
+        if alike := next((curve for curve in curves if curve.values == points), None):
+            curves[curves.index(alike)] = alike._replace(name=f"{alike.name} = {name}")
+        else:
+            curves.append(Curve(name, look, DASHES[len(curves) % len(DASHES)], points))
     return curves
 
 
-def _some(policies: Iterable[str]) -> str:
-    first, *rest = policies
-    return f"{first} +{len(rest)}" if len(rest) > 1 else ", ".join([first, *rest])
+def _memory_looks(snapshot: Snapshot, device: Sequence[Transfer]) -> dict[str, tuple[str, Look]]:
+    """A memory type's name and look are those of the first policy that puts a usual buffer there."""
+    usual: dict[str, Transfer] = {}
+    for transfer in sorted(device, key=lambda transfer: abs((transfer.series.size_bytes or 0) - DEFAULT_BUFFER_SIZE)):
+        if transfer.memory:
+            usual.setdefault(transfer.memory, transfer)
+    looks = {}
+    for policy, look in snapshot.palette.items():
+        for memory in (memory for memory, transfer in usual.items() if policy in transfer.policies):
+            looks.setdefault(memory, (f"{memory} ({policy})", look))
+    free = [look for look in OTHER_LOOKS if look not in snapshot.palette.values()] or [Look(NEUTRAL, "circle-open")]
+    return looks | {name: (name, look) for name, look in zip(sorted(usual.keys() - looks), cycle(free), strict=False)}
 
 
 _TELLERS = (

@@ -7,15 +7,14 @@ import plotly.graph_objects as go
 from markupsafe import Markup
 
 from ..analysis.change_text import change_markdown
-from ..data.bisections import Bisection
+from ..data.bisections import Bisection, Culprit, Probe
 from ..data.findings import Change, Shift
-from ..data.levels import Provenance
 from ..data.runs import Build
 from ..data.series import Series
 from ..data.text import format_value, markdown_text
 from . import names
-from .addresses import Address
-from .labels import SERIES_COLUMNS, build_links, remarks, series_cells
+from .addresses import Address, nowhere
+from .labels import SERIES_COLUMNS, build_links, remarks, series_cells, timeline_address
 from .markup import (
     badge,
     bullets,
@@ -32,7 +31,7 @@ from .markup import (
     table,
     tag,
 )  # fmt: skip
-from .overview import change_badges
+from .overview import change_badges, provenances
 from .panels import Panel, is_worse, panel_title, panel_with, provenance_of, timeline_of
 from .snapshot import Snapshot
 
@@ -77,13 +76,9 @@ def panels(snapshot: Snapshot, change: Change) -> list[Panel]:
     return list(found)
 
 
-def provenance(snapshot: Snapshot, change: Change) -> Provenance:
-    return provenance_of(snapshot, [key for panel in panels(snapshot, change) for key in panel])
-
-
 def markdown(snapshot: Snapshot, change: Change, bisection: Bisection | None) -> str:
     """The report to copy."""
-    said = provenance(snapshot, change)
+    said = provenances(snapshot, [change])[0]
     sources = sorted(said.sources) if len(said.sources) <= _CHARTS else []
     lines = [
         *(f"Note: {note}" for note in sorted(said.notes)[:_ROWS_IN_VIEW]),
@@ -98,7 +93,7 @@ def charts(snapshot: Snapshot, change: Change, address: Address) -> list[tuple[M
     return [
         (
             panel_title(snapshot, panel, provenance_of(snapshot, panel).simulated, address),
-            timeline_of(snapshot, panel, [change], lambda *_, **__: None).draw(250),
+            timeline_of(snapshot, panel, [change], nowhere).draw(290),
         )
         for panel in panels(snapshot, change)
     ]
@@ -111,9 +106,8 @@ def reasons(snapshot: Snapshot, change: Change) -> Markup:
         heading("Evidence"),
         change.mismatch and notice(tag("b", "Mismatched libraries: "), change.mismatch, tone="warn"),
         bullets(change.evidence),
-        failure and tag("p", tag("code", failure.signature)),
         failure and failure.log and details("Log", tag("pre", failure.log)),
-        remarks(provenance(snapshot, change)),
+        remarks(provenances(snapshot, [change])[0]),
         verdict and notice(tag("b", "Triage: "), verdict, " ", muted(names.timestamp(said.at))),
     ])  # fmt: skip
 
@@ -123,32 +117,30 @@ def next_step(change: Change) -> tuple[str, str] | None:
     if change.kind == "policy":
         settings = (f"export {quote(name)}={quote(value)}" for name, value in change.variables.items())
         return ("Use the faster policy", "\n".join(settings)) if change.variables else None
-    if change.start == change.end or change.cause == "environment":
-        return None
-    return "Find the commit, on the machine that measured it", f"vkwatch bisect {change.id} --repo DIR"
+    command = f"vkwatch bisect {change.id} --repo DIR"
+    return ("Bisect it, on the machine that measured it", command) if change.can_bisect else None
 
 
 def bisection_report(bisection: Bisection, series: Series) -> Markup:
-    culprits = (
-        notice(
-            build_links(culprit.first_bad, series) if culprit.first_bad else
-            f"{names.counted(len(culprit.candidates), 'candidate')}, {_ends(culprit.candidates)}",
-            culprit.title and tag("div", culprit.title), " ", muted(f"confidence {culprit.confidence:.1%}"), tone="worse",
-        )
-        for culprit in bisection.culprits
-    )  # fmt: skip
-    probes = (
-        (
-            build_links(probe.build, series), ", ".join(format_value(value) for value in probe.values[:8]),
+    def named(culprit: Culprit) -> Markup:
+        several = f"{names.counted(len(culprit.candidates), 'candidate')}, {_ends(culprit.candidates)}"
+        which = build_links(culprit.first_bad, series) if culprit.first_bad else several
+        return notice(which, tag("div", muted(culprit.title, f"confidence {culprit.confidence:.1%}")), tone="worse")
+
+    def tried(probe: Probe) -> list[object]:
+        values = ", ".join(format_value(value) for value in probe.values[:8])
+        return [
+            build_links(probe.build, series),
+            values,
             f"{probe.failures} failed" if probe.failures else probe.skipped,
-        )
-        for probe in bisection.probes
-    )  # fmt: skip
+        ]
+
     effort = f"{names.counted(bisection.runs, 'run')} over {names.counted(bisection.commits, 'commit')}"
+    probes = table(["Build", bisection.unit or "Values", ""], map(tried, bisection.probes))
     return join([
         heading("Bisect", bisection.state, effort, f"updated {names.ago(bisection.updated_at)}"),
-        tag("p", bisection.headline), *culprits,
-        details(f"{names.counted(len(bisection.probes), 'commit')} tried", table(["Build", bisection.unit or "Values", ""], probes)),
+        tag("p", bisection.headline), *map(named, bisection.culprits),
+        details(f"{names.counted(len(bisection.probes), 'commit')} tried", probes),
     ])  # fmt: skip
 
 
@@ -186,14 +178,14 @@ def environment(change: Change) -> Markup | None:
 def reach(snapshot: Snapshot, change: Change, address: Address) -> Markup:
     """The series that it hits, costs and spares."""
     spared = [snapshot.series[key] for id in change.spared if (key := snapshot.series_keys.get(id))]
-    spared_rows = [series_cells(snapshot, series, address) for series in spared[:_MOST_ROWS]]
+    level = table(SERIES_COLUMNS, (series_cells(snapshot, series, address) for series in spared[:_MOST_ROWS]))
     return join([
         heading("Series that gain" if change.kind == "policy" else "Series hit", f"{len(change.shifts):,}"),
         _shifts(snapshot, change.shifts, address),
         (change.costs and heading("Series that lose") + _shifts(snapshot, change.costs, address)) or None,
         heading("Series spared", f"{len(spared):,}") if change.spares or change.kind != "policy" else None,
         tag("p", "; ".join(change.spares)) if change.spares else None,
-        details("Measured on both sides, and level", table(SERIES_COLUMNS, spared_rows)) if spared else None,
+        details("Measured on both sides, and level", level, open=len(spared) <= _ROWS_IN_VIEW) if spared else None,
         muted("No like series was shown to be level.") if change.kind != "policy" and not spared else None,
     ])  # fmt: skip
 
@@ -228,9 +220,8 @@ def elsewhere(snapshot: Snapshot, change: Change, address: Address) -> Markup:
         sides = {"by": "policy", "a": other.policy, "b": series.policy}
     elif other:
         sides = {"by": "driver", "a": other.driver, "b": series.driver}
-    device = names.device_key(series)
     return muted(
-        link("Timeline", address("timeline", device=device, model=series.model_id, test=series.test)),
+        link("Timeline", timeline_address(series, address)),
         link("Compare the two sides", address("compare", **sides)) if sides["a"] else None,
         link("Machine", address("machines", machine=series.machine)),
     )

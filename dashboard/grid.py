@@ -68,9 +68,9 @@ def _moves(snapshot: Snapshot, baseline: int | None) -> Iterator[Move]:
     for key, history in snapshot.histories_at(speeds, wanted).items():
         series = snapshot.series[key]
         levels = dict(zip(history.levels["build"].tolist(), history.levels["value"].tolist(), strict=True))
-        if not levels:
-            continue
-        newest = next((build for build in reversed(levels) if build in places), next(reversed(levels)))
+        newest = next((build for build in reversed(levels) if build in places), None)
+        if not (newest := newest or (len(levels) == 1 and next(iter(levels)))):
+            continue  # of several variants, none stands for the device
         earlier = [
             b for b in levels if b in bases.get(series.machine, ()) and b != newest and not math.isnan(levels[b])
         ]
@@ -91,21 +91,20 @@ def grid_table(snapshot: Snapshot, rows: Sequence[GridRow], address: Address) ->
             for test in tests
         )  # fmt: skip
         title = [link(snapshot.device_names[device], address("timeline", device=device))]
-        title += [muted(names.driver_name(series)), warning_badges((move.series for move in row), simulated)]
+        title += [muted(names.driver_beside_device(series)), warning_badges((move.series for move in row), simulated)]
         body.append([join(title, " "), policy_chip(series.policy, snapshot.palette), *cells])
     return tag("div", table(["Device", "Policy", *tests], body, numeric=tests), class_="grid")
 
 
 def grid_columns(rows: Sequence[GridRow]) -> list[str]:
-    """The tests that most rows have, and one more for each row that has none of those."""
-    counts: Counter[str] = Counter()
-    for row in rows:
-        counts.update({move.series.test or "": 1 + 2 * bool(move.speed) for move in row})
-    tests = [test for test, _ in counts.most_common(_COLUMNS)]
+    """The tests that most rows have a move in, and one more for each row that has none of those."""
+    moved = Counter(test for row in rows for test in {move.series.test: None for move in row if move.speed})
+    measured = Counter(move.series.test for row in rows for move in row)
+    tests = [test for test, _ in (moved or measured).most_common(_COLUMNS)]
     for row in rows:
         if not any(move.series.test in tests for move in row):
-            tests.append(row[0].series.test or "")
-    return sorted(tests, key=names.natural)
+            tests.append(row[0].series.test)
+    return sorted(filter(None, tests), key=names.natural)
 
 
 def cell_texts(moves: Sequence[Move]) -> tuple[str | None, str | None]:
@@ -120,7 +119,8 @@ def cell_texts(moves: Sequence[Move]) -> tuple[str | None, str | None]:
 def _cell(snapshot: Snapshot, moves: list[Move], address: str | None) -> Markup:
     text, detail = cell_texts(moves)
     speed = geometric_mean([move.speed for move in moves if move.speed] or [1])
-    distance = 1 if text == "fails" else abs(math.log(speed))
+    speed = 0.5 if any(move.value is None for move in moves) else speed  # a failure sets the colour
+    distance = abs(math.log(speed))
     strength = 0 if distance < _QUIET else min(45, 10 + 70 * distance)
     return link(
         join([text and tag("b", text), muted(detail)]), address, style=f"--strength: {strength:.0f}%",

@@ -1,6 +1,6 @@
 """The words and badges that go wherever a series or a build is shown."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from markupsafe import Markup
 
@@ -50,19 +50,20 @@ def machine_remarks(snapshot: Snapshot, machines: Iterable[str]) -> Markup:
     )
 
 
-def series_cells(snapshot: Snapshot, series: Series, address: Address) -> list[object]:
-    """Under SERIES_COLUMNS."""
-    device = names.device_key(series)
-    timeline = address("timeline", device=device, model=series.model_id, test=series.test)
+def series_cells(snapshot: Snapshot, series: Series, address: Address, compared: Collection[str] = ()) -> list[object]:
+    """Under SERIES_COLUMNS. A driver or policy that is compared is not the row's own, and is left out."""
+    device, settings = names.device_key(series), names.settings_text(series.settings)
+    driver = None if "driver" in compared else names.driver_beside_device(series)
     return [
-        join([snapshot.device_names.get(device, series.device), muted(names.driver_name(series))], " "),
-        policy_chip(series.policy, snapshot.palette),
-        join(
-            [snapshot.model_name(series), (series.settings and muted(names.settings_text(series.settings))) or None],
-            " ",
-        ),
-        link(names.test_name(series), timeline, class_="name"),
+        join([snapshot.device_names.get(device, series.device), muted(driver)], " "),
+        None if "policy" in compared else policy_chip(series.policy, snapshot.palette),
+        join([snapshot.model_name(series), settings and muted(settings)], " "),
+        link(names.test_name(series), timeline_address(series, address), class_="name"),
     ]
+
+
+def timeline_address(series: Series, address: Address) -> str | None:
+    return address("timeline", device=names.device_key(series), model=series.model_id, test=series.test)
 
 
 def _listed(texts: list[str], label: str, noun: str) -> Markup:

@@ -84,8 +84,8 @@ def facts(pairs: Iterable[tuple[str, object]]) -> Markup:
     return tag("dl", *(tag("dt", name) + tag("dd", value) for name, value in pairs if value not in (None, "")))
 
 
-def details(summary: object, *parts: object) -> Markup:
-    return tag("details", tag("summary", summary), *parts)
+def details(summary: object, *parts: object, open: bool = False) -> Markup:
+    return tag("details", tag("summary", summary), *parts, open="" if open else None)
 
 
 def bullets(items: Iterable[object]) -> Markup:

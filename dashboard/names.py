@@ -19,12 +19,18 @@ def device_key(series: Series) -> str:
 
 
 def device_name(series: Series) -> str:
-    return series.device or series.machine
+    """Without the code name that one driver adds, where a model number tells the card."""
+    return re.sub(r"(\d.*) \((?:RADV|LLVM) [^)]*\)$", r"\1", series.device) if series.device else series.machine
 
 
 def driver_name(series: Series) -> str:
     """What runs the device. A backend other than Vulkan stands in for its driver."""
     return series.driver or (series.backend if series.backend != "Vulkan" else None) or ""
+
+
+def driver_beside_device(series: Series) -> str:
+    """Nothing for "llvmpipe" or "NVIDIA", which the device's name has said already."""
+    return "" if device_name(series).startswith(f"{driver_name(series)} ") else driver_name(series)
 
 
 def test_name(series: Series) -> str:
@@ -61,10 +67,9 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
 
 def percent(ratio: float) -> str:
     """+4.2%, or a factor where a percentage would read badly."""
-    if ratio >= 2 or 0 < ratio <= 0.5:
-        factor = max(ratio, 1 / ratio)
-        return f"{'×' if ratio > 1 else '÷'}{factor:.{int(factor < 10)}f}"
-    return f"{(ratio - 1) * 100:+.{int(abs(ratio - 1) < 0.1)}f}%".replace("-", "−")
+    if ratio >= 2:
+        return f"{ratio:,.{int(ratio < 10)}f}×"
+    return f"{(ratio - 1) * 100:+.{int(abs(ratio - 1) < 0.1 or ratio < 0.05)}f}%".replace("-", "−")
 
 
 def timestamp(time: datetime | None) -> str | None:

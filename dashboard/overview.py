@@ -1,37 +1,51 @@
 """What the overview says, in the dashboard and in the static report."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 from markupsafe import Markup
 
 from ..data.activity import Activity, Fault
-from ..data.findings import Change, Shift
+from ..data.findings import Change, Kind, Shift
+from ..data.levels import Provenance, load_provenance
 from ..data.record import digest
 from ..data.text import format_value
 from . import names
-from .addresses import Address
+from .addresses import Address, nowhere
 from .figures.sparkline import bars, sparkline
 from .figures.style import BETTER, WORSE
 from .labels import remarks, warning_badges
 from .markup import Tone, badge, card, cards, empty_state, heading, join, link, muted, tag
-from .panels import is_worse, provenance_of
+from .panels import is_worse
 from .snapshot import Snapshot
 
-_IN_THE_MARGIN = 4
+_NOUNS: dict[Kind, tuple[str, str | None]] = {
+    "regression": ("open regression", None), "failure": ("open failure", None), "drift": ("drift", None),
+    "policy": ("better policy", "better policies"), "improvement": ("improvement", None),
+}  # fmt: skip
+_IN_THE_MARGIN = 3
+_SHIFTS_ASKED = 8
 _SPARKLINE_BUILDS = 60  # before the step
 _NEW_FAILURE_BUILDS = 30
 
 
-def summary(snapshot: Snapshot, changes: Sequence[Change]) -> str:
-    nouns = {
-        "regression": ("open regression", None), "failure": ("open failure", None), "drift": ("drift", None),
-        "policy": ("better policy", "better policies"), "improvement": ("improvement", None),
-    }  # fmt: skip
-    kinds = [change.kind for change in changes if change.is_open]
-    found = [names.counted(kinds.count(kind), *words) for kind, words in nouns.items() if kind in kinds]
+def summary(snapshot: Snapshot, changes: Sequence[Change], address: Address = nowhere) -> Markup:
+    kinds = Counter(change.kind for change in changes if change.is_open)
+    found = (
+        link(names.counted(kinds[kind], *nouns), address("change", kind=kind, state=("suspected", "confirmed")))
+        for kind, nouns in _NOUNS.items()
+        if kinds[kind]
+    )
     scope = f"{names.counted(len(snapshot.device_names), 'device')}, {names.counted(len(snapshot.builds), 'build')}"
-    return f"{', '.join(found) or 'Nothing is open'} · {scope}"
+    return join([join(found, ", ") or "Nothing is open", scope], " · ")
+
+
+def most_pressing(changes: Sequence[Change], count: int) -> list[Change]:
+    """The first open ones. The best policy is among them even on a bad day, since it is a fix that costs nothing."""
+    pending = [change for change in changes if change.is_open]
+    policy = next((change for change in pending if change.kind == "policy"), None)
+    return pending[:count] if policy is None or policy in pending[:count] else [*pending[: count - 1], policy]
 
 
 def tone_of(change: Change) -> Tone:
@@ -57,22 +71,38 @@ def figures_of(shift: Shift) -> str:
     )
 
 
+def provenances(snapshot: Snapshot, changes: Sequence[Change]) -> list[Provenance]:
+    """Of the runs on either side of each change. What was said of other builds may have nothing to do with it."""
+    shifts = [change.shifts[:_SHIFTS_ASKED] for change in changes]
+    cells = [
+        {
+            (snapshot.series_keys.get(series.id), snapshot.build_keys.get(build))
+            for shift in some
+            for series, build in ((shift.baseline or shift.series, shift.start or shift.end), (shift.series, shift.end))
+        }
+        for some in shifts
+    ]
+    found = load_provenance(snapshot.store, {(s, b) for some in cells for s, b in some if s and b})
+    return [Provenance.of_all(each for cell, each in found.items() if cell in some) for some in cells]
+
+
 def change_cards(snapshot: Snapshot, changes: Sequence[Change], address: Address) -> Markup:
-    leads = {change.id: snapshot.series_keys.get(change.shifts[0].series.id) for change in changes}
-    snapshot.histories([key for key in leads.values() if key])  # one scan of the store for all
-    return cards(_change_card(snapshot, change, leads[change.id], address) for change in changes)
+    leads = [snapshot.series_keys.get(change.shifts[0].series.id) for change in changes]
+    snapshot.histories([key for key in leads if key])  # one scan of the store for all
+    return cards(
+        _change_card(change, provenance, _picture(snapshot, change, lead), address)
+        for change, provenance, lead in zip(changes, provenances(snapshot, changes), leads, strict=True)
+    )
 
 
-def _change_card(snapshot: Snapshot, change: Change, lead: int | None, address: Address) -> Markup:
-    shift, count = change.shifts[0], len(change.shifts)
-    figures = figures_of(shift) if shift.after is not None else None
-    facts = muted(change.span, figures, f"{count:,} series" if count > 1 else None)
-    note = change.triage.note and tag("div", tag("b", "Triage: "), change.triage.note, class_="remark")
-    provenance = remarks(provenance_of(snapshot, [lead] if lead else []), many_sources=False)
-    picture = _picture(snapshot, change, lead)
+def _change_card(change: Change, provenance: Provenance, picture: str, address: Address) -> Markup:
+    shift = change.shifts[0]
+    facts = muted(change.span, None if shift.after is None else figures_of(shift))
+    note = change.triage.note and tag("div", tag("b", "Triage: "), names.cut(change.triage.note, 300), class_="remark")
     return card(
-        change.headline, address("change", id=change.id), change_badges(change), facts, note, provenance,
-        tone=tone_of(change) if change.is_open else "plain", image=tag("img", src=picture, alt=figures_of(shift)),
+        change.headline, address("change", id=change.id), change_badges(change), facts, note,
+        remarks(provenance, many_sources=False), tone=tone_of(change) if change.is_open else "plain",
+        image=tag("img", src=picture, alt=figures_of(shift)),
     )  # fmt: skip
 
 
@@ -130,10 +160,10 @@ def fault_card(snapshot: Snapshot, fault: Fault, address: Address, *, chosen: bo
     devices = fault_devices(snapshot, fault)
     where = ", ".join(devices) if len(devices) <= 2 else f"{len(devices)} devices"
     badges = warning_badges((snapshot.series[key] for key in fault.failed), fault.provenance.simulated)
+    seen = muted(" to ".join(fault_span(snapshot, fault)), where, names.counted(fault.runs, "run"))
     return card(
         names.cut(fault.signature, 110), address("failures", signature=fault_id(fault)),
-        badge(fault.kind.replace("_", " "), "worse"), badges,
-        muted(" to ".join(fault_span(snapshot, fault)), where, names.counted(fault.runs, "run")), tone="worse chosen" if chosen else "worse",
+        badge(fault.kind.replace("_", " "), "worse"), badges, seen, tone="worse chosen" if chosen else "worse",
     )  # fmt: skip
 
 

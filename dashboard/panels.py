@@ -1,6 +1,6 @@
 """Which series share a chart, which charts come first, and what is marked on them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 
@@ -36,10 +36,15 @@ def panels_of(snapshot: Snapshot, series: Collection[int]) -> list[Panel]:
     turns = []
     for panel in _all_panels(snapshot):
         if chosen := tuple(key for key in panel if key in series):
-            device = names.device_key(snapshot.series[chosen[0]])
-            turns.append((seen[device] // 2, chosen))
+            device = names.device_key(first := snapshot.series[chosen[0]])
+            turns.append(((_is_minor(first), seen[device] // 2), chosen))
             seen[device] += 1
     return [panel for _, panel in sorted(turns, key=lambda turn: turn[0])]
+
+
+def _is_minor(series: Series) -> bool:
+    """A crash log, a placement or a transfer with no build: seldom what a visitor came for."""
+    return series.test is None or series.better == "neither" or series.benchmark == "transfer"
 
 
 def panel_with(snapshot: Snapshot, series: int) -> Panel:
@@ -50,17 +55,18 @@ def panel_with(snapshot: Snapshot, series: int) -> Panel:
 def _all_panels(snapshot: Snapshot) -> list[Panel]:
     groups: dict[object, list[int]] = defaultdict(list)
     for key, s in snapshot.series.items():
-        groups[s.machine, s.device_id, s.benchmark, s.model_id, frozenset(s.settings.items()), s.test, s.size_bytes,
-               s.unit].append(key)  # fmt: skip
-    policies = list(snapshot.palette)
+        groups[_workload(s), s.test, s.size_bytes, s.unit].append(key)
+    policies, use = list(snapshot.palette), Counter[object]()
+    for key, series in snapshot.series.items():
+        use[_workload(series)] += snapshot.use.get(key, 0)
 
     def interest(panel: Panel) -> tuple[object, ...]:
         s = snapshot.series[panel[0]]
         history = len(snapshot.machines[s.machine].builds) if s.machine in snapshot.machines else 0
         return (
-            -history, names.device_key(s), (*_BENCHMARKS, s.benchmark).index(s.benchmark), s.test is None,
-            s.test not in _TESTS, -len(panel), len(s.settings), snapshot.model_name(s) or "",
-            names.settings_text(s.settings), (*_TESTS, s.test).index(s.test), -(s.size_bytes or 0), panel[0],
+            -history, names.device_key(s), _is_minor(s), (*_BENCHMARKS, s.benchmark).index(s.benchmark),
+            s.test not in _TESTS, -use[_workload(s)], snapshot.model_name(s) or "", names.settings_text(s.settings),
+            (*_TESTS, s.test).index(s.test), (s.test or "")[:2] != "tg", -(s.size_bytes or 0), panel[0],
         )  # fmt: skip
 
     def line_order(key: int) -> tuple[int, str]:
@@ -69,10 +75,14 @@ def _all_panels(snapshot: Snapshot) -> list[Panel]:
     return sorted((tuple(sorted(keys, key=line_order)) for keys in groups.values()), key=interest)
 
 
+def _workload(series: Series) -> object:
+    return series.machine, series.device_id, series.benchmark, series.model_id, frozenset(series.settings.items())
+
+
 def panel_title(snapshot: Snapshot, panel: Panel, simulated: bool, address: Address) -> Markup:
     members = [snapshot.series[key] for key in panel]
     first = members[0]
-    drivers = {names.driver_name(series) for series in members}
+    drivers = {names.driver_beside_device(series) for series in members}
     machine = link(first.machine, address("machines", machine=first.machine)) if first.device else None
     subtitle = muted(
         snapshot.model_name(first) or first.benchmark, names.settings_text(first.settings),

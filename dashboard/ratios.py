@@ -7,6 +7,8 @@ from typing import NamedTuple
 from markupsafe import Markup
 
 from ..analysis.compare import Answer, Comparison, Row, level
+from ..analysis.compare_sides import varied
+from ..data.runs import Build
 from ..data.samples import Sample
 from ..data.series import USUAL_SETTINGS, Series
 from ..data.text import format_value
@@ -47,10 +49,14 @@ def ratio_table(snapshot: Snapshot, comparison: Comparison, rows: Sequence[Row],
 
     def cells(row: Row) -> list[object]:
         tone, ratio = TONES[row.answer], row.ratio
+        build = next(side.build for side in (row.b, row.a) if side)
+        bar = ratio and interval_bar(ratio, row.low or ratio, row.high or ratio, extent, tone)
         return [
-            *series_cells(snapshot, row.series, address), None if comparison.a.build else (row.b or row.a).build.name,  # type: ignore
-            _side(row.a), _side(row.b), ratio and tag("b", names.percent(ratio)), ratio and muted(interval_text(row)),
-            ratio and interval_bar(ratio, row.low or ratio, row.high or ratio, extent, tone), badge(row.answer, tone),
+            *series_cells(snapshot, row.series, address, varied(comparison.a, comparison.b)),
+            None if comparison.a.build or build == Build() else build.name,
+            _side(row.a), _side(row.b), ratio and tag("b", names.percent(ratio)),
+            ratio and muted(interval_text(row)),
+            bar, badge(row.answer, tone),
         ]  # fmt: skip
 
     a, b = f"A: {side_name(comparison, 0, rows)}", f"B: {side_name(comparison, 1, rows)}"
@@ -82,8 +88,9 @@ def csv_rows(snapshot: Snapshot, comparison: Comparison) -> Iterator[Sequence[ob
     for row in comparison.rows:
         s, sides = row.series, (row.a, row.b)
         yield (
-            s.machine, s.device, s.driver, s.policy, s.benchmark, snapshot.model_name(s), names.settings_text(s.settings),
-            s.test, s.size_bytes, comparison.a.name, comparison.b.name, *(side and side.build.name for side in sides),
+            s.machine, s.device, s.driver, s.policy, s.benchmark, snapshot.model_name(s),
+            names.settings_text(s.settings), s.test, s.size_bytes, comparison.a.name, comparison.b.name,
+            *(side and side.build.name for side in sides),
             *map(level, sides), s.unit, *(side and len(side.processes) for side in sides), row.ratio, row.low, row.high,
             row.answer, ", ".join(warnings([s], row.simulated)),
         )  # fmt: skip

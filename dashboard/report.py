@@ -61,7 +61,7 @@ def _page_of(change: str) -> str:
     return f"change-{change}.html"
 
 
-def _address(page: str, id: str | None = None, **_: object) -> str | None:
+def _address(page: str, /, id: str | None = None, **_: object) -> str | None:
     return None if page != "change" else _page_of(id) if id else "changes.html"
 
 
@@ -71,10 +71,11 @@ def _write(path: Path, title: str, body: Markup) -> None:
 
 
 def _overview(snapshot: Snapshot, changes: Sequence[Change]) -> Markup:
-    pending, rows = [change for change in changes if change.is_open], grid_rows(snapshot, None)
+    rows = grid_rows(snapshot, None)
     grid = heading("Speed against a baseline", f"each series' newest build against up to {WINDOW} builds earlier")
+    top = overview.top(snapshot, overview.most_pressing(changes, _ON_THE_OVERVIEW), changes, _address)
     return join([
-        muted(overview.summary(snapshot, changes)), overview.top(snapshot, pending[:_ON_THE_OVERVIEW], changes, _address),
+        muted(overview.summary(snapshot, changes)), top,
         grid + grid_table(snapshot, rows, _address) if rows else None, machine_remarks(snapshot, snapshot.machines),
     ])  # fmt: skip
 

@@ -30,7 +30,7 @@ def markdown_report(store: Store) -> str:
     pending = [change for change in changes if change.is_open][:_IN_FULL]
     details = [evidence.markdown(snapshot, change, evidence.bisection_of(change, bisections)) for change in pending]
     return "\n\n".join([
-        "# vkwatch report", markdown_text(overview.summary(snapshot, changes)),
+        "# vkwatch report", markdown_text(overview.summary(snapshot, changes).striptags()),
         *_section("Changes", ("Id", "Kind", "State", "Cause", "Builds", "What", "Labels"), listed),
         *_grid(snapshot),
         *_section("New failures", ("Kind", "Signature", "Builds", "Devices"), faults),

@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from ..data.activity import list_faults, machine_activity, store_version
+from ..data.activity import list_faults, machine_activity, recent_use, store_version
 from ..data.levels import History, load_histories
 from ..data.queries import list_builds, list_environments, list_series
 from ..data.runs import Build
@@ -37,6 +37,7 @@ class Snapshot:
             stored = list_builds(store)
             self.environments = list_environments(store)
             self.machines = machine_activity(store)
+            self.use = recent_use(store)
             self.faults = list_faults(store)
         self.builds = {key: build for key, _, build in stored}  # the mainline oldest first, then the rest
         self.positions = {key: position for key, position, _ in stored if position is not None}

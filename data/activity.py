@@ -11,6 +11,7 @@ from .series import Aliases
 from .store import Connection, Store
 
 STALE_AFTER = timedelta(hours=60)  # two nights missed
+_RECENT_RUNS = 10_000
 
 
 class Period(NamedTuple):
@@ -81,7 +82,7 @@ def machine_activity(store: Store) -> dict[str, Activity]:
         periods = connection.execute(
             f"""
             SELECT machine, environment_key, count(*), min(started_at), max(started_at),
-                arg_min(build_key, place), arg_max(build_key, place)
+                arg_min(build_key, place), coalesce(arg_max(build_key, position), arg_max(build_key, place))
             FROM {runs} GROUP BY ALL ORDER BY max(started_at) NULLS FIRST, max(place), environment_key
             """,
             names,
@@ -102,6 +103,14 @@ def machine_activity(store: Store) -> dict[str, Activity]:
         machine: Activity(by_machine[machine], [build_at[p] for p in sorted(places or ())], _provenance(*remarks))
         for machine, places, *remarks in machines
     }
+
+
+def recent_use(store: Store) -> dict[int, int]:
+    """How many of the newest measurements each series has."""
+    with store.session() as connection:
+        [(newest,)] = connection.execute("SELECT coalesce(max(key), 0) FROM runs").fetchall()
+        counts = "SELECT series_key, count(value) FROM points WHERE run_key > ? GROUP BY ALL"
+        return dict(connection.execute(counts, [newest - _RECENT_RUNS]).fetchall())
 
 
 def list_faults(store: Store) -> list[Fault]:

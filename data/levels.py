@@ -82,6 +82,19 @@ def load_histories(store: Store, series: Collection[int], builds: Collection[int
     return {key: History(levels[slice(*keys.searchsorted([key, key + 1]))], provenance[key]) for key in series}
 
 
+def load_provenance(store: Store, points: Collection[tuple[int, int]]) -> dict[tuple[int, int], Provenance]:
+    """For each point, as the keys of a series and a build."""
+    with store.session() as connection:
+        rows = connection.execute(f"""
+            SELECT DISTINCT series_key, build_key, source, note, simulated FROM points JOIN runs ON runs.key = run_key
+            WHERE series_key IN {key_list({s for s, _ in points})} AND build_key IN {key_list({b for _, b in points})}
+        """).fetchall()
+    found = {point: Provenance() for point in points}
+    for series, build, *remark in rows:
+        found.get((series, build), Provenance()).add(*remark)
+    return found
+
+
 def load_point(store: Store, series: int, build: int, limit: int = 50) -> list[tuple[Run, Measurement]]:
     """The newest runs behind one point, controls too, each with its measurement of that series."""
     with store.session() as connection:

@@ -36,9 +36,10 @@ def sparkline(values: NDArray[np.float64], step: int, colour: str) -> str:
 def bars(usual: float, other: float, colours: tuple[str | None, str]) -> str:
     """Two bars, for a finding that needs no history."""
     longest = max(usual, other) or 1
+    widths = [value / longest * (WIDTH - 2 * _EDGE) for value in (usual, other)]
     return _image([
-        f'<rect x="{_EDGE}" y="{y}" width="{value / longest * (WIDTH - 2 * _EDGE):.1f}" height="12" rx="2" fill="{fill or NEUTRAL}"/>'
-        for y, value, fill in zip((8, 24), (usual, other), colours, strict=True)
+        f'<rect x="{_EDGE}" y="{y}" width="{width:.1f}" height="12" rx="2" fill="{fill or NEUTRAL}"/>'
+        for y, width, fill in zip((8, 24), widths, colours, strict=True)
     ])  # fmt: skip
 
 

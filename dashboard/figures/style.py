@@ -56,7 +56,7 @@ def faded(colour: str, opacity: float) -> str:
 
 def axis(title: str, **settings: Any) -> Part:
     return {
-        "title": {"text": plain(title), "font": {"size": 12}, "standoff": 6},
+        "title": {"text": plain(title), "font": {"size": 12}, "standoff": 10},
         "tickfont": {"size": 11},
         "gridcolor": GRID,
         "zeroline": False,

@@ -57,8 +57,11 @@ class Timeline:
         bottom, top = _range([line.levels[edge] * scale for line, scale in zip(self.lines, scales, strict=True)
                               for edge in ("low", "high")])  # fmt: skip
         bands, traces = [], []
-        for line, scale in zip(self.lines, scales, strict=True):
-            band, *points = self._traces(line, scale, x_of, bottom + 0.04 * (top - bottom))
+        # Points that no line joins stand side by side, so that their whiskers do.
+        alone = (x_of > self.mainline - 0.5) | (self.mainline == 1)
+        for index, (line, scale) in enumerate(zip(self.lines, scales, strict=True)):
+            aside = alone * apart * 0.3 * ((index + 0.5) / len(self.lines) - 0.5)
+            band, *points = self._traces(line, scale, x_of + aside, bottom + 0.04 * (top - bottom))
             bands.append(band)
             traces += points
         end = float(x_of.max())
@@ -71,11 +74,12 @@ class Timeline:
             annotations.append(_annotation(end + margin, "not on the mainline", NEUTRAL) | {"xanchor": "right"})
         ticked = self._ticked()
         x_axis = axis(
-            "", range=[-margin, end + margin], showgrid=False, tickvals=x_of[ticked].tolist(),
+            "build", range=[-margin, end + margin], showgrid=False, tickvals=x_of[ticked].tolist(),
             ticktext=[plain(cut(self.builds[key].name, 22)) for key in ticked],
         )  # fmt: skip
         unit = "% of first build" if self.relative else "MiB" if self.unit == "B" else self.unit
         y_axis = axis(unit, range=[bottom, top], exponentformat="none", separatethousands=True, nticks=6)
+        y_axis["visible"] = any(line.levels["runs"].any() for line in self.lines)
         return figure(
             bands + traces, height, xaxis=x_axis, yaxis=y_axis, shapes=shapes, annotations=annotations,
             clickmode="event+select", dragmode=False, hoverdistance=40,
@@ -86,8 +90,8 @@ class Timeline:
         keys, others = list(self.builds), len(self.builds) - self.mainline
         apart = max(1.0, self.mainline / max(_TICKS, 2 * others))
         x_of = np.zeros(max(keys) + 1)
-        x_of[keys] = [*range(self.mainline), *(max(self.mainline - 1, -apart) * bool(self.mainline)
-                      + apart * (index + bool(self.mainline)) for index in range(others))]  # fmt: skip
+        first_other = self.mainline - 1 + apart if self.mainline else 0
+        x_of[keys] = [*range(self.mainline), *(first_other + apart * index for index in range(others))]
         return x_of, apart
 
     def _ticked(self) -> list[int]:

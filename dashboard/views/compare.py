@@ -1,13 +1,15 @@
 """Two builds, policies or drivers across devices."""
 
+import math
 from collections import Counter
 from collections.abc import Collection
 from functools import lru_cache
 
+import plotly.graph_objects as go
 import streamlit as st
 from markupsafe import Markup
 
-from ...analysis.compare import Comparison, level
+from ...analysis.compare import Comparison, Row, level
 from ...analysis.compare_sides import Side
 from ...data.selection import Selection
 from ...jobs.compare import compare_stored
@@ -16,13 +18,13 @@ from ..addresses import live
 from ..figures.curves import Curve, sweep_figure
 from ..figures.style import NEUTRAL, Look
 from ..labels import machine_remarks
-from ..markup import badge, bullets, empty_state, heading, join, muted, notice, tag
+from ..markup import badge, bullets, empty_state, heading, muted, notice, tag
 from ..panels import panels_of
 from ..snapshot import FACETS, Snapshot
 from .controls import View, chart_grid, show, show_empty_store
 
 MOST_SERIES = 600
-_ROWS_ON_A_PAGE = 25
+_ROWS_ON_A_PAGE = 15
 _SWEEPS = 4
 _AXES = {"build": "Builds", "policy": "Policies", "driver": "Drivers"}
 _ADVICE = {
@@ -100,29 +102,29 @@ def _at_most(snapshot: Snapshot, chosen: Collection[int]) -> tuple[tuple[str, ..
 def _show_comparison(view: View, snapshot: Snapshot, comparison: Comparison) -> None:
     answers = Counter(row.answer for row in comparison.rows)
     counts = (badge(f"{answers[answer]} {answer}", tone) for answer, tone in ratios.TONES.items() if answers[answer])
-    order = ("failed", "slower", "faster", "unknown", "same")
-    rows = sorted(comparison.rows, key=lambda row: (row.series.size_bytes is not None, order.index(row.answer)))
+    rows = sorted(comparison.rows, key=_urgency)
     shown, pager = view.paged(rows, _ROWS_ON_A_PAGE)
     show(tag("p", *counts, ratios.row_badges(rows)), ratios.ratio_table(snapshot, comparison, shown, live))
     pager()
     show(muted(bullets(comparison.notes)), machine_remarks(snapshot, (row.series.machine for row in rows)))
     if sweeps := ratios.find_sweeps(comparison.rows):
         show(heading("Sweeps", f"{_SWEEPS} of {len(sweeps)}; filter to reach the others" if sweeps[_SWEEPS:] else None))
-        chart_grid([
-            (_sweep_title(snapshot, sweep), sweep_figure(_curves(snapshot, comparison, sweep), sweep.over, _unit(sweep)))
-            for sweep in sweeps[:_SWEEPS]
-        ])  # fmt: skip
+        chart_grid([_sweep_chart(snapshot, comparison, sweep) for sweep in sweeps[:_SWEEPS]])
 
 
-def _unit(sweep: ratios.Sweep) -> str:
-    return next(iter(sweep.rows.values())).series.unit or ""
+def _urgency(row: Row) -> tuple[bool, int, float]:
+    """Models before transfers, bad news before good, large before small."""
+    answers = ("failed", "slower", "faster", "unknown", "same")
+    return row.series.size_bytes is not None, answers.index(row.answer), -abs(math.log(row.ratio or 1))
 
 
-def _sweep_title(snapshot: Snapshot, sweep: ratios.Sweep) -> Markup:
+def _sweep_chart(snapshot: Snapshot, comparison: Comparison, sweep: ratios.Sweep) -> tuple[Markup, go.Figure]:
     rows = list(sweep.rows.values())
-    series = rows[0].series
-    title = tag("b", f"{sweep.subject} on {names.device_name(series)}") + ratios.row_badges(rows)
-    return join([tag("div", title, class_="panel"), muted(snapshot.model_name(series), series.driver, series.policy)])
+    series, policy = rows[0].series, None if comparison.a.policy else rows[0].series.policy
+    title = tag("div", tag("b", f"{sweep.subject} on {names.device_name(series)}"), ratios.row_badges(rows))
+    subtitle = muted(snapshot.model_name(series), None if comparison.a.driver else series.driver, policy)
+    figure = sweep_figure(_curves(snapshot, comparison, sweep), sweep.over, series.unit or "")
+    return tag("div", title, subtitle, class_="panel"), figure
 
 
 def _curves(snapshot: Snapshot, comparison: Comparison, sweep: ratios.Sweep) -> list[Curve]:

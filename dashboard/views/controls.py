@@ -44,7 +44,7 @@ class View:
 
     def __init__(self, name: str, title: object, *subtitle: object) -> None:
         self.name = name
-        self._chosen: dict[str, object] = {}
+        self._chosen: dict[str, Any] = {}
         with st.container(horizontal=True, vertical_alignment="center"):
             show(tag("h1", title), muted(*subtitle))
             self._tools = st.container(horizontal=True, width="content")
@@ -101,7 +101,7 @@ class View:
         def pager() -> None:
             if pages > 1:
                 with st.container(horizontal=True, vertical_alignment="center"):
-                    st.pagination(pages, **self._mirror("page", page, ()))
+                    st.pagination(pages, width=340, **self._mirror("page", page, ()))
                     show(muted(f"{(page - 1) * size + 1} to {min(page * size, len(items))} of {len(items):,}"))
 
         return items[(page - 1) * size : page * size], pager
@@ -118,7 +118,7 @@ class View:
         """Put a choice that has no widget in the link."""
         self._chosen |= chosen
 
-    def address(self, page: str, **changed: Any) -> str:
+    def address(self, page: str, /, **changed: Any) -> str:
         """This view, with some parameters changed."""
         return live(page, **_parameters() | self._chosen | changed)
 

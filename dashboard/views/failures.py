@@ -12,7 +12,8 @@ from ...data.selection import Selection
 from ...data.series import USUAL_SETTINGS, Series
 from .. import names
 from ..addresses import live
-from ..labels import build_links, remarks
+from ..grid import WINDOW
+from ..labels import build_links, remarks, timeline_address
 from ..markup import badge, cards, empty_state, facts, heading, join, link, muted, notice, table, tag
 from ..overview import fault_card, fault_devices, fault_id, fault_span
 from ..snapshot import Snapshot
@@ -56,7 +57,7 @@ def _fault(snapshot: Snapshot, fault: Fault) -> Markup:
     placed = [build for build in fault.builds if build in snapshot.positions]
     others = [snapshot.builds[build].name for build in fault.builds if build not in snapshot.positions]
     run = next(load_runs(snapshot.store, Selection(runs=[fault.newest_run])), None)
-    timeline = live("timeline", device=names.device_key(series), model=series.model_id, test=series.test)
+    timeline = timeline_address(series, live)
     return join([
         tag("pre", fault.signature),
         facts([
@@ -66,7 +67,7 @@ def _fault(snapshot: Snapshot, fault: Fault) -> Markup:
             ("Devices", link(", ".join(fault_devices(snapshot, fault)), timeline)),
             ("Last seen", names.timestamp(fault.last_run)),
         ]),
-        heading("Pass and fail by setting", "on those devices, at the builds where it was seen"),
+        heading("Pass and fail by setting", "on those devices, at the builds where it was seen if those are known"),
         _by_setting(snapshot, fault),
         heading("The newest run"),
         run and run.command and tag("pre", run.command),
@@ -79,7 +80,10 @@ def _by_setting(snapshot: Snapshot, fault: Fault) -> Markup:
     """Settings that part the passes from the failures come first."""
     failing = {(names.device_key(snapshot.series[key]), snapshot.series[key].benchmark) for key in fault.failed}
     devices = (snapshot.facets["device"][device] & snapshot.facets["benchmark"][name] for device, name in failing)
-    histories = snapshot.histories_at(set().union(*devices), fault.builds)
+    builds = set(fault.builds)
+    if builds.isdisjoint(snapshot.positions):  # a crash log often names no build, and all that passed does
+        builds.update(*(snapshot.machines[snapshot.series[key].machine].builds[-WINDOW:] for key in fault.failed))
+    histories = snapshot.histories_at(set().union(*devices), builds)
     passes = {key: int(history.levels["runs"].sum()) for key, history in histories.items()}
     tried = {key: _settings(snapshot, snapshot.series[key]) for key in histories if passes[key] or key in fault.failed}
     passed: dict[str, Counter[str]] = defaultdict(Counter)

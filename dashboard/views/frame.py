@@ -49,6 +49,6 @@ def run_app() -> None:
     st.set_page_config(page_title=f"{page.title} · vkwatch", page_icon=logo, layout="wide")
     st.logo(logo)
     st.html(_ASSETS / "style.css")
+    st.html(f"<script>{(_ASSETS / 'page.js').read_text(encoding='utf-8')}</script>", unsafe_allow_javascript=True)
     page.run()
     access.sign_in()
-    st.html(f"<script>{(_ASSETS / 'links.js').read_text(encoding='utf-8')}</script>", unsafe_allow_javascript=True)

@@ -19,7 +19,7 @@ from ..snapshot import Snapshot, take_snapshot
 from .controls import View, show
 
 MOST_RUNS = 20_000  # they are all in the server's memory until they are saved
-_PREVIEW_ROWS = 40
+_PREVIEW_ROWS = 25
 _LISTED = 12
 _HINTS = {
     "machine": "A new one", "build": "b4678, hash or label", "policy": "default", "device": "As read",
@@ -123,7 +123,8 @@ def _preview(runs: Sequence[Run]) -> Markup:
         [
             device or "unknown", driver, policy, build, model, muted(settings) if settings else None,
             " ".join(filter(None, [test, size and format_bytes(size)])),
-            badge(failure, "worse") if failure else format_value(value, unit), (stddev and format_value(stddev)) or None,
+            badge(failure, "worse") if failure else format_value(value, unit),
+            format_value(stddev) if stddev else None,
         ]
         for _, device, driver, policy, build, _, model, settings, test, size, value, stddev, unit, failure
         in islice(_csv_rows(runs), _PREVIEW_ROWS)

@@ -69,16 +69,18 @@ def page(snapshot: Snapshot) -> None:
 
 
 def _row(snapshot: Snapshot, view: View, name: str, devices: Sequence[Series]) -> list[object]:
-    machine = snapshot.machines[name]
+    machine, last = snapshot.machines[name], snapshot.machines[name].last_run
     drivers: dict[str, list[str]] = defaultdict(list)
     for series in devices:
-        drivers[series.device or "not recorded"].append(names.driver_name(series))
+        drivers[names.device_name(series) if series.device else "not recorded"].append(
+            names.driver_beside_device(series)
+        )
     classes = dict.fromkeys(names.MEMORY_CLASSES[series.memory_class] for series in devices if series.memory_class)
     return [
         link(name, view.address("machines", machine=name)),
         join(tag("div", device, " ", muted(*sorted(set(used)))) for device, used in drivers.items()),
         ", ".join(classes), f"{machine.runs:,}", f"{len(machine.builds):,}",
-        machine.last_run and tag("span", names.ago(machine.last_run), title=names.timestamp(machine.last_run), class_="name"),
+        last and tag("span", names.ago(last), title=names.timestamp(last), class_="name"),
         join([badge("stale", "warn") if machine.is_stale else None, warning_badges((), machine.provenance.simulated)]),
     ]  # fmt: skip
 

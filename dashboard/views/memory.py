@@ -1,6 +1,5 @@
 """Bandwidth by size, where each policy lands, and whether a policy is worth it."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
@@ -23,7 +22,7 @@ from ..snapshot import Snapshot
 from .compare import compare
 from .controls import View, chart_grid, show
 
-_CHARTS_ON_A_PAGE = 4
+_CHARTS_ON_A_PAGE = 6
 _VERDICT_ROWS = 60
 _TONES: dict[str, Tone] = {"wins": "better", "fixes": "better", "loses": "worse", "fails": "worse", "mixed": "warn"}
 _CSV_HEADER = ("machine", "device", "driver", "benchmark", "test", "policy", "build", "memory", "lands_here",
@@ -55,19 +54,17 @@ def _show_bandwidth(view: View, snapshot: Snapshot) -> list[Transfer]:
             "A line for each", "lines", {"memory": "Memory type", "policy": "Policy"}, buttons=True, clears=()
         )
         transfers = transfers_of(snapshot, frozenset(keys & measured))
-        by_test: dict[tuple[str, str], list[Transfer]] = defaultdict(list)
-        for transfer in transfers:
-            by_test[transfer.series.test or "", transfer.series.unit or ""].append(transfer)
-        tests, pager = view.paged(sorted(by_test, key=lambda test: [*TESTS, test[0]].index(test[0])), _CHARTS_ON_A_PAGE)
+        units = {transfer.series.test or "": transfer.series.unit or "" for transfer in transfers}
+        tests, pager = view.paged(sorted(units, key=lambda test: [*TESTS, test].index(test)), _CHARTS_ON_A_PAGE)
         pager()
     provenance = provenance_of(snapshot, keys & measured)
     badges = warning_badges((transfer.series for transfer in transfers), provenance.simulated)
     chart_grid([
         (
             tag("div", tag("b", test), badges, muted(TESTS.get(test)), class_="panel"),
-            bandwidth_figure(curves_of(snapshot, by_test[test, unit], lines == "memory"), unit),
+            bandwidth_figure(curves_of(snapshot, transfers, test, lines == "memory"), units[test]),
         )
-        for test, unit in tests
+        for test in tests
     ])  # fmt: skip
     show(remarks(provenance) if transfers else none_yet)
     for diagnosis in _diagnoses(snapshot, keys):

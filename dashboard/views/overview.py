@@ -26,8 +26,8 @@ def page(snapshot: Snapshot) -> None:
         return show_empty_store()
     changes = current_changes(snapshot.store)
     pending = [change for change in changes if change.is_open]
-    view = View("overview", "Overview", overview.summary(snapshot, changes))
-    show(overview.top(snapshot, pending[:_CHANGES], changes, live))
+    view = View("overview", "Overview", overview.summary(snapshot, changes, live))
+    show(overview.top(snapshot, overview.most_pressing(changes, _CHANGES), changes, live))
 
     with st.container(horizontal=True, vertical_alignment="bottom"):
         show(

@@ -1,6 +1,7 @@
 """What lies behind a point of the timeline, and how two points compare."""
 
 from collections.abc import Sequence
+from shlex import quote
 from statistics import median
 from typing import NamedTuple
 
@@ -29,11 +30,15 @@ class Point(NamedTuple):
 
 
 def show_points(snapshot: Snapshot, points: Sequence[Point]) -> None:
-    with st.container(border=True):
+    with st.container(border=True, key="points"):
         with st.container(horizontal=True, vertical_alignment="center"):
             show(_comparison(snapshot, *points) if len(points) == 2 else muted("Click another point to compare."))
             st.button("Close", icon=":material/close:", on_click=lambda: set_parameters(point=None))
         show(side_by_side(*(_point(snapshot, point) for point in points)))
+        # It may open below the fold. The script runs whenever its text differs, hence the points in it.
+        st.html(
+            f"<script>vkwatchReveal('.st-key-points') // {hash(tuple(points))}</script>", unsafe_allow_javascript=True
+        )
 
 
 def _comparison(snapshot: Snapshot, *points: Point) -> Markup:
@@ -65,6 +70,7 @@ def _point(snapshot: Snapshot, point: Point) -> Markup:
     newest = found[-1][0]
     fingerprint = newest.environment.fingerprint
     environment = (fingerprint_facts(fingerprint) if fingerprint else {}) | newest.environment.facts
+    variables = (f"{name}={quote(value)}" for name, value in newest.policy.variables.items())
     values = [m.value for run, m in found if m.value is not None and run.purpose != "control"]
     failures = {run.failure.signature: run.failure for run, m in found if run.failure and m.value is None}
     return join([
@@ -75,7 +81,7 @@ def _point(snapshot: Snapshot, point: Point) -> Markup:
         ), " ", warning_badges([series], provenance.simulated)),
         table(["Run", "Purpose", "Value", "Samples"], (_run(series, *each) for each in found), ["Value"]),
         *(notice(tag("code", f.signature), f.log and tag("pre", f.log), tone="worse") for f in failures.values()),
-        newest.command and tag("pre", " ".join([*(f"{n}={v}" for n, v in newest.policy.variables.items()), newest.command])),
+        newest.command and tag("pre", " ".join([*variables, newest.command])),
         details("Fingerprint and environment", facts(environment.items())) if environment else None,
         remarks(provenance),
     ])  # fmt: skip
@@ -84,8 +90,8 @@ def _point(snapshot: Snapshot, point: Point) -> Markup:
 def _run(series: Series, run: Run, measurement: Measurement) -> list[object]:
     value, samples = measurement.value, measurement.samples
     figure = run.failure and run.failure.kind if value is None else format_value(value, series.unit)
-    spread = f" ± {format_value(measurement.stddev)}" if measurement.stddev else ""
-    listed = "  ".join(map(format_value, samples[:20])) + " …" * (len(samples) > 20)
+    spread = f" ± {measurement.stddev / value:.1%}" if value and measurement.stddev else ""
+    listed = ", ".join(map(format_value, samples[:20])) + " …" * (len(samples) > 20)
     purpose = None if run.purpose == "history" else run.purpose
     return [
         tag("span", names.timestamp(run.started_at) or run.id[:8], class_="name"),

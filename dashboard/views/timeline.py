@@ -54,7 +54,7 @@ def page(snapshot: Snapshot) -> None:
             with column:
                 show(title)
                 chart(
-                    timeline.draw(270 if len(panels) > 2 else 380), title.striptags(), key=key,
+                    timeline.draw(300 if len(panels) > 2 else 380), title.striptags(), key=key,
                     on_select=partial(_pick, snapshot, key), selection_mode="points",
                 )  # fmt: skip
                 show(remarks(provenance))

@@ -1,0 +1,87 @@
+"""A simulated fleet of any size, for timing the dashboard. Each device gives 100 measurements at each commit."""
+
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pyarrow as pa
+from msgspec import Raw
+
+from vkwatch.data.hardware import Fingerprint, Gpu, MemoryHeap, MemoryType
+from vkwatch.data.ingest import Batch, add_batch
+from vkwatch.data.record import digest, to_json
+from vkwatch.data.runs import Build, Environment, Model, Subject
+from vkwatch.data.series import Topic
+from vkwatch.data.store import Store
+
+POLICIES = ("default", "device-local")
+TESTS = ("pp128", "pp512", "pp2048", "tg128")
+MODELS = [Model(label=f"model {n}B", size_bytes=n * 10**9, parameters=n * 10**9) for n in range(1, 11)]
+FIRST_BUILD = 7000
+_COMMITS_AT_ONCE = 100
+_STEPS = 8  # planted over the history, each on every fifth device
+
+
+def machine(device: int) -> str:
+    return f"runner-{device:02}"
+
+
+def gpu(device: int) -> Gpu:
+    heaps, types = (MemoryHeap(2**33, True), MemoryHeap(2**34, False)), (MemoryType(0, 1), MemoryType(1, 6))
+    return Gpu(
+        index=0, name=f"Simulated GPU {device}", kind="discrete", vendor_id=1, device_id=device, driver="radv",
+        heaps=heaps, types=types,
+    )  # fmt: skip
+
+
+def fill(store: Store, devices: int, commits: int) -> None:
+    for start in range(0, commits, _COMMITS_AT_ONCE):
+        add_commits(store, devices, range(start, min(start + _COMMITS_AT_ONCE, commits)), commits)
+
+
+def add_commits(store: Store, devices: int, commits: range, history: int, turn: int = 0) -> None:
+    """One run for each commit, device and policy, in the order that nights would bring them."""
+    topics = [
+        Topic(machine(d), policy, subject) for d in range(devices) for policy in POLICIES for subject in _subjects(d)
+    ]
+    each = len(topics) // devices // len(POLICIES)
+    builds = [Build(commit=(digest(commit) * 2)[:40], number=FIRST_BUILD + commit) for commit in commits]
+    environments = [_environment(device, version) for device in range(devices) for version in ("24.0", "24.3")]
+    now = datetime.now(UTC).replace(tzinfo=None)
+    runs = [
+        {
+            "id": f"{commit}-{device}-{policy}-{turn}", "machine": machine(device), "build": index, "policy": policy,
+            "environment": 2 * device + (commit > history // 3), "started_at": now - timedelta(hours=history - commit),
+            "command": "simulated", "simulated": True,
+            "failure": "device_lost" if (commit * 7 + device) % 97 == 0 and policy != "default" else None,
+        }
+        for index, commit in enumerate(commits) for device in range(devices) for policy in POLICIES
+    ]  # fmt: skip
+    runs = [run | {"signature": run["failure"] and "simulated device loss"} for run in runs]
+
+    topic, commit = np.tile(np.arange(len(topics)), len(commits)), np.repeat(commits, len(topics))
+    device, ordinal = topic // (each * len(POLICIES)), topic % each
+    values = (50 + 9 * ordinal + device) * np.random.default_rng([commits.start, turn]).normal(1, 0.01, len(topic))
+    for step in range(_STEPS):
+        hit = (commit >= history * (step + 1) // (_STEPS + 1)) & (device % 5 == step % 2) & (ordinal % 16 == step)
+        values[hit] *= 0.7
+    failed = np.repeat([run["failure"] is not None for run in runs], each) & (ordinal == 0)
+    measurements = pa.table({
+        "run": pa.array([run["id"] for run in runs]).take(np.repeat(np.arange(len(runs)), each)),
+        "ordinal": ordinal, "topic": topic, "value": pa.array(values, mask=failed), "stddev": values / 200,
+    })  # fmt: skip
+    add_batch(store, Batch(builds, environments, topics, Raw(to_json(runs)), measurements))
+
+
+def _subjects(device: int) -> list[Subject]:
+    shared = {"device": gpu(device).device, "backend": "Vulkan"}
+    inference = [Subject(benchmark="llama-bench", test=t, unit="t/s", model=m, **shared) for m in MODELS for t in TESTS]
+    return inference + [
+        Subject(benchmark="ggml-transfer", test=test, unit="GB/s", size_bytes=2**power, **shared)
+        for test in ("tensor_set", "tensor_get")
+        for power in range(11, 31, 4)
+    ]
+
+
+def _environment(device: int, version: str) -> Environment:
+    system = Fingerprint(cpu="Simulated", cores=8, memory_bytes=2**35, os="Linux", kernel="6.8", gpus=(gpu(device),))
+    return Environment(facts={"driver": "radv", "driver version": f"Mesa {version}"}, fingerprint=system)
