@@ -150,18 +150,21 @@ class Measurer:
                 add_runs(self.store, [run])
         return run
 
-    def recall(self, series: Sequence[Series]) -> list[Point]:
-        """The fewest points that measure these series again, each at the revision last measured.
+    def recall(self, series: Sequence[Series], build: Build | None = None) -> list[Point]:
+        """The fewest points that measure these series again, each at `build` or the revision last measured.
 
-        Series that this machine did not measure are left out.
+        Series that this machine did not measure are left out, as are those whose `build` is no longer at hand.
         """
-        names, groups = newest_points(self.store, [one.id for one in series]), defaultdict(list)
+        names = newest_points(self.store, [one.id for one in series], build and build.name)
+        groups = defaultdict(list)
         for one in series:
             groups[names.get(one.id, "")].append(one)
         points = []
         for name, members in groups.items():
             memory = load_point(name)
-            if memory and memory.hardware == self._here.name and self._named in (None, memory.machine):
+            if not memory or (build and not memory.is_still_there()):
+                continue
+            if memory.hardware == self._here.name and self._named in (None, memory.machine):
                 with suppress(VkwatchError):  # its repository or its GPU is gone
                     points.append(self._restore(memory, members))
         return points
@@ -213,6 +216,7 @@ class Measurer:
         """A first process fills the driver's shader cache. ggml's own policies all use the same shaders."""
         policy = POLICIES["default"] if point.policy.name in POLICIES else point.policy
         if (key := self.identity(replace(point, policy=policy))) not in self._warm:
+            self._say_once("Warming up: the first process of each build is not kept.")
             find_benchmark(point.workload.bench).module.measure(trial)
             self._warm.add(key)
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import msgspec
 
+from ..collectors.builds.releases import stamp_of
 from ..collectors.builds.source import BuildSource, Origin, Revision
 from ..collectors.workload import Workload
 from ..data.config import cache_path
@@ -39,12 +40,18 @@ class Remembered(Record, frozen=True, kw_only=True):
     gpu: tuple[str | None, str | None] | None  # its id and driver
     machine: str
     hardware: str  # a home folder, and so the cache, can be shared between machines
+    stamp: str = ""  # of ready-made binaries
+
+    def is_still_there(self) -> bool:
+        """Whether running it again would run the same code. Only a commit or unchanged binaries promise that."""
+        return bool(self.origin.repo or (self.stamp and self.stamp == stamp_of(Path(self.revision))))
 
 
 def remembered(point: Point, machine: str, hardware: str) -> Remembered:
     return Remembered(
         workload=point.workload, origin=point.source.origin, revision=point.revision.key, build=point.revision.build,
         policy=point.policy, gpu=point.gpu and (point.gpu.id, point.gpu.driver), machine=machine, hardware=hardware,
+        stamp=stamp_of(Path(point.revision.key)) if point.source.origin.bin else "",
     )  # fmt: skip
 
 

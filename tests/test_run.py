@@ -106,6 +106,17 @@ def test_two_jobs_never_measure_at_once():
     assert [job.wait() for job in jobs] == [0, 0]
 
 
+def test_an_old_build_is_recalled_only_while_its_binaries_are_unchanged(vkwatch, store, tmp_path):
+    script(tmp_path / "bin/llama-bench", "echo 5")
+    vkwatch("run", "--bin", "bin", "--build", "b5000", "--command", "llama-bench", "--processes", 1, "--no-confirm")
+    series, measurer = list(list_series(store).values()), Measurer(store)
+    [point] = measurer.recall(series, Build(number=5000))
+    assert measurer.measure(point, warm_up=False).measurements[0].value == 5
+    assert measurer.recall(series, Build(number=4999)) == []
+    script(tmp_path / "bin/llama-bench", "echo 500")
+    assert measurer.recall(series, Build(number=5000)) == []
+
+
 def test_a_failed_check_withdraws_the_figure(vkwatch, store):
     vkwatch("run", "--command", "echo 7", "--check", "exit 1", "--no-confirm", code=2)
     [run] = load_runs(store)

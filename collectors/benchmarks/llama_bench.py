@@ -12,6 +12,7 @@ from ...data.series import USUAL_SETTINGS, Series
 from ..devices import capability_facts, recognise, together
 from ..failures import make_failure
 from ..ggml_log import listed_devices, named_device, placement_measurements, used_devices
+from ..process import run_process
 from ..readers.json_ import json_rows
 from ..readers.llama_bench import build_of, measurement_of
 from ..trial import Outcome, Trial, failure_of, unfinished
@@ -92,7 +93,7 @@ def measure(trial: Trial) -> Outcome:
 def _usage(program: Path, trial: Trial) -> str:
     key = program, program.stat().st_mtime_ns
     if key not in _usages:
-        _usages[key] = trial.run([program, "--help"]).stdout
+        _usages[key] = run_process([program, "--help"], env=trial.env, timeout=min(60, trial.workload.timeout)).stdout
     return _usages[key]
 
 

@@ -1,13 +1,13 @@
 """Which of a repository's files a program is built from, by the build system's own records."""
 
 import re
+import subprocess
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 import git
 
 from ...data.record import Record
-from ..process import run_process
 from .cmake import CMakeCache
 
 _BUILD_SCRIPT = re.compile(r"(^|/)(CMakeLists\.txt|CMakePresets\.json)$|\.(cmake|in)$")
@@ -34,10 +34,10 @@ def read_inputs(tree: Path, build_folder: Path, target: str) -> Inputs | None:
     named = {str(Path(path).resolve()) for path in set(re.findall(rf"{re.escape(prefix)}[^\s:\"';]+", records))}
     files = {path.removeprefix(prefix) for path in named} & tracked
     used = {_folder(path) for path in files if not _BUILD_SCRIPT.search(path)}
+    if not used or " " in prefix:
+        return None
     # Records name no file of a submodule as tracked, and quote a name with spaces in ways of their own.
     used |= {_folder(path) for path in tracked if " " in path or (path and (tree / path).is_dir())}
-    if not files or " " in prefix:
-        return None
     return Inputs(frozenset(files), frozenset(set(map(_folder, tracked)) - used))
 
 
@@ -45,9 +45,10 @@ def _records(folder: Path, target: str) -> Iterable[str]:
     if (folder / "build.ninja").exists():
         ninja = CMakeCache.read(folder).get("CMAKE_MAKE_PROGRAM") or "ninja"
         answers = [
-            run_process([ninja, "-t", *tool], cwd=folder) for tool in (["inputs", target, "build.ninja"], ["deps"])
+            subprocess.run([ninja, "-t", *tool], cwd=folder, capture_output=True, text=True, errors="replace")
+            for tool in (["inputs", target, "build.ninja"], ["deps"])
         ]
-        return [answer.stdout for answer in answers] if all(answer.ok for answer in answers) else []
+        return [] if any(answer.returncode for answer in answers) else [answer.stdout for answer in answers]
     headers = list(folder.rglob("*.o.d"))
     built = {parent for path in headers for parent in path.parents if parent.suffix == ".dir"}
     built |= {path.parent for path in folder.rglob("build.make") if not any(path.parent.glob("link.txt"))}

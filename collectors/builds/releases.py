@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ...data.errors import VkwatchError
+from ...data.record import digest
 from ...data.runs import Build
 from ..process import run_process
 from ..readers.llama_bench import reported_build
@@ -102,6 +103,12 @@ class Releases:
 
     def _path_in_folder(self, revision: Revision) -> Path:
         return Path(revision.key).relative_to(self.origin.bin or "")
+
+
+def stamp_of(folder: Path) -> str:
+    """Changes when the binaries are replaced, as by the next release unpacked over them."""
+    files = sorted(path for pattern in ("*llama*", "*ggml*") for path in folder.glob(pattern) if path.is_file())
+    return digest([(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files]) if files else ""
 
 
 def _same_build(known: Build, wanted: Build) -> bool:
