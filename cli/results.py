@@ -1,4 +1,3 @@
-import json as jsonlib
 import shutil
 import sys
 from pathlib import Path
@@ -61,8 +60,8 @@ def _cells(row: dict[str, Any]) -> list[object]:
     result = f"failed: {row['failure']}" if row["value"] is None else format_value(row["value"], row["unit"])
     if row["stddev"] is not None and row["value"] is not None:
         result = f"{format_value(row['value'])} ± {format_value(row['stddev'], row['unit'])}"
-    memory = jsonlib.loads(row["extra"] or "{}").get("memory")
-    settings = ({"memory": memory} if memory else {}) | jsonlib.loads(row["settings"])
+    memory = (row["extra"] or {}).get("memory")
+    settings = ({"memory": memory} if memory else {}) | row["settings"]
     row = row | {
         "device": f"{row['device']} [software]" if row["memory_class"] == "software" else row["device"],
         "model": f"{row['model']} [random weights]" if row["random_weights"] else row["model"],

@@ -12,7 +12,7 @@ from ..data.runs import Measurement, Subject
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _VULKAN = re.compile(r"(?:ggml_vulkan: (\d{1,3}) =|\bVulkan(\d{1,3}):) ([^|\n]{1,300}?) *\\?\| *(uma: [^<\r\n]{1,500})")
 _CUDA = re.compile(r"\bDevice (\d{1,3}): ([^,\n]{1,200}), (compute capability [\d.]+|gfx\w+)")
-_METAL = re.compile(r"ggml_metal\w*: (?:GPU name: +(?:MTL\d+ \()?|picking default device: )([^()\r\n]{1,200})")
+_METAL = re.compile(r"ggml_metal\w*: (?:GPU name: +(?:MTL(\d+) \()?|picking default device: )([^()\r\n]{1,200})")
 _SUMMARY = re.compile(r"\b([A-Za-z]{2,10}\d{1,3}) {0,8}: ([^\n]{1,200}?) \(\d+ MiB, \d+ MiB free\)")
 _USED = re.compile(r"using device ([A-Za-z]{2,10}\d{0,3}) \((.{1,200}?)\)(?: \(([^()]*)\))? - \d+ MiB free")
 _BUFFER = re.compile(r": +(\w{1,40}) +(model |KV |RS |compute |)buffer size = +(\d+\.?\d*) MiB")
@@ -42,10 +42,11 @@ def listed_devices(log: str) -> list[LoggedDevice]:
     if "MiB free" in log:
         for handle, name, *_ in (*_SUMMARY.findall(log), *_USED.findall(log)):
             found[handle] = LoggedDevice(handle, named_device(name))
+    if not any(listed.backend == "MTL" for listed in found.values()):
+        for index, name in _METAL.findall(log):
+            handle = f"MTL{index}" if index else "Metal"
+            found[handle] = LoggedDevice(handle, Device(name=name.strip()))
     # The lines below say more of the same devices.
-    for name in _METAL.findall(log):
-        found = {handle: listed for handle, listed in found.items() if listed.backend not in ("MTL", "Metal")}
-        found["Metal"] = LoggedDevice("Metal", Device(name=name.strip()))
     for index, name, architecture in _CUDA.findall(log):
         backend = "ROCm" if architecture.startswith("gfx") or "ROCm devices" in log else "CUDA"
         found[backend + index] = LoggedDevice(backend + index, Device(name=name), {"architecture": architecture})
@@ -59,7 +60,7 @@ def listed_devices(log: str) -> list[LoggedDevice]:
 
 def used_devices(log: str) -> list[LoggedDevice] | None:
     """The GPUs that hold part of the model: none if it ran on the CPU, None if the log is too terse to tell."""
-    buffers = [name for name, _, _ in _BUFFER.findall(log)]
+    buffers = [name.partition("_")[0] for name, _, _ in _BUFFER.findall(log) if not name.endswith("_Host")]
     handles = set(buffers) or {handle for handle, *_ in _USED.findall(log)}
     if not handles:
         return None

@@ -3,11 +3,14 @@
 from pathlib import Path
 from typing import Any, Literal
 
+import msgspec
+
 from .selection import Selection
 from .store import Connection, Store
 from .text import FORMULA_START
 
 _COPY_OPTIONS = {"json": "FORMAT json, ARRAY true", "csv": "FORMAT csv", "parquet": "FORMAT parquet, COMPRESSION zstd"}
+_AS_IN_JSON = "* REPLACE (strftime(started_at, '%Y-%m-%dT%H:%M:%SZ') AS started_at)"
 _KEYS = "series_key, build_key, run_key, ordinal"
 
 
@@ -20,7 +23,8 @@ def count_results(store: Store, selection: Selection) -> int:
 def list_results(store: Store, selection: Selection, limit: int | None) -> list[dict[str, Any]]:
     """The rows of the view `results` in the order stored, or the last `limit` of them."""
     with store.session() as connection:
-        return _dicts(connection.execute(*_query(connection, selection, limit, "*")))
+        rows = _dicts(connection.execute(*_query(connection, selection, limit, _AS_IN_JSON)))
+    return [row | {name: msgspec.json.decode(row[name] or "null") for name in ("settings", "extra")} for row in rows]
 
 
 def write_results(
@@ -28,7 +32,7 @@ def write_results(
 ) -> int:
     """Write the rows to a file and count them. DuckDB does the writing, so none passes through Python."""
     with store.session() as connection:
-        columns = "* REPLACE (strftime(started_at, '%Y-%m-%dT%H:%M:%SZ') AS started_at)" if form == "json" else "*"
+        columns = _AS_IN_JSON if form == "json" else "*"
         if form == "csv":
             described = connection.execute("DESCRIBE results").fetchall()
             shown = (

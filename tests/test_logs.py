@@ -91,6 +91,12 @@ def test_the_device_used_is_not_assumed():
     assert used_devices(TWO_GPUS + "load_tensors: CPU_Mapped model buffer size = 1.00 MiB") == []
 
 
+@pytest.mark.parametrize(("name", "buffer"), [("Apple M2", "Metal_Mapped"), ("MTL0 (Apple M2)", "MTL0_Mapped")])
+def test_metal_is_not_taken_for_the_cpu(name, buffer):
+    log = f"ggml_metal_device_init: GPU name:   {name}\nload_tensors: {buffer} model buffer size = 1.00 MiB"
+    assert [used.device.name for used in used_devices(log)] == ["Apple M2"]
+
+
 def test_placement_shows_an_unused_gpu_as_zero():
     mebibytes = {"model on CPU": 1, "model on Vulkan0": 0, "model on Vulkan1": 100, "KV on Vulkan1": 3}
     mebibytes |= {"compute on Vulkan1": 8, "compute on CPU": 0.5}
