@@ -6,12 +6,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Any, Protocol, TypeVar, cast
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Protocol, TypeVar
 
 from msgspec import Raw, Struct
 from msgspec.json import Encoder
 from msgspec.structs import replace
 
+from .bundle import MAX_RUN_BYTES
 from .derive import touch, update_builds, update_series
 from .forget import forget_runs
 from .kin import retold
@@ -34,12 +37,32 @@ MEASUREMENT_COLUMNS = {
 }  # fmt: skip
 
 _FIGURES = b"0123456789.,-[]"
-_encode = Encoder().encode
+_encoder = Encoder()
 
 R = TypeVar("R", bound=Record)
 
 
-class _Row(Struct, gc=False):
+class _RunRow(Struct, gc=False, omit_defaults=True):
+    id: str
+    machine: str
+    build: int
+    policy: str
+    started_at: datetime | None = None
+    seconds: float | None = None
+    purpose: str | None = None
+    job: str | None = None
+    simulated: bool = False
+    environment: int | None = None
+    variables: dict[str, str] | None = None
+    command: str | None = None
+    source: str | None = None
+    note: str | None = None
+    failure: str | None = None
+    signature: str | None = None
+    log: str | None = None
+
+
+class _MeasurementRow(Struct, gc=False):
     run: str
     ordinal: int
     topic: int
@@ -57,15 +80,15 @@ class ArrowTable(Protocol):
 class Batch:
     """Runs in columns. `build`, `environment` and `topic` index the lists; `run` is a run's id.
 
-    Rows come as a JSON array, or as an Arrow table, which may leave out the columns that it has nothing for.
+    Rows come as JSON Lines, or as an Arrow table, which may leave out the columns that it has nothing for.
     Their text must be scrubbed already.
     """
 
     builds: list[Build] = field(default_factory=list)
     environments: list[Environment] = field(default_factory=list)
     topics: list[Topic] = field(default_factory=list)
-    runs: Raw | ArrowTable = field(default_factory=lambda: Raw(b"[]"))
-    measurements: Raw | ArrowTable = field(default_factory=lambda: Raw(b"[]"))
+    runs: bytes | ArrowTable = b""
+    measurements: bytes | ArrowTable = b""
 
 
 @dataclass(frozen=True)
@@ -175,12 +198,20 @@ def _intern(connection: Connection, table: str, records: Sequence[Record], used:
     return added
 
 
-def _stage(connection: Connection, name: str, columns: dict[str, str], rows: Raw | ArrowTable) -> None:
-    stage(connection, name, columns, cast(Any, rows) if isinstance(rows, Raw) else [])
-    if not isinstance(rows, Raw):
+def _stage(connection: Connection, name: str, columns: dict[str, str], rows: bytes | ArrowTable) -> None:
+    if not isinstance(rows, bytes):
+        stage(connection, name, columns, [])
         connection.register("arrow_rows", rows)
         connection.execute(f"INSERT INTO {name} BY NAME FROM arrow_rows")
         connection.unregister("arrow_rows")
+        return
+    # DuckDB parses a file several times as fast as it does the same JSON in a parameter.
+    with TemporaryDirectory() as folder:
+        (path := Path(folder, "rows.jsonl")).write_bytes(rows)
+        connection.execute(
+            f"CREATE OR REPLACE TEMP TABLE {name} AS FROM read_ndjson(?, columns = {columns}, maximum_object_size = ?)",
+            [str(path), min(len(rows), 2 * MAX_RUN_BYTES) + 1],
+        )
 
 
 def batch_of(runs: Iterable[Run]) -> Batch:
@@ -198,41 +229,32 @@ def batch_of(runs: Iterable[Run]) -> Batch:
     for run in runs:
         if run.id not in fullest or len(run.measurements) > len(fullest[run.id].measurements):
             fullest[run.id] = run
-    texts: dict[object, dict[str, Any]] = {}
+    texts: dict[object, tuple[Any, ...]] = {}
     builds: dict[Build, int] = {}
     topics: dict[tuple[str, str], dict[int, int]] = defaultdict(dict)
     run_rows, measurement_rows = [], []
     for run in fullest.values():
         name, machine, policy = run.id, run.machine, run.policy.name
-        shape = (
-            id(run.environment),
-            policy,
-            *run.policy.variables.items(),
-            run.failure,
-            run.command,
-            run.source,
-            run.note,
-        )
+        shape = id(run.environment), id(run.policy), run.failure, run.command, run.source, run.note
         if (text := texts.get(shape)) is None:
             clean = scrubbed(replace(run, measurements=tuple(m for m in run.measurements if m.value is None)))
-            text = texts[shape] = _text_columns(clean) | {"environment": index(batch.environments, clean.environment)}
+            text = texts[shape] = index(batch.environments, clean.environment), *_text_columns(clean)
         if (build := builds.get(run.build)) is None:
             build = builds[run.build] = index(batch.builds, run.build)
-        run_rows.append({
-            "id": name, "machine": machine, "build": build, "policy": policy, "seconds": run.seconds, "job": run.job,
-            "started_at": run.started_at and _utc(run.started_at), "purpose": run.purpose, "simulated": run.simulated,
-            **text,
-        })  # fmt: skip
+        started = run.started_at if not run.started_at or run.started_at.tzinfo is UTC else _utc(run.started_at)
+        run_rows.append(
+            _RunRow(name, machine, build, policy, started, run.seconds, run.purpose, run.job, run.simulated, *text)
+        )
         own_topics = topics[machine, policy]
         for ordinal, m in enumerate(run.measurements):
             if (topic := own_topics.get(id(m.subject))) is None:
                 topic = own_topics[id(m.subject)] = index(batch.topics, Topic(machine, policy, _clean(m).subject))
             extra = None
             if m.extra:
-                encoded = _encode(m.extra)
+                encoded = _encoder.encode(m.extra)
                 extra = Raw(encoded) if _only_figures(encoded.translate(None, _FIGURES)) else _clean(m).extra
-            measurement_rows.append(_Row(name, ordinal, topic, m.value, m.stddev, m.samples or None, extra))
-    batch.runs, batch.measurements = Raw(_encode(run_rows)), Raw(_encode(measurement_rows))
+            measurement_rows.append(_MeasurementRow(name, ordinal, topic, m.value, m.stddev, m.samples or None, extra))
+    batch.runs, batch.measurements = _encoder.encode_lines(run_rows), _encoder.encode_lines(measurement_rows)
     return batch
 
 
@@ -246,11 +268,9 @@ def _only_figures(skeleton: bytes) -> bool:
     return re.fullmatch(rb'\{(?:"\w+":(?:"T::Z")?)*\}', skeleton) is not None
 
 
-def _text_columns(run: Run) -> dict[str, Any]:
-    columns = {"variables": run.policy.variables, "command": run.command, "source": run.source, "note": run.note}
-    if run.failure:
-        columns |= {"failure": run.failure.kind, "signature": run.failure.signature, "log": run.failure.log}
-    return {name: value for name, value in columns.items() if value not in (None, {})}
+def _text_columns(run: Run) -> tuple[Any, ...]:
+    failure = (run.failure.kind, run.failure.signature, run.failure.log) if run.failure else ()
+    return run.policy.variables or None, run.command, run.source, run.note, *failure
 
 
 def _utc(time: datetime) -> datetime:

@@ -5,18 +5,17 @@ get other ids, but ones that begin the same. Of two such runs, one that says all
 """
 
 from collections import Counter
-from functools import lru_cache
 from hashlib import blake2b
 from typing import NamedTuple
 
 import msgspec
 
-from .record import to_json
 from .runs import Build, Policy
 from .series import Topic
 from .store import Connection, stage
 
 UNMAPPED = "The build's label is the file's own."
+_encode = msgspec.json.Encoder().encode
 
 
 class _Telling(NamedTuple):
@@ -30,17 +29,14 @@ class _Telling(NamedTuple):
     figures: list[list[float | None]]
 
 
-def content_id(beginning: str, build: Build, policy: Policy, content: object, seen: Counter[str]) -> str:
+def content_id(beginning: object, build: Build, policy: Policy, content: object, seen: Counter[bytes]) -> str:
     """STEM.NUMBER.REST. The stem comes from the first row alone; `seen` numbers the runs that begin alike."""
-    stem = blake2b(beginning.encode(), digest_size=9).hexdigest()
-    whole = f"{stem}{_build_text(build)}{policy.name}"
-    repeat = seen[whole]
-    seen[whole] = repeat + 1
-    rest = blake2b(whole.encode() + msgspec.json.encode(content), digest_size=6).hexdigest()
+    stem = blake2b(_encode(beginning), digest_size=9).hexdigest()
+    placed = _encode((stem, build, policy.name))
+    repeat = seen.get(placed, 0)
+    seen[placed] = repeat + 1
+    rest = blake2b(placed + _encode(content), digest_size=6).hexdigest()
     return f"{stem}{f'-{repeat}' if repeat else ''}.{build.number or 0}.{rest}"
-
-
-_build_text = lru_cache(maxsize=2**16)(to_json)
 
 
 def retold(connection: Connection, builds: list[Build], topics: list[Topic], uploader: str | None) -> list[str]:

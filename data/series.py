@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
+from functools import lru_cache
 
 from msgspec import field
 from msgspec.structs import replace
@@ -77,6 +78,7 @@ def derive_series(topics: Sequence[Topic], aliases: Aliases) -> list[Series]:
     return [found[index] for index in range(len(topics))]
 
 
+@lru_cache(maxsize=1024)
 def device_slug(name: str) -> str:
     """A GPU's name without what drivers add to it. The chip stays only where the rest names no product."""
     bare = re.sub(r"\([^()]*\)|\b(amd|nvidia|geforce|intel|graphics|series)\b", " ", name.lower())

@@ -57,7 +57,7 @@ class Reading:
 
     def __iter__(self) -> Iterator[Run]:
         sides = Sides(self.options, all_policies(custom_policies()), self._may_overrule())
-        crashes: Counter[str] = Counter()
+        crashes: Counter[bytes] = Counter()
         self.files = []
         for source, in_folder in self.inputs:
             report = FileReport(str(source) if isinstance(source, Path) else source.name or PASTE)
@@ -79,7 +79,7 @@ class Reading:
         return any(report.skipped for report in self.files)
 
     def _runs(
-        self, source: Path | Source, file: IO[bytes], sides: Sides, report: FileReport, crashes: Counter[str]
+        self, source: Path | Source, file: IO[bytes], sides: Sides, report: FileReport, crashes: Counter[bytes]
     ) -> Iterator[Run]:
         if is_bundle(file.read(4096)):
             file.seek(0)

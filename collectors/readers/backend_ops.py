@@ -7,7 +7,7 @@ from typing import Any
 from ...data.runs import Subject
 from .cells import BadRow, moment, name, number
 from .llama_bench import reported_build, setting_text
-from .rows import Origin, Reader, Row, make_row
+from .rows import Hardware, Origin, Reader, Row, make_row
 
 PRINTED_HEADER = ("op_name", "op_params", "n_runs", "time_us", "throughput", "backend_name", "device_description")
 
@@ -52,11 +52,8 @@ def backend_ops_reader(header: Sequence[str], _above: str = "") -> Reader | None
             better="lower",
             backend=handle and (handle.rstrip("0123456789") or None),
         )
-        origin = Origin(
-            build=reported_build(fields.pop("build_commit", None), None),
-            gpus=None if handle == "CPU" else description,
-            handles=handle,
-        )
+        hardware = Hardware(gpus=None if handle == "CPU" else description, handles=handle)
+        origin = Origin(reported_build(fields.pop("build_commit", None), None), hardware)
         return [make_row(subject, microseconds, origin, time=moment(fields.pop("test_time", None)), extra=fields)]
 
     return Reader("test-backend-ops", read)

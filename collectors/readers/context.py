@@ -113,9 +113,7 @@ def _builds_come_first(sections: Sequence[Section]) -> bool:
 def _drop_echoes(processes: Sequence[_Process], report: FileReport) -> None:
     """With -oe, one process prints every result twice. The fuller row is kept."""
     sections = [process.section for process in processes if process.section]
-    full = {
-        _figures(row) for section in sections for row in section.rows if row.origin.gpus is not None and row.samples
-    }
+    full = {_figures(row) for section in sections for row in section.rows if row.samples}
     for section in sections if full else ():
         kept = [row for row in section.rows if row.samples or _figures(row) not in full]
         if len(kept) < len(section.rows):
@@ -160,7 +158,7 @@ def _add_outcome(block: Block, process: _Process, log: str) -> None:
     after = "\n".join([*section.inside, *process.tail]) if section and rows else log
     failure = None if process.ended and rows else find_failure(after)
     no_gpu = not block.devices and _NO_GPU.search(log)
-    on_gpu = [row for row in rows if row.subject.settings.get("n_gpu_layers") != "0" and not row.origin.gpus]
+    on_gpu = [row for row in rows if row.subject.settings.get("n_gpu_layers") != "0" and not row.origin.hardware.gpus]
     if no_gpu and (on_gpu or not (rows or failure)):
         fallback = make_failure("cpu_fallback", "no GPU was found, so it ran on the CPU", log)
         for row in on_gpu:

@@ -2,35 +2,71 @@
 
 import re
 from collections import Counter
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from ...data.errors import VkwatchError
 from ...data.hardware import Device
 from ...data.series import device_slug
 from ..ggml_log import LoggedDevice, named_device
-from .rows import Block, Origin
+from .options import Options
+from .rows import Block, Hardware
 
 UNKNOWN_MACHINE = "imported-unknown"
 _CPU_ONLY = {"CPU", "BLAS"}
 
 
-def visible_gpus(origin: Origin, block: Block) -> list[LoggedDevice]:
+class Site(NamedTuple):
+    machine: str
+    why: str  # that machine was chosen
+    visible: tuple[LoggedDevice, ...]
+    handles: str | None
+
+    def gpus(self, backend: str | None = None) -> list[LoggedDevice]:
+        return _used_gpus(list(self.visible), self.handles, backend)
+
+
+def site_of(hardware: Hardware, block: Block, options: Options, paste: str | None, driver: str | None) -> Site:
+    """`paste` is the machine of a pasted text. `driver` is one that the user has put in place of the log's."""
+    present = visible = _visible_gpus(hardware, block)
+    handles = hardware.handles or block.handles
+    if wanted := options.device:
+        named = [g for g in visible if wanted.lower() in g.device.name.lower() or wanted.lower() == g.handle.lower()]
+        if named or not visible or len(visible) == 1:
+            visible, handles = named[:1] or [LoggedDevice("0", named_device(wanted))], None
+        else:
+            raise VkwatchError(f"--device {wanted} is none of its GPUs: {', '.join(g.device.name for g in visible)}")
+    if usual := driver or hardware.driver or options.driver:
+        visible = [
+            LoggedDevice(g.handle, replace(g.device, driver=driver or g.device.driver or usual), g.capabilities)
+            for g in visible
+        ]
+    for machine, why in ((options.machine, "--machine"), (hardware.machine, "its column"), (paste, "pasted text")):
+        if machine:
+            return Site(machine, why, tuple(visible), handles)
+    machine = _machine(present or visible, hardware.cpu)
+    why = "it names no hardware" if machine == UNKNOWN_MACHINE else "the hardware that it names"
+    return Site(machine, why, tuple(visible), handles)
+
+
+def _visible_gpus(hardware: Hardware, block: Block) -> list[LoggedDevice]:
     """A row's own list comes first. The log above it adds the drivers."""
-    if not origin.gpus:
+    if not hardware.gpus:
         return block.devices
-    names = re.split(r", (?![^()]*\))(?!Inc)", origin.gpus)
+    names = re.split(r", (?![^()]*\))(?!Inc)", hardware.gpus)
     logged = [listed for listed in block.devices if listed.device.name in names]
-    if len(logged) >= len(names) or any(listed.handle == origin.handles for listed in logged):
-        return block.devices if origin.handles else logged
+    if len(logged) >= len(names):
+        return block.devices if hardware.handles else logged
     return [LoggedDevice(str(place), named_device(name)) for place, name in enumerate(names)]
 
 
-def used_gpus(visible: list[LoggedDevice], handles: str | None, backend: str | None) -> list[LoggedDevice]:
+def _used_gpus(visible: list[LoggedDevice], handles: str | None, backend: str | None) -> list[LoggedDevice]:
     """Those that may have run the test: all that were visible, unless something narrows it down."""
     backends = set(backend.split(",")) if backend else set()
     if handles in ("none", "CPU") or (backends and backends <= _CPU_ONLY):
         return []
-    if handles and handles != "auto":
+    if handles:
         asked = handles.lower().split("/")
         if not any(listed.backend for listed in visible):  # a bare list of names, in the order of their numbers
             if len(visible) == 1 or len(backends - _CPU_ONLY - {"RPC"}) > 1:
@@ -53,7 +89,7 @@ def device_of(used: list[LoggedDevice]) -> Device | None:
     return Device(name=name[:500], driver=drivers.pop() if len(drivers) == 1 else None)
 
 
-def machine_of(visible: list[LoggedDevice], cpu: str | None) -> str:
+def _machine(visible: list[LoggedDevice], cpu: str | None) -> str:
     """The same under any driver or backend, and never the name of a fingerprinted machine."""
     cards: Counter[str] = Counter()
     real = [listed for listed in visible if listed.device.memory_class != "software"]

@@ -51,7 +51,7 @@ class Sides:
 
     def decide(self, origin: Origin, block: Block, labels: Collection[str]) -> Side:
         """`labels` are all that the file has."""
-        label = label_of(origin, block)
+        label = origin.label or block.label
         side = Side(self._with_option(own_build(origin, block)), self._policy(origin, block))
         if label is None:
             return side
@@ -116,14 +116,10 @@ class Sides:
         return any(len(other) < len(label) and named_build(other) == named_build(label) for other in labels)
 
 
-def label_of(origin: Origin, block: Block) -> str | None:
-    """A column's label is the nearer one. A table's only adds to it where it is no mere title."""
-    return origin.label or block.label
-
-
 def own_build(origin: Origin, block: Block) -> Build:
     build = origin.build if origin.build.commit or origin.build.number is not None else block.build
-    return replace(build, label=origin.build.label or block.build.label)
+    label = origin.build.label or block.build.label
+    return replace(build, label=label) if label else build
 
 
 def parse_build(text: str) -> Build:

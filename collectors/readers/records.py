@@ -6,7 +6,7 @@ from operator import itemgetter
 from typing import Any
 
 from ...data.record import digest
-from ...data.runs import Subject
+from ...data.runs import Build, Subject
 from .cells import BadRow, moment, name
 from .llama_bench import (
     ORIGIN_FIELDS,
@@ -17,7 +17,7 @@ from .llama_bench import (
     setting_names,
     subject_of,
 )
-from .rows import Origin, Reader, Row
+from .rows import Hardware, Origin, Reader, Row
 
 _ESSENTIAL = {"model_type", "model_filename", "n_prompt", "n_gen", "test"}
 
@@ -30,9 +30,12 @@ def record_reader(header: Sequence[str], _above: str = "") -> Reader | None:
 def _reader(header: tuple[str, ...]) -> Reader:
     settings = setting_names(header)
     subject_names = [key for key in header if key in SUBJECT_FIELDS or key in settings]
-    origin_names = [key for key in header if key in ORIGIN_FIELDS or key == "devices"]
-    extra_names = [key for key in header if key and key not in {*subject_names, *origin_names, *RESULT_FIELDS}]
-    subject_cells, origin_cells, extra_cells = (_picker(header, n) for n in (subject_names, origin_names, extra_names))
+    build_names = [key for key in header if key in ("build_commit", "build_number")]
+    hardware_names = [key for key in header if key in ("gpu_info", "devices", "cpu_info")]
+    extra_names = [key for key in header if key and key not in {*subject_names, *ORIGIN_FIELDS, *RESULT_FIELDS}]
+    subject_cells, build_cells, hardware_cells, extra_cells = (
+        _picker(header, names) for names in (subject_names, build_names, hardware_names, extra_names)
+    )
     value_at, stddev_at, samples_at, time_at = (
         header.index(key) if key in header else None for key in ("avg_ts", "stddev_ts", "samples_ts", "test_time")
     )
@@ -43,15 +46,19 @@ def _reader(header: tuple[str, ...]) -> Reader:
         return found, digest(found)
 
     @lru_cache(maxsize=2**16)
-    def origin(cells: tuple[Any, ...]) -> Origin:
-        fields = dict.fromkeys(header) | dict(zip(origin_names, cells, strict=True))
+    def build(cells: tuple[Any, ...]) -> Build:
+        return build_of(dict.fromkeys(settings) | dict(zip(build_names, cells, strict=True)))
+
+    @lru_cache(maxsize=2**10)
+    def hardware(cells: tuple[Any, ...]) -> Hardware:
+        fields = dict(zip(hardware_names, cells, strict=True))
         gpus, handles, cpu = (name(fields.get(key)) for key in ("gpu_info", "devices", "cpu_info"))
-        return Origin(build=build_of(fields), gpus=gpus or "", handles=handles, cpu=cpu)
+        return Hardware(gpus=gpus, handles=None if handles == "auto" else handles, cpu=cpu)
 
     def read(cells: Sequence[Any], decimal: str | None) -> tuple[Row]:
         try:
             about, key = subject(subject_cells(cells))
-            place = origin(origin_cells(cells))
+            origin = Origin(build(build_cells(cells)), hardware(hardware_cells(cells)))
         except TypeError:
             raise BadRow("a setting or a name is a list or an object") from None
         value, stddev, samples = result_of(
@@ -62,7 +69,7 @@ def _reader(header: tuple[str, ...]) -> Reader:
         )
         extra = dict(zip(extra_names, extra_cells(cells), strict=False))
         time = None if time_at is None else moment(cells[time_at])
-        return (Row(about, key, place, value, stddev, samples, extra, time),)
+        return (Row(about, key, origin, value, stddev, samples, extra, time),)
 
     return Reader("llama-bench", read)
 

@@ -12,16 +12,20 @@ from ...data.runs import Build, Failure, Subject
 from ..ggml_log import LoggedDevice
 
 
-class Origin(Struct, frozen=True, kw_only=True, cache_hash=True):
-    """What a row itself says of where it was measured."""
-
-    build: Build = Build()
-    label: str | None = None  # of its speed column
+class Hardware(Struct, frozen=True, kw_only=True, cache_hash=True):
     gpus: str | None = None  # every visible one, as llama-bench joins them
     handles: str | None = None  # those that were asked for, such as Vulkan0/Vulkan1
     cpu: str | None = None
     machine: str | None = None
     driver: str | None = None
+
+
+class Origin(Struct, frozen=True, gc=False):
+    """What a row itself says of where it was measured."""
+
+    build: Build = Build()
+    hardware: Hardware = Hardware()
+    label: str | None = None  # of its speed column
     policy: str | None = None
 
 

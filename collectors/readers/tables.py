@@ -14,7 +14,7 @@ from .cells import BadRow, count, moment, name, number, shown
 from .columns import FACTS, SETTINGS, TEST, Speed, column_name, speed_columns
 from .labels import named_build
 from .llama_bench import IK_FORK, IK_SETTINGS, base_name, reported_build, setting_text
-from .rows import Origin, Reader, Row
+from .rows import Hardware, Origin, Reader, Row
 
 # Whatever stands between a mean and its deviation is a ± that some code page has mangled.
 _SPEED = re.compile(
@@ -179,9 +179,6 @@ def _origin(facts: dict[str, str], settings: dict[str, str]) -> Origin:
         build = replace(build, label=IK_FORK)
     if backend := _BACKEND_AND_LABEL.fullmatch(facts.get("backend", "")):
         label = label or name(backend[2])
-    return Origin(
-        build=build,
-        label=label,
-        handles=settings.get("devices") or None,
-        **{key: name(facts.get(key)) for key in ("gpus", "cpu", "machine", "driver", "policy")},
-    )
+    named = {key: name(facts.get(key)) for key in ("gpus", "cpu", "machine", "driver")}
+    handles = settings.get("devices") if settings.get("devices") not in ("", "auto") else None
+    return Origin(build, Hardware(handles=handles, **named), label, name(facts.get("policy")))
