@@ -1,11 +1,12 @@
 """Keep each change's id while new runs move its edges, add series to it, or show two changes to be one."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from ..data.findings import Change
+from ..data.queries import StoredBuild
 from ..data.record import digest
 from ..data.runs import Build
 
@@ -13,12 +14,10 @@ _SLACK = 2  # builds by which more data can move a step that noise had blurred
 
 
 def with_lasting_ids(
-    found: Sequence[Change], earlier: Sequence[Change], positions: Mapping[str, int], triaged: Collection[str]
+    found: Sequence[Change], earlier: Sequence[Change], builds: Iterable[StoredBuild], triaged: Collection[str]
 ) -> list[Change]:
-    """Ids come from the evidence, so stores with the same runs agree. But an id that was once shown is kept.
-
-    `positions` gives the place of a build by its name.
-    """
+    """Ids come from the evidence, so stores with the same runs agree. But an id that was once shown is kept."""
+    positions = {name: position for _, position, build in builds if position is not None for name in _names(build)}
     by_series: dict[tuple[str, str], list[int]] = defaultdict(list)
     for index, old in enumerate(earlier):
         for shift in old.shifts:
@@ -75,4 +74,9 @@ def _sort(change: Change) -> tuple[bool, str | None]:
 
 
 def _position(build: Build, positions: Mapping[str, int]) -> int | None:
-    return positions.get(build.name, positions.get((build.commit or "")[:7]))
+    return next((positions[name] for name in _names(build) if name in positions), None)
+
+
+def _names(build: Build) -> list[str]:
+    """A build that was known by its hash alone is named by its number once that is known."""
+    return [build.name, build.commit[:7]] if build.commit else [build.name]

@@ -2,6 +2,9 @@
 
 import math
 from collections.abc import Iterator
+from functools import cache
+from itertools import product
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
@@ -13,15 +16,45 @@ SIGMAS = 5  # a machine's speed wanders by a few times its noise, and means noth
 
 
 class Drift(NamedTuple):
-    start: int
-    end: int  # the last point of it
-    before: slice
+    before: slice  # the points that give its two levels
     after: slice
     size: float
     sure: bool
 
 
-def find_drifts(heights: Floats) -> Iterator[Drift]:
+def is_gradual(old: list[float], new: list[float]) -> bool:
+    """Whether a ramp fits the two sides of a supposed step better than the step does."""
+    count = len(old) + len(new)
+    if count < 6:
+        return False
+    low, high = sorted((median(old), median(new)))
+    heights = np.clip(old + new, 2 * low - high, 2 * high - low)  # so that no outlier decides
+    heights -= heights.mean()
+    shapes, handicaps = _shapes(len(old), len(new))
+    errors = heights @ heights - (shapes @ heights) ** 2
+    ramps, steps = errors[: len(handicaps)], errors[len(handicaps) :]
+    return bool((ramps + handicaps * max(errors.min(), 0) / (count - 2) < steps.min()).any())
+
+
+@cache
+def _shapes(before: int, after: int) -> tuple[Floats, Floats]:
+    """Ramps and then steps, each of unit length; and by how many variances each ramp must fit better.
+
+    Noise easily makes a step look like a short ramp, and the best place for a step flatters it against a long one.
+    """
+    places = np.arange(-before, after) + 0.5
+    shapes, handicaps = [], []
+    for half, shift in product((3, 6, 12, 24, 100), (-0.8, -0.4, 0, 0.4, 0.8)):
+        ramp = np.clip(places - shift * half, -half, half)
+        if np.ptp(ramp) >= 5:
+            shapes.append(ramp)
+            handicaps.append(max(36 / half - 5, -len(places) / 12))
+    shapes += [np.sign(places - shift) for shift in (-1, 0, 1) if -before < shift < after]
+    centred = np.array(shapes) - np.mean(shapes, axis=1, keepdims=True)
+    return centred / np.linalg.norm(centred, axis=1, keepdims=True), np.array(handicaps)
+
+
+def find_drifts(heights: Floats, offset: int = 0) -> Iterator[Drift]:
     if len(heights) < 6:
         return
     width = min(max(len(heights) // 8, 1), 25)
@@ -30,17 +63,21 @@ def find_drifts(heights: Floats) -> Iterator[Drift]:
     if np.ptp(blocks) < SMALLEST:
         return
     lag = min(max(len(heights) // 10, 1), 8)
-    gaps = heights[lag:] - heights[:-lag]
-    sigma = max(spread(gaps - np.median(gaps)) / math.sqrt(2), FLOOR)
+    bends = heights[2 * lag :] - 2 * heights[lag:-lag] + heights[: -2 * lag]  # zero along any straight line
+    sigma = max(spread(bends, 0.5) / math.sqrt(6), FLOOR)
     # With few builds, the noise is itself uncertain.
     least = max(SMALLEST, sigma * SIGMAS * (1 + 12 / len(heights)))
     for first, last in _legs(blocks, least):
         size = float(blocks[last] - blocks[first])
         steepest = float(np.abs(np.diff(blocks[first : last + 1])).max())
-        if (last - first) * width >= 5 and steepest < 0.6 * abs(size):
-            before, after = (slice(skipped + at * width, skipped + (at + 1) * width) for at in (first, last))
+        start, end = skipped + first * width, skipped + (last + 1) * width
+        if (last - first) * width >= 5 and steepest < 0.5 * abs(size):
             sure = abs(size) > 1.4 * least and len(heights) >= 10
-            yield Drift(before.start, after.stop - 1, before, after, size, sure)
+            yield Drift(
+                slice(offset + start, offset + start + width), slice(offset + end - width, offset + end), size, sure
+            )
+        elif width > 1 and end - start < len(heights):  # too quick for blocks of this width
+            yield from find_drifts(heights[start:end], offset + start)
 
 
 def _legs(blocks: Floats, least: float) -> Iterator[tuple[int, int]]:

@@ -3,18 +3,21 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from statistics import fmean, median
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from .clues import HUGE, WEAK, score
+from .drift import Drift, find_drifts, is_gradual
 from .levels import Levels
 from .noise import FLOOR, UNKNOWN, USUAL, Floats, Noise, from_gaps, spread, variance_share
 
 SHORT = 12  # up to this many builds, every gap is tried, and the step detector is not needed
 SMALLEST = 0.02
 WINDOW = 30  # builds on each side that give a move its size
+_NEWEST_BAR = 3.6
 _WANDER = 0.03  # the share of the variance that no number of builds averages away
 _RARE, _RULED_OUT = 2e-3, 1e-5  # chances of a run of outliers: enough to mention a move, and to confirm it
 
@@ -53,7 +56,16 @@ class Track:
         self.spikes = self._spikes()
         self.kept = np.delete(np.arange(self.count), self.spikes)
         self.heights = levels.heights[self.kept]
-        self.moves, self.weak = self._search()
+        candidates = self._candidates()
+        self._largest_ramp, self._saw_ramp = math.inf, False
+        self.moves, self.weak = self._search(candidates)
+        self.drifts = self._drifts()
+        if self._saw_ramp:
+            # A steep climb that makes no drift must not be lost: it is a step after all, or several.
+            self._largest_ramp = 6 * self.noise.beside(USUAL).sigma
+            firm = np.searchsorted(self.kept, [move.at for move in self.moves]).tolist()
+            free = [at for at in candidates if not any(d.before.start - 2 < at < d.after.stop + 2 for d in self.drifts)]
+            self.moves, self.weak = self._search(sorted({*firm, *free}))
 
     def dips(self) -> list[Move]:
         """The builds that stand apart from both neighbours, unless the series makes a habit of it."""
@@ -77,19 +89,28 @@ class Track:
         # Between two dips lies a normal build, not a spike.
         return np.flatnonzero(down[1:-1] | (apart & ~down[:-2] & ~down[2:])) + 1
 
-    def _search(self) -> tuple[list[Move], list[Move]]:
+    def _drifts(self) -> list[Drift]:
+        """Their slices are of `kept`."""
+        cuts = np.searchsorted(self.kept, [0, *(move.at for move in self.moves), self.count]).tolist()
+        return [drift for start, end in pairwise(cuts) for drift in find_drifts(self.heights[start:end], start)]
+
+    def _search(self, candidates: list[int]) -> tuple[list[Move], list[Move]]:
         """Drop the weakest candidate until all stand alone. Those dropped may yet count beside their siblings."""
-        cuts, weak = [0, *self._candidates(), len(self.kept)], []
+        cuts, moves, weak = [0, *candidates, len(self.kept)], [], []
         for _ in range(2):
             if self.count > SHORT:
                 self._learn_noise(cuts)
             moves = [self._step(*cuts[index : index + 3]) for index in range(len(cuts) - 2)]
             count = len(moves)
             while moves:
-                scores = [move.score if move else 0 for move in moves]
-                index = scores.index(min(scores))
-                if scores[index] >= 1:
+                doubts = [
+                    (abs(move.size) / move.error if move else 0, index)
+                    for index, move in enumerate(moves)
+                    if not move or move.score < 1
+                ]
+                if not doubts:
                     break
+                _, index = min(doubts)
                 if move := moves.pop(index):
                     weak.append(move)
                 del cuts[index + 1]
@@ -97,26 +118,36 @@ class Track:
                     moves[near] = self._step(*cuts[near : near + 3])
             if self.count <= SHORT or len(moves) == count:
                 break
-        return [move for move in moves if move], [move for move in weak if move.score >= WEAK]  # pyright: ignore
+        return [move for move in moves if move], [move for move in weak if move.score >= WEAK]
 
     def _candidates(self) -> list[int]:
         count = len(self.kept)
         if count <= SHORT:
             return list(range(1, count))
-        from .steps import detect_changes  # Numba takes longer to start than short series take to analyse
-
         gaps = np.abs(np.diff(self.heights))
-        rank = int(0.8 * len(gaps))
-        jumps = np.flatnonzero(gaps > max(3 * np.partition(gaps, rank)[rank], SMALLEST)) + 1
+        ranks = [len(gaps) // 2, len(gaps) * 4 // 5]
+        usual, wide = np.partition(gaps, ranks)[ranks].tolist()
+        jumps = np.flatnonzero(gaps > max(min(3 * wide, 7 * usual), SMALLEST)) + 1
         if len(jumps) > 8 + count / 50:  # a second mode, which the detector knows how to treat
             jumps = jumps[gaps[jumps - 1] > 2 * np.median(gaps[jumps - 1])]
-        steps = [step.index for step in detect_changes(self.levels.values[self.kept])]
+        steps = _detected(self.levels.values[self.kept])
+        steps += [at for start, end in pairwise([0, *steps, count]) for at in self._best_split(start, end)]
         moved = abs(self.heights[-1] - median(self.heights[-12:-3].tolist())) > 1.5 * self.noise.sigma
         return sorted({*steps, *jumps.tolist(), *(range(count - 3, count) if moved else [count - 1])})
 
+    def _best_split(self, start: int, end: int) -> list[int]:
+        """The detector passes over ramps, however steep. This finds the middle of one."""
+        heights, count = self.heights[start:end], end - start
+        sums = np.abs((heights - heights.mean()).cumsum())
+        at = int(sums.argmax()) + 1
+        return (
+            [start + at]
+            if 2 <= at <= count - 2 and sums[at - 1] * count / (at * (count - at)) > 4 * self.noise.sigma
+            else []
+        )
+
     def _learn_noise(self, cuts: list[int]) -> None:
         """From gaps that cross no cut. Builds further apart differ by more where the noise has a memory."""
-        # The newest builds are always candidates, and say nothing either way.
         segment = np.repeat(np.arange(len(cuts) - 1), np.diff(cuts))
         shares, sigmas = self.shares[self.kept], []
         for lag in (1, min(max(len(self.kept) // 6, 2), 8)):
@@ -153,7 +184,10 @@ class Track:
         old, new = self.levels.heights[before].tolist(), self.levels.heights[after].tolist()
         level, at = median(old), int(after[0])
         size = median(new) - level
-        if abs(size) < SMALLEST or _is_gradual(old, new, size):
+        if abs(size) < SMALLEST:
+            return None
+        if abs(size) < self._largest_ramp and is_gradual(old, new):
+            self._saw_ramp = True
             return None
         if max(len(old), len(new)) <= 3 and (new[0] - old[-1]) / size < 0.3:  # so few, and the step is elsewhere
             return None
@@ -162,12 +196,12 @@ class Track:
         sigma = noise.beside(USUAL).sigma
 
         ceiling, solid = 9.0, True
-        for side, own, middle, fewest in ((before, -size, level + size / 2, 1), (after, size, level + size / 2, 2)):
+        for side, own, fewest in ((before, -size, 1), (after, size, 2)):
             if len(side) > WINDOW / 2:
                 continue
             first, last = int(side[0]), int(side[-1]) + 1
             heights = self.levels.run_heights[self.levels.edges[first] : self.levels.edges[last]]
-            agreeing = 2 * int(np.count_nonzero((heights - middle) * own > 0)) - len(heights)
+            agreeing = 2 * int(np.count_nonzero((heights - level - size / 2) * own > 0)) - len(heights)
             if agreeing <= 0:
                 return None
             share = self.precedents(own, first, last) / self.count
@@ -176,9 +210,12 @@ class Track:
                 ceiling = min(ceiling, math.log(min(chance, 1)) / math.log(_RARE))
             obvious = abs(size) > 9 * sigma and not share
             solid &= agreeing >= fewest if obvious else agreeing >= 3 and chance <= _RULED_OUT
+        # The newest build has one place to be, and all that it sets off is a rerun.
+        fresh = at == self.count - 1 and not self.levels.was_rerun(at)
+        bar = min(self.bar, _NEWEST_BAR) if fresh else self.bar
         return Move(
-            start=start, at=at, end=end, size=size, error=error, noise=noise, bar=self.bar, ceiling=ceiling,
-            score=score(size, error, noise.beside(USUAL), self.bar, ceiling), solid=solid, back=back,
+            start=start, at=at, end=end, size=size, error=error, noise=noise, bar=bar, ceiling=ceiling,
+            score=score(size, error, noise.beside(USUAL), bar, ceiling), solid=solid, back=back,
         )  # fmt: skip
 
     def _variance(self, side: np.ndarray) -> float:
@@ -198,16 +235,12 @@ class Track:
         return heights - np.sort(windows)[:, 3]
 
 
-def _is_gradual(old: list[float], new: list[float], size: float) -> bool:
-    """Whether the slope on the two sides accounts for most of the difference between them."""
-    sides = [side for side in (old, new) if len(side) >= 2]
-    if sum(map(len, sides)) < 5:
-        return False
-    slopes, weights = [], []
-    for side in sides:
-        half = len(side) // 2
-        slopes.append((median(side[-half:]) - median(side[:half])) / (len(side) - half))
-        weights.append(len(side) ** 3)
-    distance = (len(old) + len(new)) / 2
-    # A slope that only one side has, such as a second step within it, explains nothing.
-    return fmean(slopes, weights) * distance / size > 0.6 and abs(new[0] - old[-1]) < 0.75 * abs(size)
+def start_detector() -> None:
+    """Load its compiled code now, so that the first long series need not wait."""
+    _detected(np.repeat([1.0, 2.0], SHORT))
+
+
+def _detected(values: Floats) -> list[int]:
+    from .steps import detect_changes  # Numba takes longer to start than short series take to analyse
+
+    return [step.index for step in detect_changes(values)]

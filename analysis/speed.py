@@ -2,21 +2,21 @@
 
 import math
 from collections.abc import Iterator
-from itertools import pairwise, takewhile
+from itertools import takewhile
 from statistics import median
 
 import numpy as np
 from msgspec.structs import replace
 
-from .clues import HUGE, WEAK, Clue, Mark
-from .drift import find_drifts
+from .clues import HUGE, WEAK, Clue
+from .drift import Drift
 from .levels import Levels
 from .moves import SHORT, SMALLEST, WINDOW, Move, Track
 from .noise import USUAL
 
 
 def speed_clues(key: int, track: Track) -> list[Clue]:
-    clues = [*_with_recoveries(key, track), *_drifts(key, track)]
+    clues = [*_with_recoveries(key, track), *(_drift_clue(key, track, drift) for drift in track.drifts)]
     for dip in track.dips():
         # One fast build is of no use to anyone, unless it was measured again and is truly lost.
         if dip.score >= WEAK and (dip.size < 0 or track.levels.was_rerun(dip.at)):
@@ -109,23 +109,14 @@ def _reach(track: Track, move: Move) -> tuple[int, int] | None:
     return track.levels.mark(int(places[0]) - 1).build, track.levels.mark(int(places[-1])).build
 
 
-def _drifts(key: int, track: Track) -> Iterator[Clue]:
-    levels = track.levels
-    cuts = np.searchsorted(track.kept, [0, *(move.at for move in track.moves), track.count]).tolist()
-    for start, end in pairwise(cuts):
-        kept = track.kept[start:end]
-        for drift in find_drifts(track.heights[start:end]):
-            first, last = int(kept[drift.start]), int(kept[drift.end])
-            old = median(levels.heights[kept[drift.before]].tolist())
-            undone = drift.size < 0 and median(track.heights[-5:].tolist()) > old + 0.2 * drift.size
-            yield Clue(
-                kind="drift", series=key, start=levels.mark(first), end=levels.mark(last), witness=levels.mark(last),
-                before=median(levels.values[kept[drift.before]].tolist()),
-                after=median(levels.values[kept[drift.after]].tolist()), size=drift.size,
-                builds_after=last - first, repeated=drift.sure,
-                recovered=_return_to(levels, last, old + 0.2 * drift.size) if undone else None,
-            )  # fmt: skip
-
-
-def _return_to(levels: Levels, start: int, height: float) -> Mark:
-    return levels.mark(start + int(np.argmax(levels.heights[start:] > height)))
+def _drift_clue(key: int, track: Track, drift: Drift) -> Clue:
+    levels, before, after = track.levels, track.kept[drift.before], track.kept[drift.after]
+    first, last = int(before[0]), int(after[-1])
+    nearly = median(levels.heights[before].tolist()) + 0.2 * drift.size
+    undone = drift.size < 0 and median(track.heights[-5:].tolist()) > nearly
+    return Clue(
+        kind="drift", series=key, start=levels.mark(first), end=levels.mark(last), witness=levels.mark(last),
+        before=median(levels.values[before].tolist()), after=median(levels.values[after].tolist()), size=drift.size,
+        builds_after=last - first, repeated=drift.sure,
+        recovered=levels.mark(last + int(np.argmax(levels.heights[last:] > nearly))) if undone else None,
+    )  # fmt: skip

@@ -1,5 +1,6 @@
 """Analyse the series that were touched, and make the list of changes again. The store is free meanwhile."""
 
+import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,15 +14,18 @@ from ..analysis.environments import epoch
 from ..analysis.families import could_be, families, summarise
 from ..analysis.fleet import Fleet
 from ..analysis.levels import Setting, epoch_table
+from ..analysis.moves import SHORT, start_detector
 from ..data.changes import read_changes, read_revisions, read_standing, read_summaries, write_analysis
 from ..data.findings import Change
 from ..data.points import count_points, load_passes, load_points, read_newest_run, run_details
 from ..data.queries import list_builds, list_environments, list_series
 from ..data.record import digest, to_json
 from ..data.runs import Build
+from ..data.series import Series
 from ..data.store import Store
 
 _POINTS_AT_ONCE = 1_000_000
+_FEW_FAMILIES = 50  # these are read at once without being counted first
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,7 @@ class Analysis:
     series: int
 
 
-class _Stale(NamedTuple):
+class _Family(NamedTuple):
     keys: list[int]
     lenders: list[int] | None  # of passes, to failures that name no test
     stamp: str
@@ -40,61 +44,54 @@ class _Stale(NamedTuple):
 
 def analyse(store: Store, rules: int, afresh: bool = False) -> Analysis:
     with store.session():
-        standing, revisions = read_standing(store, rules), read_revisions(store)
-        series, environments = list_series(store), list_environments(store)
-        builds = {stored.key: stored for stored in list_builds(store)}
-        newest_run = read_newest_run(store)
-        kept = {} if afresh else read_summaries(store)
-        earlier = read_changes(store)
+        standing, revisions, newest_run = read_standing(store, rules), read_revisions(store), read_newest_run(store)
+        series = dict(sorted(list_series(store).items(), key=lambda item: item[1].id))  # one order in every store
+        builds, environments = {stored.key: stored for stored in list_builds(store)}, list_environments(store)
+        kept, earlier = {} if afresh else read_summaries(store), read_changes(store)
     positions = {key: stored.position for key, stored in builds.items()}
     setting = Setting(
         epoch_table({key: epoch(environment) for key, environment in environments.items()}),
         next((key for key, stored in builds.items() if stored.build == Build()), None),
     )
 
-    summaries: dict[int, Summary] = {}
-    stale: list[_Stale] = []
-    decode = msgspec.json.Decoder(Summary).decode
-    for family in families(series):
-        lenders = (
-            None if series[family[0]].test else sorted({k for key in family for k in could_be(series[key], series)})
-        )
-        stamp = digest([rules, [(key, revisions[key]) for key in (*family, *(lenders or ()))]])
-        if all(key in kept and kept[key][0] == stamp for key in family):
-            summaries |= {key: decode(kept[key][1]) for key in family}
-        else:
-            stale.append(_Stale(family, lenders, stamp))
-
+    stale = [
+        family
+        for family in _families(series, revisions, rules)
+        if any(key not in kept or kept[key][0] != family.stamp for key in family.keys)
+    ]
     fresh: dict[int, tuple[str, str]] = {}
-    for batch in _batches(stale, count_points(store) if len(stale) > 100 else {}):
-        points = load_points(store, [key for family, *_ in batch for key in family], positions, newest_run)
-        for family, lenders, stamp in batch:
+    for batch in _batches(store, stale):
+        points = load_points(store, [key for family in batch for key in family.keys], positions, newest_run)
+        for keys, lenders, stamp in batch:
             passes = None if lenders is None else load_passes(store, lenders, positions, newest_run)
-            found = summarise({key: series[key] for key in family}, points, setting, passes)
-            summaries |= found
+            found = summarise({key: series[key] for key in keys}, points, setting, passes)
             fresh |= {key: (stamp, to_json(summary)) for key, summary in found.items()}
 
-    summaries = {key: summaries[key] for key in sorted(series, key=lambda key: series[key].id)}
+    decode = msgspec.json.Decoder(Summary).decode
+    summaries = {key: decode((fresh.get(key) or kept[key])[1]) for key in series}
     runs = {c.end.run for summary in summaries.values() for c in summary.clues if c.kind in ("failure", "policy")}
-    fleet = Fleet(
-        {key: series[key] for key in summaries}, summaries, builds, environments, run_details(store, list(runs))
-    )
-    places = {
-        name: position
-        for _, position, build in builds.values()
-        if position is not None
-        for name in (build.name, build.commit and build.commit[:7])
-        if name
-    }
-    changes = with_lasting_ids(find_changes(fleet), earlier, places, standing.triage)
+    fleet = Fleet(series, summaries, builds, environments, run_details(store, list(runs)))
+    changes = with_lasting_ids(find_changes(fleet), earlier, builds.values(), standing.triage)
     before = {change.id: change for change in earlier}
     unchanged = {change.id for change in changes if before.get(change.id) == change}
     return Analysis(changes, write_analysis(store, standing, fresh, changes, unchanged), len(fresh), len(series))
 
 
-def _batches(stale: list[_Stale], counts: Mapping[int, int]) -> Iterator[list[_Stale]]:
+def _families(series: Mapping[int, Series], revisions: Mapping[int, int], rules: int) -> Iterator[_Family]:
+    for keys in families(series):
+        lenders = None
+        if series[keys[0]].test is None:
+            lenders = sorted({lender for key in keys for lender in could_be(series[key], series)})
+        yield _Family(keys, lenders, digest([rules, [(key, revisions[key]) for key in (*keys, *(lenders or ()))]]))
+
+
+def _batches(store: Store, stale: list[_Family]) -> Iterator[list[_Family]]:
+    """Families in lots that bound the memory. Neighbours in the store go together, so that reads can skip the rest."""
+    counts = count_points(store) if len(stale) > _FEW_FAMILIES else {}
+    if max(counts.values(), default=0) > 10 * SHORT:
+        threading.Thread(target=start_detector).start()  # while DuckDB reads
     batch, size = [], 0
-    for family in stale:
+    for family in sorted(stale, key=lambda family: min(family.keys)):
         batch.append(family)
         size += sum(counts.get(key, 0) for key in family.keys)
         if size >= _POINTS_AT_ONCE:
