@@ -20,6 +20,7 @@ from ..collectors.builds.source import BuildSource, Origin
 from ..collectors.models import HUB, RANDOM
 from ..collectors.workload import Workload
 from ..data.errors import VkwatchError
+from ..data.privacy import scrub
 from ..data.record import digest
 from ..data.runs import Policy
 from ..data.store import Store
@@ -162,7 +163,7 @@ def _own_policy(text: str) -> Policy:
     table = {"variables": re.split(r"[\s,]+(?=[A-Za-z_]\w*=)", pairs.strip())}
     try:
         variables = parse_policy("unnamed", table).variables
-        words = re.findall(r"[a-z0-9]+", re.sub(r"GGML_VK_|VKWATCH_MEMORY_|=1$", "", pairs).lower())
+        words = re.findall(r"[a-z0-9]+", re.sub(r"GGML_VK_|VKWATCH_MEMORY_|=1$", "", scrub(pairs)).lower())
         return parse_policy(name or f"{'-'.join(words)[:60]}-{digest(variables)[:4]}", table)
     except VkwatchError as error:
         raise VkwatchError(f"--policy {text}: {error}") from None

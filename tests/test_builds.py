@@ -70,6 +70,8 @@ def test_uncommitted_work_and_patches_are_variants(project, tmp_path):
     assert (work.build.label[:9], patched.build.label[:7], work.build.number) == ("worktree-", "faster-", 2)
     assert source_of(project).resolve("WORKTREE") == work
     assert project.state() == before
+    (tmp_path / "saved.diff").write_text(project.git("diff"), encoding="utf-16", newline="\r\n")
+    assert source.variants.patched(source.resolve("HEAD"), tmp_path / "saved.diff") == patched
     project.write(speed(51))
     assert source.resolve("WORKTREE").build.label != work.build.label
     with pytest.raises(VkwatchError, match="does not apply to b1"):

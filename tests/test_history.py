@@ -72,6 +72,7 @@ def test_a_branch_is_a_variant_until_it_is_merged(project):
     everything = source.between(old, new, first_parent=False)
     assert {revision.key for revision in everything} == {project.commits[7], side, new.key}
     assert [revision.build.label for revision in everything] == [None] * 3
+    assert (new.build.number, source.resolve("b3").key) == (10, project.commits[2])
 
 
 def test_a_folder_of_releases_is_a_history(tmp_path):

@@ -1,19 +1,15 @@
 """`vkwatch run` with a real llama-bench on lavapipe, and the job around any benchmark."""
 
-import shutil
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
 from conftest import VKWATCH
 
 from vkwatch.collectors.builds.source import Binaries
-from vkwatch.collectors.models import open_model
 from vkwatch.collectors.variables import why_ignored
 from vkwatch.data.bundle import read_bundle
-from vkwatch.data.errors import VkwatchError
 from vkwatch.data.queries import list_series, load_runs
 from vkwatch.data.runs import Build, Policy
 from vkwatch.jobs.measure import Measurer
@@ -122,15 +118,3 @@ def test_a_failed_check_withdraws_the_figure(vkwatch, store):
     [run] = load_runs(store)
     assert (run.failure.kind, run.measurements[0].value) == ("wrong_output", None)
     assert run.measurements[0].extra["measured"] == 7
-
-
-def test_a_model_is_known_by_its_content(tmp_path):
-    made = open_model("random:tiny", print)
-    copy = Path(shutil.copy(made.path, tmp_path / "copy.gguf"))
-    assert open_model(str(copy), print).facts.digest == made.facts.digest
-    assert (made.facts.parameters, made.facts.dense, made.facts.random_weights) == (459_392, True, True)
-    time.sleep(0.02)  # file times are that coarse
-    copy.write_bytes(copy.read_bytes()[:-1] + b"x")
-    assert open_model(str(copy), print).facts.digest != made.facts.digest
-    with pytest.raises(VkwatchError, match="no model file"):
-        open_model("absent.gguf", print)

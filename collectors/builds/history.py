@@ -1,6 +1,7 @@
 """Read a user's git repository: names, order and build numbers. Nothing here writes to it."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import cached_property
@@ -70,11 +71,11 @@ class History:
         return found if re.fullmatch("[0-9a-f]{40,64}", found) else None
 
     def _nth(self, number: int) -> str | None:
-        for tip in (*self._branches, "HEAD"):
-            newest = self._parse(tip)
-            steps = ((newest and self._number(newest)) or -1) - number
-            if steps >= 0 and (commit := self._parse(f"{newest}~{steps}")) and self._number(commit) == number:
-                return commit
+        for tip in filter(None, map(self._parse, (*self._branches, "HEAD"))):
+            line = self.git.rev_list("--first-parent", "--reverse", tip, "--").split()
+            index = bisect_left(line, number, key=lambda commit: self._number(commit) or 0)
+            if index < len(line) and self._number(line[index]) == number:
+                return line[index]
         return None
 
     def _read(self, commits: list[str]) -> None:

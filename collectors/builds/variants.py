@@ -10,6 +10,7 @@ import git
 from msgspec.structs import replace
 
 from ...data.errors import VkwatchError
+from ..readers.text import decode_text
 from .history import History, git_message
 from .source import Revision
 
@@ -56,10 +57,13 @@ class Variants:
     def patched(self, base: Revision, patch: Path) -> Revision:
         if not patch.is_file():
             raise VkwatchError(f"There is no patch file at {patch}.")
-        with self._scratch() as (command, _):
+        # As PowerShell, an editor or a paste leaves it: in UTF-16, with CRLF, or without its last line end.
+        text = decode_text(patch.read_bytes()).replace("\r\n", "\n").removesuffix("\n") + "\n"
+        with self._scratch() as (command, index):
+            index.with_name("patch").write_bytes(text.encode())
             command.read_tree(base.key)
             try:
-                command.apply("--cached", "--ignore-whitespace", "--whitespace=nowarn", str(patch.resolve()))
+                command.apply("--cached", "--ignore-whitespace", "--whitespace=nowarn", str(index.with_name("patch")))
             except git.GitCommandError as error:
                 raise VkwatchError(f"{patch} does not apply to {base.build.name}: {git_message(error)}") from None
             return self._commit(command, base, patch.stem[:100])
