@@ -85,7 +85,8 @@ def pair_runs(a: Sequence[Run], b: Sequence[Run], axes: Sequence[Axis] = ()) -> 
         if (side, run.id, series.id) not in counted:  # a test that one process repeats is no second process
             counted.add((side, run.id, series.id))
             failure = run.failure if m.value is None else None
-            process = Process(m.value, m.stddev, failure, facts[run.id], run.simulated)
+            order = run.started_at.timestamp() if run.started_at else 0
+            process = Process(m.value, m.stddev, failure, facts[run.id], run.simulated, order)
             pair = pairs[pairing_key(series, axes)]
             earlier = pair[side]
             pair[side] = Sample(series, run.build, (*(earlier.processes if earlier else ()), process))
@@ -130,6 +131,12 @@ def left_out(pairs: Iterable[Pair]) -> list[Pair]:
     ]
 
 
+def measured_apart(a: Sample, b: Sample) -> bool:
+    """Whether all runs of one side came before all of the other."""
+    first, second = sorted(sorted(process.order for process in side.processes) for side in (a, b))
+    return first[-1] < second[0]
+
+
 def level(sample: Sample | None) -> float | None:
     """The figure that a side is shown with."""
     values = sample.values if sample else []
@@ -156,7 +163,8 @@ def _row(a: Sample | None, b: Sample | None, alpha: float, margin: float, usual:
         return Row(a, b, "failed" if failed else "same", 1.0, 1.0, 1.0)
     spreads = [usual[sample.series.id] for sample in (a, b) if sample.series.id in usual]
     inner = max((p.stddev or 0) / p.value for p in (*a.processes, *b.processes) if p.value)
-    centre, radius, basis, deviation = log_ratio(values_a, values_b, alpha, max(spreads, default=None), inner)
+    spread, apart = max(spreads, default=None), measured_apart(a, b)
+    centre, radius, basis, deviation = log_ratio(values_a, values_b, alpha, spread, inner, apart)
     centre *= -1 if b.series.better == "lower" else 1
     answer: Answer = "unknown"
     if failed:

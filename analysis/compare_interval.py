@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from functools import cache
 from itertools import pairwise
-from statistics import median
 from typing import Literal, NamedTuple
 
 from scipy.special import stdtrit
@@ -13,6 +12,8 @@ Basis = Literal["runs", "history", "assumed"]
 
 # A machine's first process has been seen 2.8 times slower than its later ones, with samples that agreed to 1%.
 LONE_RUN_FACTOR = 3.0
+_LONE_RUN_DEVIATIONS = 5  # on top of that, where there is any sign of noise
+_DRIFT_DEVIATIONS = 1.5  # a machine drifts between two sittings, and more runs in each do not average that out
 _LEAST_SPREAD = 0.001  # runs that tie because their figures were rounded are not exact
 _LEAST_HISTORY = 12
 _LEAST_HISTORY_SPREAD = 0.01
@@ -33,17 +34,23 @@ class Interval(NamedTuple):
 
 
 def log_ratio(
-    a: Sequence[float], b: Sequence[float], alpha: float, usual: Spread | None = None, inner: float = 0.0
+    a: Sequence[float],
+    b: Sequence[float],
+    alpha: float,
+    usual: Spread | None = None,
+    inner: float = 0.0,
+    apart: bool = False,
 ) -> Interval:
     """log(b / a), wrong with probability `alpha`. Values are positive, one for each process.
 
     `usual` is the series' spread at other builds, and `inner` the relative spread inside one process.
+    `apart` says that one side was measured wholly before the other.
     """
     (mean_a, squares_a), (mean_b, squares_b) = _moments(a), _moments(b)
     centre, freedom, weight = mean_b - mean_a, len(a) + len(b) - 2, math.sqrt(1 / len(a) + 1 / len(b))
     deviation = max(math.sqrt((squares_a + squares_b) / max(freedom, 1)), _LEAST_SPREAD)
     seen = max(inner, deviation, usual.deviation if usual else 0)
-    assumed = Interval(centre, math.log(LONE_RUN_FACTOR) + 2 * seen, "assumed")
+    assumed = Interval(centre, math.log(LONE_RUN_FACTOR) + _LONE_RUN_DEVIATIONS * seen, "assumed")
     if usual and freedom <= 1:
         deviation = max(deviation, usual.deviation)
         return min(assumed, Interval(centre, quantile(usual.freedom, alpha) * deviation * weight, "history", deviation))
@@ -52,17 +59,18 @@ def log_ratio(
     # Pooling is exact where both sides are one build. Welch's error guards a small, noisy side beside a large one.
     welch = sum(squares / (n * (n - 1)) for squares, n in ((squares_a, len(a)), (squares_b, len(b))) if n > 1)
     radius = quantile(freedom, alpha) * max(deviation * weight, math.sqrt(welch))
+    radius = math.hypot(radius, _DRIFT_DEVIATIONS * deviation) if apart else radius
     # Student's tails are so long at first that a second run would seem to say less than one.
     return assumed if freedom <= 2 and assumed.radius < radius else Interval(centre, radius, "runs", deviation)
 
 
 def usual_spread(history: Sequence[float]) -> Spread | None:
-    """From the differences between neighbouring values, by their median, which the odd real step does not move."""
-    steps = [abs(math.log(new / old)) for old, new in pairwise(history)]
+    """From the differences between neighbouring values, but the largest, which may be the step in question."""
+    steps = sorted(math.log(new / old) ** 2 for old, new in pairwise(history))[:-1]
     if len(steps) < _LEAST_HISTORY:
         return None
-    # A median of overlapping differences is worth about a quarter as many independent squares.
-    return Spread(max(median(steps) / 0.954, _LEAST_HISTORY_SPREAD), len(steps) // 4)
+    # Real histories have outliers. A median would overlook them, and so would the full degrees of freedom.
+    return Spread(max(math.sqrt(math.fsum(steps) / len(steps) / 2), _LEAST_HISTORY_SPREAD), len(steps) // 4)
 
 
 def runs_needed(deviation: float, radius: float, alpha: float, most: int = 100) -> int | None:

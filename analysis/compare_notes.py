@@ -7,7 +7,7 @@ from statistics import median_high
 
 from ..data.samples import Sample
 from ..data.text import format_value
-from .compare import ALPHA, Pair, Row, conflicts, left_out, level
+from .compare import ALPHA, Pair, Row, conflicts, left_out, level, measured_apart
 from .compare_interval import LONE_RUN_FACTOR, runs_needed
 from .compare_sides import Side
 from .policies import POLICIES, why_unsupported
@@ -89,6 +89,11 @@ def _thin_evidence(rows: Sequence[Row], margin: float, alpha: float) -> Iterator
             f"With only one run on a side, the interval of {counted(count, 'row')} rests on how much the series "
             "varies between nearby builds. Measure 3 or more runs a side to be sure."
         )
+    if any(row.answer in ("faster", "slower") and row.a and row.b and measured_apart(row.a, row.b) for row in rows):
+        yield (
+            "One side was measured before the other, so a machine that got busier in between would look the same. "
+            "--measure rules that out."
+        )
     alpha /= max(1, len(rows) - bases[None])
     needs = [
         # Enough to exclude either no change or the margin, whichever is further from the ratio seen.
@@ -103,7 +108,7 @@ def _thin_evidence(rows: Sequence[Row], margin: float, alpha: float) -> Iterator
             yield f"Runs vary too much to settle {counted(len(needs), 'row')}. Is something else using the machine?"
         elif typical > have:
             which = "the unknown row" if len(needs) == 1 else "most of the unknown rows"
-            yield f"About {typical} runs a side would settle {which}."
+            yield f"About {typical} runs a side, measured in turn, would settle {which}."
 
 
 def _left_out(a: Side, b: Side, pairs: Sequence[Pair]) -> Iterator[str]:

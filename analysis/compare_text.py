@@ -79,7 +79,7 @@ def summary(comparison: Comparison) -> str:
 def legend(comparison: Comparison) -> str:
     return (
         f"A speedup above 1 favours {comparison.b.name}. The intervals hold together at least "
-        f'{1 - FALSE_ALARMS:.0%} of the time, and a run is one process. '
+        f"{1 - FALSE_ALARMS:.0%} of the time, and a run is one process. "
         f'"same" means within {comparison.margin * 100:g}%.'
     )
 

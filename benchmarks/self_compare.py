@@ -2,27 +2,32 @@
 
     vkwatch compare b9222 b9222 --bin DIR --margin 1 --out self.vkw    # measures up to 40 runs
     python benchmarks/self_compare.py self.vkw [MORE...] [--trials N]
+    python benchmarks/self_compare.py --histories FILE.jsonl            # one run a side, judged by the series' history
 
 Runs of one machine, build, policy and set of tests form a pool, and each comparison uses a run at most once. It exits
 with 1 if any way of comparing flags a row in more than 5% of whole comparisons.
 """
 
 import argparse
+import json
 import random
 import sys
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 from msgspec.structs import replace
 from scipy.stats import ttest_ind_from_stats
 
-from vkwatch.analysis.compare import FALSE_ALARMS, Row, judge, pair_runs
+from vkwatch.analysis.compare import ALPHA, FALSE_ALARMS, Row, judge, pair_runs
+from vkwatch.analysis.compare_interval import log_ratio, usual_spread
 from vkwatch.analysis.compare_rounds import Budget, settle
 from vkwatch.data.record import digest
 from vkwatch.data.runs import Run
+from vkwatch.data.samples import NEARBY_LEVELS
 from vkwatch.jobs.import_ import Reading
 
 SMALLEST_POOL = 6
@@ -59,8 +64,8 @@ def measured_now(count: int, pool: Sequence[Run], change: Change, chance: random
 
 
 def stretch(pool: Sequence[Run], length: int, chance: random.Random) -> list[Run]:
-    start = chance.randrange(len(pool))
-    return [*pool[start:], *pool[:start]][:length]
+    start = chance.randrange(len(pool) - length + 1)
+    return list(pool[start : start + length])
 
 
 def by_inner_samples(pool: Sequence[Run], chance: random.Random) -> bool:
@@ -106,17 +111,37 @@ def report(pool: Sequence[Run], trials: int, chance: random.Random) -> bool:
     return met
 
 
+def report_histories(path: Path) -> bool:
+    """Each line has `values`, and the indices of its real changes in `annotations`. Quiet stretches are compared."""
+    cases = []
+    for series in map(json.loads, path.read_text().splitlines()):
+        values, cuts = series["values"], {index for found in series["annotations"].values() for index in found}
+        for start, end in pairwise(sorted({0, len(values), *cuts})):
+            windows = (values[last - NEARBY_LEVELS : last] for last in range(start + NEARBY_LEVELS, end + 1))
+            cases += [(w[-1 - gap], w[-1], usual_spread(w)) for w in windows if min(w) > 0 for gap in (1, 10)]
+    print(f"\n{len(cases):,} pairs of lone runs, as independent rows of one comparison")
+    rates = []
+    for rows in (1, 2, 20, 200):
+        intervals = [log_ratio([a], [b], ALPHA / rows, usual) for a, b, usual in cases]
+        flagged = sum(abs(interval.centre) > interval.radius for interval in intervals)
+        rates.append(1 - (1 - flagged / len(cases)) ** rows)
+        print(f"{rows:4} rows: {rates[-1]:5.1%} flagged ({flagged} pairs){'  MISSED' * (rates[-1] > FALSE_ALARMS)}")
+    return max(rates) <= FALSE_ALARMS
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("paths", nargs="+", type=Path)
+    parser.add_argument("paths", nargs="*", type=Path)
+    parser.add_argument("--histories", type=Path)
     parser.add_argument("--trials", type=int, default=500)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     found = pools(options.paths)
-    if not found:
+    if not found and not options.histories:
         parser.error(f"no {SMALLEST_POOL} runs here are of one machine, build, policy and set of tests")
     chance = random.Random(options.seed)
     results = [report(pool, options.trials, chance) for pool in found]
+    results += [report_histories(options.histories)] if options.histories else []
     return 0 if all(results) else 1
 
 

@@ -141,7 +141,8 @@ def _measure(
             revision = source.select([])[-1]
             side = side._replace(build=revision.build.name)
         else:
-            source, name = shared(bool(rev)), side.build or rev
+            name = side.build or rev
+            source = shared(or_repository=bool(name))
             revision = source.resolve(name) if name else source.select([])[-1]
         policies = (replace(measuring, policy=[side.policy]) if side.policy else measuring).policies()
         return Contender(side, source, revision, policies)

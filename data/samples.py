@@ -16,7 +16,7 @@ Facts = frozenset[tuple[str, str]]
 
 NEWEST_RUNS = 100  # of one cell: transfers have no build, so theirs gathers a run every night
 _NEARBY_BUILDS = 200
-_NEARBY_LEVELS = 31
+NEARBY_LEVELS = 31
 
 
 class Process(NamedTuple):
@@ -27,6 +27,7 @@ class Process(NamedTuple):
     failure: Failure | None = None
     facts: Facts = frozenset()
     simulated: bool = False
+    order: float = 0  # when it started, or else its place in the store
 
 
 class Sample(NamedTuple):
@@ -60,7 +61,9 @@ def load_processes(store: Store, cells: Collection[Cell]) -> dict[Cell, tuple[Pr
     with store.session() as connection:
         stage(connection, "cells", {"s": "INTEGER", "b": "INTEGER"}, [{"s": s, "b": b} for s, b in cells])
         rows = connection.execute(f"""
-            SELECT series_key, build_key, value, stddev, failure, signature, runs.environment_key, simulated FROM (
+            SELECT series_key, build_key, value, stddev, failure, signature, runs.environment_key, simulated,
+                coalesce(epoch(started_at), run_key)
+            FROM (
                 SELECT series_key, build_key, run_key, avg(value) AS value, max(stddev) AS stddev
                 FROM points SEMI JOIN cells ON series_key = s AND build_key = b
                 WHERE series_key IN {key_list(series)} AND build_key IN {key_list(builds)}
@@ -73,9 +76,9 @@ def load_processes(store: Store, cells: Collection[Cell]) -> dict[Cell, tuple[Pr
         ).fetchall()
     facts = {key: frozenset(msgspec.json.decode(text, type=Environment).facts.items()) for key, text in environments}
     found: dict[Cell, list[Process]] = defaultdict(list)
-    for series_key, build_key, value, stddev, kind, signature, environment, simulated in rows:
+    for series_key, build_key, value, stddev, kind, signature, environment, simulated, order in rows:
         failure = Failure(kind=kind, signature=signature) if value is None else None
-        found[series_key, build_key].append(Process(value, stddev, failure, facts[environment], simulated))
+        found[series_key, build_key].append(Process(value, stddev, failure, facts[environment], simulated, order))
     return {cell: tuple(processes) for cell, processes in found.items()}
 
 
@@ -106,7 +109,7 @@ def nearby_values(store: Store, series: Iterable[int], position: int | None) -> 
             [position, _NEARBY_BUILDS],
         ).fetchall()
         rows = connection.execute(f"""
-            SELECT series_key, arg_max(value, position::BIGINT << 32 | run_key, {_NEARBY_LEVELS})
+            SELECT series_key, arg_max(value, position::BIGINT << 32 | run_key, {NEARBY_LEVELS})
             FROM points JOIN builds ON builds.key = build_key
             WHERE series_key IN {key_list(series)} AND build_key IN {key_list(key for (key,) in builds)}
                 AND value > 0 AND NOT control

@@ -43,11 +43,7 @@ def compare_stored(
         series = list_series(store, replace(selection, **open_axes))
         members = _match(a, b, *(_members(store, side, series) for side in (a, b)))
         builds = {stored.key: stored for stored in list_builds(store)}
-        if names := [name for side in (a, b) if (name := side.build or selection.build)]:
-            keys = [find_build(store, name).key for name in names]
-            places = [(keys[0], keys[1])] * len(members)
-        else:
-            places = _newest_shared(store, members)
+        places = _places(store, members, a.build or selection.build, b.build or selection.build, bool(varied(a, b)))
         cells: list[tuple[Cell | None, ...]] = [
             tuple(member and (member.key, build) for member, build in zip(pair, place, strict=True))
             for pair, place in zip(members, places, strict=True)
@@ -111,6 +107,18 @@ def _match(a: Side, b: Side, members_a: list[_Member], members_b: list[_Member])
         for member in members:
             pairs[pairing_key(member.series, axes)][side] = member
     return [(first, second) for first, second in pairs.values()]
+
+
+def _places(
+    store: Store, members: Sequence[_Members], a: str | None, b: str | None, varies: bool
+) -> list[tuple[int, int]]:
+    """The keys of the builds at which each pair is compared. `transfer` runs no build, so it stands beside any."""
+    if a is None or b is None:
+        return _newest_shared(store, members)
+    named = find_build(store, a).key, find_build(store, b).key
+    free = [i for i, pair in enumerate(members) if varies and any(m and m.series.benchmark == "transfer" for m in pair)]
+    found = dict(zip(free, _newest_shared(store, [members[i] for i in free]), strict=True)) if free else {}
+    return [found.get(index, named) for index in range(len(members))]
 
 
 def _newest_shared(store: Store, members: Sequence[_Members]) -> list[tuple[int, int]]:

@@ -1,5 +1,6 @@
 import math
 import random
+import subprocess
 
 import pytest
 from factories import GPU, MODEL, make_run, subject
@@ -117,6 +118,14 @@ def test_one_run_a_side_says_how_little_is_known(store):
     assert "only one run a side" in comparison.notes[0]
 
 
+def test_sides_measured_apart_allow_for_drift(store):
+    a, b, c = (runs(number, {"tg128": 50 + number}) for number in (1, 2, 3))
+    add_runs(store, [*(run for pair in zip(a, b, strict=True) for run in pair), *c])
+    in_turn, apart = compare(store, "b1", "b2"), compare(store, "b1", "b3")
+    assert apart.rows[0].high / apart.rows[0].low > in_turn.rows[0].high / in_turn.rows[0].low * 1.002
+    assert in_turn.notes == [] and "measured before the other" in apart.notes[0]
+
+
 def test_a_series_history_stands_in_for_repeated_runs(store):
     chance = random.Random(0)
     add_runs(store, [make_run(n, {"tg128": chance.gauss(50 if n < 40 else 40, 0.3)}) for n in range(1, 41)])
@@ -221,6 +230,7 @@ def test_the_verdict_sets_transfers_beside_models_and_explains_a_speed(store):
     assert verdict.untested == ["full_bar", "no_bar"]
     [explanation] = verdict.explanations
     assert "prefer-host" in explanation and "because the GPU reads host memory (HV+HC) at about 43.9" in explanation
+    assert answers(compare(store, "b9222", "policy=prefer-host", machine="box")).keys() == {"tg128", "gpu_read"}
     same_memory = compare(store, "policy=default", "policy=device-local")
     assert answers(same_memory) == {"gpu_read": "same"}
     assert "Only transfers were measured on small_bar" in " ".join(stored_verdict(store, same_memory).notes)
@@ -241,7 +251,7 @@ def test_the_command_on_stored_runs(store, vkwatch):
     assert row["verdict"] == "slower" and row["interval"][0] < row["ratio"] == pytest.approx(0.8)
     text = " ".join(vkwatch("compare", "b1", "b2", "--markdown").stdout.split())
     assert "| Model | Test | t/s b1 | t/s b2 | Speedup | Interval | Runs | Result |" in text
-    assert "| llama 1B Q8_0 | tg128 | 50.01 | 40.01 | 0.80 | 0.80 to 0.80 | 5 / 5 | slower |" in text
+    assert "| llama 1B Q8_0 | tg128 | 50.01 | 40.01 | 0.80 | 0.79 to 0.81 | 5 / 5 | slower |" in text
     assert "simulated" in text and "<b>" not in text and "@all" not in text
     assert "no test in common" in vkwatch("compare", "b1", "b2", "--test", "pp512", code=2).stderr
 
@@ -253,6 +263,19 @@ def test_measuring_two_policies_and_a_side_that_crashes(vkwatch, tmp_path):
     assert (row["verdict"], row["ratio"], row["b"]["runs"]) == ("slower", pytest.approx(0.5), 3)
     [row] = vkwatch("compare", "policy=default", "policy=broken", *command).json["rows"]
     assert (row["verdict"], row["b"]["failed_runs"], row["a"]["value"]) == ("failed", 2, 100)
+
+
+def test_measuring_two_commits(vkwatch, tmp_path):
+    def git(*words):
+        subprocess.run(["git", "-c", "user.name=t", "-c", "user.email=t@example.org", *words], check=True)
+
+    git("init", "-q", "-b", "master")
+    for speed in ("100", "130"):
+        (tmp_path / "speed").write_text(speed)
+        git("add", "speed")
+        git("commit", "-qm", speed)
+    [row] = vkwatch("compare", "HEAD~1", "HEAD", "--no-build", "--command", "cat speed", "--json").json["rows"]
+    assert (row["verdict"], row["a"]["values"], row["b"]["values"]) == ("faster", [100] * 3, [130] * 3)
 
 
 def test_measuring_real_llama_bench_against_itself(vkwatch, llama_bin):
