@@ -1,100 +1,110 @@
 """When a fresh result surprises, measure it again, and rerun the last good build on today's machine."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 
-from ..collectors.trial import Unsupported
 from ..data.errors import VkwatchError
 from ..data.findings import Change, Shift
 from ..data.points import measured_in
-from ..data.runs import Purpose, Run
+from ..data.runs import Build, Purpose, Run
+from ..data.series import Series
 from ..data.store import StoreError
 from .changes import current_changes
 from .measure import Measurer, Point
 
-RERUNS = 3
 MOST_FOLLOWED = 20  # surprises in one job; the rest wait for later builds
+_MOST_POINTS = 8  # that are measured again for one change, the largest moves first
 _ROUNDS = 3  # when the largest move of a change proves to be an outlier, the next largest takes the lead
+
+Fresh = set[tuple[str, str]]  # ids of series, with names of builds
+Turn = tuple[Point, Purpose]
 
 
 def confirm_surprises(measurer: Measurer, runs: Sequence[Run]) -> list[Change]:
     """Follow up the changes that these stored runs show, and return those that still stand."""
     fresh = measured_in(measurer.store, [run.id for run in runs])
-    tried: set[tuple[str, str]] = set()
+    tried: Fresh = set()
+    rerun: list[Point] = []
+    standing = _shown(measurer, fresh)
     for _ in range(_ROUNDS):
-        surprises = [
-            (change, shifts[0])
-            for change in current_changes(measurer.store)
-            if (shifts := _fresh_shifts(change, fresh)) and _is_unsettled(change, shifts, tried)
-        ][: MOST_FOLLOWED - len(tried)]
-        if not surprises:
+        surprises = [pair for pair in standing if _is_unsettled(*pair) and _key(pair[1][0]) not in tried]
+        if not (surprises := surprises[: max(0, MOST_FOLLOWED - len(tried))]):
             break
-        tried |= {(shift.series.id, shift.end.name) for _, shift in surprises}
-        _follow(measurer, surprises, fresh)
-    return [change for change in current_changes(measurer.store) if _fresh_shifts(change, fresh)]
+        tried |= {_key(shifts[0]) for _, shifts in surprises}
+        for change, shifts in surprises:
+            series = [shift.series for shift in shifts if shift.end == shifts[0].end]
+            points = [point for point in _points(measurer, series, shifts[0].end)[:_MOST_POINTS] if point not in rerun]
+            if points and change.state == "suspected":
+                measurer.say(f"Measuring {shifts[0].end.name} again: {change.headline}")
+                _measure(measurer, [(point, "confirm") for _ in range(_repeats(change)) for point in points])
+                rerun += points
+
+        # An old build may have to be compiled, so only what survived its reruns gets a control.
+        followed = {_key(shift) for _, shifts in surprises for shift in shifts}
+        for change, shifts in _shown(measurer, fresh):
+            if _key(shifts[0]) in followed and _is_unsettled(change, shifts):
+                tried.add(_key(shifts[0]))
+                _measure(measurer, _with_control(measurer, change, shifts))
+        standing = _shown(measurer, fresh)
+    return [change for change, _ in standing]
 
 
-def _fresh_shifts(change: Change, fresh: set[tuple[str, str]]) -> list[Shift]:
-    """Those at whose first new level the fresh runs are."""
-    return [shift for shift in change.shifts if change.is_open and (shift.series.id, shift.end.name) in fresh]
+def _key(shift: Shift) -> tuple[str, str]:
+    return shift.series.id, shift.end.name
 
 
-def _is_unsettled(change: Change, shifts: list[Shift], tried: set[tuple[str, str]]) -> bool:
+def _shown(measurer: Measurer, fresh: Fresh) -> list[tuple[Change, list[Shift]]]:
+    """The open changes, each with the shifts whose first new level the fresh runs measured."""
+    found = ((c, [shift for shift in c.shifts if _key(shift) in fresh]) for c in current_changes(measurer.store))
+    return [(change, shifts) for change, shifts in found if shifts and change.is_open]
+
+
+def _is_unsettled(change: Change, shifts: list[Shift]) -> bool:
+    # A job remembers a failed build, and would only report it again.
+    if change.kind in ("policy", "drift") or (change.failure and change.failure.kind == "build"):
+        return False
+    return shifts[0].start is not None and (change.state == "suspected" or _lacks_control(shifts))
+
+
+def _lacks_control(shifts: list[Shift]) -> bool:
     lead = shifts[0]
-    if change.kind in ("policy", "drift") or lead.start is None or (lead.series.id, lead.end.name) in tried:
-        return False
-    if change.failure and change.failure.kind == "build":  # it is remembered, and would only be reported again
-        return False
-    return change.state == "suspected" or (
-        change.is_bad and _needs_control(lead) and not any(s.control for s in shifts)
-    )
+    return lead.start != lead.end and lead.baseline is None and not any(shift.control for shift in shifts)
 
 
-def _needs_control(shift: Shift) -> bool:
-    return shift.start != shift.end and shift.baseline is None
+def _with_control(measurer: Measurer, change: Change, shifts: list[Shift]) -> list[Turn]:
+    """The new build runs between the controls, so that both meet the same machine."""
+    lead = shifts[0]
+    new: list[Turn] = [(point, "confirm") for point in _points(measurer, [lead.series], lead.end)]
+    if not (new and lead.start and _lacks_control(shifts)):
+        return new
+    old: list[Turn] = [(point, "control") for point in _points(measurer, [lead.series], lead.start)]
+    if old:
+        measurer.say(f"Measuring {lead.start.name}, the last build before the change, on today's machine.")
+    else:
+        measurer.say(f"{lead.start.name} is no longer at hand, so no control can tell code from machine.")
+    return old + new + old * _repeats(change)
 
 
-def _follow(measurer: Measurer, surprises: list[tuple[Change, Shift]], fresh: set[tuple[str, str]]) -> None:
-    # One process often measures several of the series.
-    points: dict[str, Point] = {}
-    done: list[Point] = []
-    for change, shift in surprises:
-        for recalled in measurer.recall([shift.series])[:1]:
-            same = recalled.revision.build.name == shift.end.name
-            if revision := recalled.revision if same else recalled.source.find(shift.end):
-                points[change.id] = point = replace(recalled, revision=revision)
-                if point not in done:
-                    done.append(point)
-                    measurer.say(f"Measuring {shift.end.name} again: {change.headline}")
-                    _measure(measurer, [(point, "confirm")] * _repeats(change, RERUNS - 1))
-
-    # An old build may have to be compiled, so only what survived its reruns gets a control.
-    standing = {shift.series.id for c in current_changes(measurer.store) for shift in _fresh_shifts(c, fresh)}
-    for change, shift in surprises:
-        if (point := points.get(change.id)) and shift.series.id in standing:
-            turns: list[tuple[Point, Purpose]] = [(point, "confirm")]
-            if shift.start and _needs_control(shift) and not shift.control:
-                if revision := point.source.find(shift.start):
-                    measurer.say(f"Measuring the last good build, {shift.start.name}, on today's machine.")
-                    control: tuple[Point, Purpose] = replace(point, revision=revision), "control"
-                    # The new build runs between the controls, so that both meet the same machine.
-                    turns = [control, *turns, *[control] * _repeats(change, RERUNS - 1)]
-                else:
-                    measurer.say(f"{shift.start.name} is not at hand, so no control can tell code from machine.")
-            _measure(measurer, turns)
+def _points(measurer: Measurer, series: list[Series], build: Build) -> list[Point]:
+    """What measures these series at a build: from where they were last measured, or else from where it was."""
+    points = [
+        replace(point, revision=revision)
+        for point in measurer.recall(series)
+        if (revision := point.revision if point.revision.build.name == build.name else point.source.find(build))
+    ]
+    return points or measurer.recall(series, build)
 
 
-def _repeats(change: Change, usual: int) -> int:
+def _repeats(change: Change) -> int:
     """A hang costs its whole timeout each time."""
-    return 0 if change.failure and change.failure.kind == "timeout" else usual
+    return 0 if change.failure and change.failure.kind == "timeout" else 2
 
 
-def _measure(measurer: Measurer, turns: list[tuple[Point, Purpose]]) -> None:
+def _measure(measurer: Measurer, turns: list[Turn]) -> None:
+    """What cannot be measured again does not undo the job that found it."""
     for point, purpose in turns:
         try:
-            with suppress(Unsupported):  # the old build may not know the policy
-                measurer.measure(point, purpose=purpose)
+            measurer.measure(point, purpose=purpose)
         except StoreError:
             raise
         except VkwatchError as error:
