@@ -11,6 +11,7 @@ from ..data.samples import Bandwidth, Sample
 from ..data.series import Series
 from ..data.text import format_bytes, format_value
 from .compare import Comparison, Row, level
+from .compare_interval import LONE_RUN_FACTOR
 
 Result = Literal["wins", "loses", "mixed", "same", "fails", "fixes", "may win", "may lose", "may be mixed", "unknown"]
 
@@ -163,7 +164,8 @@ def _tally(rows: list[Row]) -> Tally | None:
 
 def _hint(rows: Sequence[Row]) -> Result:
     """Most reports have one run a side. That proves little, but says where to measure again."""
-    ratios = [row.ratio for row in rows if row.basis == "assumed" and row.ratio]
+    lone = [(row.ratio, row.high) for row in rows if row.basis == "assumed" and row.ratio and row.high]
+    ratios = [ratio for ratio, high in lone if high / ratio < 2 * LONE_RUN_FACTOR]  # not those whose samples scatter
     gains, losses = any(ratio > _HINT for ratio in ratios), any(ratio < 1 / _HINT for ratio in ratios)
     return "may be mixed" if gains and losses else "may win" if gains else "may lose" if losses else "unknown"
 

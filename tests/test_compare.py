@@ -116,6 +116,7 @@ def test_one_run_a_side_says_how_little_is_known(store):
     comparison = compare(store, "b1", "b2")
     assert answers(comparison) == {"pp512": "unknown", "tg128": "faster"}
     assert "only one run a side" in comparison.notes[0]
+    assert "may win on" in stored_verdict(store, compare(store, "b1", "b2", test="pp512")).headline
 
 
 def test_sides_measured_apart_allow_for_drift(store):
