@@ -14,7 +14,8 @@ from vkwatch.data.runs import Policy
 
 
 @pytest.fixture
-def project(tmp_path):
+def project(tmp_path, monkeypatch):
+    monkeypatch.setenv("CCACHE_DIR", str(tmp_path / "ccache"))
     project = Project(tmp_path / "project")
     project.commit(SOURCES | speed(10))
     project.commit(speed(20))
@@ -88,6 +89,18 @@ def test_a_commit_that_does_not_compile_is_a_failure_and_the_next_still_builds(p
     assert failure.kind == "build"
     assert failure.signature.startswith("speed.c: error:")
     assert output(source, "b4") == 40
+
+
+def test_builds_are_incremental_and_go_through_ccache(project, tmp_path, monkeypatch):
+    project.configure()
+    (tmp_path / "tools").mkdir()
+    (tmp_path / "tools/ccache").write_text(f'#!/bin/sh\necho "$@" >> {tmp_path}/compiled\nexec "$@"\n')
+    (tmp_path / "tools/ccache").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}/tools:{os.environ['PATH']}")
+    source = source_of(project)
+    assert [output(source, name) for name in ("b1", "b2")] == [10, 20]
+    compiled = [line.rpartition("/")[2] for line in (tmp_path / "compiled").read_text().splitlines()]
+    assert [compiled.count(name) for name in ("speed.c", "main.c", "other.c")] == [2, 1, 0]
 
 
 def test_a_preset_sees_a_default_that_a_commit_changes(project):
