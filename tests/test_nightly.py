@@ -1,0 +1,121 @@
+import signal
+import socket
+import subprocess
+import time
+from os import environ
+
+import pytest
+from conftest import VKWATCH
+from nights import Project, Runner, git
+from serving import Server
+
+from vkwatch.data.bundle import read_bundle
+from vkwatch.data.queries import load_runs
+from vkwatch.data.store import Store
+from vkwatch.data.tokens import create_token
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path / "project")
+
+
+def own_runs(runner):
+    return list(load_runs(Store(runner.env["VKWATCH_DB"])))
+
+
+def ids(runs):
+    return sorted(run.id for run in runs)
+
+
+def test_skipped_commits_are_measured_while_the_budget_lasts(vkwatch, project):
+    runner = Runner(vkwatch, project, "box", "processes = 1")
+    runner.night()
+    head = project.commit(101, 100, 101, 100)
+    tight = runner.night()
+    assert (tight["commit"], tight["caught_up"], tight["passed_over"]) == (head, [], 3)
+    assert git(runner.checkout, "rev-parse", "HEAD") == head
+    roomy = runner.night("--budget", 600)
+    assert roomy["notes"][0].startswith("No new commit.")
+    assert (roomy["caught_up"], roomy["passed_over"]) == ([project.commits[i] for i in (2, 3, 1)], 0)
+
+
+def test_a_head_that_does_not_build_is_a_failure_with_a_culprit(vkwatch, project):
+    runner = Runner(vkwatch, project, "box", "processes = 1")
+    runner.night()
+    project.commit(101, 100)
+    culprit = project.commit("broken")
+    project.commit("broken 2")
+    night = runner.night("--budget", 600, "--bisect", code=2)
+    assert (night["failures"], night["problems"]) == (["build"], [])
+    [change] = night["changes"]
+    assert (change["kind"], change["state"], change["to"]["commit"]) == ("failure", "confirmed", culprit)
+
+
+def test_a_slower_machine_is_not_blamed_on_a_commit(vkwatch, project):
+    runner = Runner(vkwatch, project, "box", "bisect = true")
+    runner.night()
+    project.commit(100, 100, 100)
+    night = runner.night(SLOW="2")
+    assert [change["cause"] for change in night["changes"]] == ["environment"]
+    assert night["bisections"] == []
+
+
+def test_nothing_is_lost_to_a_kill_or_a_server_that_is_away_and_nothing_else_is_sent(vkwatch, project, store, tmp_path):
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        port = reserved.getsockname()[1]
+        url = f'url = "http://127.0.0.1:{port}"'
+        runner = Runner(vkwatch, project, "box", url, VKWATCH_TOKEN=create_token(store, "box"))
+        vkwatch("run", "--command", "echo 7", "--machine", "box", "--processes", 1, env=runner.env)
+        private = ids(own_runs(runner))
+
+        for number, ending in enumerate((signal.SIGKILL, signal.SIGTERM)):
+            project.commit(100)
+            counter = tmp_path / f"counter-{number}"
+            command = [VKWATCH, "nightly", "--retries=0"]
+            with subprocess.Popen(command, env=environ | runner.env | {"COUNTER": str(counter)}) as night:
+                while not counter.with_suffix(".held").exists():
+                    assert night.poll() is None
+                    time.sleep(0.05)
+                night.send_signal(ending)
+            assert night.returncode == (-ending if ending == signal.SIGKILL else 130)
+            for spool in runner.home.glob("state/*.nights/*/spool.vkw"):
+                spool.write_bytes(spool.read_bytes() + b"\x1f\x8b\x08")  # as if the power had failed in mid-write
+
+        project.commit(100)
+        away = runner.night("--retries", 0, code=2)
+        assert away["runs"] == 3
+        assert "cannot be reached" in away["problems"][-1]
+
+    with Server(port=port):
+        back = runner.night()
+    assert f"Uploaded 8 new runs to http://127.0.0.1:{port}." in back["notes"]
+    assert sorted(ids(load_runs(store)) + private) == ids(own_runs(runner))
+
+
+def test_with_no_server_a_bundle_is_offered_until_the_history_has_it(vkwatch, project, tmp_path):
+    runner, history, out = Runner(vkwatch, project, "box"), tmp_path / "history", tmp_path / "night.vkw"
+    history.mkdir()
+    runner.night("--history", history, "--out", out)
+    [unpublished] = history.glob("box/*.vkw")
+    unpublished.unlink()
+    runner.night("--history", history)
+    assert unpublished.exists()
+    with out.open("rb") as file:
+        assert ids(read_bundle(file)) == ids(own_runs(runner)[:3])
+
+    fresh = {"VKWATCH_DB": str(tmp_path / "fresh.duckdb"), "VKWATCH_CACHE": str(tmp_path / "fresh")}
+    project.commit(50)
+    [change] = runner.night("--history", history, **fresh)["changes"]
+    assert (change["state"], change["cause"]) == ("confirmed", "code")
+    vkwatch("import", history)
+    assert [merged["id"] for merged in vkwatch("changes", "--json").json] == [change["id"]]
+
+
+def test_the_usual_suite_needs_no_settings(vkwatch, llama_bin):
+    night = vkwatch("nightly", "--bin", llama_bin, "--quick", "--processes", 1, "--test", "tg4", "--size", "64KiB")
+    assert "No regression is open." in night.stdout
+    assert "a software device" in night.stdout
+    builds = {result["benchmark"]: result["build_number"] for result in vkwatch("results", "--json").json}
+    assert builds == {"llama-bench": 9222, "placement": 9222, "ggml-transfer": 9222, "transfer": None}
