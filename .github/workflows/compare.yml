@@ -1,0 +1,93 @@
+# This builds and runs a stranger's code on the runners. So a person starts it, and names the commit that they read.
+name: Compare a pull request
+
+on:
+  workflow_dispatch:
+    inputs:
+      pull-request:
+        description: Its number, in the repository that the runners' checkouts were cloned from
+        required: true
+      commit:
+        description: The full hash of its head, as you reviewed it
+        required: true
+      runner:
+        description: Only this runner
+      model:
+        description: A GGUF file on the runners, or hf:OWNER/REPO. Empty uses random weights
+      comment:
+        description: Keep a comment on the pull request
+        type: boolean
+        default: false
+
+permissions: {}
+
+jobs:
+  measure:
+    if: github.event.repository.private && vars.VKWATCH_RUNNERS
+    strategy:
+      fail-fast: false
+      matrix:
+        runner: ${{ fromJSON(inputs.runner && format('[{0}]', toJSON(inputs.runner)) || vars.VKWATCH_RUNNERS) }}
+    runs-on: [self-hosted, "${{ matrix.runner }}"]
+    timeout-minutes: 240
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+      - name: Compare
+        env:
+          MACHINE: ${{ matrix.runner }}
+          NUMBER: ${{ inputs.pull-request }}
+          COMMIT: ${{ inputs.commit }}
+          MODEL: ${{ inputs.model }}
+          VKWATCH_TOKEN: ""
+        run: |
+          llama() { git -C "${VKWATCH_REPO:?Set it in the .env file of the runner}" "$@"; }
+          [[ $NUMBER =~ ^[0-9]+$ ]] || { echo "The pull request must be a number."; exit 2; }
+          llama fetch --quiet origin
+          llama fetch --quiet origin "+refs/pull/$NUMBER/head:refs/pull/$NUMBER/head"
+          head="$(llama rev-parse "refs/pull/$NUMBER/head")"
+          [[ $head == "$COMMIT" ]] || { echo "Its head is $head. Review that commit, and give its hash."; exit 2; }
+          base="$(llama merge-base origin/master "$head")"
+          mkdir -p "$RUNNER_TEMP/comparison"
+          vkwatch compare "$base" "$head" --markdown "--repo=$VKWATCH_REPO" "--machine=$MACHINE" \
+            ${MODEL:+"--model=$MODEL"} | tee -a "$GITHUB_STEP_SUMMARY" > "$RUNNER_TEMP/comparison/$MACHINE.md"
+        shell: bash
+      - if: inputs.comment
+        uses: actions/upload-artifact@v6
+        with:
+          name: comparison-${{ matrix.runner }}
+          path: ${{ runner.temp }}/comparison
+          overwrite: true
+          retention-days: 7
+
+  # The token that can write never meets the pull request's code.
+  comment:
+    needs: measure
+    if: ${{ !cancelled() && needs.measure.result != 'skipped' && inputs.comment }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    concurrency: vkwatch-comment-${{ inputs.pull-request }}
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+      - uses: actions/download-artifact@v7
+        with:
+          pattern: comparison-*
+          path: comparisons
+          merge-multiple: true
+      - name: Keep the comment current
+        env:
+          NUMBER: ${{ inputs.pull-request }}
+          UPSTREAM: ${{ vars.VKWATCH_UPSTREAM }}
+          GITHUB_TOKEN: ${{ secrets.VKWATCH_COMMENT_TOKEN }}
+        run: |
+          awk 'FNR == 1 && NR > 1 { print "\n---\n" } 1' comparisons/*.md > comment.md
+          vkwatch alert "--repository=${UPSTREAM:?Set the variable VKWATCH_UPSTREAM}" "--pull-request=$NUMBER" --comment comment.md
