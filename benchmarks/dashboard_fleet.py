@@ -4,11 +4,10 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pyarrow as pa
-from msgspec import Raw
 
 from vkwatch.data.hardware import Fingerprint, Gpu, MemoryHeap, MemoryType
 from vkwatch.data.ingest import Batch, add_batch
-from vkwatch.data.record import digest, to_json
+from vkwatch.data.record import digest
 from vkwatch.data.runs import Build, Environment, Model, Subject
 from vkwatch.data.series import Topic
 from vkwatch.data.store import Store
@@ -69,7 +68,7 @@ def add_commits(store: Store, devices: int, commits: range, history: int, turn: 
         "run": pa.array([run["id"] for run in runs]).take(np.repeat(np.arange(len(runs)), each)),
         "ordinal": ordinal, "topic": topic, "value": pa.array(values, mask=failed), "stddev": values / 200,
     })  # fmt: skip
-    add_batch(store, Batch(builds, environments, topics, Raw(to_json(runs)), measurements))
+    add_batch(store, Batch(builds, environments, topics, pa.Table.from_pylist(runs), measurements))
 
 
 def _subjects(device: int) -> list[Subject]:

@@ -51,7 +51,7 @@ def views(store: Store, commits: int) -> dict[str, str]:
     device, early = f"{machine(1)}/{gpu(1).id}", f"b{FIRST_BUILD + commits // 4}"
     point = point_id(change.shifts[0].series.id, change.end.name)
     return {
-        "Overview, first after an upload": live("overview"),
+        "Overview, at once after an upload": live("overview"),
         "Timeline": live("timeline"),
         "Timeline, a device": live("timeline", device=device),
         "Timeline, a test": live("timeline", test="pp2048"),

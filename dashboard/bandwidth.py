@@ -2,19 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import lru_cache
 from itertools import cycle
 from typing import NamedTuple
 
 from ..analysis.policies import DEFAULT_BUFFER_SIZE
 from ..analysis.verdict import TRANSFER_BENCHMARKS
+from ..data.levels import Provenance
 from ..data.runs import Build
 from ..data.samples import load_bandwidths
 from ..data.series import Series
 from . import names
 from .figures.curves import Curve
 from .figures.style import DASHES, NEUTRAL, OTHER_LOOKS, Look
-from .snapshot import Snapshot
+from .grid import WINDOW
+from .snapshot import Snapshot, remembered
 
 TESTS = {
     "gpu_read": "The GPU reads, which bounds token generation", "gpu_write": "The GPU writes",
@@ -37,22 +38,29 @@ def transfer_series(snapshot: Snapshot) -> set[int]:
     return set().union(*(snapshot.facets["benchmark"].get(name, ()) for name in TRANSFER_BENCHMARKS))
 
 
-@lru_cache(maxsize=8)
-def transfers_of(snapshot: Snapshot, keys: frozenset[int]) -> list[Transfer]:
-    """The newest figure of each series, and that of each variant."""
+@remembered
+def transfers_of(snapshot: Snapshot, keys: frozenset[int]) -> tuple[list[Transfer], Provenance]:
+    """The newest figure of each of a device's transfer series, and that of each variant."""
     series = {key: snapshot.series[key] for key in sorted(keys) if snapshot.series[key].size_bytes}
-    found, histories = [], snapshot.histories(series)
-    for key, newest in load_bandwidths(snapshot.store, series).items():
-        levels = {level["build"]: float(level["value"]) for level in histories[key].levels if level["runs"]}
-        memory = newest.memory or newest.series.settings.get("memory")
-        own = () if "memory" in newest.series.settings else (newest.series.policy,)
+    if not series:
+        return [], Provenance()
+    recent = snapshot.machines[series[min(series)].machine].builds[-WINDOW:]
+    histories = snapshot.histories_at(series, (snapshot.builds.keys() - snapshot.positions.keys()).union(recent))
+    histories |= snapshot.histories([key for key, history in histories.items() if not len(history.levels)])
+    cells = {key: each for key, each in series.items() if each.benchmark == "transfer"}
+    newest = load_bandwidths(snapshot.store, cells) if cells else {}
+    found = []
+    for key, each in series.items():
+        levels = {int(level["build"]): float(level["value"]) for level in histories[key].levels if level["runs"]}
+        cell = newest.get(key)
+        memory = (cell and cell.memory) or each.settings.get("memory")
+        policies = (*([] if "memory" in each.settings else [each.policy]), *(cell.policies if cell else ()))
         shown = [build for build in levels if build in snapshot.positions][-1:]
         for build in [*shown, *(build for build in levels if build not in snapshot.positions)]:
             name = snapshot.builds[build].name if snapshot.builds[build] != Build() else None
-            # With no build, a series' level would be a median over every night.
-            value = levels[build] if name else newest.value
-            found.append(Transfer(newest.series, name, value, memory, tuple(dict.fromkeys(own + newest.policies))))
-    return sorted(found, key=lambda transfer: snapshot.series_keys[transfer.series.id])
+            # With no build, a level is a median over every night.
+            found.append(Transfer(each, name, cell.value if cell and not name else levels[build], memory, policies))
+    return found, Provenance.of_all(history.provenance for history in histories.values())
 
 
 def curves_of(snapshot: Snapshot, device: Sequence[Transfer], test: str, by_memory: bool) -> list[Curve]:

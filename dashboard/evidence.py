@@ -37,7 +37,7 @@ from .snapshot import Snapshot
 
 _CHARTS = 2
 _ROWS_IN_VIEW = 10
-_MOST_ROWS = 100
+_MOST_ROWS = 60
 
 CSV_HEADER = (
     "change", "kind", "state", "cause", "headline", "machine", "device", "driver", "policy", "benchmark", "model",
@@ -90,6 +90,7 @@ def markdown(snapshot: Snapshot, change: Change, bisection: Bisection | None) ->
 
 
 def charts(snapshot: Snapshot, change: Change, address: Address) -> list[tuple[Markup, go.Figure]]:
+    snapshot.histories([key for panel in panels(snapshot, change) for key in panel])  # one scan of the store for all
     return [
         (
             panel_title(snapshot, panel, provenance_of(snapshot, panel).simulated, address),

@@ -4,19 +4,19 @@ import math
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from statistics import geometric_mean
 from typing import NamedTuple
 
 from markupsafe import Markup
 
+from ..data.levels import load_ends
 from ..data.series import Series
 from ..data.text import format_value
 from . import names
 from .addresses import Address
 from .labels import warning_badges
 from .markup import join, link, muted, policy_chip, table, tag
-from .snapshot import Snapshot
+from .snapshot import Snapshot, remembered
 
 WINDOW = 30  # with no baseline chosen, each series is set against its oldest level in this many of its machine's builds
 _COLUMNS = 8
@@ -41,7 +41,7 @@ class Move(NamedTuple):
 GridRow = list[Move]  # of one device, driver and policy
 
 
-@lru_cache(maxsize=4)
+@remembered
 def grid_rows(snapshot: Snapshot, baseline: int | None) -> list[GridRow]:
     """Failing rows first, then by their worst move."""
     rows: dict[object, GridRow] = defaultdict(list)
@@ -53,29 +53,20 @@ def grid_rows(snapshot: Snapshot, baseline: int | None) -> list[GridRow]:
 
 
 def _moves(snapshot: Snapshot, baseline: int | None) -> Iterator[Move]:
-    places = snapshot.positions
-    recent = {name: set(machine.builds[-WINDOW:]) for name, machine in snapshot.machines.items()}
-    bases = recent
-    if baseline is not None:
-        bases = {
-            name: set(
-                machine.builds[: bisect_right(machine.builds, places[baseline], key=places.__getitem__)][-WINDOW:]
-            )
-            for name, machine in snapshot.machines.items()
-        }
-    speeds = [key for key, series in snapshot.series.items() if series.better != "neither" and series.test]
-    wanted = (snapshot.builds.keys() - places.keys()).union(*recent.values(), *bases.values())
-    for key, history in snapshot.histories_at(speeds, wanted).items():
-        series = snapshot.series[key]
-        levels = dict(zip(history.levels["build"].tolist(), history.levels["value"].tolist(), strict=True))
-        newest = next((build for build in reversed(levels) if build in places), None)
-        if not (newest := newest or (len(levels) == 1 and next(iter(levels)))):
-            continue  # of several variants, none stands for the device
-        earlier = [
-            b for b in levels if b in bases.get(series.machine, ()) and b != newest and not math.isnan(levels[b])
-        ]
-        base = earlier[0 if baseline is None else -1] if earlier else None
-        yield Move(series, newest, None if math.isnan(levels[newest]) else levels[newest], base, levels.get(base))
+    places, spans = snapshot.positions, {}
+    wanted = snapshot.builds.keys() - places.keys()
+    for name, machine in snapshot.machines.items():
+        end = None if baseline is None else bisect_right(machine.builds, places[baseline], key=places.__getitem__)
+        bases = machine.builds[:end][-WINDOW:]
+        wanted.update(machine.builds[-WINDOW:], bases)
+        spans[name] = range(places[bases[0]], places[bases[-1]] + 1) if bases else range(0)
+    speeds = {
+        key: spans.get(series.machine, range(0))
+        for key, series in snapshot.series.items()
+        if series.better != "neither" and series.test
+    }
+    for key, ends in load_ends(snapshot.store, wanted, speeds, latest=baseline is not None).items():
+        yield Move(snapshot.series[key], *ends)
 
 
 def grid_table(snapshot: Snapshot, rows: Sequence[GridRow], address: Address) -> Markup:

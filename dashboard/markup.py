@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from .figures.style import Palette
 
@@ -14,15 +14,12 @@ Tone = Literal["worse", "better", "warn", "plain"]
 
 def tag(name: str, *children: object, **attributes: object) -> Markup:
     """An element. None is left out, as a child or an attribute; `class_` is `class`."""
-    written = Markup().join(
-        Markup(' {}="{}"').format(key.rstrip("_"), value) for key, value in attributes.items() if value is not None
-    )
-    closing = "" if name in ("img", "br") else Markup("</{}>").format(name)
-    return Markup("<{}{}>{}{}").format(name, written, join(children), closing)
+    written = "".join(f' {key.rstrip("_")}="{escape(value)}"' for key, value in attributes.items() if value is not None)
+    return Markup(f"<{name}{written}>{join(children)}" + ("" if name == "img" else f"</{name}>"))
 
 
 def join(parts: Iterable[object], separator: str = "") -> Markup:
-    return Markup.escape(separator).join(part for part in parts if part is not None and part != "")  # type: ignore
+    return Markup(separator.join(escape(part) for part in parts if part is not None and part != ""))
 
 
 def link(text: object, address: str | None, **attributes: object) -> Markup:

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import lru_cache
 
 import numpy as np
 from markupsafe import Markup
@@ -17,7 +16,7 @@ from .figures.style import BETTER, WORSE
 from .figures.timeline import Line, Mark, Timeline
 from .labels import warning_badges, warnings
 from .markup import link, muted, tag
-from .snapshot import Snapshot
+from .snapshot import Snapshot, remembered
 
 Panel = tuple[int, ...]  # the keys of series that differ only in policy and driver
 Span = tuple[int | None, int | None]  # the keys of the first and last builds to show
@@ -48,10 +47,15 @@ def _is_minor(series: Series) -> bool:
 
 
 def panel_with(snapshot: Snapshot, series: int) -> Panel:
-    return next(panel for panel in _all_panels(snapshot) if series in panel)
+    return _panel_of_each(snapshot)[series]
 
 
-@lru_cache(maxsize=1)
+@remembered
+def _panel_of_each(snapshot: Snapshot) -> dict[int, Panel]:
+    return {key: panel for panel in _all_panels(snapshot) for key in panel}
+
+
+@remembered
 def _all_panels(snapshot: Snapshot) -> list[Panel]:
     groups: dict[object, list[int]] = defaultdict(list)
     for key, s in snapshot.series.items():

@@ -2,21 +2,29 @@
 
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Collection, Hashable, Iterable
+from functools import cached_property, lru_cache, wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
 from ..data.activity import list_faults, machine_activity, recent_use, store_version
+from ..data.findings import Change
 from ..data.levels import History, load_histories
 from ..data.queries import list_builds, list_environments, list_series
 from ..data.runs import Build
 from ..data.series import Series
 from ..data.store import Store
+from ..jobs.changes import current_changes
 from . import names
 from .figures.style import policy_palette
 
 _REMEMBERED_LEVELS = 1_000_000  # 40 MB
+_REMEMBERED_ANSWERS = 24
+
+P = ParamSpec("P")
+T = TypeVar("T")
+_analysing = threading.Lock()
 
 # What series can be filtered by. The values are the same in every store, so links hold them.
 FACETS: dict[str, Callable[[Series], str | None]] = {
@@ -45,7 +53,13 @@ class Snapshot:
         self.series_keys = {series.id: key for key, series in self.series.items()}
         self.palette = policy_palette(series.policy for series in self.series.values())
         self._histories: dict[int, History] = {}
+        self.answers: dict[Hashable, Any] = {}
         self._reading = threading.Lock()
+
+    def changes(self) -> list[Change]:
+        """Asked anew each time, since triage alters them. Visitors who come together share one analysis."""
+        with _analysing:
+            return current_changes(self.store)
 
     def histories(self, series: Collection[int]) -> dict[int, History]:
         with self._reading:
@@ -57,6 +71,8 @@ class Snapshot:
 
     def histories_at(self, series: Collection[int], builds: Collection[int] | None) -> dict[int, History]:
         """Builds that have arrived since the snapshot are left out."""
+        if not series:
+            return {}
         known = np.zeros(max(self.builds, default=0) + 2, bool)
         known[list(self.builds)] = True
         return {
@@ -121,6 +137,21 @@ class Snapshot:
             if id in (build.name, not build.label and (build.commit or "")[:9])
         )
         return next(exact, None) or next(alike, None)
+
+
+def remembered(question: Callable[Concatenate[Snapshot, P], T]) -> Callable[Concatenate[Snapshot, P], T]:
+    """Keep a function's answers in the snapshot that they are about, so that they go when it does."""
+
+    @wraps(question)
+    def ask(snapshot: Snapshot, *arguments: P.args, **named: P.kwargs) -> T:
+        key = (question, arguments, *named.items())
+        if (answer := snapshot.answers.get(key)) is None:
+            if len(snapshot.answers) > _REMEMBERED_ANSWERS:
+                snapshot.answers.clear()
+            answer = snapshot.answers[key] = question(snapshot, *arguments, **named)
+        return answer
+
+    return ask
 
 
 def _told_apart(

@@ -1,12 +1,13 @@
 """What each machine has run, in which environments, and what failed."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 import msgspec
 
-from .levels import Provenance
+from .levels import Provenance, key_list
 from .series import Aliases
 from .store import Connection, Store
 
@@ -134,6 +135,22 @@ def list_faults(store: Store) -> list[Fault]:
         )
         for signature, kind, runs, last, builds, run, *remarks in faults
     ]
+
+
+def count_outcomes(
+    store: Store, signature: str, series: Collection[int], builds: Collection[int]
+) -> dict[int, tuple[int, int]]:
+    """For each series, how many runs at these builds passed, and how many failed with this signature."""
+    with store.session() as connection:
+        rows = connection.execute(
+            f"""
+            SELECT series_key, count(value),
+                count_if(value IS NULL AND run_key IN (SELECT key FROM runs WHERE signature = ?))::INTEGER
+            FROM points WHERE series_key IN {key_list(series)} AND build_key IN {key_list(builds)} GROUP BY series_key
+            """,
+            [signature],
+        ).fetchall()
+    return {key: (passed, failed) for key, passed, failed in sorted(rows) if passed or failed}
 
 
 def _machine_aliases(connection: Connection) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """What a chart shows of a series: one level and spread for each build, and where the figures came from."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from .queries import load_runs
 from .runs import Measurement, Run
 from .selection import Selection
-from .store import Store
+from .store import Store, stage
 
 # `value` is NaN where every run failed. The spread is that of the runs, or of a lone run's samples.
 LEVEL = np.dtype([
@@ -80,6 +80,40 @@ def load_histories(store: Store, series: Collection[int], builds: Collection[int
         provenance[key].add(*remark)
     keys = np.asarray(columns["series_key"])
     return {key: History(levels[slice(*keys.searchsorted([key, key + 1]))], provenance[key]) for key in series}
+
+
+class Ends(NamedTuple):
+    """A series' newest level, and the one that it is set against. A value of None is a failure."""
+
+    build: int
+    value: float | None
+    baseline: int | None
+    before: float | None
+
+
+def load_ends(store: Store, builds: Collection[int], baselines: Mapping[int, range], latest: bool) -> dict[int, Ends]:
+    """Among these builds, for each series in `baselines`: the oldest or the latest pass in its range of positions.
+
+    A series that is only off the mainline counts if it has one build: of several variants, none stands for it.
+    """
+    ranges = [{"series_key": key, "start": span.start, "stop": span.stop} for key, span in baselines.items()]
+    with store.session() as connection:
+        stage(connection, "ranges", dict.fromkeys(("series_key", "start", "stop"), "INTEGER"), ranges)
+        rows = connection.execute(f"""
+            WITH seen AS MATERIALIZED (
+                SELECT series_key, build_key, coalesce(position, -build_key) AS place, value
+                FROM points JOIN builds ON builds.key = build_key WHERE NOT control AND build_key IN {key_list(builds)}
+            ), ends AS (
+                SELECT series_key, max(place) AS newest,
+                    {"max" if latest else "min"}(place)
+                        FILTER (value IS NOT NULL AND place >= start AND place < stop) AS base
+                FROM seen JOIN ranges USING (series_key) GROUP BY series_key HAVING newest >= 0 OR newest = min(place)
+            )
+            SELECT series_key, any_value(build_key) FILTER (place = newest), median(value) FILTER (place = newest),
+                any_value(build_key) FILTER (place < newest), median(value) FILTER (place < newest)
+            FROM seen JOIN ends USING (series_key) WHERE place IN (newest, base) GROUP BY ALL ORDER BY ALL
+        """).fetchall()
+    return {key: Ends(*ends) for key, *ends in rows}
 
 
 def load_provenance(store: Store, points: Collection[tuple[int, int]]) -> dict[tuple[int, int], Provenance]:

@@ -7,7 +7,7 @@ import streamlit as st
 from ...data.bisections import bisections_by_change
 from ...data.errors import VkwatchError
 from ...data.findings import Change, Kind, State
-from ...jobs.changes import current_changes, find_change, triage
+from ...jobs.changes import find_change, triage
 from .. import access, evidence, overview
 from ..addresses import live
 from ..markup import empty_state, heading, link, muted, notice
@@ -28,7 +28,7 @@ def page(snapshot: Snapshot) -> None:
 
 
 def _list_changes(snapshot: Snapshot) -> None:
-    changes = current_changes(snapshot.store)
+    changes = snapshot.changes()
     view = View("changes", "Changes", overview.summary(snapshot, changes))
     if not snapshot.series:
         return show_empty_store()

@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Collection
-from functools import lru_cache
 
 import plotly.graph_objects as go
 import streamlit as st
@@ -20,7 +19,7 @@ from ..figures.style import NEUTRAL, Look
 from ..labels import machine_remarks
 from ..markup import badge, bullets, empty_state, heading, muted, notice, tag
 from ..panels import panels_of
-from ..snapshot import FACETS, Snapshot
+from ..snapshot import FACETS, Snapshot, remembered
 from .controls import View, chart_grid, show, show_empty_store
 
 MOST_SERIES = 600
@@ -65,7 +64,7 @@ def page(snapshot: Snapshot) -> None:
     return view.offer(ratios.CSV_HEADER, lambda: ratios.csv_rows(snapshot, comparison))
 
 
-@lru_cache(maxsize=8)
+@remembered
 def compare(snapshot: Snapshot, a: Side, b: Side, series: tuple[str, ...] | None, build: str | None) -> Comparison:
     return compare_stored(snapshot.store, a, b, Selection(series=series, build=build))
 

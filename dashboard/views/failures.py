@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import streamlit as st
 from markupsafe import Markup
 
-from ...data.activity import Fault
+from ...data.activity import Fault, count_outcomes
 from ...data.queries import load_runs
 from ...data.selection import Selection
 from ...data.series import USUAL_SETTINGS, Series
@@ -67,7 +67,7 @@ def _fault(snapshot: Snapshot, fault: Fault) -> Markup:
             ("Devices", link(", ".join(fault_devices(snapshot, fault)), timeline)),
             ("Last seen", names.timestamp(fault.last_run)),
         ]),
-        heading("Pass and fail by setting", "on those devices, at the builds where it was seen if those are known"),
+        heading("Pass and fail by setting", f"on those devices, at the last {WINDOW} builds that had it"),
         _by_setting(snapshot, fault),
         heading("The newest run"),
         run and run.command and tag("pre", run.command),
@@ -80,19 +80,18 @@ def _by_setting(snapshot: Snapshot, fault: Fault) -> Markup:
     """Settings that part the passes from the failures come first."""
     failing = {(names.device_key(snapshot.series[key]), snapshot.series[key].benchmark) for key in fault.failed}
     devices = (snapshot.facets["device"][device] & snapshot.facets["benchmark"][name] for device, name in failing)
-    builds = set(fault.builds)
+    builds = set(fault.builds[-WINDOW:])
     if builds.isdisjoint(snapshot.positions):  # a crash log often names no build, and all that passed does
         builds.update(*(snapshot.machines[snapshot.series[key].machine].builds[-WINDOW:] for key in fault.failed))
-    histories = snapshot.histories_at(set().union(*devices), builds)
-    passes = {key: int(history.levels["runs"].sum()) for key, history in histories.items()}
-    tried = {key: _settings(snapshot, snapshot.series[key]) for key in histories if passes[key] or key in fault.failed}
+    outcomes = count_outcomes(snapshot.store, fault.signature, set().union(*devices), builds)
+    tried = {key: _settings(snapshot, snapshot.series[key]) for key in outcomes}
     passed: dict[str, Counter[str]] = defaultdict(Counter)
     failed: dict[str, Counter[str]] = defaultdict(Counter)
     for name in dict.fromkeys(name for settings in tried.values() for name in settings):
         for key, settings in tried.items():
             value = settings.get(name) or USUAL_SETTINGS.get(name, "not stated")
-            passed[name][value] += passes[key]
-            failed[name][value] += fault.failed.get(key, 0)
+            passed[name][value] += outcomes[key][0]
+            failed[name][value] += outcomes[key][1]
 
     def cell(name: str) -> Iterator[Markup]:
         for value in sorted(sorted(passed[name], key=lambda value: -failed[name][value])[:12], key=names.natural):

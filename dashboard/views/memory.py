@@ -1,7 +1,6 @@
 """Bandwidth by size, where each policy lands, and whether a policy is worth it."""
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 
 import streamlit as st
 from markupsafe import Markup
@@ -17,8 +16,7 @@ from ..figures.curves import bandwidth_figure
 from ..hardware import diagnoses, gpu_summary, landings
 from ..labels import machine_remarks, remarks, warning_badges, warnings
 from ..markup import Tone, badge, bullets, empty_state, heading, join, link, muted, notice, table, tag
-from ..panels import provenance_of
-from ..snapshot import Snapshot
+from ..snapshot import Snapshot, remembered
 from .compare import compare
 from .controls import View, chart_grid, show
 
@@ -53,11 +51,10 @@ def _show_bandwidth(view: View, snapshot: Snapshot) -> list[Transfer]:
         lines = view.choose(
             "A line for each", "lines", {"memory": "Memory type", "policy": "Policy"}, buttons=True, clears=()
         )
-        transfers = transfers_of(snapshot, frozenset(keys & measured))
+        transfers, provenance = transfers_of(snapshot, frozenset(keys & measured))
         units = {transfer.series.test or "": transfer.series.unit or "" for transfer in transfers}
         tests, pager = view.paged(sorted(units, key=lambda test: [*TESTS, test].index(test)), _CHARTS_ON_A_PAGE)
         pager()
-    provenance = provenance_of(snapshot, keys & measured)
     badges = warning_badges((transfer.series for transfer in transfers), provenance.simulated)
     chart_grid([
         (
@@ -109,7 +106,7 @@ def _show_verdict(view: View, snapshot: Snapshot) -> None:
     )
 
 
-@lru_cache(maxsize=8)
+@remembered
 def _verdict(snapshot: Snapshot, policy: str) -> Verdict:
     return stored_verdict(snapshot.store, compare(snapshot, Side(policy="default"), Side(policy=policy), None, None))
 
@@ -130,6 +127,6 @@ def _csv_rows(snapshot: Snapshot, transfers: Sequence[Transfer]) -> Iterator[Seq
         s = transfer.series
         yield (
             s.machine, s.device, s.driver, s.benchmark, s.test, s.policy, transfer.build, transfer.memory,
-            " ".join(transfer.policies), s.size_bytes, transfer.value, s.unit,
+            " ".join(dict.fromkeys(transfer.policies)), s.size_bytes, transfer.value, s.unit,
             ", ".join(warnings([s], snapshot.is_simulated(s.machine))),
         )  # fmt: skip

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 import streamlit as st
 
-from ...jobs.changes import current_changes
 from .. import evidence, names, overview
 from ..addresses import live
 from ..grid import WINDOW, GridRow, grid_rows, grid_table
@@ -24,7 +23,7 @@ def page(snapshot: Snapshot) -> None:
     if not snapshot.series:
         View("overview", "Overview")
         return show_empty_store()
-    changes = current_changes(snapshot.store)
+    changes = snapshot.changes()
     pending = [change for change in changes if change.is_open]
     view = View("overview", "Overview", overview.summary(snapshot, changes, live))
     show(overview.top(snapshot, overview.most_pressing(changes, _CHANGES), changes, live))

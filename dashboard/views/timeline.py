@@ -5,7 +5,6 @@ from functools import partial
 
 import streamlit as st
 
-from ...jobs.changes import current_changes
 from ..addresses import live, point_id
 from ..labels import remarks
 from ..markup import empty_state
@@ -36,7 +35,7 @@ def page(snapshot: Snapshot) -> None:
         return show(empty_state("No series matches these filters", "Clear one of them to see more."))
 
     snapshot.histories(shown)  # one scan of the store for the whole page
-    changes, points = current_changes(snapshot.store), list(_picked_points(snapshot))
+    changes, points = snapshot.changes(), list(_picked_points(snapshot))
     picked = [(snapshot.series[series].id, build) for series, build in points]
     rows = [panels[start : start + 2] for start in range(0, len(panels), 2)]
     # What a click opens goes right under the chart that was clicked.

@@ -1,0 +1,59 @@
+"""Analyse what the night brought before anybody asks, so that the morning's first page is as quick as the rest."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from ..collectors.lock import machine_lock
+from ..data.store import Store
+
+QUIET_SECONDS = 10.0  # uploads come in bursts
+
+
+class _Measuring(Exception):
+    """A job has the machine, and work here would spoil its figures."""
+
+
+@contextmanager
+def kept_warm(store: Store) -> Iterator[None]:
+    stopping = threading.Event()
+    thread = threading.Thread(target=_watch, args=(store, stopping), name="warming")
+    thread.start()
+    try:
+        yield
+    finally:
+        stopping.set()
+        thread.join()
+
+
+def _watch(store: Store, stopping: threading.Event) -> None:
+    seen, warmed = _written(store), None
+    while not stopping.wait(QUIET_SECONDS):
+        earlier, seen = seen, _written(store)
+        if earlier == seen != warmed:
+            with suppress(_Measuring), machine_lock(_give_way):
+                warmed = seen
+                _warm(store)
+
+
+def _written(store: Store) -> int | None:
+    with suppress(OSError):
+        return store.path.stat().st_mtime_ns
+    return None
+
+
+def _give_way(_: str) -> None:
+    raise _Measuring
+
+
+def _warm(store: Store) -> None:
+    from .grid import grid_rows  # the server starts sooner without these
+    from .snapshot import take_snapshot
+
+    try:
+        snapshot = take_snapshot(store)
+        snapshot.changes()
+        grid_rows(snapshot, None)
+    except Exception:  # a page will meet the same fault, and say so
+        logging.getLogger(__name__).exception("Cannot analyse the store ahead of time")
