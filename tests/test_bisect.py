@@ -1,5 +1,6 @@
 """`vkwatch bisect` on real git repositories. Each commit holds a shell script, `bench`, that plays the benchmark."""
 
+import json
 import os
 import signal
 import subprocess
@@ -14,6 +15,18 @@ CRASH = "echo 'ggml-backend.cpp:1850: GGML_ASSERT(fits) failed' >&2; exit 134"
 OTHER_CRASH = "echo 'Segmentation fault' >&2; exit 139"
 # Sets $n to the number of runs so far, which stands in for both time and chance.
 TICK = 'echo >> "$TICKS"; n=$(wc -l < "$TICKS"); '
+
+
+ROW = {
+    "backends": "Vulkan", "gpu_info": "Test GPU", "model_type": "llama", "model_size": 1000, "model_n_params": 1000,
+    "n_prompt": 0, "n_gen": 32, "avg_ts": "%d", "stddev_ts": 0,
+}  # fmt: skip
+TOY = {
+    "CMakeLists.txt": "cmake_minimum_required(VERSION 3.16)\nproject(toy C)\nadd_executable(llama-bench src/main.c)",
+    ".gitignore": "build",
+    "src/main.c": '#include <stdio.h>\n#include "speed.h"\n'
+    f"int main(void) {{ printf({json.dumps(json.dumps([ROW]).replace(json.dumps('%d'), '%d'))}, SPEED); }}",
+}
 
 
 class Repo:
@@ -187,6 +200,33 @@ def test_stored_results_steer_but_never_decide(repo, bisect, vkwatch, monkeypatc
     result = bisect(commits[0], commits[-1])
     assert result["first_bad"] == commits[29]
     assert result["builds"] <= most_builds
+
+
+def toy_history(repo, speeds):
+    """A CMake project that makes a llama-bench. Two commits in three change nothing that it is built from."""
+    commits = []
+    for i, speed in enumerate(speeds):
+        changed = {f"tools/{i}.py": ""} if i % 3 else {"src/speed.h": f"#define SPEED {speed} // {i}"}
+        commits.append(repo.commit(TOY | {"tools/README": ""} | changed))
+    subprocess.run(["cmake", "-G", "Ninja", "-B", "build"], cwd=repo.path, check=True, capture_output=True)
+    return commits
+
+
+def test_commits_that_leave_the_binary_alone_share_a_build(repo, vkwatch):
+    commits = toy_history(repo, [100] * 6 + [40] * 6)
+    result = vkwatch("bisect", "--repo", repo.path, "--good", commits[0], "--test", "tg32", "--json").json
+    assert (result["first_bad"], result["last_good"], result["compiled"]) == (commits[6], commits[5], 4)
+
+
+def test_releases_narrow_a_repository_and_take_no_part_in_the_verdict(repo, vkwatch, tmp_path):
+    commits = toy_history(repo, [100] * 15 + [40] * 15)
+    for number, speed in ((1, 300), (13, 300), (18, 120), (30, 120)):
+        (program := tmp_path / f"releases/b{number}/llama-bench").parent.mkdir(parents=True)
+        program.write_text(f"#!/bin/sh\necho '{json.dumps([ROW | {'avg_ts': speed}])}'\n")
+        program.chmod(0o755)
+    arguments = ["--repo", repo.path, "--bin", "releases", "--good", commits[0], "--test", "tg32", "--json"]
+    result = vkwatch("bisect", *arguments).json
+    assert (result["first_bad"], result["before"], result["after"], result["compiled"]) == (commits[15], 100, 40, 2)
 
 
 def test_releases_name_the_next_download(vkwatch, tmp_path):
