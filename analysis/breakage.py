@@ -51,9 +51,9 @@ def _failure(key: int, levels: Levels, good: int, at: int, end: int, runs: Point
     )  # fmt: skip
 
 
-def with_passes(failures: Points, passes: Points) -> Points:
-    """A failure that names no test has no passes of its own, so it borrows those of the tests that it could be."""
-    return np.concatenate((failures, passes[~np.isin(passes["build"], failures["build"])]))
+def with_passes(own: Points, borrowed: Points) -> Points:
+    """A failure that names no test or device borrows the passes of the series that it could be."""
+    return np.concatenate((own, borrowed[~np.isin(borrowed["build"], own["build"])]))
 
 
 def placement_clues(members: Mapping[int, tuple[Series, Levels]]) -> list[Clue]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ..data.findings import Cause, Difference
 from .clues import Clue, Control
-from .environments import difference, differences, is_recorded, of_the_machine
+from .environments import are_comparable, difference, differences, is_recorded, of_the_machine
 from .fleet import Fleet
 from .libraries import mismatch
 
@@ -50,8 +50,8 @@ def _verdict(clue: Clue, fleet: Fleet) -> Verdict:
     elif before and clue.start and is_recorded(before) and is_recorded(after):
         if of_the_machine(found):
             cause = "environment"
-        # Years of drift, or a benchmark with no build, leave room for all that no fact records.
-        elif clue.start.build != clue.end.build and clue.kind != "drift":
+        # Months of drift, or a benchmark with no build, leave room for all that no fact records.
+        elif are_comparable(before, after) and clue.start.build != clue.end.build and clue.kind != "drift":
             cause = "code"
     if mismatched and (clue.kind == "failure" or cause == "unknown"):
         cause = "environment"

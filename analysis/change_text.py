@@ -151,7 +151,7 @@ def _cause(change: Change, witness: Shift) -> Iterator[str]:
         old, value = witness.start.name, witness.control_value
         gives = "" if value is None else f" ({format_value(value, witness.series.unit)})"
         if witness.control == "held":
-            yield f"Measured again on the same machine, {old} is as it was{gives}, so the machine has not changed it."
+            yield f"Measured again on the same machine, {old} does not do it{gives}, so it is the code."
         else:
             yield f"Measured again, {old} now does the same{gives}, so it is the machine."
         if listed:
@@ -179,7 +179,7 @@ def _standing(change: Change, builds: int) -> Iterator[str]:
         yield "No earlier build is known to pass."
     else:
         seen = f"Seen in {_counted(runs, 'run')}" + (f" over {builds} builds" if 1 < builds <= runs else "")
-        yield f"{seen}." + (" A rerun or later builds would confirm it." if change.state == "suspected" else "")
+        yield f"{seen}." + (" More runs, or later builds, would confirm it." if change.state == "suspected" else "")
 
 
 def _spares(hit: Sequence[Series], spared: Sequence[Series]) -> tuple[list[str], list[str], list[str]]:

@@ -7,6 +7,7 @@ from ..data.record import Record
 from .noise import UNKNOWN, USUAL, Noise
 
 WEAK = 0.5  # a clue that scores less is not worth keeping; one that scores 1 stands alone
+NO_CEILING = 9.0
 HUGE = math.log(2.75)  # more than a disturbed run is seen to lose
 
 
@@ -44,7 +45,7 @@ class Clue(Record, frozen=True, kw_only=True):
     error: float = 0.0  # of `size`, in units of the noise; 0 for what is not a matter of noise
     noise: Noise = UNKNOWN
     bar: float = 1.0  # the normal deviate that it must reach
-    ceiling: float = 9.0  # on its score, where the series has done the like before
+    ceiling: float = NO_CEILING  # on its score, where the series has done the like before
     lone: bool = False  # one sitting, with nothing after it to tell it from an outlier
     repeated: bool = False  # by a rerun or by later builds, often enough to rule out chance
     recovered: Mark | None = None

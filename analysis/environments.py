@@ -19,6 +19,12 @@ def is_recorded(environment: Environment) -> bool:
     return environment.fingerprint is not None or "driver version" in environment.facts
 
 
+def are_comparable(before: Environment, after: Environment) -> bool:
+    """Whether finding no difference means that there is none. A release's build options, for one, are not known."""
+    known = (before.facts.keys() ^ after.facts.keys()).isdisjoint(("build options", "driver version"))
+    return known and is_recorded(before) and is_recorded(after)
+
+
 def epoch(environment: Environment) -> int:
     """Equal for environments that no commit could tell apart, and 0 for all that were not recorded."""
     facts = {fact: value for fact, value in environment.facts.items() if not fact.startswith(_REPORTED_BY_BUILD)}
@@ -32,6 +38,8 @@ def differences(before: Environment, after: Environment) -> list[Difference]:
         for name in filter(_VARIABLE.fullmatch, old.keys() ^ new.keys()):
             old.setdefault(name, _UNSET)
             new.setdefault(name, _UNSET)
+    if before.fingerprint and after.fingerprint and before.fingerprint.gpus and not after.fingerprint.gpus:
+        return [Difference("devices", before.fingerprint.gpus[0].name, "none", "no Vulkan device is left")]
     changed = sorted((fact for fact in old.keys() & new.keys() if old[fact] != new[fact]), key=_likelihood)
     # What follows from another difference is not news.
     implied = {"driver": ("driver version", "heaps"), "memory class": ("heaps",)}

@@ -28,31 +28,39 @@ def families(series: Mapping[int, Series]) -> list[list[int]]:
     return list(found.values())
 
 
-def could_be(failure: Series, series: Mapping[int, Series]) -> list[int]:
-    """For a failure that names no test, the series that agree with all that it does name."""
-    names = ("machine", "policy", "device_id", "driver")
-    known = {name: value for name in names if (value := getattr(failure, name)) is not None}
-    found = {
-        key: other
-        for key, other in series.items()
-        if other.test and all(getattr(other, name) in (value, None) for name, value in known.items())
-    }
-    found = {key: other for key, other in found.items() if _may_share_model(failure, other)}
-    # A crash log seldom says which program wrote it.
-    return [key for key, other in found.items() if other.benchmark == failure.benchmark] or list(found)
+def lenders(series: Mapping[int, Series]) -> dict[int, list[int]]:
+    """A run that fails early may name no test or no device. For each such series, those that it could be."""
+    peers = defaultdict(list)
+    for key, one in series.items():
+        if one.test:
+            peers[one.machine, one.policy, None].append(key)
+        if one.test and one.device_id:
+            peers[one.machine, one.policy, one.test].append(key)
+    found = {}
+    for key, one in series.items():
+        if not (one.test and one.device_id):
+            alike = [other for other in peers[one.machine, one.policy, one.test] if _could_be(one, series[other])]
+            # A crash log seldom says which program wrote it.
+            found[key] = [other for other in alike if series[other].benchmark == one.benchmark] or alike
+    return found
 
 
-def _may_share_model(one: Series, other: Series) -> bool:
-    files = [series.model_facts and series.model_facts.file for series in (one, other)]
+def _could_be(vague: Series, other: Series) -> bool:
+    pairs = (vague.device_id, other.device_id), (vague.driver, other.driver)
+    if any(None not in pair and pair[0] != pair[1] for pair in pairs) or (
+        vague.test and vague.settings != other.settings
+    ):
+        return False
+    files = [series.model_facts and series.model_facts.file for series in (vague, other)]
     if all(files):
         return files[0] == files[1]
-    return one.model_id in (None, other.model_id) or one.model == other.model
+    return vague.model_id in (None, other.model_id) or vague.model == other.model
 
 
 def summarise(
     series: Mapping[int, Series], points: Mapping[int, Points], setting: Setting, passes: Points | None = None
 ) -> dict[int, Summary]:
-    """Of each series of one family. `passes` are for a family of failures that name no test."""
+    """Of each series of one family. `passes` are those of its lenders."""
     summaries, lines = {}, {}
     for key, one in series.items():
         line, asides = history(points[key], setting)

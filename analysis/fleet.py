@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -25,6 +25,7 @@ class Fleet:
     builds: Mapping[int, StoredBuild]
     environments: Mapping[int, Environment]
     runs: Mapping[int, RunDetails]  # of the runs that failure and policy clues end in
+    shown: Collection[tuple[str, str]]  # the id of each series in a listed regression, and its first bad build's name
 
     def place(self, mark: Mark) -> int:
         position = self.builds[mark.build].position
@@ -51,6 +52,9 @@ class Fleet:
     def score(self, clue: Clue) -> float:
         """1 or more stands alone. The more series there are, the more of them will stray by chance."""
         return clue.score(self.sibling_noise(clue.series)) / (1 + 0.05 * math.log(1 + len(self.series) / 10))
+
+    def was_shown(self, clue: Clue) -> bool:
+        return clue.size < 0 and (self.series[clue.series].id, self.builds[clue.end.build].build.name) in self.shown
 
     def sibling_noise(self, key: int) -> Noise:
         series = self.series[key]

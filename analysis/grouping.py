@@ -124,6 +124,9 @@ def _believed(clues: list[Clue], fleet: Fleet) -> list[Clue]:
 
 
 def _is_sure(clue: Clue, fleet: Fleet) -> bool:
+    # A drop that people were told of should end as recovered, not vanish.
+    if clue.recovered and fleet.was_shown(clue):
+        return True
     return not clue.lone and fleet.score(clue) >= 1
 
 

@@ -9,7 +9,7 @@ from statistics import fmean, median
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from .clues import HUGE, WEAK, score
+from .clues import HUGE, NO_CEILING, WEAK, score
 from .drift import Drift, find_drifts, is_gradual
 from .levels import Levels
 from .noise import FLOOR, UNKNOWN, USUAL, Floats, Noise, from_gaps, spread, variance_share
@@ -35,7 +35,7 @@ class Move:
     bar: float
     ceiling: float
     score: float
-    solid: bool  # neither side can be a run of outliers
+    solid: tuple[bool, bool]  # for each side, that it cannot be a run of outliers
     back: int | None = None  # for one build that stands apart, the level after it
 
 
@@ -169,8 +169,7 @@ class Track:
 
     @cached_property
     def _inside_noise(self) -> float:
-        points = self.levels.points
-        return median((points["stddev"] / (self.levels.unit or points["value"])).tolist()) / 2
+        return median(self.levels.points["scatter"].tolist()) / 2
 
     def _step(self, start: int, at: int, end: int) -> Move | None:
         before, after = self.kept[max(start, at - WINDOW) : at], self.kept[at : min(end, at + WINDOW)]
@@ -195,28 +194,36 @@ class Track:
         error = math.sqrt(self._variance(before) + self._variance(after))
         sigma = noise.beside(USUAL).sigma
 
-        ceiling, solid = 9.0, True
-        for side, own, fewest in ((before, -size, 1), (after, size, 2)):
-            if len(side) > WINDOW / 2:
-                continue
-            first, last = int(side[0]), int(side[-1]) + 1
-            heights = self.levels.run_heights[self.levels.edges[first] : self.levels.edges[last]]
-            agreeing = 2 * int(np.count_nonzero((heights - level - size / 2) * own > 0)) - len(heights)
-            if agreeing <= 0:
-                return None
-            share = self.precedents(own, first, last) / self.count
-            chance = share**agreeing * (1 if last == self.count else max(1, self.count / 10))
-            if chance and abs(size) < HUGE:
-                ceiling = min(ceiling, math.log(min(chance, 1)) / math.log(_RARE))
-            obvious = abs(size) > 9 * sigma and not share
-            solid &= agreeing >= fewest if obvious else agreeing >= 3 and chance <= _RULED_OUT
+        sides = (
+            self._doubt(before, -size, level + size / 2, sigma, 1),
+            self._doubt(after, size, level + size / 2, sigma, 2),
+        )
+        ceiling = min(ceiling for ceiling, _ in sides)
+        if not ceiling:
+            return None
         # The newest build has one place to be, and all that it sets off is a rerun.
         fresh = at == self.count - 1 and not self.levels.was_rerun(at)
         bar = min(self.bar, _NEWEST_BAR) if fresh else self.bar
         return Move(
             start=start, at=at, end=end, size=size, error=error, noise=noise, bar=bar, ceiling=ceiling,
-            score=score(size, error, noise.beside(USUAL), bar, ceiling), solid=solid, back=back,
+            score=score(size, error, noise.beside(USUAL), bar, ceiling), solid=(sides[0][1], sides[1][1]), back=back,
         )  # fmt: skip
+
+    def _doubt(self, side: np.ndarray, size: float, middle: float, sigma: float, fewest: int) -> tuple[float, bool]:
+        """Could this side of a move be chance? The highest score that it allows, and whether that is ruled out."""
+        if len(side) > WINDOW / 2:
+            return NO_CEILING, True
+        first, last = int(side[0]), int(side[-1]) + 1
+        heights = self.levels.run_heights[self.levels.edges[first] : self.levels.edges[last]]
+        agreeing = 2 * int(np.count_nonzero((heights - middle) * size > 0)) - len(heights)
+        if agreeing <= 0:
+            return 0, False
+        share = self.precedents(size, first, last) / self.count
+        if not share:
+            return NO_CEILING, agreeing >= (fewest if abs(size) > min(9 * sigma, HUGE) else 3)
+        chance = min(1, max(share**agreeing, 1e-30) * (1 if last == self.count else max(1, self.count / 10)))
+        ceiling = math.log(chance) / math.log(_RARE) if abs(size) < HUGE else NO_CEILING
+        return ceiling, agreeing >= 3 and chance <= _RULED_OUT
 
     def _variance(self, side: np.ndarray) -> float:
         """Of the median of these levels, in units of one run's."""

@@ -32,7 +32,7 @@ def handover_clues(old: int, new: int, before: Levels, after: Levels, noise: Noi
         before=median(ending), after=beginning[0], size=float(heights[1] - heights[0]),
         runs_before=int(before.runs[-_BUILDS_COMPARED:].sum()), runs_after=len(after.points), builds_after=len(after),
         error=math.sqrt(variance_share(before.runs[-1]) / len(ending) + variance_share(after.runs[0])),
-        noise=noise, bar=_PAIR_BAR, repeated=len(after) > 1 or len(after.points) > before.runs[-1],
+        noise=noise, bar=_PAIR_BAR, repeated=len(after) > 1 or len(after.points) > int(before.runs[-1]),
     )  # fmt: skip
     if clue.score() >= WEAK and abs(clue.size) >= 0.02:
         yield clue
@@ -67,7 +67,7 @@ def policy_clues(
         logs = [np.log(runs["value"]) for runs in (old, new) if len(runs) > 1]
         deviations = np.concatenate([[], *((log - log.mean()) / math.sqrt(1 - 1 / len(log)) for log in logs)])
         known = noise if noise.dof else from_repeats(deviations, len(deviations) - len(logs))
-        inside = float(max((runs["stddev"] / runs["value"]).max() for runs in (old, new))) / 2
+        inside = float(max(runs["scatter"].max() for runs in (old, new))) / 2
         builds = end - start + 1
         return Clue(
             kind="policy", series=other, baseline=default, start=mark(old[-1]), end=mark(new[-1]),

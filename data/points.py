@@ -20,7 +20,7 @@ POINT = np.dtype([
     ("run", "i4"),
     ("time", "f8"),  # in seconds; 0 where unknown
     ("value", "f8"),  # NaN where the run failed
-    ("stddev", "f4"),  # inside the process; 0 where unknown
+    ("scatter", "f4"),  # of the samples inside the process, as a share of the value; 0 where unknown
     ("sitting", "u2"),  # equal for runs of one job or one file
     ("fault", "u4"),  # equal for failures with one signature
     ("confirm", "?"),
@@ -30,6 +30,7 @@ POINT = np.dtype([
 
 Points = NDArray[np.void]
 
+_RANGE = "1e-50 AND 1e50"  # no real figure is beyond it, and no ratio of two within it overflows
 _KEYS = "(SELECT unnest(?::JSON::INTEGER[]))"
 
 
@@ -63,14 +64,13 @@ def load_points(
                 series_key, build_key AS build, points.environment_key AS environment, run_key AS run,
                 coalesce(epoch(started_at), 0) AS time,
                 -- A run whose output is wrong may be fast for that very reason.
-                CASE WHEN isfinite(value) AND failure IS DISTINCT FROM 'wrong_output' THEN value
-                    ELSE 'NaN'::DOUBLE END AS value,
-                coalesce(try_cast(stddev AS FLOAT), 0) AS stddev,
+                CASE WHEN value IS NULL OR failure = 'wrong_output' THEN 'NaN'::DOUBLE ELSE value END AS value,
+                CASE WHEN abs(stddev) < abs(value) THEN abs(stddev / value) ELSE 0 END::FLOAT AS scatter,
                 (hash(purpose, source, job) & 65535)::USMALLINT AS sitting,
                 CASE WHEN failure IS NULL THEN 0 ELSE hash(failure, signature) & 4294967295 END::UINTEGER AS fault,
                 purpose = 'confirm' AS confirm, control, simulated
             FROM points JOIN runs ON runs.key = run_key
-            WHERE series_key IN {_KEYS} AND run_key <= ? AND (isfinite(value) OR failure IS NOT NULL)
+            WHERE series_key IN {_KEYS} AND run_key <= ? AND (value IS NULL OR value = 0 OR abs(value) BETWEEN {_RANGE})
             """,
             [str(list(series)), newest_run],
         ).fetchnumpy()

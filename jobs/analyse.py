@@ -11,7 +11,7 @@ from ..analysis.change_ids import with_lasting_ids
 from ..analysis.changes import find_changes
 from ..analysis.clues import Summary
 from ..analysis.environments import epoch
-from ..analysis.families import could_be, families, summarise
+from ..analysis.families import families, lenders, summarise
 from ..analysis.fleet import Fleet
 from ..analysis.levels import Setting, epoch_table
 from ..analysis.moves import SHORT, start_detector
@@ -38,7 +38,7 @@ class Analysis:
 
 class _Family(NamedTuple):
     keys: list[int]
-    lenders: list[int] | None  # of passes, to failures that name no test
+    lenders: list[int]  # of passes, to failures that name no test or device
     stamp: str
 
 
@@ -62,15 +62,17 @@ def analyse(store: Store, rules: int, afresh: bool = False) -> Analysis:
     fresh: dict[int, tuple[str, str]] = {}
     for batch in _batches(store, stale):
         points = load_points(store, [key for family in batch for key in family.keys], positions, newest_run)
-        for keys, lenders, stamp in batch:
-            passes = None if lenders is None else load_passes(store, lenders, positions, newest_run)
+        for keys, others, stamp in batch:
+            borrows = others and any(points[key]["fault"].any() for key in keys)
+            passes = load_passes(store, others, positions, newest_run) if borrows else None
             found = summarise({key: series[key] for key in keys}, points, setting, passes)
             fresh |= {key: (stamp, to_json(summary)) for key, summary in found.items()}
 
     decode = msgspec.json.Decoder(Summary).decode
     summaries = {key: decode((fresh.get(key) or kept[key])[1]) for key in series}
     runs = {c.end.run for summary in summaries.values() for c in summary.clues if c.kind in ("failure", "policy")}
-    fleet = Fleet(series, summaries, builds, environments, run_details(store, list(runs)))
+    shown = {(s.series.id, s.end.name) for change in earlier if change.kind == "regression" for s in change.shifts}
+    fleet = Fleet(series, summaries, builds, environments, run_details(store, list(runs)), shown)
     changes = with_lasting_ids(find_changes(fleet), earlier, builds.values(), standing.triage)
     before = {change.id: change for change in earlier}
     unchanged = {change.id for change in changes if before.get(change.id) == change}
@@ -78,11 +80,10 @@ def analyse(store: Store, rules: int, afresh: bool = False) -> Analysis:
 
 
 def _families(series: Mapping[int, Series], revisions: Mapping[int, int], rules: int) -> Iterator[_Family]:
+    could_be = lenders(series)
     for keys in families(series):
-        lenders = None
-        if series[keys[0]].test is None:
-            lenders = sorted({lender for key in keys for lender in could_be(series[key], series)})
-        yield _Family(keys, lenders, digest([rules, [(key, revisions[key]) for key in (*keys, *(lenders or ()))]]))
+        others = sorted({lender for key in keys for lender in could_be.get(key, ())})
+        yield _Family(keys, others, digest([rules, [(key, revisions[key]) for key in (*keys, *others)]]))
 
 
 def _batches(store: Store, stale: list[_Family]) -> Iterator[list[_Family]]:

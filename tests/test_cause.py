@@ -5,7 +5,7 @@ from factories import subject
 from histories import changes_after, crash, noisy, outline, recorded, runs_of
 
 from vkwatch.analysis.environments import differences
-from vkwatch.data.hardware import Device
+from vkwatch.data.hardware import Device, Fingerprint, Gpu
 from vkwatch.data.runs import Environment
 
 OLD, NEW = recorded(), recorded(driver_version="Mesa 24.3")
@@ -20,6 +20,7 @@ AMDVLK = Device(name="Test GPU", driver="AMD open-source driver")
         (Environment(), OLD, None, "unknown"),
         (OLD, OLD, None, "code"),
         (recorded(ggml_bf16="0"), recorded(ggml_bf16="1"), None, "code"),
+        (OLD, recorded(build_options="A=1"), None, "unknown"),
         (OLD, NEW, None, "environment"),
         (OLD, NEW, 50, "code"),
         (OLD, NEW, 21, "environment"),
@@ -94,13 +95,14 @@ def test_a_mismatch_of_libraries_leads(store):
     for runs, start in (([log], None), (runs_of([50]), 100)):
         [change] = changes_after(store, runs)
         assert outline([change]) == [("failure", "suspected", start, 102)]
-        assert change.headline.startswith("Mismatched libraries, compiled by CUDA 13.3 but loads libcudart.so.12; b102 only exposed it")  # fmt: skip
+        assert change.headline.startswith("Mismatched libraries, compiled by CUDA 13.3 but loads libcudart.so.12")
+        assert "b102 only exposed it" in change.headline
 
 
 @pytest.mark.parametrize(
     ("before", "after", "words"),
     [
-        ({"memory_class": "full_bar", "heaps": "a"}, {"memory_class": "small_bar", "heaps": "b"}, ["resizable BAR off"]),
+        ({"memory_class": "full_bar", "heaps": "a"}, {"memory_class": "no_bar", "heaps": "b"}, ["resizable BAR off"]),
         ({"build_options": "A=1 B=1"}, {"build_options": "A=1 B=0"}, ["built with other options (was B=1; now B=0)"]),
         ({}, {"build_options": "A=1"}, []),
         ({}, {"kernel": "6.9", "driver_version": "Mesa 24.3 (LLVM 19)"}, ["Mesa 24.0 to 24.3", "kernel 6.8 to 6.9"]),
@@ -113,3 +115,13 @@ def test_differences_in_words(before, after, words):
 def test_a_driver_variable_that_appears_is_a_difference():
     tuned = Environment(facts=OLD.facts | {"RADV_PERFTEST": "nogttspill"})
     assert [difference.text for difference in differences(OLD, tuned)] == ["RADV_PERFTEST=nogttspill set"]
+
+
+def test_a_machine_that_loses_its_driver_is_not_the_codes_fault(store):
+    def machine(*gpus):
+        return Environment(fingerprint=Fingerprint(cpu="c", cores=1, memory_bytes=1, os="o", kernel="k", gpus=gpus))
+
+    working = machine(Gpu(index=0, name="Test GPU", kind="discrete"))
+    fallback = crash(102, "no device", "cpu_fallback", subject(device=None), environment=machine())
+    [change] = changes_after(store, runs_of([50, 50], environment=working), [fallback])
+    assert (change.kind, change.cause, change.span) == ("failure", "environment", "b101 to b102")

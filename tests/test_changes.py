@@ -1,5 +1,6 @@
 """What counts as a change, in one series and across many."""
 
+import msgspec
 import numpy as np
 import pytest
 from factories import GPU, make_run, subject
@@ -7,6 +8,7 @@ from histories import changes_after, crash, noisy, outline, recorded, run_of, ru
 from hypothesis import given
 from hypothesis import strategies as st
 
+from vkwatch.analysis.clues import Summary
 from vkwatch.analysis.families import summarise
 from vkwatch.analysis.levels import Setting, epoch_table
 from vkwatch.data.hardware import Device
@@ -34,12 +36,14 @@ OTHER = Device(name="Other GPU", driver="radv")
         ([50, 50.3, 49.8, 35, 50.1, 50], []),
         ([50, 50.3, 49.8, [35, 35.2], 50.1, 50], [("regression", "recovered", 102, 103)]),
         ([50, 50.3, 30, 30.1, 30, 50.1, 50], [("regression", "recovered", 101, 102)]),
-        ([50, 50.3, 20, 20.1, 30, 30.2], [("regression", "confirmed", 101, 102), ("improvement", "confirmed", 103, 104)]),
-        ([50, 50.3, 20, 20.1, 70, 70.2], [("improvement", "confirmed", 103, 104), ("regression", "recovered", 101, 102)]),
+        ([50, 50, 20, 20, 30, 30], [("regression", "confirmed", 101, 102), ("improvement", "confirmed", 103, 104)]),
+        ([50, 50, 20, 20, 70, 70], [("improvement", "confirmed", 103, 104), ("regression", "recovered", 101, 102)]),
+        ([50, 22, 50, 50, 50, 50, 36, 35, 35, 35, 34.6, 35.5], [("regression", "confirmed", 105, 106)]),
         ([50, 50.3, 150, 49.8, 50], []),
         ([50, 58, 44, 53, 41, 57, 46, 42], []),
         ([50, 50, 0, 0], [("regression", "confirmed", 101, 102)]),
         ([50] * 30, []),
+        ([50, 1e308, 1e-320, 50], []),
         (noisy([50] * 300), []),
         (noisy([50] * 60 + [17]), [("regression", "suspected", 159, 160)]),
         (noisy([50] * 60 + [45]), [("regression", "suspected", 159, 160)]),
@@ -47,7 +51,10 @@ OTHER = Device(name="Other GPU", driver="radv")
         (noisy([50] * 30 + [30] + [50] * 30), []),
         (noisy([50] * 30 + [10] + [50] * 30), [("regression", "recovered", 129, 130)]),
         (noisy([50] * 30 + [35] * 2 + [50] * 30), [("regression", "recovered", 129, 130)]),
-        (noisy([50] * 30 + [40] * 9 + [30] * 9 + [50] * 5), [("regression", "recovered", 138, 139), ("regression", "recovered", 129, 130)]),
+        (
+            noisy([50] * 30 + [40] * 9 + [30] * 9 + [50] * 5),
+            [("regression", "recovered", 138, 139), ("regression", "recovered", 129, 130)],
+        ),
         (noisy(([50] * 11 + [30]) * 6), []),
         (noisy(([50] * 11 + [25]) * 6 + [50] * 5 + [16]), [("regression", "suspected", 176, 177)]),
     ],
@@ -231,13 +238,32 @@ def test_a_benchmark_with_no_build_changes_with_its_machine(store):
     assert (change.cause, change.differences[0].text) == ("environment", "resizable BAR off")
 
 
-@given(st.lists(st.tuples(st.integers(0, 25), st.floats(-1e9, 1e9) | st.just(float("nan")), st.integers(0, 2), st.booleans())))  # fmt: skip
+@pytest.mark.parametrize("width", [3, 5, 10, 30])
+def test_a_steep_ramp_is_not_lost(store, width):
+    values = [50 - 10 * min(max(index - 60, 0) / width, 1) for index in range(120)]
+    found = changes_after(store, runs_of(noisy(values)))
+    assert found and all(change.is_bad and change.is_open for change in found)
+
+
+def test_an_outlier_beside_a_step_does_not_split_the_change(store):
+    early = noisy(([50] * 14 + [38]) * 2 + [50] * 9 + [39] + [40] * 20)
+    assert len(changes_after(store, models([50] * 40 + [40] * 20, 0.01, 3), runs_of(early))) == 1
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.integers(0, 25), st.floats(-1e9, 1e9, width=32) | st.just(np.nan), st.integers(0, 2), st.booleans()
+        )
+    )
+)
 def test_any_runs_can_be_summarised(runs):
     points = np.zeros(len(runs), POINT)
-    for index, (build, value, environment, control) in enumerate(runs):
-        points[["build", "position", "value", "environment", "run", "time", "control"]][index] = (
-            build, build, value, environment, index, index, control,
-        )  # fmt: skip
-    series = Series(id="a", machine="m", device=None, device_id=None, driver=None, policy="default", benchmark="b", model=None, test="t", unit=None)  # fmt: skip
+    for name, column in zip(("build", "value", "environment", "control"), zip(*runs, strict=True), strict=False):
+        points[name] = column
+    points["position"], points["run"], points["time"] = points["build"], range(len(runs)), range(len(runs))
+    unknown = dict.fromkeys(("device", "device_id", "driver", "model", "unit"))
+    series = Series(id="a", machine="m", policy="default", benchmark="b", test="t", **unknown)
     summary = summarise({1: series}, {1: points}, Setting(epoch_table({1: 1, 2: 2}), None))[1]
+    assert msgspec.json.decode(msgspec.json.encode(summary), type=Summary) == summary
     assert all(0 <= clue.score() <= 9 and (clue.start or clue.end).build <= clue.end.build for clue in summary.clues)

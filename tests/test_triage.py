@@ -126,3 +126,9 @@ def test_names_stay_text_in_a_report(store):
     [change] = changes_after(store, runs_of([50, 20], device=Device(name="<b>@team</b> | [x](y)")))
     report = change_markdown(triage(store, change.id, None, "ping @team\n# Title"))
     assert not any(markup in report for markup in ("<b>", "@team", "[x]", "\n#"))
+
+
+def test_a_suspected_drop_that_was_shown_ends_as_recovered(store):
+    [suspected] = changes_after(store, runs_of([*noisy([50] * 8), 35]))
+    [ended] = changes_after(store, runs_of(noisy([50] * 2), first=109))
+    assert (ended.id, ended.state) == (suspected.id, "recovered")
