@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from statistics import geometric_mean, median
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 from ..data.runs import Run
 from ..data.samples import Facts, Process, Sample
@@ -39,7 +39,7 @@ class Row(NamedTuple):
     @property
     def series(self) -> Series:
         """B's, or else A's."""
-        return next(sample.series for sample in (self.b, self.a) if sample)
+        return cast(Sample, self.b or self.a).series
 
     @property
     def simulated(self) -> bool:
@@ -179,8 +179,13 @@ def _row(a: Sample | None, b: Sample | None, alpha: float, margin: float, usual:
 
 def _reading_order(row: Row) -> tuple[object, ...]:
     s = row.series
-    test = [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d{1,18})", s.test or ""))]
     return (
         s.machine, s.device or "", s.driver or "", s.policy, s.model is None, s.benchmark, s.model or "",
-        s.model_id or "", sorted(s.settings.items()), test, s.size_bytes or 0,
+        s.model_id or "", sorted(s.settings.items()), _by_number(s.test or ""), s.size_bytes or 0,
     )  # fmt: skip
+
+
+@lru_cache(4096)
+def _by_number(test: str) -> tuple[object, ...]:
+    """So that pp64 comes before pp512."""
+    return tuple(int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d{1,18})", test)))

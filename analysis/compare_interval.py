@@ -56,6 +56,8 @@ def log_ratio(
         return min(assumed, Interval(centre, quantile(usual.freedom, alpha) * deviation * weight, "history", deviation))
     if not freedom:
         return assumed
+    if freedom <= 2:  # so few runs can agree by luck
+        deviation = max(deviation, inner)
     # Pooling is exact where both sides are one build. Welch's error guards a small, noisy side beside a large one.
     welch = sum(squares / (n * (n - 1)) for squares, n in ((squares_a, len(a)), (squares_b, len(b))) if n > 1)
     radius = quantile(freedom, alpha) * max(deviation * weight, math.sqrt(welch))
@@ -70,7 +72,7 @@ def usual_spread(history: Sequence[float]) -> Spread | None:
     if len(steps) < _LEAST_HISTORY:
         return None
     # Real histories have outliers. A median would overlook them, and so would the full degrees of freedom.
-    return Spread(max(math.sqrt(math.fsum(steps) / len(steps) / 2), _LEAST_HISTORY_SPREAD), len(steps) // 4)
+    return Spread(max(math.sqrt(math.fsum(steps) / len(steps) / 2), _LEAST_HISTORY_SPREAD), max(3, len(steps) // 5))
 
 
 def runs_needed(deviation: float, radius: float, alpha: float, most: int = 100) -> int | None:

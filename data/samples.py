@@ -1,7 +1,7 @@
 """The processes behind a comparison, read for chosen series and builds only."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -82,23 +82,26 @@ def load_processes(store: Store, cells: Collection[Cell]) -> dict[Cell, tuple[Pr
     return {cell: tuple(processes) for cell, processes in found.items()}
 
 
-def measured_builds(store: Store, series: Iterable[int]) -> tuple[list[int], dict[int, int]]:
-    """Build keys from the least to the most recent, and for each series a bit for each of those that it has runs at.
-
-    The mainline counts as more recent than any variant.
-    """
+def builds_by_age(store: Store) -> list[int]:
+    """Keys, the most recent last. The mainline counts as more recent than any variant."""
     with store.session() as connection:
-        builds = [
+        return [
             key for (key,) in connection.execute("SELECT key FROM builds ORDER BY position NULLS FIRST, key").fetchall()
         ]
-        stage(connection, "ages", {"key": "INTEGER", "age": "INTEGER"}, [
-            {"key": key, "age": age} for age, key in enumerate(reversed(builds))
-        ])  # fmt: skip
+
+
+def measured_builds(store: Store, series: Collection[int], builds: Sequence[int]) -> dict[int, int]:
+    """For each series, a number whose bit `i` says whether it has runs at `builds[i]`."""
+    if not series:
+        return {}
+    with store.session() as connection:
+        ages = [{"key": key, "age": age} for age, key in enumerate(reversed(builds))]
+        stage(connection, "ages", {"key": "INTEGER", "age": "INTEGER"}, ages)
         rows = connection.execute(f"""
-            SELECT series_key, bitstring_agg(age, 0, {max(len(builds) - 1, 0)})::VARCHAR
+            SELECT series_key, bitstring_agg(age, 0, {len(builds) - 1})::VARCHAR
             FROM points JOIN ages ON ages.key = build_key WHERE series_key IN {key_list(series)} GROUP BY series_key
         """).fetchall()
-    return builds, {key: int(bits, 2) for key, bits in rows}
+    return {key: int(bits, 2) for key, bits in rows}
 
 
 def nearby_values(store: Store, series: Iterable[int], position: int | None) -> dict[int, list[float]]:
@@ -119,6 +122,8 @@ def nearby_values(store: Store, series: Iterable[int], position: int | None) -> 
 
 
 def load_bandwidths(store: Store, series: dict[int, Series]) -> dict[int, Bandwidth]:
+    if not series:
+        return {}
     with store.session() as connection:
         rows = connection.execute(f"""
             SELECT series_key, value, extra->>'memory', from_json(extra->'policies', '["VARCHAR"]') FROM (

@@ -14,10 +14,13 @@ from ..analysis.compare_sides import Side, complete_sides, find_driver, varied
 from ..analysis.verdict import Verdict, give_verdict
 from ..data.errors import VkwatchError
 from ..data.queries import EVERYTHING, StoredBuild, find_build, list_builds, list_series
-from ..data.samples import Cell, Sample, load_bandwidths, load_processes, measured_builds, nearby_values
+from ..data.samples import Cell, Sample, builds_by_age, load_bandwidths, load_processes, measured_builds, nearby_values
 from ..data.selection import Selection
 from ..data.series import Series
 from ..data.store import Store
+
+_RECENT_BUILDS = 30
+_NOWHERE = -1
 
 
 class _Member(NamedTuple):
@@ -94,7 +97,7 @@ def _stand_ins(store: Store, policy: str, members: Sequence[_Member]) -> list[_M
     sweep = {key: s for key, s in members if s.benchmark == "transfer" and s.policy == "default" != policy}
     return [
         _Member(key, structs.replace(cell.series, policy=policy, settings={}))
-        for key, cell in (load_bandwidths(store, sweep) if sweep else {}).items()
+        for key, cell in load_bandwidths(store, sweep).items()
         if policy in cell.policies
     ]
 
@@ -123,20 +126,23 @@ def _places(
 
 def _newest_shared(store: Store, members: Sequence[_Members]) -> list[tuple[int, int]]:
     """Each pair's newest build. For a series with no partner, the newest that both sides ran on its machine."""
-    builds, measured = measured_builds(store, {member.key for pair in members for member in pair if member})
-    on_machine: dict[str, list[int]] = defaultdict(lambda: [0, 0])
-    for pair in members:
-        for side, member in enumerate(pair):
-            if member:
-                on_machine[member.series.machine][side] |= measured.get(member.key, 0)
-    places = []
-    for pair in members:
-        machine = on_machine[next(member.series.machine for member in pair if member)]
-        own = [measured.get(member.key, 0) if member else 0 for member in pair]
-        shared = own[0] & own[1] or (own[0] | own[1]) & machine[0] & machine[1] or own[1]
-        key = builds[shared.bit_length() - 1] if shared else -1
-        places.append((key, key))
-    return places
+    every, found = builds_by_age(store), [_NOWHERE] * len(members)
+    waiting = list(range(len(members)))
+    for builds in (every[-_RECENT_BUILDS:], every):  # most pairs meet among the first, which saves reading the rest
+        measured = measured_builds(store, {m.key for index in waiting for m in members[index] if m}, builds)
+        bits = {index: [measured.get(m.key, 0) if m else 0 for m in members[index]] for index in waiting}
+        machines = {index: m.series.machine for index in waiting for m in members[index] if m}
+        ran: dict[str, tuple[int, int]] = defaultdict(lambda: (0, 0))
+        for index, (a, b) in bits.items():
+            ran[machines[index]] = ran[machines[index]][0] | a, ran[machines[index]][1] | b
+        waiting = []
+        for index, (a, b) in bits.items():
+            both = ran[machines[index]][0] & ran[machines[index]][1]
+            if builds is not every and not (a & b if all(members[index]) else both):
+                waiting.append(index)
+            elif shared := a & b or (a | b) & both or b:
+                found[index] = builds[shared.bit_length() - 1]
+    return [(key, key) for key in found]
 
 
 def _on_shared_machines(pairs: Sequence[Pair], two_builds: bool) -> list[Pair]:

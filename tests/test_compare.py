@@ -170,7 +170,7 @@ def test_a_driver_update_is_not_blamed_on_the_build(store):
 def test_policies_meet_at_the_newest_build_that_both_have(store):
     for build, default, other in ((7000, 50, 50), (7001, 15, 50), (Build(number=7002, label="patch"), 9, 1)):
         add_runs(store, runs(build, {"tg128": default}) + runs(build, {"tg128": other}, policy="device-local"))
-    add_runs(store, runs(7002, {"tg128": 99}))
+    add_runs(store, [make_run(number, {"tg128": 99}) for number in range(7002, 7042)])
     [row] = compare(store, "policy=default", "policy=device-local").rows
     assert (row.a.build.number, row.b.build.number, row.answer) == (7001, 7001, "faster")
     assert answers(compare(store, "b7000", "policy=device-local")) == {"tg128": "same"}
