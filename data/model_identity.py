@@ -62,7 +62,7 @@ def _size(model: Model) -> str:
 
 def _short(label: str) -> str:
     """compare-llama-bench.py writes `Q4_K - Medium` as `Q4_K_M`."""
-    return re.sub(r" - (?:(S)mall|(M)edium|(L)arge)\b", r"_\1\2\3", label)
+    return re.sub(r" [-–—] (?:(S)mall|(M)edium|(L)arge)\b", r"_\1\2\3", label)
 
 
 def _stem(file: str) -> str:

@@ -24,7 +24,7 @@ class Printout:
 
     def cells(self, line: str) -> list[Any] | None:
         """The cells under PRINTED_HEADER, if this line is a result."""
-        if "us/run" in line and (result := _RESULT.search(line)):
+        if "us/run" in line[:2500] and (result := _RESULT.search(line[:2500])):
             return [*result.groups(), self.backend, self.description]
         if "Backend" in line and (backend := _BACKEND.search(line)):
             self.backend, self.description = backend[1], None

@@ -25,9 +25,11 @@ _LOG = re.compile(
     r"|Testing \d|built with|Vulkan Timings|\d+\.\d\d\.\d{3}|#\d+ |CREATE TABLE)"
     r"|^\s*(?:```|~~~)|not supported|\|.*\|| = |^\W*$"
 )
+# Counters, clocks and readings differ between mere repeats.
 _COUNTER = re.compile(
     r"\b(?:run|try|attempt|iteration|round|pass|test|repeat|night|trial)s?\b\W*\d|\d\d:\d\d|\d{4}-?\d\d-?\d\d"
-    r"|\b(?:first|second|third|again|rerun|running|starting|done|finished|\d(?:st|nd|rd|th))\b",
+    r"|\b(?:first|second|third|again|rerun|running|starting|done|finished|\d(?:st|nd|rd|th))\b"
+    r"|: \S|\t|\d ?(?:m?s|°?C|W|%)(?!\w)",
     re.IGNORECASE,
 )
 

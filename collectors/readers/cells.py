@@ -2,9 +2,12 @@
 
 import math
 import re
+import unicodedata
 from datetime import UTC, datetime
 
 from ...data.errors import VkwatchError
+
+EITHER = "?"  # the decimal mark of a table from a country where 1.234 is as doubtful as 1,234
 
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+(?:{1}\d+)?"
 _COMMA_GROUPS = re.compile(_GROUPED.format(",", r"\."))
@@ -26,7 +29,7 @@ def number(cell: object, name: str, decimal: str | None = None) -> float:
     except (TypeError, ValueError, OverflowError):
         value = math.nan
     if not math.isfinite(value) or isinstance(cell, bool):
-        raise BadRow(f"{name} is not a number: {shown(cell)}" if cell not in ("", None) else f"{name} is empty")
+        raise BadRow(f"{name} is not a number: {shown(cell)}" if cell not in ("", None) else f"{name} has no value")
     return value
 
 
@@ -74,7 +77,7 @@ def moment(cell: object) -> datetime | None:
 
 def name(cell: object) -> str | None:
     """Text that fits a record's name field, or None for an empty cell."""
-    text = "" if cell is None else " ".join(str(cell).split())
+    text = "" if cell is None else " ".join(unicodedata.normalize("NFC", str(cell)).replace("\0", "").split())
     if len(text) > 500:
         raise BadRow(f"a name may have at most 500 characters: {shown(text)}")
     return text or None
@@ -89,11 +92,13 @@ def _plain(cell: str, name: str, decimal: str | None) -> str:
     digits = cell.translate(_NOT_DIGITS)
     if "_" in digits:
         raise ValueError
-    if "," not in digits and decimal != ",":
+    if "," not in digits and decimal not in (",", EITHER):
         return digits
-    decimal = decimal or decimal_mark([digits])
-    if decimal is None and _COMMA_GROUPS.fullmatch(digits):
-        raise BadRow(f"{name} {cell} could be {digits.replace(',', '')} or {digits.replace(',', '.')}. Write which.")
+    if decimal not in (",", "."):
+        decimal = decimal_mark([digits])
+    if decimal is None and (_COMMA_GROUPS.fullmatch(digits) or _POINT_GROUPS.fullmatch(digits)):
+        readings = f"{re.sub('[.,]', '', digits)} or {digits.replace(',', '.')}0"
+        raise BadRow(f"{name} {cell} could be {readings}. Save the numbers without grouping, or with two decimals.")
     if decimal == ",":
         return (digits.replace(".", "") if _POINT_GROUPS.fullmatch(digits) else digits).replace(",", ".")
     return digits.replace(",", "" if _COMMA_GROUPS.fullmatch(digits) else ".")

@@ -45,7 +45,7 @@ _DERIVED = re.compile(
     r"%|Δ|(?<![a-z])(diff\w*|delta|speed.?up|change|ratio|gain|improvement|vs)(?![a-z])", re.IGNORECASE
 )
 _UNIT = re.compile(
-    r"(?<![a-z])(?:(?P<tokens>t/s|t_s|tps|tok(?:en)?s?(?:/|[ _]per[ _])s(?:ec(?:ond)?)?)"
+    r"(?<![a-z])(?:(?P<tokens>tk?/s(?:ec)?|t_s|tps|tok(?:en)?s?(?:/|[ _]per[ _])s(?:ec(?:ond)?)?)"
     r"|(?P<other>[GT]FLOPS|Gi?B/s)|[(\[](?P<time>s|ms|us|µs)[)\]])(?![a-z])",
     re.IGNORECASE,
 )

@@ -1,7 +1,6 @@
 """Give each stretch of rows the device, build, label and failure that the text around it shows."""
 
 import re
-from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -13,11 +12,12 @@ from ..failures import find_failure, make_failure
 from ..ggml_log import LoggedDevice, listed_devices, named_device, placement_measurements, used_devices
 from ..toolchain import logged_toolchain
 from .captions import Caption, caption, is_command, process_starts, sets_variable, trailer, versions
-from .labels import assigned_variables, is_patched, named_build, named_policy
+from .labels import assigned_variables
 from .llama_bench import IK_FORK, base_name
 from .report import FileReport
 from .rows import NO_ORIGIN, Block, Reader, Row, make_row
 from .scan import Section
+from .variants import label_blocks
 
 _NO_GPU = re.compile(r"ggml_vulkan: No devices found|failed to initialize (?:CUDA|ROCm)|no usable GPU found")
 _MODEL_FILE = re.compile(
@@ -76,7 +76,7 @@ def blocks_of(sections: Sequence[Section], report: FileReport) -> list[Block]:
         found.append((process, block))
 
     found = [(process, block) for process, block in found if block.rows]
-    _label(found)
+    label_blocks([(process.caption, block) for process, block in found])
     return [block for _, block in found]
 
 
@@ -183,32 +183,3 @@ def _failed(failure: Failure, last: Row | None, reader: Reader | None, log: str)
         benchmark = "llama-bench" if bench else "server" if _SERVER.search(log) else "log"
         subject = Subject(benchmark=last.subject.benchmark if last else benchmark, test=None, model=model)
     return make_row(subject, None, replace(last.origin, label=None) if last else NO_ORIGIN, failure=failure)
-
-
-def _label(found: Sequence[tuple[_Process, Block]]) -> None:
-    """Captions become labels, unless the tables' own builds already tell them apart."""
-    captioned = [(process.caption, block) for process, block in found if process.caption]
-    builds = Counter(block.build for _, block in found)
-    for (text, plain), block in captioned:
-        known = block.build.number is not None or any(row.origin.build.number is not None for row in block.rows)
-        shared = block.build != Build() and builds[block.build] > 1 and _have_rival(text, block, found)
-        if plain and (named_policy(text) or is_patched(text) or not known or (shared and not named_build(text))):
-            block.label = None if block.variables and not is_patched(text) else text
-    alike: dict[object, list[tuple[str | None, Block]]] = defaultdict(list)
-    for process, block in found:
-        if block.label is None and not (process.caption and process.caption.plain):
-            alike[_situation(block)].append((process.caption and process.caption.text, block))
-    for group in alike.values():
-        texts = [text for text, _ in group]
-        if len(set(texts) - {None}) > 1:
-            for text, block in group:
-                block.label = text
-
-
-def _situation(block: Block) -> object:
-    first = block.rows[0]
-    return block.build, first.origin, first.key, str(block.devices), str(block.variables)
-
-
-def _have_rival(text: str, block: Block, found: Sequence[tuple[_Process, Block]]) -> bool:
-    return any(other.build == block.build and (p.caption and p.caption.text) != text for p, other in found[:500])

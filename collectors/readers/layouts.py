@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from .cells import decimal_mark
+from .cells import EITHER, decimal_mark
 from .columns import FACTS, SETTINGS, TEST, column_name
 from .formats import find_reader
 from .rows import Reader
@@ -14,7 +14,7 @@ from .transfer import transfer_header
 
 LAYOUTS = {"|": "Markdown", "\t": "tabs", ",": "CSV", ";": "CSV", " ": "text"}
 
-_HEADER_WORD = re.compile(r"(?i)test|t/s|avg_ts|metric|\bBW\b|\bop(?:_name)?\b|(?:pp|tg) ?\d+(?!.*\d\.\d)")
+_HEADER_WORD = re.compile(r"(?i)test|/s|avg.ts|metric|\bBW\b|\bop(?:_name)?\b|(?:pp|tg) ?\d+(?!.*\d\.\d)")
 _WORD = re.compile(
     rf"(?i:{TEST.pattern})(?!\S)|[\d.,]+ (?:[KMG]i?B|[MB])(?!\S)|\d[\d.,]* ?[^\d\s.,]{{1,4}} ?\d+[.,]\d+$|\S+"
 )
@@ -52,10 +52,11 @@ class Table:
     def settle_decimal(self, lines: Sequence[str]) -> None:
         """Look through the lines below the header for a number that shows whether 1,234 is above a thousand."""
         lines = [line for line in lines if self.mark in line]
-        if any("," in line for line in lines):
+        if self.mark == ";" or any("," in line for line in lines):
             rows = [cells for line in lines if len(cells := self.cells(line)[0]) == len(self.header)]
             figures = (re.match(r"\d[\d.,' ]*(?:[eE][-+]?\d+)?(?=\s|$)", cell) for cells in rows for cell in cells)
             self.decimal = decimal_mark([figure[0] for figure in figures if figure])
+            self.decimal = self.decimal or (EITHER if self.mark == ";" else None)
 
 
 def table_from_header(line: str, above: str) -> Table | None:

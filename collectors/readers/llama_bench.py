@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from ...data.runs import Build, Measurement, Model, Subject
@@ -28,6 +29,7 @@ ORIGIN_FIELDS = ("build_commit", "build_number", "cpu_info", "gpu_info")
 RESULT_FIELDS = {"avg_ts", "stddev_ts", "samples_ts"}
 _KNOWN_SETTINGS = {*USUAL_SETTINGS, *IK_SETTINGS, "n_threads", "load_mode"}
 _REAL = math.fabs  # unlike `float`, it refuses text
+_NUMBER = re.compile(r"[-+−]?\d[\d.,' ]{0,30}(?:[eE][-+]?\d+)?")
 _WORDS = {"true": "1", "yes": "1", "on": "1", "false": "0", "no": "0", "off": "0"}
 
 
@@ -53,7 +55,7 @@ def result_of(
     try:
         return mean, stddev, tuple(map(_REAL, samples)) if type(samples) is list else ()
     except (TypeError, OverflowError):
-        raise BadRow("samples_ts holds something that is not a number") from None
+        return mean, stddev, tuple(number(sample, "a sample") for sample in samples)
 
 
 def subject_of(row: Fields, settings: Sequence[str]) -> Subject:
@@ -63,6 +65,8 @@ def subject_of(row: Fields, settings: Sequence[str]) -> Subject:
         raise BadRow("it names no test: n_prompt and n_gen are both missing or 0")
     size, parameters = (_exact_count(row, key) for key in ("model_size", "model_n_params"))
     label, file = name(row.get("model_type")), base_name(row.get("model_filename"))
+    if "model_type" in row and not (label or file):
+        raise BadRow("it names no model")
     return Subject(
         benchmark="llama-bench",
         test=test,
@@ -86,9 +90,10 @@ def setting_text(key: str, value: object) -> str | None:
     if (text := name(value)) is None:
         return None
     text = _WORDS.get(text.lower(), text)
-    if key != "ser" and re.fullmatch(r"[-−]?\d{1,15}(?:[.,]\d{1,15})?", text):
-        amount = float(text.replace(",", ".").replace("−", "-"))
-        text = f"{amount:.2f}" if key == "tensor_split" else f"{amount:.15g}"
+    if key != "ser" and _NUMBER.fullmatch(text):
+        with suppress(BadRow):
+            amount = count(text, key) if re.fullmatch(r"[1-9]\d{0,2}([.,]\d{3})+", text) else number(text, key, ",")
+            text = f"{amount:.2f}" if key == "tensor_split" else f"{amount:.15g}"
     return "auto" if (key, text) == ("flash_attn", "-1") else text
 
 

@@ -1,5 +1,6 @@
 """llama-bench's full rows: JSON, JSONL, CSV, SQL and SQLite. A file can hold millions, with few distinct subjects."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from operator import itemgetter
@@ -23,7 +24,8 @@ _ESSENTIAL = {"model_type", "model_filename", "n_prompt", "n_gen", "test"}
 
 
 def record_reader(header: Sequence[str], _above: str = "") -> Reader | None:
-    return _reader(tuple(header)) if "avg_ts" in header and not _ESSENTIAL.isdisjoint(header) else None
+    names = tuple(header if "avg_ts" in header else (re.sub(r"\W+", "_", cell.lower()) for cell in header))
+    return _reader(names) if "avg_ts" in names and not _ESSENTIAL.isdisjoint(names) else None
 
 
 @lru_cache(maxsize=64)

@@ -22,7 +22,7 @@ from .report import FileReport
 from .rows import Reader, Row
 from .sql import declared_tables, inserted
 
-_RULE = re.compile(r"[\s|:+=─━┼├┤-]*[-=─━][\s|:+=─━┼├┤-]*")
+_RULE = re.compile(r"[\s|:+┼├┤]*+[-=─━][\s|:+=─━┼├┤-]*+")
 _WHOLE_SPEED = re.compile(r"\.\d\d\D+\d+\.\d\d\s*$")
 _CUT_OFF = "the last row is cut off, and was left out"
 _LACKING = "this JSON row lacks avg_ts, or the model and test that it is for"
@@ -57,7 +57,7 @@ class _Scan:
         self.last_in_table = -1
         self.index = 0
 
-        objects = self._json() if "{" in text else {}
+        objects = self._json() if "{" in text or "[[" in text else {}
         while self.index < len(self.lines):
             if found := objects.pop(self.index, None):
                 for _, reader, cells in found:
@@ -170,9 +170,10 @@ class _Scan:
     def _is_cut_off(self, line: str, table: Table, cells: int) -> bool:
         if self.index != len(self.lines) - 1 or self.last_in_table != self.index - 1:
             return False
-        if table.mark == "|" and table.edged and not line.rstrip().endswith("|"):
-            return cells < len(table.header) or not (_WHOLE_SPEED.search(line) or line.count("|") > cells)
-        return table.mark in ",;" and (cells < len(table.header) or line.count('"') % 2 == 1) and line[0] == '"'
+        if table.mark == "|" and table.edged:
+            unclosed = not (line.rstrip().endswith("|") or _WHOLE_SPEED.search(line) or line.count("|") > cells)
+            return unclosed or (cells < len(table.header) and not _WHOLE_SPEED.search(line.rstrip("| ")))
+        return table.mark == "," and line[0] == '"' and (cells < len(table.header) or not _is_closed(line))
 
     def _looks_like_row(self, line: str, table: Table, cells: int) -> bool:
         """Whether a line that cannot be read is a damaged row, and not a log line or a sentence."""
@@ -217,3 +218,8 @@ class _Scan:
             section.inside += self.gap
         self.gap = []
         section.rows += rows
+
+
+def _is_closed(line: str) -> bool:
+    """llama-bench quotes every cell, so a whole line of its CSV ends in a closing quotation mark."""
+    return line.count('"') % 2 == 0 and not line.endswith('",')

@@ -13,7 +13,7 @@ SQLITE_START = b"SQLite format 3\0"
 _ROWS_AT_ONCE = 5000
 
 _NAME = r"[\"`]?(\w+)[\"`]?"
-_CREATE = re.compile(rf"CREATE TABLE (?:IF NOT EXISTS )?{_NAME}\s*\(([^;]{{0,20000}}?)\)\s*;", re.IGNORECASE)
+_CREATE = re.compile(rf"CREATE TABLE (?:IF NOT EXISTS )?{_NAME}\s*\(((?:[^;()]|\(\d+\))*+)\)", re.IGNORECASE)
 _INSERT = re.compile(rf"INSERT INTO {_NAME} ?(?:\(([^()]*)\))? ?VALUES ?\((.*)", re.IGNORECASE)
 # llama-bench does not escape quotation marks, so a value ends only at one that the next value or the end follows.
 _VALUE = re.compile(r"\s*(?:'(.*?)'|(NULL)|([-+.\w]+))(?:, ?(?=['\w.+-])|(\);?\s*$|\);))")

@@ -16,14 +16,16 @@ from .labels import named_build
 from .llama_bench import IK_FORK, IK_SETTINGS, base_name, reported_build, setting_text
 from .rows import Hardware, Origin, Reader, Row
 
-# Whatever stands between a mean and its deviation is a ± that some code page has mangled.
+# Whatever stands between a mean with decimals and its deviation is a ± that some code page has mangled or lost,
+# unless it plainly joins two speeds.
 _SPEED = re.compile(
-    r"~?(?P<mean>[-+−]?\d(?:[\d.,'’]|\s(?=\d{3}\b))*(?:[eE][-+]?\d+)?)(?: ?(?:t|tok)/s)?"
-    r"(?:\s*\(?(?:[^\d\s().,][^\d()]{0,11})(?P<stddev>\d[\d.,]*)\)?(?![\d.,]*\s*[%x×]))?"
-    r"(?: ?(?:t|tok)/s)?(?:\s*(?:\(.*\)|[-+−][\d.]+ ?%|[^\w\s]{1,3}))?"
+    r"~?(?P<mean>[-+−]?(?:\d{1,3}(?: \d{3})+(?:[.,]\d+)?|\d[\d.,'’]*+)(?:[eE][-+]?\d+)?)(?: ?(?:t|tok)/s)?"
+    r"(?:(?: *\(?(?:±|\+/?-?) *|(?<=[.,]\d\d)(?! *(?:[-–/>→⇒~x]|=>|vs|to))[^\d().,]{1,14})"
+    r"(?P<stddev>\d[\d.,]*+)\)?(?! *[%x×]))?"
+    r"(?: ?(?:t|tok)/s)?(?: *(?:\(.*\)|[-+−][\d.]+ ?%|[^\w\s]{1,3}))?"
 )
 _AMOUNT = re.compile(r"(\d[\d.,]*) ?([KMGTB]?)(i?B)?")
-_NOT_MEASURED = {"", "-", "--", "---", "—", "–", "n/a", "na", "null", "none", "?"}
+_NOT_MEASURED = {"", "-", "--", "---", "—", "–", "n/a", "na", "null", "none", "?", "nan", "unknown"}
 _FAILURE_WORDS: dict[str, FailureKind] = {
     **{kind: kind for kind in get_args(FailureKind)},
     "oom": "out_of_memory", "crashed": "crash", "crashes": "crash", "segfault": "crash", "fail": "error",
@@ -86,7 +88,7 @@ class _Table:
         about = tuple((key, cell) for key, cell in facts.items() if key in _OF_SUBJECT)
         rows = []
         for speed in self.speeds:
-            cell = cells[speed.place].strip("*_` ")
+            cell = cells[speed.place].replace("*", "").strip("_` ")
             word = (facts.get("failure") or cell).lower().replace(" ", "_")
             if word in _NOT_MEASURED:
                 continue
@@ -164,8 +166,13 @@ def _origin(facts: dict[str, str], settings: dict[str, str]) -> Origin:
     if "build" in facts or "commit" in facts:
         # Whoever wrote a table chose its numbers, so they are not doubted as a binary's own are.
         written = facts.get("build", "")
-        counted = re.fullmatch(r"\d{1,3}[.,' \xa0\u202f]\d{3}|\d{1,6}(?:[.,]0+)?", written)
-        build = Build(number=count(written, "build")) if counted else named_build(written) or Build()
+        if written.startswith("#") and not written[1:].isdecimal():
+            raise BadRow(f"the build is a spreadsheet's error: {shown(written)}")
+        written = "" if written.lower() in _NOT_MEASURED else written
+        counted = re.fullmatch(r"[b#]?(\d{1,3}[.,' ]\d{3}|\d{1,6}(?:[.,]0+)?|\d[.,]\d+E\+0\d)", written)
+        build = Build(number=count(counted[1], "build")) if counted else named_build(written) or Build()
+        if written.isdecimal() and not counted:
+            build = reported_build(written, None)  # a hash that happens to hold no letter
         if written and build == Build():
             label = label or name(written)
         if "commit" in facts:
