@@ -3,12 +3,13 @@ import json
 import sqlite3
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from pastes import GPU, as_csv, as_jsonl, as_sql, banner, figures, flat, piped, read, reading, record, records, table
 
 from vkwatch.collectors.readers import files
 from vkwatch.collectors.readers.cells import BadRow, moment, number
+from vkwatch.collectors.readers.text import decode_text
 from vkwatch.data.runs import Build
 
 BOTH = [("pp512", 1234.56, 0.5), ("tg128", 45.67, 0.5)]
@@ -224,6 +225,15 @@ def test_numbers_survive_any_locale(amount, marks):
 def test_what_is_no_number_is_refused(cell):
     with pytest.raises(BadRow):
         number(cell, "x")
+
+
+@given(
+    st.text(st.characters(codec="utf-8", exclude_characters="\0\ufeff")),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+)
+@example("Level ±1%\r\n", "utf-8")
+def test_text_comes_back_as_it_was_written(text, encoding):
+    assert decode_text(text.encode(encoding)) == text
 
 
 SAMPLES = [banner() + table(build=5000), as_csv(records()), as_sql(records()), json.dumps(records(), indent=1)]

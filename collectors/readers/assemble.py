@@ -9,6 +9,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ...analysis.libraries import mismatch
 from ...data.kin import UNMAPPED, content_id
 from ...data.record import digest
 from ...data.runs import Environment, Measurement, Model, Run, Subject
@@ -98,6 +99,8 @@ class Assembler:
         gpus = site.gpus()
         if len(gpus) > 1 and not site.handles:
             self.report.note(block.line, "it does not say which GPU ran, so all are named. --device picks one.")
+        if block.facts and (warning := mismatch(block.facts)):
+            self.report.note(None, warning)
         subjects = self.subjects.setdefault((*((g.handle, g.device) for g in site.visible), site.handles), {})
         stem = digest([site.machine, [gpu.device for gpu in gpus], self.options.model])
         return _Place(site, _environment(*(block.facts | capability_facts(gpus)).items()), subjects, stem)

@@ -29,7 +29,7 @@ MAX_FILE_BYTES = 16 * 2**30
 MAX_LINE_BYTES = 2**20
 _PIECE_BYTES = 2**20
 
-_CONTROL = re.compile("[\0-\x06\x0e-\x1a]")
+_CONTROL = re.compile("[\x01-\x06\x0e-\x1a]")
 _FLAT = str | int | float | bool | list[int | float] | None  # anything nested takes the slower way, which has a limit
 _decode_lines = msgspec.json.Decoder(dict[str, _FLAT]).decode_lines
 
@@ -70,7 +70,7 @@ def _text(data: bytes, report: FileReport, first_line: int = 1, table: Table | N
     text = decode_text(data)
     if first_line == 1 and len(_CONTROL.findall(text, 0, 4096)) > 100:
         raise VkwatchError("not text, SQLite or a bundle. Save a spreadsheet as CSV, and unpack an archive.")
-    sections = scan(text.replace("\0", ""), report, first_line, table)
+    sections = scan(text, report, first_line, table)
     return blocks_of(sections, report)
 
 
