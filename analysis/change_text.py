@@ -4,6 +4,7 @@ import re
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -15,6 +16,7 @@ from .environments import of_the_machine
 SHIFT_COLUMNS = ("Machine", "Device", "Driver", "Policy", "Model", "Test", "Before", "After", "Change")
 FIGURE_COLUMNS = SHIFT_COLUMNS[-3:]
 _MARKDOWN_ROWS = 30
+_SPEED_OR_TIME = re.compile(r".*/s|[kMGT]?FLOPS|[mnuµ]?s(/.*)?|seconds|min")
 _FAILURES = {
     "assert": "hits an assertion", "out_of_memory": "runs out of memory", "device_lost": "loses the device",
     "timeout": "times out", "cpu_fallback": "falls back to the CPU", "wrong_output": "gives wrong output",
@@ -77,6 +79,7 @@ def shift_row(shift: Shift) -> tuple[str | None, ...]:
     return series.machine, series.device, series.driver, series.policy, _model(series), test, before, after, amount
 
 
+@lru_cache(maxsize=1024)
 def short_device(name: str) -> str:
     """As people say it: "RX 560" for "AMD Radeon RX 560 Series (RADV POLARIS11)"."""
     bare = re.sub(
@@ -106,8 +109,8 @@ def _headline(change: Change, limits: list[str]) -> str:
     if len(hit) > 1:
         text += f" ({len(hit)} series)"
     if change.mismatch:
-        exposed = f"{change.end.name} only exposed it" if change.start != change.end else "so"
-        text = f"Mismatched libraries, {change.mismatch}; {exposed}: {text}"
+        exposed = f"; {change.end.name} only exposed it" if change.start != change.end else ""
+        text = f"Mismatched libraries, {change.mismatch}{exposed}: {text}"
     elif change.cause == "environment" and change.differences:
         text += f": {change.differences[0].text}"
     return f"Simulated: {text}" if change.simulated else text
@@ -115,11 +118,9 @@ def _headline(change: Change, limits: list[str]) -> str:
 
 def _amount(shift: Shift) -> str:
     series, before, after = shift.series, shift.before or 0, shift.after or 0
-    timed = series.unit and re.fullmatch(r".*/s|[kMGT]?FLOPS|[mnuµ]?s(/.*)?|seconds|min", series.unit)
-    if timed and (series.better == "lower") != (series.unit.endswith(("/s", "FLOPS"))):  # pyright: ignore
-        word = "faster" if (after > before) == (series.better == "higher") else "slower"
-    else:
-        word = "higher" if after > before else "lower"
+    word = "higher" if after > before else "lower"
+    if _SPEED_OR_TIME.fullmatch(series.unit or ""):
+        word = "faster" if word == series.better else "slower"
     if min(before, after) <= 0:
         return f"{word} ({format_value(before)} to {format_value(after, series.unit)})"
     times = max(before, after) / min(before, after)

@@ -124,11 +124,11 @@ def _spared(event: Event, fleet: Fleet) -> list[Series]:
     hit = {clue.series for clue in event.clues} | {clue.baseline for clue in event.clues}
     tests = {(s.benchmark, s.test, s.size_bytes) for s in (fleet.series[clue.series] for clue in event.clues)}
     lead, typical = event.clues[0], abs(event.clues[len(event.clues) // 2].size)
-
-    def moved(clue: Clue) -> bool:
-        same_way = clue.kind == "failure" or (lead.kind != "failure" and (clue.size > 0) == (lead.size > 0))
-        return clue.kind != "policy" and same_way and overlap(fleet.reach(clue), event.span)
-
+    hit |= {
+        clue.series
+        for clue in fleet.touching(event.span)
+        if clue.kind == "failure" or (lead.kind != "failure" and (clue.size > 0) == (lead.size > 0))
+    }
     return [
         series
         for key, series in fleet.series.items()
@@ -136,7 +136,6 @@ def _spared(event: Event, fleet: Fleet) -> list[Series]:
         and (series.benchmark, series.test, series.size_bytes) in tests
         and fleet.covers(key, event.span)
         and 2 * fleet.summaries[key].noise.sigma < typical
-        and not any(map(moved, fleet.summaries[key].clues))
     ]
 
 

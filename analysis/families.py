@@ -46,10 +46,11 @@ def lenders(series: Mapping[int, Series]) -> dict[int, list[int]]:
 
 
 def _could_be(vague: Series, other: Series) -> bool:
-    pairs = (vague.device_id, other.device_id), (vague.driver, other.driver)
-    if any(None not in pair and pair[0] != pair[1] for pair in pairs) or (
-        vague.test and vague.settings != other.settings
-    ):
+    # A log can name all the GPUs that it saw, where a table names the one that ran.
+    devices = sorted((series.device_id or "" for series in (vague, other)), key=len)
+    if devices[0] not in devices[1] or len({vague.driver, other.driver} - {None}) > 1:
+        return False
+    if vague.test and vague.settings != other.settings:
         return False
     files = [series.model_facts and series.model_facts.file for series in (vague, other)]
     if all(files):

@@ -2,9 +2,11 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+
+import numpy as np
 
 from ..data.points import RunDetails
 from ..data.queries import StoredBuild
@@ -44,6 +46,11 @@ class Fleet:
             return span
         return min(span[0], 2 * first + 1), max(span[1], 2 * last - 1)
 
+    def touching(self, span: Span) -> Iterator[Clue]:
+        """Every clue that could lie there."""
+        clues, reaches = self._reaches
+        return (clues[index] for index in np.flatnonzero((reaches[:, 0] <= span[1]) & (span[0] <= reaches[:, 1])))
+
     def covers(self, key: int, span: Span) -> bool:
         """Whether a series was measured on both sides."""
         extent = self._extents.get(key)
@@ -51,12 +58,12 @@ class Fleet:
 
     def score(self, clue: Clue) -> float:
         """1 or more stands alone. The more series there are, the more of them will stray by chance."""
-        return clue.score(self.sibling_noise(clue.series)) / (1 + 0.05 * math.log(1 + len(self.series) / 10))
+        return self._scores[clue]
 
     def was_shown(self, clue: Clue) -> bool:
         return clue.size < 0 and (self.series[clue.series].id, self.builds[clue.end.build].build.name) in self.shown
 
-    def sibling_noise(self, key: int) -> Noise:
+    def _sibling_noise(self, key: int) -> Noise:
         series = self.series[key]
         return self._noises[kin(series)] or self._noises[kin(series)[:-2]] or USUAL
 
@@ -69,10 +76,20 @@ class Fleet:
         return self._kin[kin(self.series[key])[:-2]]
 
     @cached_property
+    def _scores(self) -> dict[Clue, float]:
+        crowd = 1 + 0.05 * math.log(1 + len(self.series) / 10)
+        return {c: c.score(self._sibling_noise(key)) / crowd for key, s in self.summaries.items() for c in s.clues}
+
+    @cached_property
     def _extents(self) -> dict[int, Span]:
         return {
             key: (self.place(s.first), self.place(s.last)) for key, s in self.summaries.items() if s.first and s.last
         }
+
+    @cached_property
+    def _reaches(self) -> tuple[list[Clue], np.ndarray]:
+        clues = [clue for clue in self._scores if clue.kind != "policy"]
+        return clues, np.array([self.reach(clue) for clue in clues])
 
     @cached_property
     def _kin(self) -> dict[tuple[object, ...], list[int]]:

@@ -110,7 +110,7 @@ def _believed(clues: list[Clue], fleet: Fleet) -> list[Clue]:
     found = []
     for own in rigs.values():
         sure = {clue for clue in own if _is_sure(clue, fleet)}
-        chorus = _chorus(own, fleet)
+        chorus = _chorus(own, fleet) if len(sure) < len(own) else ()
         least = median(abs(clue.size) for clue in sure) / 10 if sure else math.inf
         found += [
             clue
@@ -145,7 +145,8 @@ def _chorus(clues: list[Clue], fleet: Fleet) -> set[Clue]:
         for key, group in groups.items():
             if len(group) < 3 or median(map(fleet.score, group)) * _CHORUS < 1:
                 continue
-            measured = sum(fleet.covers(other, fleet.span(group[0])) for other in relatives(key))
+            span = fleet.span(group[0])
+            measured = sum(fleet.covers(other, span) for other in relatives(key))
             # Whatever disturbs a process disturbs all its tests, so of one sitting only processes count.
             voices = len({clue.series if clue.repeated else -clue.end.run for clue in group})
             if _chance(voices, max(voices, round(measured * voices / len(group)))) < 2e-4:
@@ -206,4 +207,4 @@ def _common_span(clues: list[Clue], fleet: Fleet) -> Span:
 
 def _is_confirmed(clues: list[Clue], fleet: Fleet) -> bool:
     repeated = [clue for clue in clues if clue.repeated]
-    return bool(_believed(repeated, fleet))
+    return any(_is_sure(clue, fleet) for clue in repeated) or bool(_believed(repeated, fleet))

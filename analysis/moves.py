@@ -50,9 +50,7 @@ class Track:
         # More builds are more places for chance to look like a step.
         self.bar = 3.1 + 0.25 * math.log(self.count)
         self.memory = 1.0  # how many builds in a row count as one
-        self.noise = self._few_noise(int(np.abs(self.all_gaps).argmax()) + 1) if self.count <= SHORT else UNKNOWN
-        if self.count > SHORT:
-            self.noise = Noise(max(FLOOR, spread(self.all_gaps, 0.5)), self.count / 2)
+        self.noise = self._rough_noise()
         self.spikes = self._spikes()
         self.kept = np.delete(np.arange(self.count), self.spikes)
         self.heights = levels.heights[self.kept]
@@ -158,6 +156,13 @@ class Track:
         correlation = min(max(1 - (near / far) ** 2 - 1 / math.sqrt(self.count), 0) * 1.2 + 0.1, 0.9)
         self.memory = (1 + correlation) / (1 - correlation)
         self.noise = Noise(far, 0.75 * (len(self.kept) - len(cuts) + 1))
+
+    def _rough_noise(self) -> Noise:
+        if self.count > SHORT:
+            return Noise(max(FLOOR, spread(self.all_gaps, 0.5)), self.count / 2)
+        # The widest gap may be a step. Leaving it out flatters the rest.
+        noise = self._few_noise(int(np.abs(self.all_gaps).argmax()) + 1)
+        return noise if self.repeats.dof else Noise(noise.sigma * (1 + 1 / self.count), noise.dof)
 
     def _few_noise(self, at: int) -> Noise:
         """A short series' noise, from all that is known but the gap in question."""

@@ -67,13 +67,14 @@ def _clue(key: int, track: Track, move: Move) -> Clue:
     odd_start = int(levels.edges[at]) == 1 and (-0.25 if track.count > SHORT else 0) < move.size < HUGE
     control = levels.control(move.start, at, move.end, before, after)
     held = control is not None and not control.moved
+    unproven = (odd_start and track.count > 5 and not held) or (move.back is not None and not again)
     return Clue(
         kind="regression" if move.size < 0 else "improvement", series=key, start=levels.mark(previous),
         end=levels.mark(at), reach=_reach(track, move), witness=levels.witness(at, move.end),
         before=before, after=after, size=move.size, runs_before=int(levels.edges[at] - levels.edges[first]),
         runs_after=int(levels.edges[move.end] - levels.edges[at]), builds_after=move.end - at,
         error=move.error, noise=move.noise, bar=move.bar, ceiling=move.ceiling,
-        lone=abs(move.size) < HUGE and ((odd_start and track.count > 5 and not held) or (move.back is not None and not again)),
+        lone=abs(move.size) < HUGE and unproven,
         repeated=again and move.solid[1] and ((move.solid[0] and not odd_start) or held), control=control,
     )  # fmt: skip
 
