@@ -2,7 +2,7 @@
 
 import gc
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -132,7 +132,11 @@ def print_reading(reading: Reading, verbose: bool = False) -> None:
         print_text(f"  {label!r} is {meaning}")
     if any(meaning.startswith("variant") for _, meaning in labels):
         print_text("  To make a variant a build or a policy, import again with --map LABEL=b4678 or LABEL=policy=NAME.")
-    notes = [_located(report, note) for report in reading.files for note in report.notes]
+    places: dict[str, list[str]] = defaultdict(list)
+    for report in reading.files:
+        for note in report.notes:
+            places[note.text].append(_place(report, note))
+    notes = [f"{place}: {text}" for text, found in places.items() for place in (found if verbose else _some(found))]
     for note in _first_of(notes, verbose):
         print_text(note)
     for machine, why in dict.fromkeys(item for report in read for item in report.machines.items()):
@@ -141,7 +145,7 @@ def print_reading(reading: Reading, verbose: bool = False) -> None:
 
 def print_skipped(reading: Reading, verbose: bool = False) -> None:
     for report in reading.files:
-        for line in _first_of([_located(report, remark, "skipped: ") for remark in report.skipped], verbose):
+        for line in _first_of([f"{_place(report, each)}: skipped: {each.text}" for each in report.skipped], verbose):
             say(line)
 
 
@@ -151,8 +155,12 @@ def _contents(reports: Sequence[FileReport]) -> str:
     return f"{formats}; {_counted(measurements, 'measurement')} in {_counted(runs, 'run')}"
 
 
-def _located(report: FileReport, remark: Remark, prefix: str = "") -> str:
-    return f"{report.name}{f':{remark.line}' if remark.line else ''}: {prefix}{remark.text}"
+def _place(report: FileReport, remark: Remark) -> str:
+    return f"{report.name}:{remark.line}" if remark.line else report.name
+
+
+def _some(places: list[str]) -> list[str]:
+    return places if len(places) < 3 else [f"{places[0]} and {len(places) - 1:,} more files"]
 
 
 def _first_of(lines: list[str], verbose: bool) -> list[str]:

@@ -19,9 +19,10 @@ from ..collectors.readers.files import MAX_TEXT_BYTES, read_blocks, too_large
 from ..collectors.readers.options import Options, Sides, own_build, parse_build
 from ..collectors.readers.report import FileReport, Remark
 from ..collectors.readers.text import decode_text
+from ..data.batch import batch_of
 from ..data.bundle import is_bundle, read_bundle
 from ..data.errors import VkwatchError
-from ..data.ingest import Added, add_batch, batch_of
+from ..data.ingest import Added, add_batch
 from ..data.record import digest
 from ..data.runs import Run
 from ..data.store import Store
@@ -60,7 +61,7 @@ class Reading:
         crashes: Counter[bytes] = Counter()
         self.files = []
         for source, in_folder in self.inputs:
-            report = FileReport(str(source) if isinstance(source, Path) else source.name or PASTE)
+            report = FileReport(_shown(source) if isinstance(source, Path) else source.name or PASTE)
             self.files.append(report)
             try:
                 with _opened(source) as file:
@@ -174,6 +175,10 @@ def _expanded(given: Path | Source) -> Iterator[tuple[Path | Source, bool]]:
             yield read_stream(pipe), False
     else:
         yield given, False
+
+
+def _shown(path: Path) -> str:
+    return os.fsencode(path).decode(errors="replace")  # a file's name need not be text
 
 
 def _opened(source: Path | Source) -> IO[bytes]:

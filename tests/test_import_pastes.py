@@ -46,6 +46,7 @@ PASTES = {
     "log glued to a row": lambda text: text.replace("| llama", "ggml_vulkan: Compiling shaders...| llama"),
     "banner below the header": lambda text: text.removeprefix(banner()).replace("| llama", banner() + "| llama", 1),
     "build above the table": lambda text: banner() + trailer(5000) + table(),
+    "standard error last": lambda text: text.removeprefix(banner()) + banner(),
     "blank lines": lambda text: text.replace("\n", "\n\n"),
     "no header": lambda text: banner() + text.split("--- |\n")[1],
     "no-break spaces": lambda text: text.replace(" ", "\xa0"),
@@ -229,6 +230,20 @@ def test_a_crash_belongs_to_the_process_that_it_ended():
     assert outcomes(ASSERTION + CLEAN) == [(None, "assert", [None]), (5000, None, [1234.56, 45.67])]
     assert outcomes(f"{banner()}version: 6000 (abc6000)\nThen:\n{banner()}{ASSERTION}") == [(6000, "assert", [None])]
     assert outcomes(banner() + ASSERTION + banner() + "vk::DeviceLostError\n")[1][1] == "device_lost"
+
+
+@pytest.mark.parametrize(
+    ("log", "kind", "signature"),
+    [
+        ("/src/ggml/x.cpp:10:5: error: no member y\nninja: build stopped.\n", "build", "x.cpp: error: no member y"),
+        (banner() + "timeout: sending signal KILL to command 'llama-bench'\nKilled\n", "timeout", "timed out"),
+        ("vk::DeviceLostError\nexit code 124\n", "device_lost", "device lost"),
+        ("ggml_vulkan: No devices found.\n", "cpu_fallback", "no GPU was used"),
+    ],
+)
+def test_failures_that_a_live_run_would_know_from_the_process(log, kind, signature):
+    [run] = read(log)
+    assert (run.failure.kind, run.failure.signature) == (kind, signature)
 
 
 def test_a_warning_is_no_failure():

@@ -7,23 +7,17 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from ...data.runs import Build, Failure, Model, Subject
-from ..failures import find_failure, make_failure
-from ..ggml_log import LoggedDevice, listed_devices, named_device, placement_measurements, used_devices
+from ...data.runs import Build
+from ..ggml_log import LoggedDevice, listed_devices, named_device, used_devices
 from ..toolchain import logged_toolchain
 from .captions import Caption, caption, is_command, process_starts, sets_variable, trailer, versions
 from .labels import assigned_variables
-from .llama_bench import IK_FORK, base_name
+from .llama_bench import IK_FORK
+from .outcome import NO_GPU, cpu_fallback, failed_row, fallen_back, logged_failure, logged_model, placement_rows
 from .report import FileReport
-from .rows import NO_ORIGIN, Block, Reader, Row, make_row
+from .rows import Block, Row
 from .scan import Section
 from .variants import label_blocks
-
-_NO_GPU = re.compile(r"ggml_vulkan: No devices found|failed to initialize (?:CUDA|ROCm)|no usable GPU found")
-_MODEL_FILE = re.compile(
-    r"(?:load(?:ing)? model|with model|tensors from| -m| --model) +['\"]?([^'\"\n,]{1,400}?\.gguf)"
-)
-_SERVER = re.compile(r"llama-server|update_slots|\bsrv +\w+:")
 
 
 @dataclass
@@ -35,6 +29,10 @@ class _Process:
     ended: Build | None = None  # its `build:` line, which shows that it finished
     caption: Caption | None = None
 
+    @property
+    def log(self) -> str:
+        return "\n".join([*self.lead, *(self.section.inside if self.section else ()), *self.tail])
+
 
 def blocks_of(sections: Sequence[Section], report: FileReport) -> list[Block]:
     processes = _processes(sections)
@@ -42,42 +40,41 @@ def blocks_of(sections: Sequence[Section], report: FileReport) -> list[Block]:
     whole = "\n".join(line for section in sections for line in (*section.before, *section.inside))
     stated = set(versions(whole))
     tables = sum(process.section is not None for process in processes)
-    facts = logged_toolchain(whole) if tables <= 1 and len(stated) <= 1 else {}
+    facts = logged_toolchain(whole) if tables <= 1 and len(stated) <= 1 else None
 
-    found: list[tuple[_Process, Block]] = []
+    captioned: list[tuple[Caption | None, Block]] = []
     devices: list[LoggedDevice] = []
     exported: dict[str, str] = {}
     for process in processes:
-        section = process.section
-        lines = [*process.lead, *(section.inside if section else ()), *process.tail]
-        log = "\n".join(lines)
-        devices = _devices(log) or ([] if _NO_GPU.search(log) else devices)
-        block = Block(process.line, list(section.rows) if section else [], devices=devices, log=log)
+        section, log = process.section, process.log
+        if not (section or log):
+            continue
+        listed = _devices(log)
+        on_cpu = not listed and NO_GPU.search(log) is not None
+        devices = listed or ([] if on_cpu else devices)
+        rows, lead = section.rows if section else [], "\n".join(process.lead)
+        if rows and (earlier := logged_failure(lead)):
+            build = next(iter(versions(lead)), Build())
+            captioned.append((None, Block(process.line, [failed_row(earlier, lead)], devices=devices, build=build)))
+
+        block = Block(process.line, _with_outcome(rows, process, on_cpu), devices=devices)
         block.omits_defaults = bool(section and section.reader and section.reader.omits_defaults)
-        block.facts = facts or logged_toolchain(log)
-        if (used := used_devices(log)) and len(devices) > 1:
-            block.handles = "/".join(listed.handle for listed in used)
-        block.variables = _variables(process.lead, exported) if "GGML_VK_" in whole else {}
+        block.facts = facts if facts is not None else logged_toolchain(log)
+        if len(devices) > 1 and (used := used_devices(log)):
+            block.handles = "/".join(gpu.handle for gpu in used)
+        if "GGML_VK_" in whole:
+            block.variables = _variables(process.lead, exported)
+            _variables(process.tail, exported)
         # One --version in a report says little about which of its several tables came from that build.
         own = versions(log) if not (block.omits_defaults and tables > 1) else []
-        shared = stated if len(stated) == 1 and (tables <= 1 or not block.rows) else ()
+        shared = stated if len(stated) == 1 and (tables <= 1 or not rows) else ()
         block.build = process.ended or next(iter(own[-1:] or shared), Build())
         if "ik_llama" in log:
             block.build = replace(block.build, label=IK_FORK)
-
-        model = _logged_model(log)
-        if model:
-            block.rows = [_with_model(row, model) for row in block.rows]
-        if block.rows and (earlier := find_failure("\n".join(process.lead))):
-            before = Block(process.line, [_failed(earlier, None, None, "\n".join(process.lead))], devices=devices)
-            before.build = next(iter(versions("\n".join(process.lead))), Build())
-            found.append((_Process(process.line, []), before))
-        _add_outcome(block, process, log)
-        found.append((process, block))
-
-    found = [(process, block) for process, block in found if block.rows]
-    label_blocks([(process.caption, block) for process, block in found])
-    return [block for _, block in found]
+        if block.rows:
+            captioned.append((process.caption, block))
+    label_blocks(captioned)
+    return [block for _, block in captioned]
 
 
 def _processes(sections: Sequence[Section]) -> list[_Process]:
@@ -87,22 +84,33 @@ def _processes(sections: Sequence[Section]) -> list[_Process]:
     for section in sections:
         gap, previous = section.before, processes[-1] if processes else None
         ended = trailer(gap)
+        starts, introduction = process_starts(gap), gap
+        # A `build:` line ends the table above it, unless it plainly goes with the one below.
+        ahead = announced or (ended and starts and starts[0] < ended[0] and section.reader and previous)
         if previous:
-            starts = process_starts(gap)
-            cut = ended[0] + 1 if ended and not announced else starts[0] if starts else len(gap)
-            previous.tail, previous.ended = gap[:cut], previous.ended or (ended[1] if ended and not announced else None)
-            introduction, gap = gap[cut:] if ended and not announced else gap, gap[cut:]
-        else:
-            introduction = gap
+            cut = starts[0] if starts else len(gap)
+            if ended and not ahead:
+                cut, previous.ended = ended[0] + 1, ended[1]
+                introduction = gap[cut:]
+            previous.tail, gap = gap[:cut], gap[cut:]
         edges = [0, *process_starts(gap)[1:], len(gap)]
         first_line = section.line - len(gap)
         parts = [_Process(max(first_line + start, 1), gap[start:end]) for start, end in pairwise(edges)]
         if section.reader:
             last = parts[-1]
             last.line, last.section, last.caption = section.line, section, caption(introduction)
-            last.ended = ended[1] if ended and announced else None
+            last.ended = ended[1] if ended and ahead else None
         processes += parts
+    if len(processes) == 2 and _is_other_stream(*processes):
+        processes[0].tail += processes.pop().lead
     return processes
+
+
+def _is_other_stream(first: _Process, second: _Process) -> bool:
+    """Whether a text is one process's standard output, and then its standard error."""
+    if not (first.section and second.lead) or second.section or process_starts(first.log.split("\n")):
+        return False
+    return not (first.ended and logged_failure(second.log))
 
 
 def _builds_come_first(sections: Sequence[Section]) -> bool:
@@ -143,43 +151,18 @@ def _variables(lines: Sequence[str], exported: dict[str, str]) -> dict[str, str]
     return exported | own
 
 
-def _logged_model(log: str) -> Model | None:
-    files = {base_name(path) for path in _MODEL_FILE.findall(log)} if ".gguf" in log else set()
-    return Model(file=files.pop()) if len(files) == 1 else None
-
-
-def _with_model(row: Row, model: Model) -> Row:
-    return row if row.subject.model else replace(row, subject=replace(row.subject, model=model))
-
-
-def _add_outcome(block: Block, process: _Process, log: str) -> None:
-    """Add the failure that ended a process, and where it put its model."""
-    rows, section = block.rows, process.section
-    after = "\n".join([*section.inside, *process.tail]) if section and rows else log
-    failure = None if process.ended and rows else find_failure(after)
-    no_gpu = not block.devices and _NO_GPU.search(log)
-    on_gpu = [row for row in rows if row.subject.settings.get("n_gpu_layers") != "0" and not row.origin.hardware.gpus]
-    if no_gpu and (on_gpu or not (rows or failure)):
-        fallback = make_failure("cpu_fallback", "no GPU was found, so it ran on the CPU", log)
-        for row in on_gpu:
-            row.extra, row.value, row.failure = row.extra | {"measured": row.value}, None, fallback
-            row.stddev, row.samples = None, ()
-        failure = None if rows else fallback
-    last = rows[-1] if rows else None
-    if failure:
-        rows.append(_failed(failure, last, section and section.reader, log))
-    if "buffer size" in log and rows and len({row.subject.model for row in rows}) == 1:
-        about = last or rows[-1]
-        rows += [make_row(m.subject, m.value, about.origin) for m in placement_measurements(log, about.subject)]
-
-
-def _failed(failure: Failure, last: Row | None, reader: Reader | None, log: str) -> Row:
-    """A log does not say which test failed. It is of the model that the log names, or else of the row before."""
-    model = _logged_model(log)
-    if last and (model is None or (last.subject.model or model).file == model.file):
-        subject = replace(last.subject, test=None, size_bytes=None)
+def _with_outcome(rows: list[Row], process: _Process, on_cpu: bool) -> list[Row]:
+    log, section = process.log, process.section
+    if model := logged_model(log):
+        rows = [row if row.subject.model else replace(row, subject=replace(row.subject, model=model)) for row in rows]
+    if section and rows:
+        failure = None if process.ended else logged_failure("\n".join([*section.inside, *process.tail]))
     else:
-        bench = (reader and reader.name == "llama-bench") or "llama-bench" in log
-        benchmark = "llama-bench" if bench else "server" if _SERVER.search(log) else "log"
-        subject = Subject(benchmark=last.subject.benchmark if last else benchmark, test=None, model=model)
-    return make_row(subject, None, replace(last.origin, label=None) if last else NO_ORIGIN, failure=failure)
+        failure = logged_failure(log) or (cpu_fallback(log) if on_cpu else None)
+    if on_cpu and rows:
+        fallback = cpu_fallback(log)
+        rows = [fallen_back(row, fallback) for row in rows]
+    if failure:
+        under_header = bool(section and section.reader and section.reader.name == "llama-bench")
+        rows = [*rows, failed_row(failure, log, rows[-1] if rows else None, under_header)]
+    return [*rows, *placement_rows(log, rows)]

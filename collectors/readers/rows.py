@@ -72,4 +72,3 @@ class Block:
     label: str | None = None
     variables: dict[str, str] = field(default_factory=dict)
     facts: dict[str, str] = field(default_factory=dict)
-    log: str = ""

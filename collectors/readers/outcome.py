@@ -1,0 +1,73 @@
+"""How a logged process ended, and where it put its model."""
+
+import re
+
+from msgspec.structs import replace
+
+from ...data.runs import Failure, Model, Subject
+from ..failures import find_failure, make_failure
+from ..ggml_log import placement_measurements
+from .llama_bench import base_name
+from .rows import NO_ORIGIN, Row, make_row
+
+NO_GPU = re.compile(r"ggml_vulkan: No devices found|failed to initialize (?:CUDA|ROCm)|no usable GPU found")
+
+# A live run knows these two from the process. A log has only what the build tool or the wrapper printed.
+_BUILD_STOPPED = re.compile(r"ninja: build stopped|make\S{0,4}: \*\*\* .*Error \d|CMake Error|error (?:MSB|LNK|C)\d{4}")
+_TIMED_OUT = re.compile(
+    r"timeout: sending signal|TimeoutExpired|(?i:timed out after \d|exit(?:ed with)?(?: code| status)?:? 124\b)"
+    r"|exceeded the maximum execution time"
+)
+_MODEL_FILE = re.compile(
+    r"(?:load(?:ing)? model|with model|tensors from| -m| --model) +['\"]?([^'\"\n,]{1,400}?\.gguf)"
+)
+_SERVER = re.compile(r"llama-server|update_slots|\bsrv +\w+:")
+
+
+def logged_failure(log: str) -> Failure | None:
+    if not log:
+        return None
+    if stopped := _BUILD_STOPPED.search(log):
+        from ..builds.recipes import COMPILE_ERROR  # few logs need what the builders import
+
+        cause = COMPILE_ERROR.search(log) or re.search(r"undefined reference.*|CMake Error.*", log) or stopped
+        return make_failure("build", re.sub(r"(:\d+)+", "", cause[0]), log)
+    failure = find_failure(log)
+    if _TIMED_OUT.search(log) and (failure is None or re.match("SIGKILL|exit status", failure.signature)):
+        return make_failure("timeout", "timed out", log)
+    return failure
+
+
+def logged_model(log: str) -> Model | None:
+    files = {base_name(path) for path in _MODEL_FILE.findall(log)} if ".gguf" in log else set()
+    return Model(file=files.pop()) if len(files) == 1 else None
+
+
+def failed_row(failure: Failure, log: str, last: Row | None = None, under_header: bool = False) -> Row:
+    """A log does not say which test failed. It is of the model that the log names, or else of the row before."""
+    model = logged_model(log)
+    if last and (model is None or (last.subject.model or model).file in (model.file, None)):
+        subject = replace(last.subject, test=None, size_bytes=None)
+    else:
+        bench = under_header or "llama-bench" in log
+        benchmark = "llama-bench" if bench else "server" if _SERVER.search(log) else "log"
+        subject = Subject(benchmark=last.subject.benchmark if last else benchmark, test=None, model=model)
+    return make_row(subject, None, replace(last.origin, label=None) if last else NO_ORIGIN, failure=failure)
+
+
+def cpu_fallback(log: str) -> Failure:
+    return make_failure("cpu_fallback", "no GPU was used", log)
+
+
+def fallen_back(row: Row, failure: Failure) -> Row:
+    """The speed of a row that asked for a GPU and got none is no result."""
+    if row.subject.settings.get("n_gpu_layers") == "0" or row.origin.hardware.gpus or row.value is None:
+        return row
+    return replace(row, value=None, stddev=None, samples=(), extra=row.extra | {"measured": row.value}, failure=failure)
+
+
+def placement_rows(log: str, rows: list[Row]) -> list[Row]:
+    if "buffer size" not in log or len({row.subject.model for row in rows}) != 1:
+        return []
+    last = next((row for row in reversed(rows) if row.subject.test), rows[-1])
+    return [make_row(m.subject, m.value, last.origin) for m in placement_measurements(log, last.subject)]
