@@ -12,20 +12,23 @@ from .search_runs import Measure, Runs
 DIFFERENT, SAME = 0.9, 0.008  # the chances of a step at which the ends are taken to differ, or not to
 _PROVEN = 0.8  # the chance of a step below which nobody is blamed
 _NAMED = 0.8  # the chance that one commit must have to be named
-_COVERED = 0.99  # the chance that the candidates hold together
+_COVERED = 0.995  # the chance that the candidates hold together
 _WORTHWHILE = 0.008  # nats a run
 _ODDS = 4.0  # of a step in a range that somebody suspects
 _FURTHER_ODDS = 0.05  # of another step beside one that was found
 _RUNS_TO_COMPARE, _RUNS_BEFORE_WITNESSES, _RUNS_TO_LOCATE = 160, 50, 400
+_WITNESSES = 4  # builds beside the ends, for when an end's own offset may hide the step
 _REFERENCE_EVERY = 8  # runs
 _SPARE_BUILDS = 20  # beyond those of a plain binary search
 _SHORTLIST, _SHORTLIST_COVERS = 8, 0.35
+_BEYOND_WANDER = 5  # how many times the usual difference between neighbours a second step must be
 _LISTED = 10_000
 
 
 @dataclass(frozen=True)
 class Step:
-    last_good: int
+    last_good: int  # these two were measured
+    known_bad: int
     candidates: Sequence[int]  # consecutive
     first_bad: int | None
     confidence: float  # in `first_bad` if there is one, else that the step is among the candidates
@@ -57,7 +60,7 @@ class Verdict:
 
 def find_first_bad(count: int, measure: Measure) -> Verdict:
     """Commit 0 is good and `count - 1` is suspect. `measure(i)` is one run's value, higher better, or None."""
-    return Search(measure).run(0, count - 1)
+    return Search(measure).run(0, count - 1) if count > 1 else Verdict([])
 
 
 def inward(end: int, other: int) -> Iterator[int]:
@@ -100,6 +103,7 @@ class Search:
         self._chooser = Chooser(self._runs, prior, ready, build_cost)
         self._failures, self._improvement, self._watch = failures, improvement, watch
         self._model: MetricModel | None = None
+        self._halvings = 0
         self._whole = 0.0  # the difference between the ends of the whole range
 
     def run(self, good: int, bad: int) -> Verdict:
@@ -107,6 +111,7 @@ class Search:
         last = None if first is None else next(filter(self._measurable, inward(bad, first)), None)
         if first is None or last is None:
             return Verdict([])
+        self._halvings = (last - first).bit_length()
         try:
             return Verdict(self._steps(first, last), drifted=self._runs.reference is not None)
         except _Drifted:
@@ -128,9 +133,10 @@ class Search:
             if runs.trending() and not self._failures:
                 raise _Drifted
             spent = runs.count - started
-            halvings = (last - first).bit_length()
-            exhausted = spent > _RUNS_TO_LOCATE + 10 * halvings or len(belief.commits) > _SPARE_BUILDS + 1.2 * halvings
-            if belief.differ < SAME * min(1, belief.runs.sum() / _RUNS_BEFORE_WITNESSES) ** 2 or self._is_flat(belief):
+            exhausted = self._is_exhausted(belief, spent)
+            if belief.differ < SAME * min(1, belief.runs.sum() / _RUNS_BEFORE_WITNESSES) ** 2 or self._is_no_worse(
+                belief
+            ):
                 return []
             differ = belief.differ >= (0.5 if differ else DIFFERENT)
             choice = self._chooser.to_locate(belief, _WORTHWHILE) if differ else None
@@ -140,17 +146,18 @@ class Search:
             if spent_comparing and (choice is None or settled) and belief.exists < 0.5:
                 return []
             if choice is None or (settled and belief.exists < _PROVEN and not spent_comparing):
+                witnesses = comparing > _RUNS_BEFORE_WITNESSES and (differ or len(belief.commits) < 2 + _WITNESSES)
                 for _ in range(1 + comparing // 24):
                     comparing += 1
-                    runs.take(self._chooser.to_compare(belief, witnesses=comparing > _RUNS_BEFORE_WITNESSES))
+                    runs.take(self._chooser.to_compare(belief, witnesses))
                 continue
 
             self._whole = self._whole or belief.drop
-            if (plateau := self._third_level(belief)) is not None:
+            if not exhausted and (plateau := self._third_level(belief)) is not None:
                 return self._steps(first, plateau, 1) + self._steps(plateau, last, 1)
             if self._watch:
                 self._watch(step)
-            sides = step.last_good, step.candidates[-1]
+            sides = step.last_good, step.known_bad
             if not settled:
                 if runs.since(first) >= max(_REFERENCE_EVERY, spent // 4):
                     self._check_reference(belief)
@@ -178,16 +185,26 @@ class Search:
         return Belief(readings, FailureModel() if self._failures else self._metric_model(readings.values()), odds)
 
     def _metric_model(self, builds: Iterable[Sequence[float]]) -> Model:
-        scale = Scale.of(list(builds))
+        scale = Scale.of(list(builds), self._runs.resolution())
         if self._model is None or not self._model.scale.resembles(scale):
             # Disturbances slow a run down. Paired with a disturbed reference, it looks fast instead.
             slow, fast = (0.05, 0.005) if self._runs.reference is None else (0.06, 0.08)
             self._model = MetricModel(scale, *((fast, slow) if self._improvement else (slow, fast)))
         return self._model
 
-    def _is_flat(self, belief: Belief) -> bool:
-        """A metric with no noise and no difference, where more runs would tell nothing."""
-        return not self._failures and len({r for c in belief.commits for r in self._runs.readings[c]}) == 1
+    def _is_exhausted(self, belief: Belief, runs: int) -> bool:
+        """A slope has no culprit, and could take a build of every commit."""
+        builds = _SPARE_BUILDS + 1.2 * self._halvings
+        too_many_builds = len(belief.commits) > builds or len(self._runs.readings) > 2 * builds
+        return too_many_builds or runs > _RUNS_TO_LOCATE + 10 * self._halvings
+
+    def _is_no_worse(self, belief: Belief) -> bool:
+        """Whether the suspect end is plainly the better, or the same with no noise for more runs to see through."""
+        if self._failures:
+            return False
+        good, bad = (self._runs.readings[belief.commits[end]] for end in (0, -1))
+        is_better = min(len(good), len(bad)) >= 2 * TRUSTED_RUNS and median(bad) - median(good) > 2 * belief.noise
+        return is_better or len({*good, *bad}) == 1
 
     def _check_reference(self, belief: Belief) -> None:
         if not self._failures and self._runs.reference is None:
@@ -197,16 +214,17 @@ class Search:
 
     def _third_level(self, belief: Belief) -> int | None:
         """A commit that is clearly like neither end, so that the range holds more than one step."""
-        if self._failures:
+        if self._failures or len(self._runs.readings) < 5:
             return None
         runs, noise = self._runs, belief.noise
         ends = [runs.readings[end] for end in (belief.commits[0], belief.commits[-1])]
 
+        least = max(self._whole / 7, _BEYOND_WANDER * runs.wander(noise))
+
         def stands_apart(commit: int) -> bool:
             own = runs.readings[commit]
             return all(
-                abs(median(own) - median(end))
-                > max(noise * (2 + 1.5 * (1 / len(own) + 1 / len(end)) ** 0.5), self._whole / 7)
+                abs(median(own) - median(end)) > max(noise * (2 + 1.5 * (1 / len(own) + 1 / len(end)) ** 0.5), least)
                 for end in ends
             )
 
@@ -222,20 +240,27 @@ class Search:
         if first == last or self._failures:
             return []
         belief = self._belief(first, last, _FURTHER_ODDS)
-        if belief.exists < 0.25 or belief.drop < self._whole / 20:
+        if belief.exists < 0.25 or not self._stands_out(belief):
             return []
-        return self._steps(first, last, _FURTHER_ODDS)
+        found = self._steps(first, last, _FURTHER_ODDS)
+        return found if self._stands_out(self._belief(first, last, _FURTHER_ODDS)) else []
+
+    def _stands_out(self, belief: Belief) -> bool:
+        return belief.drop > max(
+            self._whole / 20, min(self._whole / 2, 0.03), _BEYOND_WANDER * self._runs.wander(belief.noise)
+        )
 
 
 def _step(belief: Belief) -> Step:
-    last_good, last, held = belief.span(_COVERED)
-    if last - last_good > _SHORTLIST and (short := belief.window(_SHORTLIST))[2] >= _SHORTLIST_COVERS:
-        last_good, last, held = short
+    start, end, held = belief.span(_COVERED)
+    if end - start > _SHORTLIST and (short := belief.window(_SHORTLIST))[2] >= _SHORTLIST_COVERS:
+        start, end, held = short
     before, after, chance = belief.span(0)
     named = after - before == 1 and chance * belief.exists >= _NAMED
-    candidates = range(last_good + 1, last + 1)
+    candidates = range(start + 1, end + 1)
     return Step(
-        last_good=last_good,
+        last_good=before if named else max(commit for commit in belief.commits if commit <= start),
+        known_bad=after if named else min(commit for commit in belief.commits if commit >= end),
         candidates=list(candidates) if len(candidates) <= _LISTED else candidates,
         first_bad=after if named else None,
         confidence=belief.exists * (chance if named else held),

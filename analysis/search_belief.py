@@ -62,11 +62,12 @@ class Belief:
         return self.commits[first], self.commits[last + 1], held
 
     def window(self, length: int) -> tuple[int, int, float]:
-        """The measured commits, at most this far apart, that hold the most between them, and how much."""
+        """The run of this many commits that holds the most: the commit before it, its last, and what it holds."""
         commits, upto = np.array(self.commits), np.concatenate([[0], self.gaps.cumsum()])
-        ends = np.searchsorted(commits, commits + length, side="right") - 1
-        best = int((upto[ends] - upto).argmax())
-        return self.commits[best], self.commits[ends[best]], float(upto[ends[best]] - upto[best])
+        starts = np.concatenate([commits, commits - length]).clip(commits[0], commits[-1] - length)
+        held = np.interp(starts + length, commits, upto) - np.interp(starts, commits, upto)
+        start = int(starts[held.argmax()])
+        return start, start + length, float(held.max())
 
     def precision(self, runs: Array) -> Array:
         """How closely a build with this many runs shows its side's level."""

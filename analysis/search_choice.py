@@ -54,7 +54,7 @@ class Chooser:
         have, more = belief.precision(belief.runs), np.where(runs > 0, 1, 8)
         gained = (belief.precision(runs + more) - belief.precision(runs)) * (2 * sides - 1) ** 2
         held = np.where(sides > 0.5, have @ bad, have @ (1 - bad))
-        cost = more + np.where(runs > 0, 0, USUAL_BUILD_COST)
+        cost = more + np.where(runs > 0, 0, self._build_cost())
         return int(commits[np.argmax((1 / held - 1 / (held + gained)) / cost)])
 
     def _best(self, belief: Belief, cumulative: Array | None) -> Choice:

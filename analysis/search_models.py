@@ -47,11 +47,11 @@ class Scale(NamedTuple):
     noise: float
 
     @classmethod
-    def of(cls, builds: Sequence[Sequence[float]]) -> "Scale":
+    def of(cls, builds: Sequence[Sequence[float]], least_noise: float) -> "Scale":
         centres = [median(values) for values in builds if len(values) >= TRUSTED_RUNS] or [*map(median, builds)]
         jumps = [abs(a - b) for values in builds for a, b in pairwise(values)] or [0.0]
         # The median alone is zero for a coarse metric that seldom moves.
-        return cls(min(centres), max(centres), max(median(jumps) / 1.05, 0.3 * fmean(jumps)))
+        return cls(min(centres), max(centres), max(median(jumps) / 1.05, 0.3 * fmean(jumps), least_noise))
 
     @property
     def unit(self) -> float:

@@ -3,7 +3,8 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from statistics import fmean, median
+from itertools import pairwise
+from statistics import fmean, median, median_low
 
 from .search_models import TRUSTED_RUNS
 
@@ -28,6 +29,7 @@ class Runs:
         self.reference: int | None = None  # set once runs are paired with it
         self._log: list[tuple[int, float]] = []
         self._signs: set[int] = set()
+        self._unit = 1.0  # keeps squares within what a float holds
         self._trend = self._trend_variance = 0.0
 
     def take(self, commit: int) -> None:
@@ -55,7 +57,7 @@ class Runs:
         if signs == self._signs and self.reference is None:
             self.readings[commit] = (*self.readings.get(commit, ()), self._reading(value))
         else:
-            self._signs = signs
+            self._signs, self._unit = signs, max(abs(value) for _, value in self._log) or 1.0
             self._read_again()
 
     def usable(self, commit: int) -> bool:
@@ -68,6 +70,18 @@ class Runs:
     def since(self, commit: int) -> int:
         """Runs since this commit's last."""
         return next((age for age, (other, _) in enumerate(reversed(self._log)) if other == commit), len(self._log))
+
+    def wander(self, noise: float) -> float:
+        """How far neighbouring builds usually differ, beyond the noise. A few steps have no effect on it."""
+        levels = [median(self.readings[commit]) for commit in sorted(self.readings)]
+        return math.sqrt(max(median_low(abs(a - b) for a, b in pairwise(levels)) ** 2 - noise**2, 0))
+
+    def resolution(self) -> float:
+        """The least difference that means anything: paired runs are no closer than the reference is steady."""
+        if self.reference is None:
+            return 0.0
+        readings = [self._reading(value) for commit, value in self._log if commit == self.reference]
+        return median([abs(a - b) for a, b in pairwise(readings)] or [0]) / 4
 
     def trending(self) -> bool:
         return self.reference is None and self._trend**2 > _TREND_Z**2 * self._trend_variance
@@ -89,7 +103,7 @@ class Runs:
     def _reading(self, value: float) -> float:
         if self._signs == {1}:
             return self._sign * math.log(value)
-        return -self._sign * math.log(-value) if self._signs == {-1} else self._sign * value
+        return -self._sign * math.log(-value) if self._signs == {-1} else self._sign * value / self._unit
 
     def _read_again(self) -> None:
         log = [(commit, self._reading(value)) for commit, value in self._log]

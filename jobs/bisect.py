@@ -191,7 +191,7 @@ class _Job:
         first_bad = None if step.first_bad is None else build(step.first_bad)
         last_good = build(step.last_good)
         if is_releases:
-            candidates = _with_missing_releases(last_good, candidates)
+            candidates = _with_missing_releases(build(places[0] - 1), candidates)
             first_bad = None if step.first_bad is None or _gap(build(step.first_bad - 1), first_bad) else first_bad
         title = None
         if isinstance(line, Commits) and not is_releases:

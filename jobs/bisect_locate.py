@@ -30,7 +30,7 @@ class Finding:
 
     @property
     def sides(self) -> tuple[int, int]:
-        return self.step.last_good, self.step.candidates[-1]
+        return self.step.last_good, self.step.known_bad
 
 
 @dataclass(frozen=True, kw_only=True)
