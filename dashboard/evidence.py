@@ -119,7 +119,11 @@ def next_step(change: Change) -> tuple[str, str] | None:
         settings = (f"export {quote(name)}={quote(value)}" for name, value in change.variables.items())
         return ("Use the faster policy", "\n".join(settings)) if change.variables else None
     command = f"vkwatch bisect {change.id} --repo DIR"
-    return ("Bisect it, on the machine that measured it", command) if change.can_bisect else None
+    if change.can_bisect:
+        return "Bisect it, on the machine that measured it", command
+    if change.start not in (None, change.end) and change.kind != "drift" and change.cause != "environment":
+        return "Check the commit, on the machine that measured it", command
+    return None
 
 
 def bisection_report(bisection: Bisection, series: Series) -> Markup:
@@ -156,11 +160,11 @@ def commits(snapshot: Snapshot, change: Change) -> Markup | None:
     first, last = (snapshot.positions.get(snapshot.build_keys.get(build, -1)) for build in (start, end))
     between = [] if first is None or last is None else list(snapshot.positions)[first + 1 : last]
     home, old, new = names.repository(end, series), names.revision(start), names.revision(end)
-    count = end.number - start.number if end.number is not None and start.number is not None else None
+    count = end.number - start.number if end.number is not None and start.number is not None else 0
     whole = outside_link("list them all", f"{home}/compare/{old}...{new}") if home and old and new else None
     inner = join(tag("div", build_links(snapshot.builds[key], series)) for key in between[:_MOST_ROWS])
     return join([
-        heading("Commits in range", count and names.counted(count, "commit"), whole),
+        heading("Commits in range", names.counted(count, "commit") if count > 0 else None, whole),
         tag("div", build_links(start, series), " ", badge("before")),
         inner if len(between) <= 6 else details(f"{len(between):,} known builds between", inner),
         tag("div", build_links(end, series), " ", badge("after")),
@@ -201,8 +205,9 @@ def _shifts(snapshot: Snapshot, shifts: Sequence[Shift], address: Address) -> Ma
             *series_cells(snapshot, series, address),
             None if shift.before is None else format_value(shift.before, series.unit),
             "fails" if shift.after is None else format_value(shift.after, series.unit),
-            ratio and tag("b", names.percent(ratio)), ratio and interval_bar(ratio, 1, ratio, extent, tone),
-        ]  # fmt: skip
+            None if ratio is None else tag("b", names.percent(ratio)),
+            None if ratio is None else interval_bar(ratio, 1, ratio, extent, tone),
+        ]
 
     def listed(some: Sequence[Shift]) -> Markup:
         return table([*SERIES_COLUMNS, "Before", "After", "Change", ""], map(row, some), ("Before", "After", "Change"))

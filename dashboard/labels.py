@@ -75,8 +75,8 @@ def _listed(texts: list[str], label: str, noun: str) -> Markup:
 
 def build_links(build: Build, series: Series | None = None) -> Markup:
     """Its name, then its commit and pull request as links."""
-    home, revision = names.repository(build, series), names.revision(build)
-    commit = outside_link((build.commit or "")[:9] or "commit", home and f"{home}/commit/{revision}")
+    home, address = names.repository(build, series), names.commit_address(build, series)
+    commit = outside_link((build.commit or "commit")[:9], address) if build.commit or address else None
     pull = build.pull_request and outside_link(f"PR {build.pull_request}", home and f"{home}/pull/{build.pull_request}")
     day = build.committed_at and f"{build.committed_at:%Y-%m-%d}"
-    return join([tag("b", build.name), muted(commit if build.commit or (home and revision) else None, pull, day)], " ")
+    return join([tag("b", build.name), muted(commit, pull, day)], " ")

@@ -39,6 +39,11 @@ def linkified(text: str) -> Markup:
     return join(outside_link(part, part) if index % 2 else part for index, part in enumerate(parts))
 
 
+def prose(text: str) -> Markup:
+    """vkwatch's own messages put commands in backticks."""
+    return join(tag("code", part) if index % 2 else part for index, part in enumerate(re.split("`([^`]+)`", text)))
+
+
 def muted(*parts: object) -> Markup:
     return tag("span", join(parts, " · "), class_="muted")
 

@@ -44,7 +44,14 @@ def settings_text(settings: dict[str, str]) -> str:
 
 def repository(build: Build, series: Series | None = None) -> str | None:
     """A saved llama-bench table names no repository, yet can be of no other. Any `command` can."""
-    return build.repository or (None if series and series.benchmark == "command" else LLAMA_CPP)
+    if build.repository:
+        return build.repository if re.fullmatch(r"https?://[^\s<>\"']+", build.repository) else None
+    return None if series and series.benchmark == "command" else LLAMA_CPP
+
+
+def commit_address(build: Build, series: Series | None = None) -> str | None:
+    home, name = repository(build, series), revision(build)
+    return f"{home}/commit/{name}" if home and name else None
 
 
 def revision(build: Build) -> str | None:
@@ -69,7 +76,7 @@ def percent(ratio: float) -> str:
     """+4.2%, or a factor where a percentage would read badly."""
     if ratio >= 2:
         return f"{ratio:,.{int(ratio < 10)}f}×"
-    return f"{(ratio - 1) * 100:+.{int(abs(ratio - 1) < 0.1 or ratio < 0.05)}f}%".replace("-", "−")
+    return f"{(ratio - 1) * 100:+z.{int(abs(ratio - 1) < 0.1 or ratio < 0.05)}f}%".replace("-", "−")
 
 
 def timestamp(time: datetime | None) -> str | None:

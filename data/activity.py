@@ -29,6 +29,7 @@ class Period(NamedTuple):
 class Activity(NamedTuple):
     periods: list[Period]  # oldest first
     builds: list[int]  # those of the mainline, oldest first
+    others: list[int]  # variants and unknown builds
     provenance: Provenance
 
     @property
@@ -91,6 +92,7 @@ def machine_activity(store: Store) -> dict[str, Activity]:
         machines = connection.execute(
             f"""
             SELECT machine, list(DISTINCT position) FILTER (position IS NOT NULL AND purpose != 'control'),
+                list(DISTINCT build_key) FILTER (position IS NULL),
                 list(DISTINCT source), list(DISTINCT note), bool_or(simulated)
             FROM {runs} GROUP BY ALL ORDER BY machine
             """,
@@ -101,8 +103,13 @@ def machine_activity(store: Store) -> dict[str, Activity]:
     for machine, environment, count, first, last, *builds in periods:
         by_machine[machine].append(Period(environment, count, _utc(first), _utc(last), *builds))
     return {
-        machine: Activity(by_machine[machine], [build_at[p] for p in sorted(places or ())], _provenance(*remarks))
-        for machine, places, *remarks in machines
+        machine: Activity(
+            by_machine[machine],
+            [build_at[p] for p in sorted(places or ())],
+            sorted(others or ()),
+            _provenance(*remarks),
+        )
+        for machine, places, others, *remarks in machines
     }
 
 

@@ -139,7 +139,7 @@ class Timeline:
             "fillcolor": faded(colour, 0.18), "showlegend": False, "legendgroup": line.id,
         }]  # fmt: skip
         if len(main):
-            stroke = {"color": colour, "width": 1.4 if crowded else 2, "dash": DASHES[line.driver % len(DASHES)]}
+            stroke = {"color": colour, "width": 1.1 if crowded else 2, "dash": DASHES[line.driver % len(DASHES)]}
             traces.append(points(main, mode="lines+markers", line=stroke))
             traces[-1]["marker"] |= {"maxdisplayed": 10, "size": 6} if crowded else {}
             traces[-1] |= {"error_y": whiskers(main)} if len(main) == 1 else {}
@@ -159,6 +159,7 @@ class Timeline:
     def _hover(self, key: int, value: float, low: float, high: float, runs: int, failed: int, _: int) -> str:
         build = self.builds[key]
         title = [f"<b>{plain(build.name)}</b>"]
+        # No link: Plotly moves the label away as the pointer nears one. A click gives it.
         title += [build.commit[:9]] if build.commit and build.number is not None else []
         title += [f"PR {build.pull_request}"] if build.pull_request else []
         lines = [" · ".join(title)]

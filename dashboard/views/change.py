@@ -10,7 +10,7 @@ from ...data.findings import Change, Kind, State
 from ...jobs.changes import find_change, triage
 from .. import access, evidence, overview
 from ..addresses import live
-from ..markup import empty_state, heading, link, muted, notice
+from ..markup import empty_state, heading, link, muted, notice, prose
 from ..snapshot import Snapshot
 from .controls import View, chart, show, show_empty_store
 
@@ -23,7 +23,7 @@ def page(snapshot: Snapshot) -> None:
         try:
             return _show_change(snapshot, find_change(snapshot.store, id))
         except VkwatchError as error:
-            show(notice(str(error), tone="warn"))
+            show(notice(prose(str(error)), tone="warn"))
     return _list_changes(snapshot)
 
 
@@ -91,7 +91,7 @@ def _triage_form(snapshot: Snapshot, change: Change) -> None:
             try:
                 triage(snapshot.store, change.id, None if state == _BY_EVIDENCE else state, note, address)  # type: ignore
             except VkwatchError as error:
-                return show(notice(str(error), tone="worse"))
+                return show(notice(prose(str(error)), tone="worse"))
             st.toast("Saved")
             st.rerun()
     return None

@@ -40,7 +40,7 @@ def page(snapshot: Snapshot) -> None:
     if not snapshot.series:
         return show_empty_store()
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        usual = "policy" if len(snapshot.builds) == 1 and len(snapshot.facets["policy"]) > 1 else "build"
+        usual = "policy" if len(_two_builds(snapshot)) < 2 and len(snapshot.facets["policy"]) > 1 else "build"
         by = view.choose("Sides", "by", _AXES, usual, buttons=True, clears=("a", "b", "build", "page", *_AXES)) or usual
         options, defaults = _sides(snapshot, by)
         a, b = (view.choose(name.upper(), name, options, default) for name, default in zip("ab", defaults, strict=True))
@@ -53,7 +53,7 @@ def page(snapshot: Snapshot) -> None:
 
     sides = [Side(_stored_name(snapshot, id)) if by == "build" else Side(**{by: id}) for id in (a, b)]
     series, left_out = _at_most(snapshot, chosen)
-    comparison = compare(snapshot, *sides, series, at and _stored_name(snapshot, at))
+    comparison = compare(snapshot, sides[0], sides[1], series, at and _stored_name(snapshot, at))
     if left_out:
         show(notice(f"This covers each device's main tests. Filter to reach the other {left_out:,} series."))
     if comparison.rows:
@@ -72,16 +72,25 @@ def compare(snapshot: Snapshot, a: Side, b: Side, series: tuple[str, ...] | None
 def _sides(snapshot: Snapshot, by: str) -> tuple[dict[str, str], list[str | None]]:
     """What can be a side, and two that have something in common."""
     if by == "build":
-        longest = max(snapshot.machines.values(), key=lambda machine: (len(machine.builds), machine.runs))
-        period = longest.periods[-1]
-        pair = longest.builds[-2:] if len(longest.builds) > 1 else [period.first_build, period.last_build]
-        return {id: id for id in reversed(snapshot.build_ids.values())}, [snapshot.build_ids[key] for key in pair]
+        pair = [snapshot.build_ids[key] for key in _two_builds(snapshot)] or [None]
+        return {id: id for id in reversed(snapshot.build_ids.values())}, [pair[0], pair[-1]]
     # The commonest on machines that have more than one.
     found = {(s.machine, value) for s in snapshot.series.values() if (value := getattr(s, by))}
     choices = Counter(machine for machine, _ in found)
     shared = Counter(value for machine, value in sorted(found) if choices[machine] > 1)
     known = sorted({value for _, value in found}, key=lambda value: (value != "default", -shared[value], value))
     return {value: value for value in known}, [*known[:2], None, None][:2]
+
+
+def _two_builds(snapshot: Snapshot) -> list[int]:
+    """The last two of the longest history, or else a build and its variant. Fewer where there are none such."""
+    named = (
+        machine.builds
+        if machine.builds[1:]
+        else machine.builds + [k for k in machine.others if snapshot.builds[k].label]
+        for machine in snapshot.machines.values()
+    )
+    return max(named, key=len)[-2:]
 
 
 def _stored_name(snapshot: Snapshot, id: str) -> str:

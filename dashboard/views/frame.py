@@ -9,7 +9,7 @@ import streamlit as st
 from ...data.errors import VkwatchError
 from ...data.store import Store
 from .. import access
-from ..markup import notice
+from ..markup import notice, prose
 from ..snapshot import take_snapshot
 from .controls import show
 
@@ -31,22 +31,21 @@ def _runner(module: str) -> Callable[[], None]:
         try:
             import_module(f".{module}", __package__).page(take_snapshot(Store()))
         except VkwatchError as error:
-            show(notice(str(error), tone="worse"))
+            show(notice(prose(str(error)), tone="worse"))
 
     return run
 
 
 def run_app() -> None:
+    logo = (_ASSETS / "logo.svg").read_text(encoding="utf-8")
+    # First of all: otherwise the browser's tab takes the page's Material icon, which it would fetch from Google.
+    st.set_page_config(page_icon=logo, layout="wide")
     pages = [
-        st.Page(
-            _runner(module), title=title, icon=f":material/{icon}:", url_path=title.lower(), default=title == "Overview"
-        )
-        for title, (module, icon) in PAGES.items()
+        st.Page(_runner(module), title=title, icon=f":material/{icon}:", url_path=title.lower(), default=not index)
+        for index, (title, (module, icon)) in enumerate(PAGES.items())
     ]
     page = st.navigation(pages, position="top")
-    logo = (_ASSETS / "logo.svg").read_text(encoding="utf-8")
-    # A Material icon in the browser's tab would be fetched from Google.
-    st.set_page_config(page_title=f"{page.title} · vkwatch", page_icon=logo, layout="wide")
+    st.set_page_config(page_title=f"{page.title} · vkwatch")
     st.logo(logo)
     st.html(_ASSETS / "style.css")
     st.html(f"<script>{(_ASSETS / 'page.js').read_text(encoding='utf-8')}</script>", unsafe_allow_javascript=True)

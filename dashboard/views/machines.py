@@ -23,6 +23,7 @@ from ..markup import (
     link,
     muted,
     notice,
+    prose,
     side_by_side,
     table,
     tag,
@@ -105,8 +106,8 @@ def _gpus(snapshot: Snapshot, name: str) -> Markup:
         parts += [
             heading(gpu.name, gpu_summary(gpu)), table(MEMORY_HEADER, memory_rows(gpu)),
             *(
-                notice(finding.text, " ", muted(finding.fix), tone="warn" if finding.severity == "warning" else "plain")
-                for finding in diagnosis.findings
+                notice(each.text, " ", muted(prose(each.fix)), tone="warn" if each.severity == "warning" else "plain")
+                for each in diagnosis.findings
             ),
             None if diagnosis.findings else tag("p", muted("Doctor finds nothing wrong.")),
             details("Where each policy lands", landings(snapshot, diagnosis)),
