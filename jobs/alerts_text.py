@@ -57,12 +57,11 @@ def _verdict(bisection: Bisection) -> Iterator[str]:
 
 
 def _culprit(culprit: Culprit) -> str:
-    sure = f"confidence {culprit.confidence:.1%}"
     if culprit.first_bad:
-        return f"- First bad commit: {_commit(culprit.first_bad)} {markdown_text(culprit.title or '')} ({sure})"
+        return f"- {_commit(culprit.first_bad)} {markdown_text(culprit.title or '')}".rstrip()
     more = len(culprit.candidates) - _CANDIDATES
     listed = ", ".join(map(_commit, culprit.candidates[:_CANDIDATES])) + (f" and {more} more" if more > 0 else "")
-    return f"- One of {listed} ({sure})"
+    return f"- One of {listed}"
 
 
 def _commit(build: Build) -> str:

@@ -27,7 +27,7 @@ from .confirm import confirm_surprises
 from .findings import Findings, counterpart, is_called, stored_findings
 from .github import GitHub
 from .measure import Measurer
-from .nightly_checkout import fast_forward, fetch, mainline_tip, skipped_commits
+from .nightly_checkout import fast_forward, fetch, is_among, mainline_tip, skipped_commits
 from .nightly_delivery import Destination, Server
 from .nightly_suite import Entry
 
@@ -117,7 +117,9 @@ class Night:
         with self._step("No baseline."):
             self._take_baseline()
         covered = covered_builds(self.store, self.account.machine)
-        if head.build.name in (build.name for build in covered):
+        if not covered and head.build != Build():
+            self._note("This machine has no earlier build to compare with. Tonight's is the baseline for the next.")
+        elif is_among(head.build, covered):
             self._note("No new commit. The same one was measured again, since the machine can change too.")
         repeatable = self._measure(source, head, self.orders.suite, self.account.runs)
         self._follow_up(self.account.runs)
@@ -240,10 +242,13 @@ class Night:
     def _news(self) -> list[Change]:
         """This machine's changes, as the fleet sees them where it does."""
         account, shared = self.account, self.account.findings.changes
-        own = [counterpart(change, shared) or change for change in self._here(current_changes(self.store))]
         tonight = [build.name for build in (account.head, *account.caught_up) if build]
-        found = {change.id: change for change in (*own, *self._here(shared))}.values()
-        return ranked([c for c in found if c.is_open or (c.recovered and c.recovered.name in tonight)])
+
+        def current(changes: Sequence[Change]) -> list[Change]:
+            return [c for c in changes if c.is_open or (c.recovered and c.recovered.name in tonight)]
+
+        own = [counterpart(change, shared) or change for change in current(self._here(current_changes(self.store)))]
+        return ranked(current(list({change.id: change for change in (*own, *self._here(shared))}.values())))
 
     def _here(self, changes: Sequence[Change]) -> list[Change]:
         names = self.account.machine, section("aliases", Aliases).machine.get(self.account.machine)

@@ -58,16 +58,19 @@ def skipped_commits(
     """Those since the oldest covered build that can change what is measured, the most telling first."""
     if head.build.label or not (oldest := source.before(head, LOOK_BACK)):
         return []
-    known = {name for build in covered for name in (build.commit and build.commit[:7], build.name)}
     older = any(b.number and oldest.build.number and b.number < oldest.build.number for b in covered)
     line: list[Revision | None] = [None] if older else []  # None for a build that is covered
     for revision in [oldest, *source.between(oldest, head)][:-1]:
-        build = revision.build
-        if (build.commit[:7] if build.commit else build.name) in known:
+        if is_among(revision.build, covered):
             line.append(None)
-        elif line and not build.label and _matters(source, revision, targets):
+        elif line and not revision.build.label and _matters(source, revision, targets):
             line.append(revision)
     return list(_halving([*line, None]))
+
+
+def is_among(build: Build, builds: Sequence[Build]) -> bool:
+    """By hash where both have one: a rewritten branch uses its numbers again."""
+    return any(b.commit[:7] == build.commit[:7] if b.commit and build.commit else b.name == build.name for b in builds)
 
 
 def _matters(source: BuildSource, revision: Revision, targets: Collection[str | None]) -> bool:

@@ -98,8 +98,10 @@ class Server(Destination):
 
 
 class Folder(Destination):
-    """FOLDER/MACHINE/TIME-ID.vkw. The folder may be a checkout that is thrown away unless a later job commits it,
-    so a bundle is also kept here until another night finds it there.
+    """Bundles as FOLDER/MACHINE/TIME-ID.vkw.
+
+    The folder may be a checkout that is thrown away unless a later job commits it. So each bundle is also kept
+    beside the store, until another night finds it there.
     """
 
     def __init__(self, store: Store, path: Path) -> None:

@@ -6,6 +6,7 @@ from statistics import median
 from typing import Any
 
 from ..analysis.change_text import short_device
+from ..data.hardware import Device
 from ..data.privacy import scrub
 from ..data.runs import Failure, Run
 from ..data.text import format_bytes, format_value, markdown_code, markdown_table, markdown_text
@@ -90,15 +91,12 @@ def _rows(runs: Sequence[Run]) -> list[Sequence[object]]:
     for run in runs:
         sweeps = len({tuple(m.subject.settings.items()) for m in run.measurements if m.subject.better != "neither"}) > 1
         for m in run.measurements:
-            subject, device, model = m.subject, m.subject.device, m.subject.model
+            subject, model = m.subject, m.subject.model
             if m.value is not None and subject.better != "neither" and "memory" not in subject.settings:
-                where = device and short_device(device.name) + ", a software device" * (
-                    device.memory_class == "software"
-                )
-                weights = model and f"{model.label or model.file}{', random weights' * model.random_weights}"
                 settings = [f"{name}={value}" for name, value in subject.settings.items() if sweeps]
                 test = scrub(" ".join([subject.test or "", *settings]))
-                key = where, run.policy.name, subject.benchmark, weights, test, subject.unit
+                weights = model and (model.label or model.file)
+                key = _device(subject.device), run.policy.name, subject.benchmark, weights, test, subject.unit
                 found[key][subject.size_bytes or 0].append(m.value)
     rows: list[Sequence[object]] = []
     for (*cells, test, unit), by_size in found.items():
@@ -106,6 +104,10 @@ def _rows(runs: Sequence[Run]) -> list[Sequence[object]]:
         name = f"{test} of {format_bytes(size)}" if size else test
         rows.append([*cells, name, format_value(median(values), unit), len(values)])
     return rows
+
+
+def _device(device: Device | None) -> str | None:
+    return device and short_device(device.name) + ", a software device" * (device.memory_class == "software")
 
 
 def _table(title: str, header: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:

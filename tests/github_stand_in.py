@@ -27,12 +27,12 @@ class GitHubStandIn:
         self.requests = []  # (method, path, status)
         self.has_issues = True
         self.remaining, self.reset = 1000, int(time.time()) + 3600
-        self.troubles = []  # for the next writes: "secondary", "502 before" or "502 after" it takes effect
+        self.troubles = []  # for the next writes: a secondary limit, or a 502 before or after it takes effect
         self.before_write = lambda: None
         self.too_soon = 0  # requests made while a limit asked for silence
         self._silent_until, self._lock = 0.0, threading.Lock()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), self._handler())
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        self.url = self.pages_at = f"http://127.0.0.1:{self._server.server_port}"
         self.env = {"GITHUB_API_URL": self.url, "GITHUB_REPOSITORY": REPOSITORY, "GITHUB_TOKEN": "workflow-token"}
 
     def __enter__(self):
@@ -90,6 +90,9 @@ class GitHubStandIn:
         if token == "read-only-token":
             raise Refusal(403, "Resource not accessible by integration")
         trouble = self.troubles.pop(0) if self.troubles else None
+        if trouble == "secondary, no header":
+            self._silent_until = time.time() + 60
+            raise Refusal(429, _SECONDARY)
         if trouble == "secondary":
             self._silent_until = time.time() + 2
             raise Refusal(403, _SECONDARY, {"Retry-After": "2"})
@@ -116,7 +119,7 @@ class GitHubStandIn:
         pages = {"next": page + 1, "last": -(-len(found) // size)} if page * size < len(found) else {}
         pages |= {"prev": page - 1, "first": 1} if page > 1 else {}
         links = (
-            f'<{self.url}/repositories/1{path}?{urlencode(query | {"page": number})}>; rel="{name}"'
+            f'<{self.pages_at}/repositories/1{path}?{urlencode(query | {"page": number})}>; rel="{name}"'
             for name, number in pages.items()
         )
         return 200, found[(page - 1) * size : page * size], {"Link": ", ".join(links)} if pages else {}

@@ -174,6 +174,16 @@ def test_an_issue_is_found_on_a_later_page_and_a_copy_of_its_note_is_not_believe
     assert sum("page=3" in path for _, path, _ in github.requests) == 3
 
 
+def test_the_token_follows_no_link_to_another_server(github, store):
+    for _ in range(101):
+        github.add_issue(labels=["vkwatch"])
+    with GitHubStandIn() as other:
+        github.pages_at = other.url
+        with pytest.raises(VkwatchError, match="another host"):
+            alert(github, store)
+    assert other.requests == []
+
+
 def test_a_token_whose_labels_are_dropped_still_finds_its_issue(github, store):
     assert alert(github, drop(store), "visitor-token") == ["opened"]
     assert github.issues[0]["labels"] == []
@@ -184,7 +194,7 @@ def test_a_renamed_repository_is_followed(github, store):
     assert alert(github, drop(store), repository="team/old-name") == ["opened"]
 
 
-@pytest.mark.parametrize("trouble", ["secondary", "502 before", "502 after"])
+@pytest.mark.parametrize("trouble", ["secondary", "secondary, no header", "502 before", "502 after"])
 def test_a_write_that_goes_wrong_makes_exactly_one_issue_or_comment(github, store, trouble):
     github.troubles = [trouble]
     assert alert(github, drop(store)) == ["opened"]

@@ -9,10 +9,12 @@ from conftest import VKWATCH
 from nights import Project, Runner, git
 from serving import Server
 
+from vkwatch.data.bisections import list_bisections
 from vkwatch.data.bundle import read_bundle
 from vkwatch.data.queries import load_runs
 from vkwatch.data.store import Store
 from vkwatch.data.tokens import create_token
+from vkwatch.jobs.changes import triage
 
 
 @pytest.fixture
@@ -59,6 +61,36 @@ def test_a_slower_machine_is_not_blamed_on_a_commit(vkwatch, project):
     night = runner.night(SLOW="2")
     assert [change["cause"] for change in night["changes"]] == ["environment"]
     assert night["bisections"] == []
+
+
+def test_the_servers_triage_stops_a_bisect_until_one_is_asked_for_by_id(vkwatch, project, store):
+    with Server() as server:
+        settings = f'url = "{server.url}"\nprocesses = 2'
+        runner = Runner(vkwatch, project, "box", settings, VKWATCH_TOKEN=create_token(store, "box"))
+        runner.night()
+        culprit = project.commit(101, 50)
+        project.commit(51)
+        [change] = runner.night()["changes"]
+        triage(store, change["id"], "accepted")
+        assert runner.night("--bisect", "--exit-code")["changes"] == list_bisections(store) == []
+        runner.night("--change", change["id"])
+    [bisection] = list_bisections(store)
+    assert (bisection.change, bisection.culprits[0].first_bad.commit) == (change["id"], culprit)
+
+
+def test_a_failed_fetch_or_entry_leaves_the_rest_of_the_night(vkwatch, project):
+    runner = Runner(vkwatch, project, "box", 'processes = 1\n[[nightly.suite]]\nmodel = "absent.gguf"')
+    project.path.rename("elsewhere")
+    night = runner.night(code=2)
+    assert [problem.split(":")[0] for problem in night["problems"]] == ["Could not fetch from origin", "llama-bench"]
+    assert (night["runs"], night["commit"]) == (1, project.commits[0])
+
+
+def test_a_folder_that_cannot_be_built_is_not_touched(vkwatch, project, tmp_path):
+    git(tmp_path, "clone", "--quiet", project.path, "clone")
+    project.commit(90)
+    assert "no CMake cache" in vkwatch("nightly", "--repo", "clone", code=2).stderr
+    assert git("clone", "rev-parse", "origin/master") == project.commits[0]
 
 
 def test_nothing_is_lost_to_a_kill_or_a_server_that_is_away_and_nothing_else_is_sent(vkwatch, project, store, tmp_path):

@@ -132,8 +132,10 @@ def test_the_usual_suite_covers_the_policies_that_differ_on_the_device():
     inference, *transfers = entries = suite()
     assert inference.workload.tests == ("pp128", "pp512", "pp2048", "tg128")
     assert [entry.workload.bench for entry in transfers] == ["ggml-transfer", "transfer"]
+    assert policies(inference, gpus.SMALL_BAR) == ["default", "device-local", "prefer-host"]
+    assert policies(inference, gpus.NO_BAR) == ["default", "prefer-host"]
     for entry in entries:
-        assert {"default", "device-local", "prefer-host"} <= set(policies(entry, gpus.SMALL_BAR))
+        assert policies(entry, gpus.SOFTWARE) == ["default"]
         assert policies(entry, gpus.APU) == ["default", "prefer-host"]
 
 

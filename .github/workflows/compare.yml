@@ -12,6 +12,10 @@ on:
         required: true
       runner:
         description: Only this runner
+      test:
+        description: Such as pp512,tg128
+      policy:
+        description: Such as default,prefer-host
       model:
         description: A GGUF file on the runners, or hf:OWNER/REPO. Empty uses random weights
       comment:
@@ -42,6 +46,8 @@ jobs:
           MACHINE: ${{ matrix.runner }}
           NUMBER: ${{ inputs.pull-request }}
           COMMIT: ${{ inputs.commit }}
+          TEST: ${{ inputs.test }}
+          POLICY: ${{ inputs.policy }}
           MODEL: ${{ inputs.model }}
           VKWATCH_TOKEN: ""
         run: |
@@ -54,7 +60,8 @@ jobs:
           base="$(llama merge-base origin/master "$head")"
           mkdir -p "$RUNNER_TEMP/comparison"
           vkwatch compare "$base" "$head" --markdown "--repo=$VKWATCH_REPO" "--machine=$MACHINE" \
-            ${MODEL:+"--model=$MODEL"} | tee -a "$GITHUB_STEP_SUMMARY" > "$RUNNER_TEMP/comparison/$MACHINE.md"
+            ${TEST:+"--test=$TEST"} ${POLICY:+"--policy=$POLICY"} ${MODEL:+"--model=$MODEL"} |
+            tee -a "$GITHUB_STEP_SUMMARY" > "$RUNNER_TEMP/comparison/$MACHINE.md"
         shell: bash
       - if: inputs.comment
         uses: actions/upload-artifact@v6
