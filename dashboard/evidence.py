@@ -1,6 +1,6 @@
 """What the page of one change says, in the dashboard and in the static report."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from shlex import quote
 
 import plotly.graph_objects as go
@@ -62,9 +62,16 @@ def standing(change: Change) -> Markup:
     return change_badges(change) + muted(change.span, recovered, change.id)
 
 
-def bisection_of(change: Change, bisections: Mapping[str, Bisection]) -> Bisection | None:
-    own = (bisections[id] for id in (change.id, *change.aliases) if id in bisections)
-    return max(own, key=lambda bisection: bisection.updated_at, default=None)
+def bisection_of(change: Change, bisections: Sequence[Bisection]) -> Bisection | None:
+    """The latest that was started from the change, or that ended at its commit on one of its machines."""
+    machines = {shift.series.machine for shift in change.shifts}
+
+    def explains(bisection: Bisection) -> bool:
+        blamed = {names.revision(culprit.first_bad) for culprit in bisection.culprits if culprit.first_bad}
+        found_it = change.kind != "policy" and bisection.machine in machines and names.revision(change.end) in blamed
+        return bisection.change in (change.id, *change.aliases) if bisection.change else found_it
+
+    return next(filter(explains, bisections), None)
 
 
 def panels(snapshot: Snapshot, change: Change) -> list[Panel]:

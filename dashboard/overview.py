@@ -123,7 +123,8 @@ def _picture(snapshot: Snapshot, change: Change, lead: int | None) -> str:
     began = np.flatnonzero(levels["build"] == snapshot.build_keys.get(shift.start or shift.end, end))
     # As much of the past as there is of the present, so that an old step is not squeezed against the edge.
     start = max(0, min([*began.tolist(), step - max(_SPARKLINE_BUILDS, len(levels) - step)]))
-    return sparkline(levels["value"][start:], step - start, colour)
+    moving = int(began[0]) + 1 if change.kind == "drift" and len(began) else step
+    return sparkline(levels["value"][start:], moving - start, colour)
 
 
 def open_changes(snapshot: Snapshot, shown: Sequence[Change], changes: Sequence[Change], address: Address) -> Markup:
@@ -183,19 +184,20 @@ def stale_machines(snapshot: Snapshot) -> dict[str, Activity]:
 
 
 def health(snapshot: Snapshot, address: Address) -> Markup:
-    """New failures and stale machines."""
+    """New failures and stale machines: the first few, where other pages have the rest."""
+    most = _IN_THE_MARGIN if address("failures") else None
     faults, stale = list(new_faults(snapshot)), stale_machines(snapshot)
     silent = [
         card(name, address("machines", machine=name), muted(f"Last ran {names.ago(machine.last_run)}"), tone="warn")
         for name, machine in stale.items()
         if machine.last_run
     ]
-    failures = [fault_card(snapshot, fault, address) for fault in faults[:_IN_THE_MARGIN]]
+    failures = [fault_card(snapshot, fault, address) for fault in faults[:most]]
     return join([
         heading("New failures", link(f"all {len(snapshot.faults)}", address("failures")) if snapshot.faults else None),
         cards(failures) if failures else muted("None."),
         heading("Stale machines", link(f"{len(stale)} of {len(snapshot.machines)}", address("machines"))),
-        cards(silent[:_IN_THE_MARGIN]) if silent else muted("None has missed two nights."),
+        cards(silent[:most]) if silent else muted("None has missed two nights."),
     ])  # fmt: skip
 
 

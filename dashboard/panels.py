@@ -102,7 +102,7 @@ def provenance_of(snapshot: Snapshot, series: Collection[int]) -> Provenance:
 
 def timeline_of(
     snapshot: Snapshot, panel: Panel, changes: Iterable[Change], address: Address, *, span: Span = (None, None),
-    relative: bool = False, picked: Sequence[tuple[str, int]] = (),
+    relative: bool = False, picked: Sequence[tuple[str, int]] | None = None,
 ) -> Timeline:  # fmt: skip
     members = {key: snapshot.series[key] for key in panel}
     levels = {key: _within(snapshot, history.levels, span) for key, history in snapshot.histories(panel).items()}
@@ -119,7 +119,8 @@ def timeline_of(
     return Timeline(
         lines, builds, mainline=len(measured & snapshot.positions.keys()), unit=members[panel[0]].unit or "",
         changes=list(_change_marks(snapshot, {line.id for line in lines}, changes, address)),
-        events=_environment_marks(snapshot, levels.values()), picked=picked, relative=relative,
+        events=_environment_marks(snapshot, levels.values()), picked=picked or (), relative=relative,
+        clickable=picked is not None,
     )  # fmt: skip
 
 

@@ -2,5 +2,5 @@
 for (const chart of document.querySelectorAll(".chart")) {
   const { data, layout, config } = JSON.parse(chart.dataset.figure);
   const { color, fontFamily } = getComputedStyle(chart);
-  Plotly.newPlot(chart, data, { ...layout, font: { color, family: fontFamily }, clickmode: "none" }, config);
+  Plotly.newPlot(chart, data, { ...layout, font: { color, family: fontFamily } }, config);
 }

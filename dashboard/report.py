@@ -9,7 +9,7 @@ import plotly.graph_objects as go
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
-from ..data.bisections import Bisection, bisections_by_change
+from ..data.bisections import Bisection, list_bisections
 from ..data.errors import VkwatchError
 from ..data.findings import Change
 from ..data.record import to_json
@@ -34,7 +34,7 @@ def write_site(store: Store, folder: Path) -> Path:
     index, listing = folder / "index.html", folder / "changes.html"
     if foreign := next((page for page in (index, listing) if page.exists() and _OURS not in page.read_bytes()), None):
         raise VkwatchError(f"{foreign} is not from an earlier report. Choose another folder with --out.")
-    changes, snapshot, bisections = current_changes(store), take_snapshot(store), bisections_by_change(store)
+    changes, snapshot, bisections = current_changes(store), take_snapshot(store), list_bisections(store)
     assets = folder / "vkwatch"
     assets.mkdir(parents=True, exist_ok=True)
     for name in ("style.css", "logo.svg", "report.js"):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from ..data.bisections import bisections_by_change
+from ..data.bisections import list_bisections
 from ..data.store import Store
 from ..data.text import markdown_table, markdown_text
 from ..jobs.changes import current_changes
@@ -15,7 +15,7 @@ _IN_FULL = 20
 
 
 def markdown_report(store: Store) -> str:
-    changes, snapshot, bisections = current_changes(store), take_snapshot(store), bisections_by_change(store)
+    changes, snapshot, bisections = current_changes(store), take_snapshot(store), list_bisections(store)
     listed = [
         (change.id, change.kind, change.state, change.cause, change.span, change.headline,
          ", ".join(warnings((shift.series for shift in change.shifts), change.simulated)))

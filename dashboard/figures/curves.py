@@ -60,4 +60,4 @@ def _figure(curves: Sequence[Curve], name: Callable[[int], str], unit: str, x_ax
             "line": {"color": curve.look.colour, "dash": curve.dash, "width": 2},
             "marker": {"symbol": curve.look.symbol, "size": 7},
         })  # fmt: skip
-    return figure(traces, 320, hovermode="x", xaxis=x_axis, yaxis=y_axis, margin={"l": 8, "r": 12, "t": 8, "b": 8})
+    return figure(traces, 320, hovermode="x", xaxis=x_axis, yaxis=y_axis, margin={"l": 62, "r": 12, "t": 8, "b": 8})

@@ -69,7 +69,7 @@ def figure(traces: list[Part], height: int, **layout: Any) -> go.Figure:
     usual = {
         "height": height,
         "template": {},
-        "margin": {"l": 8, "r": 12, "t": 26, "b": 8},
+        "margin": {"l": 62, "r": 12, "t": 26, "b": 8},
         "paper_bgcolor": "rgba(0,0,0,0)",
         "plot_bgcolor": "rgba(0,0,0,0)",
         "hovermode": "closest",

@@ -47,6 +47,7 @@ class Timeline:
     events: Sequence[Mark] = ()
     picked: Sequence[tuple[str, int]] = ()  # line and build
     relative: bool = False
+    clickable: bool = False
 
     def draw(self, height: int = 270) -> go.Figure:
         """Each point's `customdata` is its line's id and its build's key."""
@@ -82,7 +83,7 @@ class Timeline:
         y_axis["visible"] = any(line.levels["runs"].any() for line in self.lines)
         return figure(
             bands + traces, height, xaxis=x_axis, yaxis=y_axis, shapes=shapes, annotations=annotations,
-            clickmode="event+select", dragmode=False, hoverdistance=40,
+            clickmode="event+select" if self.clickable else "none", dragmode=False, hoverdistance=40,
         )  # fmt: skip
 
     def _places(self) -> tuple[np.ndarray, float]:
@@ -167,7 +168,7 @@ class Timeline:
             spread = f", {format_value(low)} to {format_value(high)}" if low < high and self.unit != "B" else ""
             lines.append(f"{plain(format_value(value, self.unit))} ({runs} run{'s' * (runs > 1)}{spread})")
         lines += [f"{failed} failed"] if failed else []
-        return "<br>".join([*lines, "<i>Click for its runs and a link to the commit</i>"])
+        return "<br>".join(lines + ["<i>Click for its runs and a link to the commit</i>"] * self.clickable)
 
     def _marks(self, x_of: np.ndarray) -> tuple[list[Part], list[Part]]:
         shapes, annotations = [], []

@@ -4,7 +4,7 @@ from typing import get_args
 
 import streamlit as st
 
-from ...data.bisections import bisections_by_change
+from ...data.bisections import list_bisections
 from ...data.errors import VkwatchError
 from ...data.findings import Change, Kind, State
 from ...jobs.changes import find_change, triage
@@ -57,7 +57,7 @@ def _show_change(snapshot: Snapshot, change: Change) -> None:
         show(evidence.standing(change))
         with st.container(width="content"):
             show(evidence.elsewhere(snapshot, change, live))
-    bisection = evidence.bisection_of(change, bisections_by_change(snapshot.store))
+    bisection = evidence.bisection_of(change, list_bisections(snapshot.store))
 
     left, right = st.columns([3, 2], gap="large")
     with left:
