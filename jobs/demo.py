@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
+import msgspec
 from platformdirs import user_data_path
 
 from ..analysis.policies import POLICIES
@@ -12,6 +13,7 @@ from ..collectors.builds.source import Origin
 from ..collectors.fingerprint import list_gpus
 from ..collectors.workload import Workload
 from ..data import bundle
+from ..data.bisections import Bisection, save_bisection
 from ..data.errors import VkwatchError
 from ..data.ingest import add_runs
 from ..data.store import Store
@@ -33,6 +35,8 @@ def fill_demo(store: Store, say: Callable[[str], None]) -> None:
         with path.open("rb") as file:
             runs += bundle.read_bundle(file)
     add_runs(store, runs)
+    for path in SAMPLE.glob("*.bisection.json"):
+        save_bisection(store, msgspec.json.decode(path.read_bytes(), type=Bisection))
     say(f"The sample history, {len(runs):,} runs, is in {store.path}")
     try:
         _measure_this_machine(store, say)
