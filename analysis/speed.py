@@ -64,10 +64,12 @@ def _clue(key: int, track: Track, move: Move) -> Clue:
     before, after = _figures(old, new)
     again = move.end - at > 1 or levels.was_rerun(at)
     # A series' first run can be an outlier like any other, and outliers are mostly slow.
-    odd_start = int(levels.edges[at]) == 1 and (-0.25 if track.count > SHORT else 0) < move.size < HUGE
+    odd_start = int(levels.edges[at]) == 1 and (-HUGE if track.count > SHORT else 0) < move.size < HUGE
     control = levels.control(move.start, at, move.end, before, after)
     held = control is not None and not control.moved
-    unproven = (odd_start and track.count > 5 and not held) or (move.back is not None and not again)
+    unproven = (odd_start and track.count > 5 and move.size > -0.25 and not held) or (
+        move.back is not None and not again
+    )
     return Clue(
         kind="regression" if move.size < 0 else "improvement", series=key, start=levels.mark(previous),
         end=levels.mark(at), reach=_reach(track, move), witness=levels.witness(at, move.end),

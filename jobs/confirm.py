@@ -14,6 +14,7 @@ from .measure import Measurer, Point
 
 MOST_FOLLOWED = 20  # surprises in one job; the rest wait for later builds
 _MOST_POINTS = 8  # that are measured again for one change, the largest moves first
+_ENOUGH_RUNS = 10  # a suspicion that has had so many is left to later builds
 _ROUNDS = 3  # when the largest move of a change proves to be an outlier, the next largest takes the lead
 
 Fresh = set[tuple[str, str]]  # ids of series, with names of builds
@@ -54,8 +55,15 @@ def _key(shift: Shift) -> tuple[str, str]:
 
 
 def _shown(measurer: Measurer, fresh: Fresh) -> list[tuple[Change, list[Shift]]]:
-    """The open changes, each with the shifts whose first new level the fresh runs measured."""
-    found = ((c, [shift for shift in c.shifts if _key(shift) in fresh]) for c in current_changes(measurer.store))
+    """The open changes, each with those of its shifts that the fresh runs bear on."""
+    measured = {series for series, _ in fresh}
+
+    def is_fresh(change: Change, shift: Shift) -> bool:
+        # An outlier just before a drop makes it seem to start earlier. Measuring that build again sets it right.
+        doubtful = change.state == "suspected" and change.kind == "regression" and not shift.control
+        return _key(shift) in fresh or (doubtful and shift.series.id in measured and shift.runs_after < _ENOUGH_RUNS)
+
+    found = ((c, [shift for shift in c.shifts if is_fresh(c, shift)]) for c in current_changes(measurer.store))
     return [(change, shifts) for change, shifts in found if shifts and change.is_open]
 
 
