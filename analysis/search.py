@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from statistics import median
 
 from .search_belief import Belief
@@ -10,7 +11,8 @@ from .search_models import TRUSTED_RUNS, FailureModel, MetricModel, Model, Scale
 from .search_runs import Measure, Runs
 
 DIFFERENT, SAME = 0.9, 0.008  # the chances of a step at which the ends are taken to differ, or not to
-_PROVEN = 0.8  # the chance of a step below which nobody is blamed
+_PROVEN = 0.8  # the chance of a step below which more builds are compared
+_HOPELESS = 0.05  # the chance of a step below which even candidates are not worth listing
 _NAMED = 0.8  # the chance that one commit must have to be named
 _COVERED = 0.995  # the chance that the candidates hold together
 _WORTHWHILE = 0.008  # nats a run
@@ -21,7 +23,6 @@ _WITNESSES = 4  # builds beside the ends, for when an end's own offset may hide 
 _REFERENCE_EVERY = 8  # runs
 _SPARE_BUILDS = 20  # beyond those of a plain binary search
 _SHORTLIST, _SHORTLIST_COVERS = 8, 0.35
-_BEYOND_WANDER = 5  # how many times the usual difference between neighbours a second step must be
 _LISTED = 10_000
 
 
@@ -113,11 +114,12 @@ class Search:
             return Verdict([])
         self._halvings = (last - first).bit_length()
         try:
-            return Verdict(self._steps(first, last), drifted=self._runs.reference is not None)
+            steps = self._steps(first, last)
         except _Drifted:
             self._runs.pair_with(first)
             self._model = None
-            return Verdict(self._steps(first, last), drifted=True)
+            steps = self._steps(first, last)
+        return Verdict(self._without_slight(steps, first, last), drifted=self._runs.reference is not None)
 
     def _measurable(self, commit: int) -> bool:
         if commit not in self._runs.values and self._runs.usable(commit):
@@ -134,18 +136,15 @@ class Search:
                 raise _Drifted
             spent = runs.count - started
             exhausted = self._is_exhausted(belief, spent)
-            if belief.differ < SAME * min(1, belief.runs.sum() / _RUNS_BEFORE_WITNESSES) ** 2 or self._is_no_worse(
-                belief
-            ):
+            compared = exhausted or comparing > _RUNS_TO_COMPARE
+            if self._is_no_worse(belief):
                 return []
-            differ = belief.differ >= (0.5 if differ else DIFFERENT)
+            differ = belief.differ >= (0.5 if differ or compared else DIFFERENT)
             choice = self._chooser.to_locate(belief, _WORTHWHILE) if differ else None
-            settled = choice is not None and (choice.worth < _WORTHWHILE or exhausted)
-            step = _step(belief)
-            spent_comparing = comparing > _RUNS_TO_COMPARE or exhausted
-            if spent_comparing and (choice is None or settled) and belief.exists < 0.5:
+            settled = choice is None or choice.worth < _WORTHWHILE or exhausted
+            if settled and compared and (not differ or belief.exists < _HOPELESS):
                 return []
-            if choice is None or (settled and belief.exists < _PROVEN and not spent_comparing):
+            if choice is None or (settled and belief.exists < _PROVEN and not compared):
                 witnesses = comparing > _RUNS_BEFORE_WITNESSES and (differ or len(belief.commits) < 2 + _WITNESSES)
                 for _ in range(1 + comparing // 24):
                     comparing += 1
@@ -155,6 +154,7 @@ class Search:
             self._whole = self._whole or belief.drop
             if not exhausted and (plateau := self._third_level(belief)) is not None:
                 return self._steps(first, plateau, 1) + self._steps(plateau, last, 1)
+            step = _step(belief)
             if self._watch:
                 self._watch(step)
             sides = step.last_good, step.known_bad
@@ -196,15 +196,17 @@ class Search:
         """A slope has no culprit, and could take a build of every commit."""
         builds = _SPARE_BUILDS + 1.2 * self._halvings
         too_many_builds = len(belief.commits) > builds or len(self._runs.readings) > 2 * builds
-        return too_many_builds or runs > _RUNS_TO_LOCATE + 10 * self._halvings
+        return too_many_builds or runs > _RUNS_TO_LOCATE * (2 if self._failures else 1) + 10 * self._halvings
 
     def _is_no_worse(self, belief: Belief) -> bool:
-        """Whether the suspect end is plainly the better, or the same with no noise for more runs to see through."""
+        """Early on, a step must be far less likely before it is given up: runs of the ends are cheap."""
+        if belief.differ < SAME * min(1, belief.runs.sum() / _RUNS_BEFORE_WITNESSES) ** 2:
+            return True
         if self._failures:
             return False
         good, bad = (self._runs.readings[belief.commits[end]] for end in (0, -1))
         is_better = min(len(good), len(bad)) >= 2 * TRUSTED_RUNS and median(bad) - median(good) > 2 * belief.noise
-        return is_better or len({*good, *bad}) == 1
+        return is_better or len({*good, *bad}) == 1  # or the same, with no noise for more runs to see through
 
     def _check_reference(self, belief: Belief) -> None:
         if not self._failures and self._runs.reference is None:
@@ -218,18 +220,19 @@ class Search:
             return None
         runs, noise = self._runs, belief.noise
         ends = [runs.readings[end] for end in (belief.commits[0], belief.commits[-1])]
+        least = max(self._whole / 7, self._beyond_wander(noise))
 
-        least = max(self._whole / 7, _BEYOND_WANDER * runs.wander(noise))
-
-        def stands_apart(commit: int) -> bool:
+        def stands_apart(commit: int, least: float) -> bool:
             own = runs.readings[commit]
             return all(
                 abs(median(own) - median(end)) > max(noise * (2 + 1.5 * (1 / len(own) + 1 / len(end)) ** 0.5), least)
                 for end in ends
             )
 
-        for commit in belief.commits[1:-1]:
-            while stands_apart(commit) and runs.usable(commit):
+        for commit, neighbour in pairwise(belief.commits[1:]):
+            # One build may just have an odd speed of its own, unless it is far out or a neighbour bears it out.
+            margin = least if stands_apart(neighbour, least) else max(least, self._whole / 4)
+            while stands_apart(commit, margin) and runs.usable(commit):
                 if len(runs.readings[commit]) >= 2 * TRUSTED_RUNS:
                     return commit
                 runs.take(commit)
@@ -240,15 +243,30 @@ class Search:
         if first == last or self._failures:
             return []
         belief = self._belief(first, last, _FURTHER_ODDS)
-        if belief.exists < 0.25 or not self._stands_out(belief):
-            return []
-        found = self._steps(first, last, _FURTHER_ODDS)
-        return found if self._stands_out(self._belief(first, last, _FURTHER_ODDS)) else []
+        return self._steps(first, last, _FURTHER_ODDS) if belief.differ > 0.25 and self._stands_out(belief) else []
+
+    def _without_slight(self, steps: list[Step], first: int, last: int) -> list[Step]:
+        """Beside the largest step, those that still hold in the light of all the runs."""
+        if len(steps) < 2:
+            return steps
+        starts = [first, *(min(step.known_bad, later.last_good) for step, later in pairwise(steps))]
+        ends = [*(max(step.known_bad, later.last_good) for step, later in pairwise(steps)), last]
+        beliefs = [self._belief(start, end, 1) for start, end in zip(starts, ends, strict=True)]
+        largest = max(beliefs, key=lambda belief: belief.drop)
+        return [
+            step
+            for step, belief in zip(steps, beliefs, strict=True)
+            if belief is largest or (belief.exists >= DIFFERENT and self._stands_out(belief))
+        ]
 
     def _stands_out(self, belief: Belief) -> bool:
-        return belief.drop > max(
-            self._whole / 20, min(self._whole / 2, 0.03), _BEYOND_WANDER * self._runs.wander(belief.noise)
-        )
+        """Whether a step is large enough to report beside another. Readings are relative, so 0.03 is 3%."""
+        least = max(self._whole / 20, min(self._whole / 2, 0.03))
+        return belief.drop > max(least, self._beyond_wander(belief.noise))
+
+    def _beyond_wander(self, noise: float) -> float:
+        """A difference that builds do not show by themselves. Few builds can overstate it, hence the limit."""
+        return min(5 * self._runs.wander(noise), 0.1)
 
 
 def _step(belief: Belief) -> Step:

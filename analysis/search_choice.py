@@ -68,7 +68,7 @@ class Chooser:
         rates = belief.told_by_rerun(gaps) * [self._runs.usable(commit) for commit in measured]
         worth = rates.max()
         built = {c for c in (*self._ready, *self._runs.values) if measured[0] < c < measured[-1]}
-        new = dict(self._unbuilt(measured, centre))
+        new = dict(self._unbuilt(measured, centre, even=cumulative is None))
         new |= {c: 1.0 for c in built if c not in self._runs.readings and self._runs.usable(c)}
         if new:
             chances = np.interp(list(new) if cumulative is None else cumulative[list(new)], mass, bad)
@@ -78,7 +78,7 @@ class Chooser:
             worth = max(worth, (told / (_BATCHES + unbuilt * USUAL_BUILD_COST)).max())
         return Choice([*measured, *new][int(rates.argmax())], float(worth))
 
-    def _unbuilt(self, measured: list[int], centre: int) -> Iterator[tuple[int, float]]:
+    def _unbuilt(self, measured: list[int], centre: int, even: bool) -> Iterator[tuple[int, float]]:
         """In each stretch of untried commits, the one nearest the centre, and the chance that it can be measured."""
         broken = sorted(commit for commit in self._runs.lost if commit not in self._runs.readings)
         for first, last in pairwise(measured):
@@ -88,7 +88,7 @@ class Chooser:
                     # Broken commits come in stretches: the more there are here, the wider the berth.
                     berth = min(3 ** max(len(inside) - 1, 0), (right - left) // 2)
                     low, high = left + (berth if left != first else 1), right - (berth if right != last else 1)
-                    if not first < centre < last:
+                    if even and not first < centre < last:
                         # Creeping in from the edge would tell the most now, and leave the whole stretch for later.
                         low, high = max(low, left + (right - left) // 3), min(high, right - (right - left) // 3)
                     enclosed = left != first and right != last

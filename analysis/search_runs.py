@@ -74,7 +74,7 @@ class Runs:
     def wander(self, noise: float) -> float:
         """How far neighbouring builds usually differ, beyond the noise. A few steps have no effect on it."""
         levels = [median(self.readings[commit]) for commit in sorted(self.readings)]
-        return math.sqrt(max(median_low(abs(a - b) for a, b in pairwise(levels)) ** 2 - noise**2, 0))
+        return math.sqrt(max(median_low(abs(a - b) for a, b in pairwise(levels)) ** 2 - 2 * noise**2, 0))
 
     def resolution(self) -> float:
         """The least difference that means anything: paired runs are no closer than the reference is steady."""

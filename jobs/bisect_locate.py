@@ -41,6 +41,10 @@ class Aim:
     losses_only: bool = False
 
 
+def is_firm(found: list[Finding]) -> bool:
+    return any(finding.step.confidence > 0.5 for finding in found)
+
+
 class Locator:
     def __init__(self, ledger: Ledger, watch: Callable[[Finding], None], note: Callable[[str], None]) -> None:
         self.ledger, self._watch, self._note = ledger, watch, note
@@ -48,12 +52,14 @@ class Locator:
     def locate(self, track: Track, aim: Aim) -> list[Finding]:
         """The steps in the first thing that proves to differ between the ends."""
         first, last = self._ends(track, aim)
+        doubtful: list[Finding] = []
         for question in self._questions(track, first, last, aim):
             if not (aim.losses_only and question.improvement):
                 narrowed = self._narrowed(track, question, last)
-                if found := self.search(*narrowed, first, last):
+                if is_firm(found := self.search(*narrowed, first, last)):
                     return found
-        return []
+                doubtful = doubtful or found
+        return doubtful
 
     def search(self, track: Track, question: Question, first: int, last: int) -> list[Finding]:
         self.ledger.at(track, first)

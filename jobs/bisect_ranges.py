@@ -6,7 +6,7 @@ from statistics import median, pstdev
 from ..collectors.builds.source import BuildSource, Revision
 from ..data.errors import VkwatchError
 from .bisect_lines import Commits, first_parents
-from .bisect_locate import Aim, Finding, Locator
+from .bisect_locate import Aim, Finding, Locator, is_firm
 from .bisect_questions import Fault, commonest_fault, is_skipped, telling_figures
 from .bisect_runs import Track
 from .measure import Point
@@ -32,7 +32,8 @@ def search_range(
     """Releases only say where to look. Their speed is not a local build's, so the verdict takes none of their runs."""
     brackets = _brackets(locator, base, revisions, aim, releases) if releases else []
     found = [finding for part in brackets for finding in locator.locate(Track(Commits.of(part), base), aim)]
-    found = found or locator.locate(Track(Commits.of(revisions), base), aim)
+    if not is_firm(found):
+        found = locator.locate(Track(Commits.of(revisions), base), aim)
     return [inner for finding in found for inner in _inside_merge(locator, finding)]
 
 
@@ -45,7 +46,8 @@ def step_back(
     while (older := source.before(bad, min(stride, furthest))) and older != tried:
         revisions, tried, stride = first_parents(source, older, bad), older, 2 * stride
         track = Track(Commits.of(revisions), base)
-        if _looks_better(locator, track, aim) and (found := search_range(locator, base, revisions, aim, releases)):
+        found = search_range(locator, base, revisions, aim, releases) if _looks_better(locator, track, aim) else []
+        if is_firm(found):
             return revisions, found
     if len(revisions) < 2:
         raise VkwatchError(f"Nothing here is older than {bad.build.name}.")
@@ -95,7 +97,7 @@ def _inside_merge(locator: Locator, finding: Finding) -> list[Finding]:
         if len(branch) < 2:
             continue
         found = locator.search(Track(Commits.of(branch), base), finding.question, 0, len(branch) - 1)
-        if found and sum(_size(locator, inner) for inner in found) > _size(locator, finding) / 3:
+        if is_firm(found) and sum(_size(locator, inner) for inner in found) > _size(locator, finding) / 3:
             return [innermost for inner in found for innermost in _inside_merge(locator, inner)]
     return [finding]
 

@@ -35,13 +35,13 @@ def build_name(build: Build) -> str:
 def verdict(culprits: Sequence[Culprit], question: Question) -> str:
     sentences = []
     for culprit in culprits:
-        names = [build_name(build) for build in culprit.candidates]
-        who = build_name(culprit.first_bad) if culprit.first_bad else f"one of {names[0]} to {names[-1]}"
-        role = "First improved commit" if culprit.improvement else "First bad commit"
-        sentences.append(
-            f"{'Then' if sentences else role}: {who}, confidence {percent(culprit.confidence)}; "
-            f"{effect(culprit, question)}."
-        )
+        confidence = f"confidence {percent(culprit.confidence)}; {effect(culprit, question)}."
+        if culprit.first_bad:
+            role = "Then" if sentences else "First improved commit" if culprit.improvement else "First bad commit"
+            sentences.append(f"{role}: {build_name(culprit.first_bad)}, {confidence}")
+        else:
+            span = " to ".join(dict.fromkeys(build_name(culprit.candidates[end]) for end in (0, -1)))
+            sentences.append(f"No single commit can be named. Candidates: {span}, {confidence}")
     return " ".join(sentences)
 
 
