@@ -72,8 +72,9 @@ def fill(store: Store, values: np.ndarray, first: int) -> None:
 
 def write_for_otava(folder: Path, values: np.ndarray) -> Path:
     names = [f"s{n}" for n in range(len(values))]
-    days = np.datetime64("2020-01-01") + np.arange(values.shape[1])
-    lines = (f"{day} 00:00:00 +0000,{','.join(map(str, row))}" for day, row in zip(days, values.T, strict=True))
+    # Otava reads only the last year, so the commits are an hour apart and end yesterday.
+    times = np.datetime64("now", "s") - np.arange(values.shape[1] + 24, 24, -1) * 3600
+    lines = (f"{time}+0000,{','.join(map(str, row))}" for time, row in zip(times, values.T, strict=True))
     (folder / "all.csv").write_text("\n".join([f"time,{','.join(names)}", *lines]) + "\n")
     test = {"type": "csv", "file": str(folder / "all.csv"), "time_column": "time", "metrics": names, "attributes": []}
     (folder / "otava.yaml").write_text(json.dumps({"tests": {"all": test}}))
@@ -81,14 +82,16 @@ def write_for_otava(folder: Path, values: np.ndarray) -> Path:
 
 
 def timed(label: str, *command: object) -> float:
+    """Each of these commands finds changes, so one that prints next to nothing did not see the data."""
     start = time.perf_counter()
-    with tempfile.TemporaryFile() as errors:
-        process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=errors)
+    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+        process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=errors)
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start
+        printed = output.seek(0, os.SEEK_END)
         errors.seek(0)
         said = errors.read().decode().strip()
-    if status:
+    if status or printed < 200:
         sys.exit(f"{label} failed:\n{said}")
     cpu = usage.ru_utime + usage.ru_stime
     print(f"{label:34}{seconds:7.2f} s {cpu:7.2f} s of CPU  {said[:60] if 'Analysed' in said else ''}", flush=True)
@@ -109,7 +112,7 @@ if __name__ == "__main__":
         fill(store, values[:, :-1], 1)
         if options.keep:
             shutil.copy(store.path, options.keep)
-        fill(small, values[:4, :100], 1)
+        fill(small, values[:4, :100] * np.repeat([1, 2], 50), 1)
         timed("vkwatch, 4 series, to warm up", VKWATCH, "changes", "--json", "--db", small.path)
         changes = VKWATCH, "changes", "--json", "--db", store.path
         ours = timed("vkwatch, nothing analysed", *changes)
