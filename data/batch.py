@@ -29,7 +29,7 @@ MEASUREMENT_COLUMNS = {
 }  # fmt: skip
 
 _FIGURES = b"0123456789.,-[]"
-_encoder = Encoder()
+_encode, _encode_lines = Encoder().encode, Encoder().encode_lines
 
 R = TypeVar("R", bound=Record)
 
@@ -83,48 +83,87 @@ class Batch:
     measurements: bytes | ArrowTable = b""
 
 
-def batch_of(runs: Iterable[Run]) -> Batch:
-    """A reader's runs share their subjects, builds and environments, so each object is worked on once."""
-    batch = Batch()
-    indices: dict[tuple[type, str], int] = {}
+class BatchBuilder:
+    """Takes runs one at a time, and keeps them as JSON, which takes far less memory than objects.
 
-    def index(records: list[R], record: R) -> int:
-        place = indices.setdefault((type(record), to_json(record)), len(records))
+    A reader's runs share their subjects, builds and environments, so each object is worked on once.
+    """
+
+    def __init__(self) -> None:
+        self.size = 0  # in measurements
+        self._batch = Batch()
+        self._runs, self._measurements = bytearray(), bytearray()
+        self._lengths: dict[str, int] = {}
+        self._indices: dict[tuple[type, str], int] = {}
+        self._builds: dict[Build, int] = {}
+        self._texts: dict[object, tuple[Any, ...]] = {}
+        self._topics: dict[tuple[str, str], dict[int, int]] = defaultdict(dict)
+        self._kept: list[object] = []  # while an object lives, no other has its id
+
+    def add(self, run: Run) -> None:
+        name, machine, policy = run.id, run.machine, run.policy.name
+        known = self._lengths.get(name, 0)
+        if not known:
+            self._runs += _encode(self._run_row(run))
+            self._runs += b"\n"
+        topics, rows = self._topics[machine, policy], []
+        for ordinal, m in enumerate(run.measurements[known:], known):
+            if (topic := topics.get(id(m.subject))) is None:
+                topic = self._index(self._batch.topics, Topic(machine, policy, _clean(m).subject))
+                topics[id(m.subject)] = topic
+                self._kept.append(m.subject)
+            extra = None
+            if m.extra:
+                encoded = _encode(m.extra)
+                extra = Raw(encoded) if _only_figures(encoded.translate(None, _FIGURES)) else _clean(m).extra
+            rows.append(_MeasurementRow(name, ordinal, topic, m.value, m.stddev, m.samples or None, extra))
+        self._measurements += _encode_lines(rows)
+        self._lengths[name] = known + len(rows)
+        self.size += len(rows)
+
+    def finish(self) -> Batch:
+        self._batch.runs, self._batch.measurements = bytes(self._runs), bytes(self._measurements)
+        return self._batch
+
+    def _run_row(self, run: Run) -> _RunRow:
+        shape = id(run.environment), id(run.policy), run.failure, run.command, run.source, run.note
+        if (text := self._texts.get(shape)) is None:
+            clean = scrubbed(replace(run, measurements=tuple(m for m in run.measurements if m.value is None)))
+            text = self._texts[shape] = _text_columns(clean, self._index(self._batch.environments, clean.environment))
+            self._kept += run.environment, run.policy
+        if (build := self._builds.get(run.build)) is None:
+            build = self._builds[run.build] = self._index(self._batch.builds, run.build)
+        started = run.started_at if not run.started_at or run.started_at.tzinfo is UTC else naive_utc(run.started_at)
+        return _RunRow(
+            run.id,
+            run.machine,
+            build,
+            run.policy.name,
+            started,
+            run.seconds,
+            run.purpose,
+            run.job,
+            run.simulated,
+            *text,
+        )
+
+    def _index(self, records: list[R], record: R) -> int:
+        place = self._indices.setdefault((type(record), to_json(record)), len(records))
         if place == len(records):
             records.append(record)
         return place
 
+
+def batch_of(runs: Iterable[Run]) -> Batch:
+    """Of runs with one id, the fullest is taken."""
     fullest: dict[str, Run] = {}
     for run in runs:
         if run.id not in fullest or len(run.measurements) > len(fullest[run.id].measurements):
             fullest[run.id] = run
-    texts: dict[object, tuple[Any, ...]] = {}
-    builds: dict[Build, int] = {}
-    topics: dict[tuple[str, str], dict[int, int]] = defaultdict(dict)
-    run_rows, measurement_rows = [], []
+    builder = BatchBuilder()
     for run in fullest.values():
-        name, machine, policy = run.id, run.machine, run.policy.name
-        shape = id(run.environment), id(run.policy), run.failure, run.command, run.source, run.note
-        if (text := texts.get(shape)) is None:
-            clean = scrubbed(replace(run, measurements=tuple(m for m in run.measurements if m.value is None)))
-            text = texts[shape] = _text_columns(clean, index(batch.environments, clean.environment))
-        if (build := builds.get(run.build)) is None:
-            build = builds[run.build] = index(batch.builds, run.build)
-        started = run.started_at if not run.started_at or run.started_at.tzinfo is UTC else naive_utc(run.started_at)
-        run_rows.append(
-            _RunRow(name, machine, build, policy, started, run.seconds, run.purpose, run.job, run.simulated, *text)
-        )
-        own_topics = topics[machine, policy]
-        for ordinal, m in enumerate(run.measurements):
-            if (topic := own_topics.get(id(m.subject))) is None:
-                topic = own_topics[id(m.subject)] = index(batch.topics, Topic(machine, policy, _clean(m).subject))
-            extra = None
-            if m.extra:
-                encoded = _encoder.encode(m.extra)
-                extra = Raw(encoded) if _only_figures(encoded.translate(None, _FIGURES)) else _clean(m).extra
-            measurement_rows.append(_MeasurementRow(name, ordinal, topic, m.value, m.stddev, m.samples or None, extra))
-    batch.runs, batch.measurements = _encoder.encode_lines(run_rows), _encoder.encode_lines(measurement_rows)
-    return batch
+        builder.add(run)
+    return builder.finish()
 
 
 def _clean(measurement: Measurement) -> Measurement:

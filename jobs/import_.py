@@ -19,7 +19,7 @@ from ..collectors.readers.files import MAX_TEXT_BYTES, read_blocks, too_large
 from ..collectors.readers.options import Options, Sides, own_build, parse_build
 from ..collectors.readers.report import FileReport, Remark
 from ..collectors.readers.text import decode_text
-from ..data.batch import batch_of
+from ..data.batch import Batch, BatchBuilder
 from ..data.bundle import is_bundle, read_bundle
 from ..data.errors import VkwatchError
 from ..data.ingest import Added, add_batch
@@ -31,7 +31,7 @@ from .policies import custom_policies
 __all__ = ["FileReport", "Options", "Reading", "Remark", "Source", "read_stream", "store_reading"]
 
 PASTE = "pasted text"
-_MEASUREMENTS_AT_ONCE = 50_000
+_MEASUREMENTS_AT_ONCE = 200_000
 # What lies beside results in a folder. It is no fault that these hold none.
 _BYSTANDER = re.compile(
     r"(?i)(?:^|[/\\])(?:readme|licen[cs]e|copying|notice|changelog|makefile|thumbs\.db|desktop\.ini)[^/\\]*$"
@@ -135,23 +135,21 @@ def store_reading(store: Store, reading: Reading, uploader: str | None = None) -
     """A large import is stored in parts. If it is interrupted, running it again adds the rest."""
     added, storing = Added(0, 0), None
     with ThreadPoolExecutor(1) as writer:  # DuckDB takes one part while Python reads the next
-        for part in _parts(reading):
-            batch = batch_of(part)
+        for batch in _batches(reading):
             added += storing.result() if storing else Added(0, 0)
             storing = writer.submit(add_batch, store, batch, uploader)
         return added + storing.result() if storing else added
 
 
-def _parts(runs: Iterable[Run]) -> Iterator[list[Run]]:
-    part, size = [], 0
+def _batches(runs: Iterable[Run]) -> Iterator[Batch]:
+    builder = BatchBuilder()
     for run in runs:
-        part.append(run)
-        size += len(run.measurements)
-        if size >= _MEASUREMENTS_AT_ONCE:
-            yield part
-            part, size = [], 0
-    if part:
-        yield part
+        builder.add(run)
+        if builder.size >= _MEASUREMENTS_AT_ONCE:
+            yield builder.finish()
+            builder = BatchBuilder()
+    if builder.size:
+        yield builder.finish()
 
 
 def read_stream(stream: IO[bytes], name: str | None = None) -> Source:

@@ -7,13 +7,14 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import force_setattr, replace
 
 from ...analysis.libraries import mismatch
 from ...data.kin import UNMAPPED, content_id
 from ...data.record import digest
 from ...data.runs import Environment, Measurement, Model, Run, Subject
 from ..devices import capability_facts
+from .cells import moment
 from .eras import write_in_defaults
 from .hardware import Site, device_of, site_of
 from .llama_bench import base_name
@@ -125,13 +126,14 @@ class Assembler:
         for key, row in run.rows.items():
             known = subjects.get(id(row.subject))
             subject = known[1] if known else self._subject(row.subject, place)
-            measurements.append(
-                Measurement(subject=subject, value=row.value, stddev=row.stddev, samples=row.samples, extra=row.extra)
-            )
+            measurement = Measurement(subject=subject, value=row.value, stddev=row.stddev, samples=row.samples)
+            force_setattr(measurement, "extra", row.extra)  # its nesting is checked already, and that is slow
+            measurements.append(measurement)
             content.append((key, row.value, row.stddev))
             failure = failure or row.failure
         first = run.rows[content[0][0]]
-        beginning, counter = (place.stem, content[0], first.time), self.seen
+        started = moment(first.time)
+        beginning, counter = (place.stem, content[0], started), self.seen
         if first.failure:
             # Numbers tell runs apart, but one fault prints the same log every night.
             beginning, counter = (beginning, first.extra.get("measured") or first.failure.log), self.crashes
@@ -147,7 +149,7 @@ class Assembler:
             policy=side.policy,
             environment=place.environment,
             failure=failure,
-            started_at=first.time,
+            started_at=started,
             source=report.name,
             note=UNMAPPED if side.unmapped else None,
         )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...data.runs import Subject
-from .cells import BadRow, moment, name, number
+from .cells import BadRow, name, number
 from .llama_bench import reported_build, setting_text
 from .rows import Hardware, Origin, Reader, Row, make_row
 
@@ -54,6 +54,6 @@ def backend_ops_reader(header: Sequence[str], _above: str = "") -> Reader | None
         )
         hardware = Hardware(gpus=None if handle == "CPU" else description, handles=handle)
         origin = Origin(reported_build(fields.pop("build_commit", None), None), hardware)
-        return [make_row(subject, microseconds, origin, time=moment(fields.pop("test_time", None)), extra=fields)]
+        return [make_row(subject, microseconds, origin, time=fields.pop("test_time", None), extra=fields)]
 
     return Reader("test-backend-ops", read)

@@ -61,7 +61,7 @@ def moment(cell: object) -> datetime | None:
     if not isinstance(cell, str):
         return None
     try:
-        if match := _LOCAL_TIME.fullmatch(cell):
+        if cell[-1:] != "Z" and (match := _LOCAL_TIME.fullmatch(cell)):
             first, second, year, hour, minute, seconds = (int(match[part] or 0) for part in (1, 3, 4, 5, 6, 7))
             day_first = match[2] == "." or first > 12
             if not day_first and first != second and second <= 12:

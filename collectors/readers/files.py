@@ -27,7 +27,7 @@ from .text import decode_text
 MAX_TEXT_BYTES = 64 * 2**20
 MAX_FILE_BYTES = 16 * 2**30
 MAX_LINE_BYTES = 2**20
-_PIECE_BYTES = 2**20
+_PIECE_BYTES = 2**18  # its rows stay in the CPU's cache
 
 _CONTROL = re.compile("[\x01-\x06\x0e-\x1a]")
 _FLAT = str | int | float | bool | list[int | float] | None  # anything nested takes the slower way, which has a limit
@@ -40,16 +40,16 @@ def read_blocks(file: IO[bytes], path: Path | None, report: FileReport) -> Itera
     file.seek(0)
     if size > MAX_FILE_BYTES:
         raise VkwatchError(f"a file may have at most {MAX_FILE_BYTES // 2**30} GiB")
-    start = file.read(_PIECE_BYTES)
+    start = file.read(4 * _PIECE_BYTES)
     file.seek(0)
     if start.startswith(SQLITE_START):
         yield from _sqlite(path or file.read(), report)
     elif start.startswith(b"\x1f\x8b"):
         yield _text(_unpacked(file), report)
-    elif size > _PIECE_BYTES and b'"avg_ts"' in start and b'}\n{"' in start.replace(b"\r", b""):
+    elif size > len(start) and b'"avg_ts"' in start and b'}\n{"' in start.replace(b"\r", b""):
         yield from _pieces(file, report, None)
     elif (
-        size > _PIECE_BYTES
+        size > len(start)
         and b"avg_ts" in (first := start.partition(b"\n")[0])
         and (table := table_from_header(decode_text(first), ""))
     ):

@@ -8,9 +8,8 @@ from typing import Any
 
 from ...data.record import digest
 from ...data.runs import Build, Subject
-from .cells import BadRow, moment, name
+from .cells import BadRow, name
 from .llama_bench import (
-    ORIGIN_FIELDS,
     RESULT_FIELDS,
     SUBJECT_FIELDS,
     build_of,
@@ -31,47 +30,41 @@ def record_reader(header: Sequence[str], _above: str = "") -> Reader | None:
 @lru_cache(maxsize=64)
 def _reader(header: tuple[str, ...]) -> Reader:
     settings = setting_names(header)
-    subject_names = [key for key in header if key in SUBJECT_FIELDS or key in settings]
+    about_names = [key for key in header if key in {*SUBJECT_FIELDS, *settings, "gpu_info", "cpu_info"}]
     build_names = [key for key in header if key in ("build_commit", "build_number")]
-    hardware_names = [key for key in header if key in ("gpu_info", "devices", "cpu_info")]
-    extra_names = [key for key in header if key and key not in {*subject_names, *ORIGIN_FIELDS, *RESULT_FIELDS}]
-    subject_cells, build_cells, hardware_cells, extra_cells = (
-        _picker(header, names) for names in (subject_names, build_names, hardware_names, extra_names)
-    )
-    value_at, stddev_at, samples_at, time_at = (
-        header.index(key) if key in header else None for key in ("avg_ts", "stddev_ts", "samples_ts", "test_time")
+    extra_names = [key for key in header if key and key not in {*about_names, *build_names, *RESULT_FIELDS}]
+    about_cells, build_cells, extra_cells = (_picker(header, keys) for keys in (about_names, build_names, extra_names))
+    value_at = header.index("avg_ts")
+    stddev_at, samples_at, time_at = (
+        header.index(key) if key in header else None for key in ("stddev_ts", "samples_ts", "test_time")
     )
 
     @lru_cache(maxsize=2**16)
-    def subject(cells: tuple[Any, ...]) -> tuple[Subject, str]:
-        found = subject_of(dict(zip(subject_names, cells, strict=True)), settings)
-        return found, digest(found)
-
-    @lru_cache(maxsize=2**16)
-    def build(cells: tuple[Any, ...]) -> Build:
-        return build_of(dict.fromkeys(settings) | dict(zip(build_names, cells, strict=True)))
-
-    @lru_cache(maxsize=2**10)
-    def hardware(cells: tuple[Any, ...]) -> Hardware:
-        fields = dict(zip(hardware_names, cells, strict=True))
+    def about(*cells: Any) -> tuple[Subject, str, Hardware]:
+        fields = dict(zip(about_names, cells, strict=True))
+        subject = subject_of(fields, settings)
         gpus, handles, cpu = (name(fields.get(key)) for key in ("gpu_info", "devices", "cpu_info"))
-        return Hardware(gpus=gpus, handles=None if handles == "auto" else handles, cpu=cpu)
+        return subject, digest(subject), Hardware(gpus=gpus, handles=None if handles == "auto" else handles, cpu=cpu)
+
+    @lru_cache(maxsize=2**16)
+    def build(*cells: Any) -> Build:
+        return build_of(dict.fromkeys(settings) | dict(zip(build_names, cells, strict=True)))
 
     def read(cells: Sequence[Any], decimal: str | None) -> tuple[Row]:
         try:
-            about, key = subject(subject_cells(cells))
-            origin = Origin(build(build_cells(cells)), hardware(hardware_cells(cells)))
+            subject, key, hardware = about(*about_cells(cells))
+            origin = Origin(build(*build_cells(cells)), hardware)
         except TypeError:
             raise BadRow("a setting or a name is a list or an object") from None
         value, stddev, samples = result_of(
-            cells[value_at or 0],
+            cells[value_at],
             None if stddev_at is None else cells[stddev_at],
             None if samples_at is None else cells[samples_at],
             decimal,
         )
-        extra = dict(zip(extra_names, extra_cells(cells), strict=False))
-        time = None if time_at is None else moment(cells[time_at])
-        return (Row(about, key, origin, value, stddev, samples, extra, time),)
+        extra = dict(zip(extra_names, extra_cells(cells)))  # noqa: B905  the keyword alone costs a third more
+        time = None if time_at is None else cells[time_at]
+        return (Row(subject, key, origin, value, stddev, samples, extra, time),)
 
     return Reader("llama-bench", read)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -42,7 +41,7 @@ class Row(Struct, gc=False):
     stddev: float | None = None
     samples: tuple[float, ...] = ()
     extra: dict[str, Any] = {}
-    time: datetime | None = None
+    time: object = None  # as written
     failure: Failure | None = None
 
 

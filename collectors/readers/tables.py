@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ...data.record import digest
 from ...data.runs import Build, Failure, FailureKind, Model, Subject
-from .cells import BadRow, count, moment, name, number, shown
+from .cells import BadRow, count, name, number, shown
 from .columns import FACTS, SETTINGS, TEST, Speed, column_name, speed_columns
 from .labels import named_build
 from .llama_bench import IK_FORK, IK_SETTINGS, base_name, reported_build, setting_text
@@ -84,7 +84,7 @@ class _Table:
         facts = {key: cells[place] for place, key in self.facts if cells[place]}
         settings = tuple((key, cells[place]) for place, key in self.settings)
         extra = {self.header[place]: cells[place] for place in self.extras if cells[place]}
-        origin, time = _origin(facts, dict(settings)), moment(facts.get("time"))
+        origin, time = _origin(facts, dict(settings)), facts.get("time")
         about = tuple((key, cell) for key, cell in facts.items() if key in _OF_SUBJECT)
         rows = []
         for speed in self.speeds:
