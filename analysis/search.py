@@ -98,7 +98,7 @@ class Search:
         ready: commits that need no build. build_cost: that of the others, in runs.
         watch: told the best guess before each run.
         """
-        self._runs = Runs(measure, -1 if rising else 1)
+        self._runs = Runs(measure, -1 if rising else 1, linear=failures)
         for commit, value in known:
             self._runs.add(commit, value)
         self._chooser = Chooser(self._runs, prior, ready, build_cost)

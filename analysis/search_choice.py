@@ -33,14 +33,20 @@ class Chooser:
 
     def to_locate(self, belief: Belief, enough: float) -> Choice:
         """The prior steers for as long as it leaves something worth `enough`; then the runs must agree alone."""
-        if self._cumulative is not None and (choice := self._best(belief, self._cumulative)).worth >= enough:
+        if (cumulative := self._cumulative) is None:
+            return self._best(belief, None)
+        if (choice := self._best(belief, cumulative)).worth >= enough:
             return choice
-        return self._best(belief, None)
+        # If the prior is right, the two sides of its favourite prove it.
+        choice, mass = self._best(belief, None), cumulative[belief.commits]
+        favourite = int(np.searchsorted(cumulative, np.interp(0.5, _upto(belief.weigh(np.diff(mass))), mass)))
+        untried = (c for c in (favourite, favourite - 1) if c not in self._runs.readings and self._runs.usable(c))
+        return choice._replace(commit=next(untried, choice.commit))
 
     def to_compare(self, belief: Belief, witnesses: bool) -> int:
         """What most sharpens the contrast between the sides. Witnesses are new builds near the ends."""
         first, last = belief.commits[0], belief.commits[-1]
-        bad = np.concatenate([[0], belief.gaps.cumsum()])
+        bad = _upto(belief.gaps)
         options = [(c, bad[i], belief.runs[i]) for i, c in enumerate(belief.commits) if self._runs.usable(c)]
         if witnesses:
             for commits, side in ((range(first, last), 0), (range(last, first, -1), 1)):
@@ -61,7 +67,7 @@ class Chooser:
         measured = belief.commits
         mass = np.array(measured, dtype=float) if cumulative is None else cumulative[measured]
         gaps = belief.weigh(np.diff(mass))
-        bad = np.concatenate([[0], gaps.cumsum()])
+        bad = _upto(gaps)
         middle = float(np.interp(0.5, bad, mass))
         centre = round(middle) if cumulative is None else int(np.abs(cumulative - middle).argmin())
 
@@ -93,3 +99,8 @@ class Chooser:
                         low, high = max(low, left + (right - left) // 3), min(high, right - (right - left) // 3)
                     enclosed = left != first and right != last
                     yield min(max(centre, low), high), 0.8 ** len(inside) if enclosed else 1.0
+
+
+def _upto(gaps: Array) -> Array:
+    """The chance that each measured commit is bad."""
+    return np.concatenate([[0], gaps.cumsum()])

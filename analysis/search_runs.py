@@ -20,7 +20,7 @@ class Runs:
     a reference commit and read against them.
     """
 
-    def __init__(self, measure: Measure, sign: int) -> None:
+    def __init__(self, measure: Measure, sign: int, linear: bool) -> None:
         self._measure, self._sign = measure, sign
         self.values: dict[int, list[float]] = defaultdict(list)
         self.lost: Counter[int] = Counter()
@@ -28,7 +28,7 @@ class Runs:
         self.readings: dict[int, tuple[float, ...]] = {}
         self.reference: int | None = None  # set once runs are paired with it
         self._log: list[tuple[int, float]] = []
-        self._signs: set[int] = set()
+        self._signs: set[int] = {0, 1} if linear else set()
         self._unit = 1.0  # keeps squares within what a float holds
         self._trend = self._trend_variance = 0.0
 
