@@ -117,7 +117,7 @@ class Assembler:
                 return Model(file=base_name(given)) if given.endswith(".gguf") else Model(label=given)
             return replace(model, file=model.file or base_name(given))
         if model and model.label and not model.file and not self.paste:
-            return replace(model, file=model_in_name(self.report.name, model.label))
+            return replace(model, file=model_in_name(base_name(self.report.name[-400:]) or "", model.label))
         return model
 
     def _run(self, run: _Open) -> Run:
@@ -160,13 +160,13 @@ def _environment(*facts: tuple[str, str]) -> Environment:
     return Environment(facts=dict(facts))
 
 
-def model_in_name(file_name: str, label: str) -> str | None:
+@lru_cache(maxsize=256)
+def model_in_name(name: str, label: str) -> str | None:
     """The model that a log is named after: from the family that its table shows, through a size, to a quantisation.
 
     Markdown holds no file name, and two fine-tunes can share everything else.
     """
     family = re.match(r"[A-Za-z]{3,4}", label)
-    name = re.split(r"[/\\]", file_name)[-1]
     name = re.sub(r"(?i)llama[-_.](?:bench|cpp)|[-_.](?:b\d{4,5}|\d{4}-?\d\d-?\d\d|run\d+)(?![a-z\d])", "", name)
     pattern = rf"(?<![a-z]){family and family[0]}[\w.-]*?\db(?![a-z])[\w.-]*?(?<![a-z]){_QUANTISATION}"
     return found[0] if family and (found := re.search(pattern, name, re.IGNORECASE)) else None

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from ...data.runs import Build
@@ -46,6 +47,7 @@ def trailer(lines: Sequence[str]) -> tuple[int, Build] | None:
     return None
 
 
+@lru_cache(maxsize=16)
 def versions(text: str) -> list[Build]:
     found = (
         ([part for part in parts if part] for parts in _VERSION.findall(text))
@@ -60,17 +62,21 @@ def process_starts(lines: Sequence[str]) -> list[int]:
     starts: list[int] = []
     seen: set[str] = set()
     for place, line in enumerate(lines):
-        if banner := _BANNER.search(line[:300]):
-            mark = re.sub(r"(?i)(found) \d", r"\1", banner[banner.lastindex or 0])
-        elif is_command(line):
-            mark = "command"
-        else:
+        if not (mark := _start_mark(line[:2000])):
             continue
         if not starts or mark in seen or mark == "command":
             starts.append(place)
             seen = set()
         seen.add(mark)
     return starts
+
+
+@lru_cache(maxsize=256)
+def _start_mark(line: str) -> str | None:
+    """What kind of opening line this is. A process prints each kind once."""
+    if banner := _BANNER.search(line[:300]):
+        return re.sub(r"(?i)(found) \d", r"\1", banner[banner.lastindex or 0])
+    return "command" if is_command(line) else None
 
 
 def starts_another(gap: Sequence[str], has_rows: bool) -> bool:
@@ -109,4 +115,4 @@ def _names_a_side(sentence: str) -> bool:
 
 
 def _is_output(line: str) -> bool:
-    return bool(_LOG.search(line) or _BANNER.search(line) or is_command(line) or sets_variable(line))
+    return bool(_LOG.search(line) or _start_mark(line) or sets_variable(line))

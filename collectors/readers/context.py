@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import pairwise
 
 from msgspec.structs import replace
@@ -133,6 +134,7 @@ def _figures(row: Row) -> tuple[str | None, str]:
     return row.subject.test, f"{row.value or 0:.2f} {row.stddev or 0:.2f}"
 
 
+@lru_cache(maxsize=16)  # nightly logs differ only in their rows
 def _devices(log: str) -> list[LoggedDevice]:
     named = re.search(r"Vulkan Device: (.{1,200})", log)
     return listed_devices(log) or ([LoggedDevice("Vulkan0", named_device(named[1].strip()))] if named else [])

@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from .cells import EITHER, decimal_mark
 from .columns import FACTS, SETTINGS, TEST, column_name
@@ -14,7 +15,7 @@ from .transfer import transfer_header
 
 LAYOUTS = {"|": "Markdown", "\t": "tabs", ",": "CSV", ";": "CSV", " ": "text"}
 
-_HEADER_WORD = re.compile(r"(?i)test|/s|avg.ts|metric|\bBW\b|\bop(?:_name)?\b|(?:pp|tg) ?\d+(?!.*\d\.\d)")
+_HEADER_WORD = re.compile(r"test|/s|avg.ts|metric| bw|op_name|ggml op|pp ?\d++(?!.*\d\.\d)|tg ?\d++(?!.*\d\.\d)")
 _WORD = re.compile(
     rf"(?i:{TEST.pattern})(?!\S)|[\d.,]+ (?:[KMG]i?B|[MB])(?!\S)|\d[\d.,]* ?[^\d\s.,]{{1,4}} ?\d+[.,]\d+$|\S+"
 )
@@ -60,9 +61,9 @@ class Table:
 
 
 def table_from_header(line: str, above: str) -> Table | None:
-    if len(line) > _MAX_LINE or not _HEADER_WORD.search(line):
+    if len(line) > _MAX_LINE or not _HEADER_WORD.search(line.lower()):
         return None
-    for mark, header in _headers(line):
+    for mark, header in _likely_headers(line):
         if reader := find_reader(header, above):
             return Table(mark, header, reader, line.rstrip().endswith("|"))
     return None
@@ -92,6 +93,11 @@ def split(line: str, mark: str) -> list[str]:
         return []
     # A spreadsheet keeps a cell as text by writing ="0123".
     return [cell[2:-1] if cell.startswith('="') else cell.strip() for cell in cells]
+
+
+@lru_cache(maxsize=64)
+def _likely_headers(line: str) -> list[tuple[str, list[str]]]:
+    return list(_headers(line))
 
 
 def _headers(line: str) -> Iterator[tuple[str, list[str]]]:

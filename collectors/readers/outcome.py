@@ -1,6 +1,7 @@
 """How a logged process ended, and where it put its model."""
 
 import re
+from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -24,6 +25,7 @@ _MODEL_FILE = re.compile(
 _SERVER = re.compile(r"llama-server|update_slots|\bsrv +\w+:")
 
 
+@lru_cache(maxsize=16)
 def logged_failure(log: str) -> Failure | None:
     if not log:
         return None
