@@ -23,6 +23,7 @@ from .api.routes import api, explain
 from .guard import Guard, Site, is_loopback
 from .settings import ServeSettings
 from .sign_in import sign_in_routes
+from .warming import kept_warm
 
 _HERE = Path(__file__).parent
 _STREAMLIT = {
@@ -53,8 +54,7 @@ def serve(store: Store, host: str = "127.0.0.1", port: int = 8501, open_browser:
         raise VkwatchError(f"Cannot listen on {host}, port {port}: {error}. Choose another with --port.") from error
     port = listener.getsockname()[1]
 
-    theme = _HERE / "theme.toml"
-    options = dict(_flatten(tomllib.loads(theme.read_text(encoding="utf-8")))) if theme.exists() else {}
+    options = dict(_flatten(tomllib.loads((_HERE / "theme.toml").read_text(encoding="utf-8"))))
     limit = site.settings.max_upload_mib
     load_config_options(
         options | _STREAMLIT | {"server.address": host, "server.port": port, "server.maxUploadSize": limit}
@@ -75,7 +75,8 @@ def serve(store: Store, host: str = "127.0.0.1", port: int = 8501, open_browser:
         ws_per_message_deflate=False,
         timeout_graceful_shutdown=5,
     )
-    uvicorn.Server(config).run([listener])
+    with kept_warm(store):
+        uvicorn.Server(config).run([listener])
 
 
 def _flatten(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
