@@ -15,6 +15,7 @@ from ..data.privacy import scrub
 from ..data.record import digest, to_json
 from ..data.runs import Run
 from ..data.store import Store
+from ..data.text import counted
 from .findings import Findings, counterpart, served_findings, stored_findings
 from .remote import Remote
 from .upload import outbox, upload
@@ -76,7 +77,7 @@ class Server(Destination):
         return result.problems
 
     def receipt(self) -> str:
-        sent = f"Uploaded {self.sent:,} new run{'s' * (self.sent != 1)} to {self.remote.url}."
+        sent = f"Uploaded {counted(self.sent, 'new run')} to {self.remote.url}."
         folder = outbox(self.store, self.remote)
         return f"{sent} The rest wait in {folder} for the next night." if any(folder.glob(f"*{SUFFIX}")) else sent
 
@@ -144,7 +145,7 @@ class Folder(Destination):
         return []
 
     def receipt(self) -> str:
-        return f"Added {self.written} bundle{'s' * (self.written != 1)} to {self.path}."
+        return f"Added {counted(self.written, 'bundle')} to {self.path}."
 
     def _shelf(self, machine: str) -> Path:
         return self.path / re.sub(r"[^A-Za-z0-9_-]", "_", machine)

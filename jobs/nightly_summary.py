@@ -9,7 +9,7 @@ from ..analysis.change_text import short_device
 from ..data.hardware import Device
 from ..data.privacy import scrub
 from ..data.runs import Failure, Run
-from ..data.text import format_bytes, format_value, markdown_code, markdown_table, markdown_text
+from ..data.text import counted, format_bytes, format_value, markdown_code, markdown_table, markdown_text
 from .alerts_text import fitted, report
 from .nightly import Account
 
@@ -57,17 +57,17 @@ def _verdict(account: Account) -> str:
     bad = [change for change in account.changes if change.is_open and change.is_bad]
     confirmed = sum(change.state == "confirmed" for change in bad)
     counts = (
-        (confirmed, "confirmed change{} for the worse"), (len(bad) - confirmed, "suspected change{}"),
-        (sum(run.failure is not None for run in account.runs), "failed run{}"), (len(account.problems), "problem{}"),
+        (confirmed, "confirmed change for the worse", "confirmed changes for the worse"), (len(bad) - confirmed, "suspected change"),
+        (sum(run.failure is not None for run in account.runs), "failed run"), (len(account.problems), "problem"),
     )  # fmt: skip
-    found = [f"{count} {noun.format('s' * (count != 1))}" for count, noun in counts if count]
+    found = [counted(*count) for count in counts if count[0]]
     return f"{', '.join(found)}." if found else "No regression is open." if account.runs else "Nothing was measured."
 
 
 def _doings(account: Account) -> Iterator[str]:
     if account.head and account.runs:
         commit = f" ({account.head.commit[:9]}, {account.title})" if account.head.commit and account.title else ""
-        yield f"Measured {account.head.name}{commit} in {len(account.runs)} run{'s' * (len(account.runs) != 1)}."
+        yield f"Measured {account.head.name}{commit} in {counted(len(account.runs), 'run')}."
     if account.caught_up:
         yield f"Caught up on {', '.join(build.name for build in account.caught_up)}."
     if account.passed_over:
