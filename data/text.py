@@ -9,6 +9,7 @@ from .errors import VkwatchError
 # A spreadsheet runs a cell that starts so. The store's CSV export applies the same pattern in SQL.
 FORMULA_START = r"^[\t\r\n]|^ *[=+\-@]"
 
+_WIDEST = 60  # one long cell does not pad its whole column
 _WORD_JOINER = "\u2060"
 _MARKUP = re.compile(r"[\\`*\[\]<>|~$&!]|(?<![^\W_])_|_(?![^\W_])|^[#+=-]")
 _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
@@ -60,7 +61,7 @@ def markdown_code(text: str, language: str = "") -> str:
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]], right: Sequence[str] = ()) -> str:
     """A table whose cells are all plain text. `right` names the columns that align right."""
     cells = [["" if cell is None else markdown_text(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
+    widths = [min(max(3, *map(len, column)), _WIDEST) for column in zip(*cells, strict=True)]
     columns = [(width, name in right) for width, name in zip(widths, header, strict=True)]
     cells.insert(1, ["-" * (width - 1) + ":" if flush else ":" + "-" * (width - 1) for width, flush in columns])
     return "\n".join(

@@ -47,6 +47,7 @@ def test_commits_build_as_the_checkout_is_configured_and_keep_their_own_librarie
     assert source_of(project).is_cached(source.resolve("b1"), "bench")
     facts = source.prepare(source.resolve("b1"), "bench").facts
     assert "FACTOR=3" in facts["build options"]
+    assert source.prepare(source.resolve("b2"), "bench").facts == facts
     assert facts["compiler"] == project.run("cc", "--version").splitlines()[0]
     assert project.state() == before
 
@@ -108,6 +109,9 @@ def test_a_preset_sees_a_default_that_a_commit_changes(project):
     project.commit({"CMakeLists.txt": CMAKE.replace("FACTOR 1", "FACTOR 2")})
     source = source_of(project, preset="mine")
     assert [output(source, name) for name in ("b2", "b3")] == [20, 40]
+    before, after = (source.prepare(source.resolve(name), "bench").facts for name in ("b2", "b3"))
+    assert before == after, "a commit's own default is no change of environment"
+    assert before["build options"].startswith("preset=mine")
 
 
 def test_a_shallow_sparse_clone_builds(project, tmp_path):

@@ -47,7 +47,7 @@ class CMakeCache:
             if kind not in ("PATH", "FILEPATH")
             and not _FALSE.fullmatch(value)
             and not (name.startswith("CMAKE_") and name.rpartition("_")[2] in unused)
-            and not name.endswith(("_LAUNCHER", "_LIB_NAMES"))
+            and not name.endswith(("_COMPILER", "_LAUNCHER", "_LIB_NAMES"))
         )
 
 

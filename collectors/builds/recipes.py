@@ -45,7 +45,7 @@ class Recipe(ABC):
             return {}
         built = CMakeCache.read(tree / self.build_folder)
         facts = {
-            "build options": built.summary().replace(str(tree), "."),
+            "build options": self._chosen(),
             "compiler": _version(built.get("CMAKE_CXX_COMPILER") or built.get("CMAKE_C_COMPILER")).partition("\n")[0],
             "glslc": _version(built.get("Vulkan_GLSLC_EXECUTABLE")).partition("\n")[0],
         }
@@ -54,6 +54,10 @@ class Recipe(ABC):
 
     @abstractmethod
     def _choices(self) -> object: ...
+
+    def _chosen(self) -> str:
+        """The user's options. Not the finished build's: a default that a commit changes is code, not environment."""
+        return " ".join(f"{name}={os.environ[name]}" for name in _STEERING if name in os.environ) or "none"
 
     def _tools(self) -> list[str]:
         return [os.environ.get("CC", "cc"), os.environ.get("CXX", "c++"), "glslc"]
@@ -145,6 +149,9 @@ class AsConfigured(CMake):
     def _choices(self) -> object:
         return self.configured.options(), self.configured.get("CMAKE_GENERATOR")
 
+    def _chosen(self) -> str:
+        return self.configured.summary()
+
     def _tools(self) -> list[str]:
         return [value for name, (_, value) in self.configured.options().items() if re.search("_COMPILER$|GLSLC", name)]
 
@@ -162,6 +169,10 @@ class Preset(CMake):
 
     def _choices(self) -> object:
         return self.name, self.own_presets, [os.environ.get(name) for name in _STEERING]
+
+    def _chosen(self) -> str:
+        own = f" {_USER_PRESETS}={digest(self.own_presets)[:8]}" if self.own_presets else ""
+        return f"preset={self.name}{own} {super()._chosen()}".removesuffix(" none")
 
 
 def choose_recipe(root: Path, origin: Origin, settings: BuildSettings) -> Recipe | None:
