@@ -76,7 +76,8 @@ def write_rows(path: Path, rows: int, models: int) -> None:
                 "no_kv_offload": False, "flash_attn": False, "devices": "auto", "tensor_split": "0.00",
                 "tensor_buft_overrides": "none", "use_mmap": True, "use_direct_io": False, "embeddings": False,
                 "no_op_offload": 0, "no_host": False, "fit_target": 0, "fit_min_ctx": 0, "n_prompt": n_prompt,
-                "n_gen": n_gen, "n_depth": 0, "test_time": f"{start + timedelta(seconds=20 * index):%Y-%m-%dT%H:%M:%SZ}",
+                "n_gen": n_gen, "n_depth": 0,
+                "test_time": f"{start + timedelta(seconds=20 * index):%Y-%m-%dT%H:%M:%SZ}",
                 "avg_ns": sum(times) // 5, "stddev_ns": max(times) - min(times), "avg_ts": round(sum(samples) / 5, 6),
                 "stddev_ts": round(generator.random(), 6), "samples_ns": times, "samples_ts": samples,
             }  # fmt: skip

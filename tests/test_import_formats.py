@@ -190,6 +190,14 @@ def test_plain_csv():
     assert runs[2].failure.kind == "out_of_memory"
 
 
+def test_an_exported_csv_keeps_its_settings_and_crashes_but_not_simulated_rows():
+    rows = ('5000,tg1,9.5,,"{""flash_attn"":""1""}",false', "5001,,,assert,{},false", "5002,tg1,9.5,,{},true")
+    whole = reading("\n".join(["build_number,test,value,failure,settings,simulated", *rows, ""]))
+    passed, failed = whole
+    assert (passed.measurements[0].subject.settings, failed.failure.kind) == ({"flash_attn": "1"}, "assert")
+    assert [remark.line for remark in whole.files[0].skipped] == [4]
+
+
 @pytest.mark.parametrize(
     "rows", ['5000,pp512,"1,234"\n5001,pp512,"1,234.50"', "5.000;pp512;1.234\n5.001;pp512;1.234,50"]
 )

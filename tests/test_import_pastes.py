@@ -47,6 +47,8 @@ PASTES = {
     "banner below the header": lambda text: text.removeprefix(banner()).replace("| llama", banner() + "| llama", 1),
     "build above the table": lambda text: banner() + trailer(5000) + table(),
     "standard error last": lambda text: text.removeprefix(banner()) + banner(),
+    "line breaks lost": lambda text: text.replace("|\n|", "| |"),
+    "dittos": lambda text: text.replace("llama 7B Q4_0 | 3.56 GiB | 6.74 B | Vulkan | 99 | tg", "| | | | | tg"),
     "blank lines": lambda text: text.replace("\n", "\n\n"),
     "no header": lambda text: banner() + text.split("--- |\n")[1],
     "no-break spaces": lambda text: text.replace(" ", "\xa0"),
@@ -120,6 +122,7 @@ def test_captions(first, second, own, expected):
 def test_captions_part_rows_that_have_no_header():
     row = table().splitlines(True)[2]
     assert builds(f"before\n{row}\nafter\n{row}") == ["before", "after"]
+    assert builds(f"- {row}+ {row}") == ["before", "after"]
     assert builds(table().replace("Vulkan", "Vulkan (PR)", 1)) == ["PR", "unknown build"]
 
 

@@ -18,7 +18,7 @@ _SPELLINGS = {
     "build": "build_number, build_no, release, version, tag", "commit": "build_commit, hash, sha",
     "label": "branch, variant", "time": "date, timestamp, test_time, started_at", "unit": "units",
     "benchmark": "bench", "better": "direction", "machine": "", "driver": "", "policy": "", "size_bytes": "",
-    "failure": "",
+    "failure": "", "settings": "", "simulated": "",
 }  # fmt: skip
 _SETTING_SPELLINGS = {
     "n_gpu_layers": "ngl, gpu_layers", "n_threads": "threads", "n_batch": "batch_size, batch",
@@ -88,7 +88,7 @@ def speed_columns(header: Sequence[str], names: Sequence[str]) -> list[Speed]:
     if not chosen:  # test | before | after
         last_fact = max(place for place, key in enumerate(names) if key in FACTS)
         chosen = [place for place in free if place > last_fact]
-        if not any(is_label(header[place]) for place in chosen):
+        if not (any(is_label(header[place]) for place in chosen) or ("model" in names and len(chosen) > 1)):
             return []
     speeds, several = [], len(chosen) > 1
     for order, place in enumerate(chosen, 1):

@@ -19,6 +19,7 @@ _HEADER_WORD = re.compile(r"test|/s|avg.ts|metric| bw|op_name|ggml op|pp ?\d++(?
 _WORD = re.compile(
     rf"(?i:{TEST.pattern})(?!\S)|[\d.,]+ (?:[KMG]i?B|[MB])(?!\S)|\d[\d.,]* ?[^\d\s.,]{{1,4}} ?\d+[.,]\d+$|\S+"
 )
+_DIFF_SIDES = {"-": "before", "+": "after"}
 _MAX_LINE = 100_000
 
 
@@ -29,6 +30,7 @@ class Table:
     reader: Reader
     edged: bool = False  # its lines end in a pipe
     decimal: str | None = None
+    last: Sequence[str] = ()
 
     @property
     def name(self) -> str:
@@ -41,7 +43,7 @@ class Table:
             if not cells[-1] or len(cells) >= width + 2:
                 remark = cells.pop()
             if len(cells) > width or (cells and not cells[0] and self.header[0]):
-                del cells[0]  # nothing, or a log's prefix
+                remark = _DIFF_SIDES.get(cells.pop(0), remark)  # the edge holds nothing, or a log's prefix
             if len(cells) > width and "ot" in self.header:  # llama-bench does not escape the pipes of a pattern
                 _join(cells, self.header.index("ot"), len(cells) - width, "|")
         elif self.mark == " ":
@@ -49,6 +51,15 @@ class Table:
         elif not any(cells[width:]):
             del cells[width:]
         return cells, remark
+
+    def with_dittos(self, cells: list[str]) -> list[str]:
+        """People leave out a model that is the same as in the row above."""
+        if not cells[0] and self.last and column_name(self.header[0]) == "model":
+            blank = next(place for place, cell in enumerate(cells) if cell)
+            if any(map(TEST.fullmatch, cells[blank:])):
+                cells = [*self.last[:blank], *cells[blank:]]
+        self.last = cells
+        return cells
 
     def settle_decimal(self, lines: Sequence[str]) -> None:
         """Look through the lines below the header for a number that shows whether 1,234 is above a thousand."""

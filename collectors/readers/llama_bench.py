@@ -65,8 +65,6 @@ def subject_of(row: Fields, settings: Sequence[str]) -> Subject:
         raise BadRow("it names no test: n_prompt and n_gen are both missing or 0")
     size, parameters = (_exact_count(row, key) for key in ("model_size", "model_n_params"))
     label, file = name(row.get("model_type")), base_name(row.get("model_filename"))
-    if "model_type" in row and not (label or file):
-        raise BadRow("it names no model")
     return Subject(
         benchmark="llama-bench",
         test=test,
@@ -98,18 +96,20 @@ def setting_text(key: str, value: object) -> str | None:
 
 
 def build_of(row: Fields) -> Build:
-    fork = IK_FORK if not IK_SETTINGS.isdisjoint(row) else None
-    return reported_build(row.get("build_commit"), row.get("build_number"), fork)
+    """`vkwatch export` writes a variant's label where the commit goes."""
+    commit = name(row.get("build_commit"))
+    label = commit if commit and not re.fullmatch(r"(?i)unknown|[\da-f.,+]+(-dirty)?", commit) else None
+    return reported_build(commit, row.get("build_number"), IK_FORK if not IK_SETTINGS.isdisjoint(row) else label)
 
 
-def reported_build(commit: object, build_number: object, fork: str | None = None) -> Build:
+def reported_build(commit: object, build_number: object, label: str | None = None) -> Build:
     """What a binary says of itself, less what cannot be so."""
     text = str(commit or "").strip().lower().removesuffix("-dirty")
     counted = count(build_number, "build_number") if build_number else 0
     return Build(
         commit=text if re.fullmatch(r"[0-9a-f]{6,64}", text) else None,
         number=counted if FIRST_BUILD <= counted < 1_000_000 else None,
-        label=fork or ("uncommitted" if str(commit).endswith("-dirty") else None),
+        label=label or ("uncommitted" if str(commit).endswith("-dirty") else None),
     )
 
 

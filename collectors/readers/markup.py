@@ -34,8 +34,17 @@ def clean_lines(text: str) -> list[tuple[int, str]]:
         text = _ODD.sub(lambda odd: _PLAIN.get(odd[0], " "), text)
     if ">" in text or "Z " in text:
         text = _MARGIN.sub("", text)
+    if "||" in text or "| |" in text:
+        text = "\n".join(map(_unflattened, text.split("\n")))
     lines = enumerate(text.split("\n"), 1)
     return [(n, part) for n, line in lines for part in line.split(_SOFT_BREAK)] if _SOFT_BREAK in text else list(lines)
+
+
+def _unflattened(line: str) -> str:
+    """Part the rows of a table that has lost its line breaks."""
+    if line.count("iB |") < 2 - ("-- |" in line or "-: |" in line):
+        return line
+    return re.sub(r"(?<=\|) ?(?=\| ?[A-Za-z:-])", _SOFT_BREAK, line)
 
 
 def _piped(row: re.Match[str]) -> str:

@@ -56,6 +56,8 @@ def _reader(header: tuple[str, ...]) -> Reader:
             origin = Origin(build(*build_cells(cells)), hardware)
         except TypeError:
             raise BadRow("a setting or a name is a list or an object") from None
+        if subject.model is None and origin.build.label:
+            raise BadRow(f"it names no model, and {origin.build.label!r} is no commit")  # a spreadsheet's totals
         value, stddev, samples = result_of(
             cells[value_at],
             None if stddev_at is None else cells[stddev_at],

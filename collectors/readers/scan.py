@@ -130,7 +130,7 @@ class _Scan:
                     return False
                 if len(cells) != len(table.header):
                     raise BadRow(f"the row has {len(cells)} cells, and its header {len(table.header)}")
-                rows = table.reader.read(cells, table.decimal)
+                rows = table.reader.read(table.with_dittos(cells), table.decimal)
             except BadRow as error:
                 problem = str(error) if self._looks_like_row(line, table, len(cells)) else None
                 if len(cells) == len(table.header) and problem:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, get_args
 
+import msgspec
 from msgspec.structs import replace
 
 from ...data.record import digest
@@ -22,7 +23,7 @@ _SPEED = re.compile(
     r"~?(?P<mean>[-+−]?(?:\d{1,3}(?: \d{3})+(?:[.,]\d+)?|\d[\d.,'’]*+)(?:[eE][-+]?\d+)?)(?: ?(?:t|tok)/s)?"
     r"(?:(?: *\(?(?:±|\+/?-?) *|(?<=[.,]\d\d)(?! *(?:[-–/>→⇒~x]|=>|vs|to))[^\d().,]{1,14})"
     r"(?P<stddev>\d[\d.,]*+)\)?(?! *[%x×]))?"
-    r"(?: ?(?:t|tok)/s)?(?: *(?:\(.*\)|[-+−][\d.]+ ?%|[^\w\s]{1,3}))?"
+    r"(?: ?(?:t|tok)/s)?(?: *(?:\S+ -?nan|\(.*\)|[-+−][\d.]+ ?%|[^\w\s]{1,3}))?"
 )
 _AMOUNT = re.compile(r"(\d[\d.,]*) ?([KMGTB]?)(i?B)?")
 _NOT_MEASURED = {"", "-", "--", "---", "—", "–", "n/a", "na", "null", "none", "?", "nan", "unknown"}
@@ -82,7 +83,9 @@ class _Table:
     def read(self, cells: Sequence[Any], decimal: str | None) -> list[Row]:
         cells = ["" if cell is None else str(cell) for cell in cells]
         facts = {key: cells[place] for place, key in self.facts if cells[place]}
-        settings = tuple((key, cells[place]) for place, key in self.settings)
+        if setting_text("simulated", facts.get("simulated")) == "1":
+            raise BadRow("it is simulated, which only a bundle can carry")
+        settings = (*_exported(facts.get("settings")), *((key, cells[place]) for place, key in self.settings))
         extra = {self.header[place]: cells[place] for place in self.extras if cells[place]}
         origin, time = _origin(facts, dict(settings)), facts.get("time")
         about = tuple((key, cell) for key, cell in facts.items() if key in _OF_SUBJECT)
@@ -118,11 +121,11 @@ class _Table:
         test = speed.test or name(facts.get("test", "").strip("*`"))
         if "operation" in facts:
             test = name(f"{facts['operation']}({facts.get('operands', '')})")
-        if not test:
+        if not test and "failure" not in facts:
             raise BadRow("it names no test")
-        inference = TEST.fullmatch(test) is not None
+        inference = TEST.fullmatch(test or "") is not None
         unit = name(facts.get("unit")) or speed.unit or ("t/s" if inference else None)
-        operation = re.fullmatch(r"[A-Z][A-Z_\d]+\(.*\)", test) is not None
+        operation = re.fullmatch(r"[A-Z][A-Z_\d]+\(.*\)", test or "") is not None
         if not (inference or operation or self.plain or speed.unit):
             raise BadRow(f"{shown(test)} is not a test, such as pp512")
         better = facts.get("better", "").lower()
@@ -143,8 +146,16 @@ class _Table:
 
 _OF_SUBJECT = {
     "test", "operation", "operands", "unit", "better", "benchmark", "backend", "size_bytes", "model", "file", "size",
-    "gibibytes", "parameters",
+    "gibibytes", "parameters", "failure",
 }  # fmt: skip
+
+
+def _exported(cell: str | None) -> list[tuple[str, str]]:
+    """`vkwatch export` writes all the settings in one cell."""
+    try:
+        return list(msgspec.json.decode(cell, type=dict[str, str]).items()) if cell else []
+    except msgspec.DecodeError:
+        return [("settings", cell or "")]
 
 
 def _model(facts: dict[str, str], decimal: str | None) -> Model | None:
