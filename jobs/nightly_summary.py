@@ -57,10 +57,11 @@ def _verdict(account: Account) -> str:
     bad = [change for change in account.changes if change.is_open and change.is_bad]
     confirmed = sum(change.state == "confirmed" for change in bad)
     counts = (
-        (confirmed, "confirmed change for the worse", "confirmed changes for the worse"), (len(bad) - confirmed, "suspected change"),
-        (sum(run.failure is not None for run in account.runs), "failed run"), (len(account.problems), "problem"),
+        (confirmed, "confirmed change", " for the worse"), (len(bad) - confirmed, "suspected change", ""),
+        (sum(run.failure is not None for run in account.runs), "failed run", ""),
+        (len(account.problems), "problem", ""),
     )  # fmt: skip
-    found = [counted(*count) for count in counts if count[0]]
+    found = [counted(count, noun) + rest for count, noun, rest in counts if count]
     return f"{', '.join(found)}." if found else "No regression is open." if account.runs else "Nothing was measured."
 
 
