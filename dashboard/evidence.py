@@ -11,7 +11,7 @@ from ..data.bisections import Bisection, Culprit, Probe
 from ..data.findings import Change, Shift
 from ..data.runs import Build
 from ..data.series import Series
-from ..data.text import format_value, markdown_text
+from ..data.text import counted, format_value, markdown_text
 from . import names
 from .addresses import Address, nowhere
 from .labels import SERIES_COLUMNS, build_links, remarks, series_cells, timeline_address
@@ -135,7 +135,7 @@ def next_step(change: Change) -> tuple[str, str] | None:
 
 def bisection_report(bisection: Bisection, series: Series) -> Markup:
     def named(culprit: Culprit) -> Markup:
-        several = f"{names.counted(len(culprit.candidates), 'candidate')}, {_ends(culprit.candidates)}"
+        several = f"{counted(len(culprit.candidates), 'candidate')}, {_ends(culprit.candidates)}"
         which = build_links(culprit.first_bad, series) if culprit.first_bad else several
         return notice(which, tag("div", muted(culprit.title, f"confidence {culprit.confidence:.1%}")), tone="worse")
 
@@ -147,12 +147,12 @@ def bisection_report(bisection: Bisection, series: Series) -> Markup:
             f"{probe.failures} failed" if probe.failures else probe.skipped,
         ]
 
-    effort = f"{names.counted(bisection.runs, 'run')} over {names.counted(bisection.commits, 'commit')}"
+    effort = f"{counted(bisection.runs, 'run')} over {counted(bisection.commits, 'commit')}"
     probes = table(["Build", bisection.unit or "Values", ""], map(tried, bisection.probes))
     return join([
         heading("Bisect", bisection.state, effort, f"updated {names.ago(bisection.updated_at)}"),
         tag("p", bisection.headline), *map(named, bisection.culprits),
-        details(f"{names.counted(len(bisection.probes), 'commit')} tried", probes),
+        details(f"{counted(len(bisection.probes), 'commit')} tried", probes),
     ])  # fmt: skip
 
 
@@ -171,7 +171,7 @@ def commits(snapshot: Snapshot, change: Change) -> Markup | None:
     whole = outside_link("list them all", f"{home}/compare/{old}...{new}") if home and old and new else None
     inner = join(tag("div", build_links(snapshot.builds[key], series)) for key in between[:_MOST_ROWS])
     return join([
-        heading("Commits in range", names.counted(count, "commit") if count > 0 else None, whole),
+        heading("Commits in range", counted(count, "commit") if count > 0 else None, whole),
         tag("div", build_links(start, series), " ", badge("before")),
         inner if len(between) <= 6 else details(f"{len(between):,} known builds between", inner),
         tag("div", build_links(end, series), " ", badge("after")),
@@ -193,8 +193,8 @@ def reach(snapshot: Snapshot, change: Change, address: Address) -> Markup:
     level = table(SERIES_COLUMNS, (series_cells(snapshot, series, address) for series in spared[:_MOST_ROWS]))
     return join([
         heading("Series that gain" if change.kind == "policy" else "Series hit", f"{len(change.shifts):,}"),
-        _shifts(snapshot, change.shifts, address),
-        (change.costs and heading("Series that lose") + _shifts(snapshot, change.costs, address)) or None,
+        _shifts(snapshot, change, change.shifts, address),
+        (change.costs and heading("Series that lose") + _shifts(snapshot, change, change.costs, address)) or None,
         heading("Series spared", f"{len(spared):,}") if change.spares or change.kind != "policy" else None,
         tag("p", "; ".join(change.spares)) if change.spares else None,
         details("Measured on both sides, and level", level, open=len(spared) <= _ROWS_IN_VIEW) if spared else None,
@@ -202,8 +202,9 @@ def reach(snapshot: Snapshot, change: Change, address: Address) -> Markup:
     ])  # fmt: skip
 
 
-def _shifts(snapshot: Snapshot, shifts: Sequence[Shift], address: Address) -> Markup:
-    extent = extent_of(shift.ratio for shift in shifts)
+def _shifts(snapshot: Snapshot, change: Change, shifts: Sequence[Shift], address: Address) -> Markup:
+    extent = extent_of(shift.ratio for shift in (*change.shifts, *change.costs))
+    figures = ("Default", "This policy", "Change") if change.kind == "policy" else ("Before", "After", "Change")
 
     def row(shift: Shift) -> list[object]:
         series, ratio = shift.series, shift.ratio
@@ -217,7 +218,7 @@ def _shifts(snapshot: Snapshot, shifts: Sequence[Shift], address: Address) -> Ma
         ]
 
     def listed(some: Sequence[Shift]) -> Markup:
-        return table([*SERIES_COLUMNS, "Before", "After", "Change", ""], map(row, some), ("Before", "After", "Change"))
+        return table([*SERIES_COLUMNS, *figures, ""], map(row, some), figures)
 
     rest = shifts[_ROWS_IN_VIEW:_MOST_ROWS]
     beyond = muted("The CSV has all of them.") if len(shifts) > _MOST_ROWS else None

@@ -126,7 +126,7 @@ def _told(snapshot: Snapshot, move: Move) -> str:
         for value, build in levels
     )
     subject = (
-        snapshot.model_name(move.series) or names.test_name(move.series),
+        move.series.model or names.test_name(move.series),
         names.settings_text(move.series.settings),
     )
     return f"{' '.join(filter(None, subject))}: {' to '.join(figures)}"

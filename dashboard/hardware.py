@@ -6,7 +6,7 @@ from ..analysis.doctor import Diagnosis, Question, diagnose
 from ..analysis.doctor_text import LEGEND, PLACEMENT_HEADER, placement_rows
 from ..analysis.policies import DEFAULT_BUFFER_SIZE
 from ..data.hardware import Fingerprint, Gpu
-from ..data.text import format_bytes
+from ..data.text import counted, format_bytes
 from . import names
 from .markup import muted, policy_chip, table
 from .snapshot import Snapshot
@@ -25,7 +25,7 @@ def diagnoses(snapshot: Snapshot, machine: str) -> list[Diagnosis]:
 
 def fingerprint_facts(fingerprint: Fingerprint) -> dict[str, str]:
     system = {
-        "CPU": f"{fingerprint.cpu}, {names.counted(fingerprint.cores, 'core')}",
+        "CPU": f"{fingerprint.cpu}, {counted(fingerprint.cores, 'core')}",
         "memory": format_bytes(fingerprint.memory_bytes), "os": fingerprint.os, "kernel": fingerprint.kernel,
     }  # fmt: skip
     gpus = {f"GPU {gpu.index}": f"{gpu.name}: {gpu_summary(gpu)}" for gpu in fingerprint.gpus}

@@ -7,6 +7,7 @@ from markupsafe import Markup
 from ..data.levels import Provenance
 from ..data.runs import Build
 from ..data.series import Series
+from ..data.text import counted
 from . import names
 from .addresses import Address
 from .markup import badge, details, join, link, linkified, muted, outside_link, policy_chip, table, tag
@@ -57,20 +58,20 @@ def series_cells(snapshot: Snapshot, series: Series, address: Address, compared:
     return [
         join([snapshot.device_names.get(device, series.device), muted(driver)], " "),
         None if "policy" in compared else policy_chip(series.policy, snapshot.palette),
-        join([snapshot.model_name(series), settings and muted(settings)], " "),
+        join([series.model, settings and muted(settings)], " "),
         link(names.test_name(series), timeline_address(series, address), class_="name"),
     ]
 
 
 def timeline_address(series: Series, address: Address) -> str | None:
-    return address("timeline", device=names.device_key(series), model=series.model_id, test=series.test)
+    return address("timeline", device=names.device_key(series), model=series.model, test=series.test)
 
 
 def _listed(texts: list[str], label: str, noun: str) -> Markup:
     lines = join(tag("div", tag("b", f"{label}: "), linkified(text), class_="remark") for text in texts[:50])
     if len(texts) <= _REMARKS_IN_VIEW + (noun == "note"):
         return lines
-    return tag("div", details(names.counted(len(texts), noun), lines, "…" * (len(texts) > 50)), class_="remark")
+    return tag("div", details(counted(len(texts), noun), lines, "…" * (len(texts) > 50)), class_="remark")
 
 
 def build_links(build: Build, series: Series | None = None) -> Markup:

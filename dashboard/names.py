@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from ..data.runs import Build
 from ..data.series import Series
-from ..data.text import format_bytes
+from ..data.text import counted, format_bytes
 
 LLAMA_CPP = "https://github.com/ggml-org/llama.cpp"
 MEMORY_CLASSES = {
@@ -66,10 +66,6 @@ def natural(text: str) -> list[str]:
 
 def cut(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[: length - 1]}…"
-
-
-def counted(count: int, noun: str, plural: str | None = None) -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
 def percent(ratio: float) -> str:

@@ -10,7 +10,7 @@ from ..data.activity import Activity, Fault
 from ..data.findings import Change, Kind, Shift
 from ..data.levels import Provenance, load_provenance
 from ..data.record import digest
-from ..data.text import format_value
+from ..data.text import counted, format_value
 from . import names
 from .addresses import Address, nowhere
 from .figures.sparkline import bars, sparkline
@@ -33,11 +33,11 @@ _NEW_FAILURE_BUILDS = 30
 def summary(snapshot: Snapshot, changes: Sequence[Change], address: Address = nowhere) -> Markup:
     kinds = Counter(change.kind for change in changes if change.is_open)
     found = (
-        link(names.counted(kinds[kind], *nouns), address("change", kind=kind, state=("suspected", "confirmed")))
+        link(counted(kinds[kind], *nouns), address("change", kind=kind, state=("suspected", "confirmed")))
         for kind, nouns in _NOUNS.items()
         if kinds[kind]
     )
-    scope = f"{names.counted(len(snapshot.device_names), 'device')}, {names.counted(len(snapshot.builds), 'build')}"
+    scope = f"{counted(len(snapshot.device_names), 'device')}, {counted(len(snapshot.builds), 'build')}"
     return join([join(found, ", ") or "Nothing is open", scope], " · ")
 
 
@@ -161,7 +161,7 @@ def fault_card(snapshot: Snapshot, fault: Fault, address: Address, *, chosen: bo
     devices = fault_devices(snapshot, fault)
     where = ", ".join(devices) if len(devices) <= 2 else f"{len(devices)} devices"
     badges = warning_badges((snapshot.series[key] for key in fault.failed), fault.provenance.simulated)
-    seen = muted(" to ".join(fault_span(snapshot, fault)), where, names.counted(fault.runs, "run"))
+    seen = muted(" to ".join(fault_span(snapshot, fault)), where, counted(fault.runs, "run"))
     return card(
         names.cut(fault.signature, 110), address("failures", signature=fault_id(fault)),
         badge(fault.kind.replace("_", " "), "worse"), badges, seen, tone="worse chosen" if chosen else "worse",

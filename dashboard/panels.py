@@ -69,7 +69,7 @@ def _all_panels(snapshot: Snapshot) -> list[Panel]:
         history = len(snapshot.machines[s.machine].builds) if s.machine in snapshot.machines else 0
         return (
             -history, names.device_key(s), _is_minor(s), (*_BENCHMARKS, s.benchmark).index(s.benchmark),
-            s.test not in _TESTS, -use[_workload(s)], snapshot.model_name(s) or "", names.settings_text(s.settings),
+            s.test not in _TESTS, -use[_workload(s)], s.model or "", names.settings_text(s.settings),
             (*_TESTS, s.test).index(s.test), (s.test or "")[:2] != "tg", -(s.size_bytes or 0), panel[0],
         )  # fmt: skip
 
@@ -89,7 +89,7 @@ def panel_title(snapshot: Snapshot, panel: Panel, simulated: bool, address: Addr
     drivers = {names.driver_beside_device(series) for series in members}
     machine = link(first.machine, address("machines", machine=first.machine)) if first.device else None
     subtitle = muted(
-        snapshot.model_name(first) or first.benchmark, names.settings_text(first.settings),
+        first.model or first.benchmark, names.settings_text(first.settings),
         drivers.pop() if len(drivers) == 1 else None, "lower is better" if first.better == "lower" else None, machine,
     )  # fmt: skip
     title = tag("b", names.test_name(first), " on ", names.device_name(first))
@@ -130,7 +130,7 @@ def csv_rows(
     """Every level, with none thinned away."""
     for key, history in histories.items():
         s = snapshot.series[key]
-        named = (s.machine, s.device, s.driver, s.policy, s.benchmark, snapshot.model_name(s))
+        named = (s.machine, s.device, s.driver, s.policy, s.benchmark, s.model)
         labels = ", ".join(warnings([s], history.provenance.simulated))
         for build, *figures, runs, failed, _ in _within(snapshot, history.levels, span).tolist():
             yield (

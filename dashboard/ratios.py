@@ -11,7 +11,7 @@ from ..analysis.compare_sides import varied
 from ..data.runs import Build
 from ..data.samples import Sample
 from ..data.series import USUAL_SETTINGS, Series
-from ..data.text import format_value
+from ..data.text import counted, format_value
 from . import names
 from .addresses import Address
 from .labels import SERIES_COLUMNS, series_cells, warning_badges, warnings
@@ -81,14 +81,14 @@ def _side(sample: Sample | None) -> Markup | None:
     value = level(sample)
     failed = f"{len(sample.failures)} failed" if sample.failures else None
     figure = None if value is None else format_value(value, sample.series.unit)
-    return tag("span", join([figure, failed], ", "), title=names.counted(len(sample.processes), "run"))
+    return tag("span", join([figure, failed], ", "), title=counted(len(sample.processes), "run"))
 
 
 def csv_rows(snapshot: Snapshot, comparison: Comparison) -> Iterator[Sequence[object]]:
     for row in comparison.rows:
         s, sides = row.series, (row.a, row.b)
         yield (
-            s.machine, s.device, s.driver, s.policy, s.benchmark, snapshot.model_name(s),
+            s.machine, s.device, s.driver, s.policy, s.benchmark, s.model,
             names.settings_text(s.settings), s.test, s.size_bytes, comparison.a.name, comparison.b.name,
             *(side and side.build.name for side in sides),
             *map(level, sides), s.unit, *(side and len(side.processes) for side in sides), row.ratio, row.low, row.high,

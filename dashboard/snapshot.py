@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable
 from functools import cached_property, lru_cache, wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -31,7 +31,7 @@ FACETS: dict[str, Callable[[Series], str | None]] = {
     "device": names.device_key,
     "driver": names.driver_name,
     "benchmark": lambda series: series.benchmark,
-    "model": lambda series: series.model_id,
+    "model": lambda series: series.model,
     "test": lambda series: series.test,
     "policy": lambda series: series.policy,
 }
@@ -93,26 +93,19 @@ class Snapshot:
     @cached_property
     def device_names(self) -> dict[str, str]:
         """Each with its machine, where two have one name."""
-        return _told_apart(
-            self.series.values(), names.device_key, names.device_name, lambda s: s.machine, lambda s: s.device_id
-        )
+        devices = {names.device_key(series): series for series in self.series.values()}
+        alike = Counter(names.device_name(series) for series in devices.values())
+        twins = Counter((names.device_name(series), series.machine) for series in devices.values())
 
-    @cached_property
-    def model_names(self) -> dict[str, str]:
-        """Each with its file or its size, where two have one label."""
-        return _told_apart(
-            (series for series in self.series.values() if series.model_id),
-            lambda series: series.model_id or "",
-            lambda series: series.model or "unnamed model",
-            lambda series: series.model_facts and series.model_facts.file,
-            lambda series: series.model_id,
-        )
+        def name_of(series: Series) -> str:
+            name = names.device_name(series)
+            where = f"{series.machine}, {series.device_id}" if twins[name, series.machine] > 1 else series.machine
+            return name if alike[name] == 1 else f"{name} ({where})"
+
+        return {id: name_of(series) for id, series in devices.items()}
 
     def is_simulated(self, machine: str) -> bool:
         return machine in self.machines and self.machines[machine].provenance.simulated
-
-    def model_name(self, series: Series) -> str | None:
-        return self.model_names.get(series.model_id or "", series.model)
 
     @cached_property
     def build_ids(self) -> dict[int, str]:
@@ -152,22 +145,6 @@ def remembered(question: Callable[Concatenate[Snapshot, P], T]) -> Callable[Conc
         return answer
 
     return ask
-
-
-def _told_apart(
-    members: Iterable[Series], id_of: Callable[[Series], str], name_of: Callable[[Series], str],
-    *details: Callable[[Series], str | None],
-) -> dict[str, str]:  # fmt: skip
-    namesakes: dict[str, dict[str, Series]] = defaultdict(dict)
-    for id, series in {id_of(series): series for series in members}.items():
-        namesakes[name_of(series)][id] = series
-    found = {}
-    for name, group in namesakes.items():
-        telling = next(
-            (d for d in details if len({d(series) for series in group.values()} - {None}) == len(group)), id_of
-        )
-        found |= {id: name if len(group) == 1 else f"{name} ({telling(series)})" for id, series in group.items()}
-    return found
 
 
 def take_snapshot(store: Store) -> Snapshot:

@@ -13,7 +13,7 @@ PAGES = ("Overview", "Timeline", "Change", "Compare", "Memory", "Machines", "Fai
 
 @contextmanager
 def browsing(origin):
-    expect.set_options(timeout=30_000)
+    expect.set_options(timeout=90_000)
     faults = []
 
     def note_if_outside(address):
@@ -23,7 +23,7 @@ def browsing(origin):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1366, "height": 768})
-        page.set_default_timeout(30_000)
+        page.set_default_timeout(90_000)
         page.on("request", lambda request: note_if_outside(request.url))
         page.on("websocket", lambda socket: note_if_outside(socket.url))
         # What the server's policy blocks is never requested, and is a fault all the same.

@@ -147,6 +147,21 @@ def test_a_link_to_what_is_gone_still_opens(site, address, title):
     ready(page, title)
 
 
+def test_a_bare_crash_log_is_blamed_on_no_setting(site, store):
+    crash = Measurement(subject=subject(None, model=None, unit=None), value=None)
+    passed = Measurement(subject=subject(settings={"flash_attn": "1"}), value=50.0)
+    add_runs(store, [
+        Run(machine="box", build=Build(number=5000), measurements=(passed,)),
+        Run(machine="box", failure=ASSERTION, measurements=(crash,)),
+    ])  # fmt: skip
+    page = site[2]
+    with Server() as server:
+        page.goto(f"{server.url}/failures")
+        settings = ready(page, "Failures").get_by_role("table")
+        expect(settings).to_contain_text("default 1 failed1 passed")
+        expect(settings).not_to_contain_text("flash_attn")
+
+
 def test_an_empty_store_says_what_to_run_and_takes_a_paste(site, store):
     page = site[2]
     with Server() as server:

@@ -57,6 +57,8 @@ class Timeline:
         scales = [self._scale(line) for line in self.lines]
         bottom, top = _range([line.levels[edge] * scale for line, scale in zip(self.lines, scales, strict=True)
                               for edge in ("low", "high")])  # fmt: skip
+        if self.mainline < 2:  # levels side by side, with no course over time, compare from zero
+            bottom = min(bottom, 0)
         bands, traces = [], []
         # Points that no line joins stand side by side, so that their whiskers do.
         alone = (x_of > self.mainline - 0.5) | (self.mainline == 1)

@@ -12,7 +12,7 @@ from .. import access, evidence, overview
 from ..addresses import live
 from ..markup import empty_state, heading, link, muted, notice, prose
 from ..snapshot import Snapshot
-from .controls import View, chart, show, show_empty_store
+from .controls import View, changes_of, chart, show, show_empty_store
 
 _CHANGES_ON_A_PAGE = 15
 _BY_EVIDENCE = "by the evidence"
@@ -28,7 +28,7 @@ def page(snapshot: Snapshot) -> None:
 
 
 def _list_changes(snapshot: Snapshot) -> None:
-    changes = snapshot.changes()
+    changes = changes_of(snapshot)
     view = View("changes", "Changes", overview.summary(snapshot, changes))
     if not snapshot.series:
         return show_empty_store()

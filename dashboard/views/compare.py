@@ -130,7 +130,7 @@ def _sweep_chart(snapshot: Snapshot, comparison: Comparison, sweep: ratios.Sweep
     rows = list(sweep.rows.values())
     series, policy = rows[0].series, None if comparison.a.policy else rows[0].series.policy
     title = tag("div", tag("b", f"{sweep.subject} on {names.device_name(series)}"), ratios.row_badges(rows))
-    subtitle = muted(snapshot.model_name(series), None if comparison.a.driver else series.driver, policy)
+    subtitle = muted(series.model, None if comparison.a.driver else series.driver, policy)
     figure = sweep_figure(_curves(snapshot, comparison, sweep), sweep.over, series.unit or "")
     return tag("div", title, subtitle, class_="panel"), figure
 

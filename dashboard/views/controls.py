@@ -8,6 +8,7 @@ import plotly.graph_objects as go
 import streamlit as st
 from markupsafe import Markup
 
+from ...data.findings import Change
 from ..addresses import live
 from ..figures.style import CONFIG
 from ..markup import empty_state, join, muted, tag
@@ -24,6 +25,11 @@ _PASSING = ("page", "point")  # parameters that mean nothing under another filte
 def show(*parts: object) -> None:
     if body := join(parts):
         st.html(tag("div", body, class_="vk"))
+
+
+def changes_of(snapshot: Snapshot) -> list[Change]:
+    with st.spinner("Analysing new runs"):  # it shows only if this takes a while
+        return snapshot.changes()
 
 
 def chart(figure: go.Figure, description: str, **settings: Any) -> None:
@@ -45,7 +51,7 @@ class View:
     def __init__(self, name: str, title: object, *subtitle: object) -> None:
         self.name = name
         self._chosen: dict[str, Any] = {}
-        with st.container(horizontal=True, vertical_alignment="center"):
+        with st.container(horizontal=True, wrap=False, vertical_alignment="center", key="title"):
             show(tag("h1", title), muted(*subtitle))
             self._tools = st.container(horizontal=True, width="content")
 
@@ -82,13 +88,12 @@ class View:
             for facet in facets
             if (values := st.query_params.get_all(facet))
         }
-        titles = {"device": snapshot.device_names, "model": snapshot.model_names}
         for facet in facets:
             left = everything.intersection(*(keys for other, keys in matching.items() if other != facet))
             chosen = st.query_params.get_all(facet)
             if chosen or sum(not keys.isdisjoint(everything) for keys in index[facet].values()) > 1:
                 offered = (id for id, keys in index[facet].items() if id in chosen or not keys.isdisjoint(left))
-                options = {id: titles.get(facet, {}).get(id, id) for id in offered}
+                options = {id: snapshot.device_names[id] if facet == "device" else id for id in offered}
                 self.choose_many(facet.title(), facet, dict(sorted(options.items(), key=lambda o: natural(o[1]))))
         return everything.intersection(*matching.values())
 
@@ -101,7 +106,7 @@ class View:
         def pager() -> None:
             if pages > 1:
                 with st.container(horizontal=True, vertical_alignment="center"):
-                    st.pagination(pages, width=340, **self._mirror("page", page, ()))
+                    st.pagination(pages, width=min(340, 160 + 36 * pages), **self._mirror("page", page, ()))
                     show(muted(f"{(page - 1) * size + 1} to {min(page * size, len(items))} of {len(items):,}"))
 
         return items[(page - 1) * size : page * size], pager

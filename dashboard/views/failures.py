@@ -20,6 +20,7 @@ from ..snapshot import Snapshot
 from .controls import View, show
 
 _FAULTS_ON_A_PAGE = 8
+_NOT_STATED = "not stated"
 _CSV_HEADER = ("signature", "kind", "first_build", "last_build", "machine", "device", "driver", "policy", "benchmark",
                "model", "settings", "test", "failed", "simulated")  # fmt: skip
 
@@ -67,7 +68,7 @@ def _fault(snapshot: Snapshot, fault: Fault) -> Markup:
             ("Devices", link(", ".join(fault_devices(snapshot, fault)), timeline)),
             ("Last seen", names.timestamp(fault.last_run)),
         ]),
-        heading("Pass and fail by setting", f"on those devices, at the last {WINDOW} builds that had it"),
+        heading("Pass and fail by setting", "on those devices", "at its newest builds" if placed else "lately"),
         _by_setting(snapshot, fault),
         heading("The newest run"),
         run and run.command and tag("pre", run.command),
@@ -89,7 +90,8 @@ def _by_setting(snapshot: Snapshot, fault: Fault) -> Markup:
     failed: dict[str, Counter[str]] = defaultdict(Counter)
     for name in dict.fromkeys(name for settings in tried.values() for name in settings):
         for key, settings in tried.items():
-            value = settings.get(name) or USUAL_SETTINGS.get(name, "not stated")
+            usual = snapshot.series[key].test and USUAL_SETTINGS.get(name)  # a bare crash log states no settings
+            value = settings.get(name) or usual or _NOT_STATED
             passed[name][value] += outcomes[key][0]
             failed[name][value] += outcomes[key][1]
 
@@ -104,7 +106,7 @@ def _by_setting(snapshot: Snapshot, fault: Fault) -> Markup:
     def overlap(name: str) -> tuple[bool, int]:
         return len(passed[name]) == 1, sum(min(good, failed[name][value]) for value, good in passed[name].items())
 
-    telling = [name for name in sorted(passed, key=overlap) if set(passed[name]) != {"not stated"}]
+    telling = [name for name in sorted(passed, key=overlap) if failed[name].total() > failed[name][_NOT_STATED]]
     return table(["Setting", "Results"], ([name, join(cell(name))] for name in telling))
 
 
@@ -112,7 +114,7 @@ def _settings(snapshot: Snapshot, series: Series) -> dict[str, str | None]:
     named = {
         "policy": series.policy,
         "driver": series.driver,
-        "model": snapshot.model_name(series),
+        "model": series.model,
         "test": series.test,
     }
     return {**series.settings, **named}
@@ -125,5 +127,5 @@ def _csv_rows(snapshot: Snapshot, faults: Sequence[Fault]) -> Iterator[Sequence[
             s = snapshot.series[key]
             yield (
                 fault.signature, fault.kind, span[0], span[-1], s.machine, s.device, s.driver, s.policy, s.benchmark,
-                snapshot.model_name(s), names.settings_text(s.settings), s.test, count, fault.provenance.simulated,
+                s.model, names.settings_text(s.settings), s.test, count, fault.provenance.simulated,
             )  # fmt: skip

@@ -10,7 +10,7 @@ from markupsafe import Markup
 from ...data.ingest import add_runs
 from ...data.runs import Run
 from ...data.series import USUAL_SETTINGS
-from ...data.text import format_bytes, format_value, markdown_text
+from ...data.text import counted, format_bytes, format_value, markdown_text
 from ...jobs.import_ import FileReport, Options, Reading, Remark, Source
 from .. import access, names
 from ..addresses import live
@@ -64,9 +64,7 @@ def page(snapshot: Snapshot) -> None:
             if st.button("Save", type="primary") and access.may_write():
                 show(_save(snapshot, runs))
             else:
-                show(
-                    muted(f"{names.counted(count, 'measurement')} in {names.counted(len(runs), 'run')}, not saved yet")
-                )
+                show(muted(f"{counted(count, 'measurement')} in {counted(len(runs), 'run')}, not saved yet"))
         show(_preview(runs), muted(f"The first {_PREVIEW_ROWS}. The CSV has all.") if count > _PREVIEW_ROWS else None)
         view.offer(_CSV_HEADER, lambda: _csv_rows(runs))
     return None
@@ -101,9 +99,7 @@ def _report(report: FileReport) -> Markup:
         ("Failures", join(tag("div", failure) for failure in report.failures[:_LISTED])),
         ("Notes", lines(report.notes)), ("Skipped", lines(report.skipped)),
     ])  # fmt: skip
-    title = join(
-        [tag("b", report.name), muted(*report.formats, names.counted(report.measurements, "measurement"))], " "
-    )
+    title = join([tag("b", report.name), muted(*report.formats, counted(report.measurements, "measurement"))], " ")
     return notice(title, found, tone="warn" if report.skipped else "plain")
 
 
@@ -115,7 +111,7 @@ def _save(snapshot: Snapshot, runs: Sequence[Run]) -> Markup:
     devices = {names.device_key(s) for s in take_snapshot(snapshot.store).series.values() if s.machine in machines}
     onward = link("See the failure", live("failures")) if all(run.failure for run in runs) else None
     onward = onward or link("See them on the timeline", live("timeline", device=sorted(devices)))
-    return notice(tag("b", f"Saved {names.counted(added.measurements, 'measurement')}. "), onward, tone="better")
+    return notice(tag("b", f"Saved {counted(added.measurements, 'measurement')}. "), onward, tone="better")
 
 
 def _preview(runs: Sequence[Run]) -> Markup:

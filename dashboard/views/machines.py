@@ -10,6 +10,7 @@ from ...analysis.doctor_text import MEMORY_HEADER, memory_rows
 from ...analysis.environments import differences
 from ...data.activity import Period
 from ...data.series import Series
+from ...data.text import counted
 from .. import names
 from ..addresses import live
 from ..hardware import diagnoses, fingerprint_facts, gpu_summary, landings, newest_fingerprint
@@ -37,9 +38,7 @@ _PERIODS = 20
 
 def page(snapshot: Snapshot) -> None:
     stale = sum(machine.is_stale for machine in snapshot.machines.values())
-    view = View(
-        "machines", "Machines", names.counted(len(snapshot.machines), "machine"), f"{stale} stale" if stale else None
-    )
+    view = View("machines", "Machines", counted(len(snapshot.machines), "machine"), f"{stale} stale" if stale else None)
     if not snapshot.machines:
         return show_empty_store()
     devices: dict[str, dict[str, Series]] = defaultdict(dict)
@@ -125,10 +124,10 @@ def _history(snapshot: Snapshot, name: str) -> Markup:
         builds = dict.fromkeys(snapshot.builds[key].name for key in (period.first_build, period.last_build))
         days = dict.fromkeys(f"{time:%Y-%m-%d}" for time in (period.first_run, period.last_run) if time)
         rows.append([
-            join([tag("div", " to ".join(builds)), muted(" to ".join(days), names.counted(period.runs, "run"))]),
+            join([tag("div", " to ".join(builds)), muted(" to ".join(days), counted(period.runs, "run"))]),
             join([
                 *(tag("div", tag("mark", difference.text)) for difference in changed),
-                details(names.counted(len(environment.facts), "fact"), facts(environment.facts.items()))
+                details(counted(len(environment.facts), "fact"), facts(environment.facts.items()))
                 if environment.facts else muted("Nothing is recorded."),
             ]),
         ])  # fmt: skip

@@ -20,7 +20,7 @@ from ..snapshot import Snapshot, remembered
 from .compare import compare
 from .controls import View, chart_grid, show
 
-_CHARTS_ON_A_PAGE = 6
+_CHARTS_ON_A_PAGE = 4
 _VERDICT_ROWS = 60
 _TONES: dict[str, Tone] = {"wins": "better", "fixes": "better", "loses": "worse", "fails": "worse", "mixed": "warn"}
 _CSV_HEADER = ("machine", "device", "driver", "benchmark", "test", "policy", "build", "memory", "lands_here",

@@ -9,7 +9,7 @@ from ..addresses import live
 from ..grid import WINDOW, GridRow, grid_rows, grid_table
 from ..markup import heading, link, muted, tag
 from ..snapshot import Snapshot
-from .controls import View, csv_button, show, show_empty_store
+from .controls import View, changes_of, csv_button, show, show_empty_store
 
 _CHANGES = 6
 _GRID_ROWS = 15
@@ -23,7 +23,7 @@ def page(snapshot: Snapshot) -> None:
     if not snapshot.series:
         View("overview", "Overview")
         return show_empty_store()
-    changes = snapshot.changes()
+    changes = changes_of(snapshot)
     pending = [change for change in changes if change.is_open]
     view = View("overview", "Overview", overview.summary(snapshot, changes, live))
     show(overview.top(snapshot, overview.most_pressing(changes, _CHANGES), changes, live))
@@ -50,7 +50,7 @@ def _grid_csv(snapshot: Snapshot, rows: Sequence[GridRow]) -> Iterator[Sequence[
     for move in (move for row in rows for move in row):
         s = move.series
         yield (
-            s.machine, s.device, s.driver, s.policy, snapshot.model_name(s), names.settings_text(s.settings), s.test,
+            s.machine, s.device, s.driver, s.policy, s.model, names.settings_text(s.settings), s.test,
             s.size_bytes, move.baseline and snapshot.builds[move.baseline].name, move.before,
             snapshot.builds[move.build].name, move.value, s.unit, move.speed, snapshot.is_simulated(s.machine),
         )  # fmt: skip

@@ -10,7 +10,7 @@ from ..labels import remarks
 from ..markup import empty_state
 from ..panels import CSV_HEADER, Span, csv_rows, panel_title, panels_of, provenance_of, timeline_of
 from ..snapshot import FACETS, Snapshot
-from .controls import View, chart, set_parameters, show, show_empty_store
+from .controls import View, changes_of, chart, set_parameters, show, show_empty_store
 from .point import Point, show_points
 
 PANELS_ON_A_PAGE = 6
@@ -35,7 +35,7 @@ def page(snapshot: Snapshot) -> None:
         return show(empty_state("No series matches these filters", "Clear one of them to see more."))
 
     snapshot.histories(shown)  # one scan of the store for the whole page
-    changes, points = snapshot.changes(), list(_picked_points(snapshot))
+    changes, points = changes_of(snapshot), list(_picked_points(snapshot))
     picked = [(snapshot.series[series].id, build) for series, build in points]
     rows = [panels[start : start + 2] for start in range(0, len(panels), 2)]
     # What a click opens goes right under the chart that was clicked.
