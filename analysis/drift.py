@@ -28,8 +28,8 @@ def is_gradual(old: list[float], new: list[float]) -> bool:
     if count < 6:
         return False
     low, high = sorted((median(old), median(new)))
-    heights = np.clip(old + new, 2 * low - high, 2 * high - low)  # so that no outlier decides
-    heights -= heights.mean()
+    heights = np.minimum(np.maximum(old + new, 2 * low - high), 2 * high - low)  # so that no outlier decides
+    heights -= heights.sum() / count
     shapes, handicaps = _shapes(len(old), len(new))
     errors = heights @ heights - (shapes @ heights) ** 2
     ramps, steps = errors[: len(handicaps)], errors[len(handicaps) :]

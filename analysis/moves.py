@@ -70,7 +70,9 @@ class Track:
         found, cuts = [], [0, *(move.at for move in self.moves), self.count]
         heights = self.levels.heights
         sizes = heights[self.spikes] - (heights[self.spikes - 1] + heights[self.spikes + 1]) / 2
-        for index, size in zip(self.spikes.tolist(), sizes.tolist(), strict=True):
+        repeated = self.levels.runs[self.spikes] > 1
+        tried = repeated | (sizes <= np.sort(sizes)[:2].max(initial=-np.inf))  # any other has those as precedents
+        for index, size in zip(self.spikes[tried].tolist(), sizes[tried].tolist(), strict=True):
             if self.levels.runs[index] > 1 or self.precedents(size, index, index + 1) <= 1:
                 start = max(cut for cut in cuts if cut < index)
                 before = self.kept[(self.kept >= max(start, index - WINDOW)) & (self.kept < index)]
@@ -99,7 +101,7 @@ class Track:
             if self.count > SHORT:
                 self._learn_noise(cuts)
             moves = [self._step(*cuts[index : index + 3]) for index in range(len(cuts) - 2)]
-            count = len(moves)
+            inner = [cut for cut in cuts if cut < len(self.kept) - 3]
             while moves:
                 doubts = [
                     (abs(move.size) / move.error if move else 0, index)
@@ -114,7 +116,8 @@ class Track:
                 del cuts[index + 1]
                 for near in {max(index - 1, 0), min(index, len(moves) - 1)} if moves else ():
                     moves[near] = self._step(*cuts[near : near + 3])
-            if self.count <= SHORT or len(moves) == count:
+            # What was dropped is noise after all, so learn again; in a long series the newest builds hardly matter.
+            if self.count <= SHORT or (self.count > 3 * WINDOW and set(inner) <= set(cuts)):
                 break
         return [move for move in moves if move], [move for move in weak if move.score >= WEAK]
 
@@ -190,28 +193,27 @@ class Track:
         size = median(new) - level
         if abs(size) < SMALLEST:
             return None
-        if abs(size) < self._largest_ramp and is_gradual(old, new):
-            self._saw_ramp = True
-            return None
         if max(len(old), len(new)) <= 3 and (new[0] - old[-1]) / size < 0.3:  # so few, and the step is elsewhere
             return None
         noise = self._few_noise(at) if self.count <= SHORT else self.noise
-        error = math.sqrt(self._variance(before) + self._variance(after))
-        sigma = noise.beside(USUAL).sigma
-
-        sides = (
-            self._doubt(before, -size, level + size / 2, sigma, 1),
-            self._doubt(after, size, level + size / 2, sigma, 2),
-        )
-        ceiling = min(ceiling for ceiling, _ in sides)
-        if not ceiling:
-            return None
+        error, assumed = math.sqrt(self._variance(before) + self._variance(after)), noise.beside(USUAL)
         # The newest build has one place to be, and all that it sets off is a rerun.
         fresh = at == self.count - 1 and not self.levels.was_rerun(at)
         bar = min(self.bar, _NEWEST_BAR) if fresh else self.bar
+
+        ceiling, solid = NO_CEILING, (False, False)
+        if score(size, error, assumed, bar, ceiling) >= WEAK:  # most candidates are not worth a closer look
+            if abs(size) < self._largest_ramp and is_gradual(old, new):
+                self._saw_ramp = True
+                return None
+            first = self._doubt(before, -size, level + size / 2, assumed.sigma, 1)
+            second = self._doubt(after, size, level + size / 2, assumed.sigma, 2)
+            ceiling, solid = min(first[0], second[0]), (first[1], second[1])
+        if not ceiling:
+            return None
         return Move(
             start=start, at=at, end=end, size=size, error=error, noise=noise, bar=bar, ceiling=ceiling,
-            score=score(size, error, noise.beside(USUAL), bar, ceiling), solid=(sides[0][1], sides[1][1]), back=back,
+            score=score(size, error, assumed, bar, ceiling), solid=solid, back=back,
         )  # fmt: skip
 
     def _doubt(self, side: np.ndarray, size: float, middle: float, sigma: float, fewest: int) -> tuple[float, bool]:
@@ -247,9 +249,10 @@ class Track:
         return heights - np.sort(windows)[:, 3]
 
 
-def start_detector() -> None:
-    """Load its compiled code now, so that the first long series need not wait."""
-    _detected(np.repeat([1.0, 2.0], SHORT))
+def start_detector(most_points: int) -> None:
+    """Load its compiled code now, if a series with so many runs is likely to need it."""
+    if most_points > 10 * SHORT:
+        _detected(np.repeat([1.0, 2.0], SHORT))
 
 
 def _detected(values: Floats) -> list[int]:

@@ -1,5 +1,7 @@
 """`vkwatch changes`: what got slower, faster or broke, where, and why."""
 
+import atexit
+import gc
 from typing import Annotated
 
 import typer
@@ -47,6 +49,8 @@ def command(
     db: Db = None,
 ) -> None:
     """List regressions, improvements, drift, new failures and better policies, the most pressing first."""
+    gc.disable()  # analysis makes no cycles, and searching Numba's objects for some costs a tenth of the time
+    atexit.register(gc.freeze)
     store = open_store(db)
     changes = current_changes(store, afresh=afresh, say=say)
     changes = [find_change(store, id)] if id else changes

@@ -1,7 +1,6 @@
 """Series as arrays of runs, for analysis."""
 
-from collections.abc import Collection, Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -31,6 +30,7 @@ POINT = np.dtype([
 Points = NDArray[np.void]
 
 _RANGE = "1e-50 AND 1e50"  # no real figure is beyond it, and no ratio of two within it overflows
+_UNLISTED = -2  # the position of a build that was merged or added while the points were read
 _KEYS = "(SELECT unnest(?::JSON::INTEGER[]))"
 
 
@@ -55,8 +55,8 @@ def read_newest_run(store: Store) -> int:
 
 def load_points(
     store: Store, series: Collection[int], positions: Mapping[int, int | None], newest_run: int
-) -> dict[int, Points]:
-    """The points of each series, in no order. Runs that arrived since `positions` was read are left out."""
+) -> Callable[[int], Points]:
+    """What gives the points of any of these series, in no order. Runs newer than `positions` are left out."""
     with store.session() as connection:
         columns = connection.execute(
             f"""
@@ -75,18 +75,21 @@ def load_points(
             [str(list(series)), newest_run],
         ).fetchnumpy()
     columns = {name: np.asarray(column) for name, column in columns.items()}
-    places = np.full(max(*positions, 0, columns["build"].max(initial=0)) + 1, -2, "i4")
+    places = np.full(max(*positions, 0, columns["build"].max(initial=0)) + 1, _UNLISTED, "i4")
     places[list(positions)] = [-1 if position is None else position for position in positions.values()]
-    columns["position"] = places[columns["build"]]
     keys = columns.pop("series_key")
+    columns["position"] = places.take(columns["build"])
     points = np.empty(len(keys), POINT)
     for name, column in columns.items():
         points[name] = column
     order = np.argsort(keys, kind="stable")
-    order = order[columns["position"][order] > -2]
-    points, wanted = points.take(order), sorted(series)
-    edges = [*np.searchsorted(keys[order], wanted).tolist(), len(order)]
-    return {key: points[start:end] for key, (start, end) in zip(wanted, pairwise(edges), strict=True)}
+    starts = np.concatenate(([0], np.bincount(keys, minlength=max(series) + 1).cumsum()))
+
+    def points_of(key: int) -> Points:
+        own = points.take(order[starts[key] : starts[key + 1]])
+        return own[own["position"] > _UNLISTED] if _UNLISTED in own["position"] else own
+
+    return points_of
 
 
 def load_passes(store: Store, series: Collection[int], positions: Mapping[int, int | None], newest_run: int) -> Points:

@@ -1,7 +1,7 @@
 """Analyse the series that were touched, and make the list of changes again. The store is free meanwhile."""
 
-import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,17 +14,17 @@ from ..analysis.environments import epoch
 from ..analysis.families import families, lenders, summarise
 from ..analysis.fleet import Fleet
 from ..analysis.levels import Setting, epoch_table
-from ..analysis.moves import SHORT, start_detector
+from ..analysis.moves import start_detector
 from ..data.changes import read_changes, read_revisions, read_standing, read_summaries, write_analysis
 from ..data.findings import Change
-from ..data.points import count_points, load_passes, load_points, read_newest_run, run_details
+from ..data.points import Points, count_points, load_passes, load_points, read_newest_run, run_details
 from ..data.queries import list_builds, list_environments, list_series
 from ..data.record import digest, to_json
 from ..data.runs import Build
 from ..data.series import Series
 from ..data.store import Store
 
-_POINTS_AT_ONCE = 1_000_000
+_POINTS_AT_ONCE = 500_000
 _FEW_FAMILIES = 50  # these are read at once without being counted first
 
 
@@ -60,13 +60,27 @@ def analyse(store: Store, rules: int, afresh: bool = False) -> Analysis:
         if any(key not in kept or kept[key][0] != family.stamp for key in family.keys)
     ]
     fresh: dict[int, tuple[str, str]] = {}
-    for batch in _batches(store, stale):
-        points = load_points(store, [key for family in batch for key in family.keys], positions, newest_run)
-        for keys, others, stamp in batch:
-            borrows = others and any(points[key]["fault"].any() for key in keys)
-            passes = load_passes(store, others, positions, newest_run) if borrows else None
-            found = summarise({key: series[key] for key in keys}, points, setting, passes)
-            fresh |= {key: (stamp, to_json(summary)) for key, summary in found.items()}
+
+    def summarise_batch(batch: list[_Family], points_of: Callable[[int], Points], passes: dict[str, Points]) -> None:
+        for keys, _, stamp in batch:
+            points = {key: points_of(key) for key in keys}
+            found = summarise({key: series[key] for key in keys}, points, setting, passes.get(stamp))
+            fresh.update({key: (stamp, to_json(summary)) for key, summary in found.items()})
+
+    # The worker computes while DuckDB reads the next batch. Only this thread uses the store.
+    with ThreadPoolExecutor(1) as worker:
+        counts = count_points(store) if len(stale) > _FEW_FAMILIES else {}
+        busy = worker.submit(start_detector, max(counts.values(), default=0))
+        for batch in _batches(stale, counts):
+            points_of = load_points(store, [key for family in batch for key in family.keys], positions, newest_run)
+            passes = {
+                family.stamp: load_passes(store, family.lenders, positions, newest_run)
+                for family in batch
+                if family.lenders and any(points_of(key)["fault"].any() for key in family.keys)
+            }
+            busy.result()
+            busy = worker.submit(summarise_batch, batch, points_of, passes)
+        busy.result()
 
     decode = msgspec.json.Decoder(Summary).decode
     summaries = {key: decode((fresh.get(key) or kept[key])[1]) for key in series}
@@ -86,11 +100,8 @@ def _families(series: Mapping[int, Series], revisions: Mapping[int, int], rules:
         yield _Family(keys, others, digest([rules, [(key, revisions[key]) for key in (*keys, *others)]]))
 
 
-def _batches(store: Store, stale: list[_Family]) -> Iterator[list[_Family]]:
+def _batches(stale: list[_Family], counts: Mapping[int, int]) -> Iterator[list[_Family]]:
     """Families in lots that bound the memory. Neighbours in the store go together, so that reads can skip the rest."""
-    counts = count_points(store) if len(stale) > _FEW_FAMILIES else {}
-    if max(counts.values(), default=0) > 10 * SHORT:
-        threading.Thread(target=start_detector).start()  # while DuckDB reads
     batch, size = [], 0
     for family in sorted(stale, key=lambda family: min(family.keys)):
         batch.append(family)
