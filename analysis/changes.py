@@ -12,7 +12,7 @@ from . import change_text
 from .cause import find_cause
 from .clues import Clue, Mark
 from .fleet import Fleet, overlap, rig
-from .grouping import Event, failure_of, find_events, largest_first
+from .grouping import COMPANY, Event, failure_of, find_events, largest_first
 from .policies import POLICIES
 
 _SYNTHETIC = ("transfer", "ggml-transfer")
@@ -75,7 +75,7 @@ def _policy_changes(fleet: Fleet) -> Iterator[Change]:
     pairs: dict[tuple[object, ...], list[Clue]] = defaultdict(list)
     for key, summary in fleet.summaries.items():
         for clue in summary.clues:
-            if clue.kind == "policy" and fleet.score(clue) >= (1 if clue.size > 0 else 0.5):
+            if clue.kind == "policy" and fleet.score(clue) >= (COMPANY if clue.size > 0 else 0.4):  # warn readily
                 pairs[*rig(fleet.series[key]), fleet.series[key].policy].append(clue)
     inferring = {(*rig(s), s.policy) for s in fleet.series.values() if s.benchmark not in _SYNTHETIC}
     for pair, clues in pairs.items():
@@ -84,12 +84,14 @@ def _policy_changes(fleet: Fleet) -> Iterator[Change]:
         clues = largest_first(clues, fleet)
         costs = [clue for clue in clues if clue.size < 0]
         gains = [clue for clue in clues if clue.size > 0]
-        gains = [clue for clue in gains if not clue.recovered] or gains
-        if not gains or (costs and -costs[0].size > gains[0].size):
+        sure = [clue for clue in gains if fleet.score(clue) >= 1]
+        over = all(clue.recovered for clue in sure)
+        gains = [clue for clue in gains if bool(clue.recovered) == over]
+        if not sure or (costs and -costs[0].size > gains[0].size):
             continue
         lead, shifts = gains[0], tuple(_shift(clue, fleet) for clue in gains)
         policy, details = shifts[0].series.policy, fleet.runs.get(lead.end.run)
-        repeated = any(clue.repeated for clue in gains)
+        repeated = any(clue.repeated for clue in gains if clue in sure)
         change = Change(
             id=_id("policy", pair),
             kind="policy",

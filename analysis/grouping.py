@@ -14,7 +14,7 @@ from .clues import Clue
 from .fleet import Fleet, Span, rig
 from .libraries import mismatch
 
-_COMPANY = 0.7  # the score that a clue needs beside a sure one on its device
+COMPANY = 0.7  # the score that a clue needs beside a sure one on its device
 _CHORUS = 1.4  # how much more a score counts where many siblings agree
 _STRAY_SHARE = 0.05  # of series that show some hint at a given build by chance
 
@@ -117,7 +117,7 @@ def _believed(clues: list[Clue], fleet: Fleet) -> list[Clue]:
             for clue in own
             if clue in sure
             or clue in chorus
-            or (fleet.score(clue) >= _COMPANY and abs(clue.size) >= least and _goes_with(clue, sure))
+            or (fleet.score(clue) >= COMPANY and abs(clue.size) >= least and _goes_with(clue, sure))
             or (elsewhere and clue.repeated and fleet.score(clue) >= 0.85)
         ]
     return found

@@ -87,7 +87,7 @@ def _figures(old: list[float], new: list[float]) -> tuple[float, float]:
     if max(len(old), len(new)) > SHORT:
         return wide
     before, after = (
-        median(takewhile(lambda value, edge=side[0]: math.isclose(value, edge, rel_tol=0.03), side))
+        median(takewhile(lambda value, edge=side[0]: math.isclose(value, edge, rel_tol=0.02), side))
         for side in (old[::-1], new)
     )
     return (before, after) if abs(after - before) > abs(wide[1] - wide[0]) / 2 else wide

@@ -11,7 +11,7 @@ from ..data.errors import VkwatchError
 from ..data.findings import Change, State, Triage, ranked
 from ..data.store import Store
 
-RULES = 1  # raise it when the analysis changes, so that what stores keep is made again
+RULES = 2  # raise it when the analysis changes, so that what stores keep is made again
 MAX_NOTE = 10_000
 MAX_LINK = 2_000
 
