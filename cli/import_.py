@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from ..data.errors import VkwatchError
+from ..data.text import counted
 from ..jobs.import_ import FileReport, Options, Reading, Remark, read_stream, store_reading
 from .common import Db, Json, open_store, print_json, print_text, say
 
@@ -73,9 +74,9 @@ def command(
         if added is None:
             print_text("Nothing was stored.")
         elif added.measurements or added.replaced:
-            updated = f", and updated {_counted(added.replaced, 'run')}" if added.replaced else ""
+            updated = f", and updated {counted(added.replaced, 'run')}" if added.replaced else ""
             print_text(
-                f"Added {_counted(added.measurements, 'measurement')} in {_counted(added.runs, 'new run')}{updated}."
+                f"Added {counted(added.measurements, 'measurement')} in {counted(added.runs, 'new run')}{updated}."
             )
         elif any(report.runs for report in reading.files):
             print_text("Added nothing: the store has all of it already.")
@@ -152,7 +153,7 @@ def print_skipped(reading: Reading, verbose: bool = False) -> None:
 def _contents(reports: Sequence[FileReport]) -> str:
     measurements, runs = sum(report.measurements for report in reports), sum(report.runs for report in reports)
     formats = ", ".join(dict.fromkeys(form for report in reports for form in report.formats or ["log"]))
-    return f"{formats}; {_counted(measurements, 'measurement')} in {_counted(runs, 'run')}"
+    return f"{formats}; {counted(measurements, 'measurement')} in {counted(runs, 'run')}"
 
 
 def _place(report: FileReport, remark: Remark) -> str:
@@ -167,7 +168,3 @@ def _first_of(lines: list[str], verbose: bool) -> list[str]:
     if verbose or len(lines) <= _REMARKS_LISTED:
         return lines
     return [*lines[:_REMARKS_LISTED], f"... and {len(lines) - _REMARKS_LISTED:,} more, which --verbose lists"]
-
-
-def _counted(amount: int, noun: str) -> str:
-    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"

@@ -121,6 +121,8 @@ class Reading:
         named: set[int | str | None] = set()
         for source, _ in self.inputs:
             with suppress(VkwatchError, OSError), _opened(source) as file:
+                if is_bundle(file.read(4096)):
+                    continue
                 for blocks in read_blocks(file, source if isinstance(source, Path) else None, FileReport("")):
                     builds = {own_build(origin, b) for b in blocks for origin in {row.origin for row in b.rows}}
                     named |= {

@@ -100,6 +100,8 @@ class Assembler:
         gpus = site.gpus()
         if len(gpus) > 1 and not site.handles:
             self.report.note(block.line, "it does not say which GPU ran, so all are named. --device picks one.")
+        if hardware.cpu and not gpus and "Vulkan" in (block.rows[0].subject.backend or ""):
+            self.report.note(block.line, "it lists no GPU, so it may have run on the CPU; its device is unknown")
         if block.facts and (warning := mismatch(block.facts)):
             self.report.note(None, warning)
         subjects = self.subjects.setdefault((*((g.handle, g.device) for g in site.visible), site.handles), {})
