@@ -25,6 +25,7 @@ from .markup import (
     join,
     link,
     linkified,
+    log_tail,
     muted,
     notice,
     outside_link,
@@ -114,7 +115,7 @@ def reasons(snapshot: Snapshot, change: Change) -> Markup:
         heading("Evidence"),
         change.mismatch and notice(tag("b", "Mismatched libraries: "), change.mismatch, tone="warn"),
         bullets(change.evidence),
-        failure and failure.log and details("Log", tag("pre", failure.log)),
+        failure and failure.log and details("Log", log_tail(failure.log)),
         remarks(provenances(snapshot, [change])[0]),
         verdict and notice(tag("b", "Triage: "), verdict, " ", muted(names.timestamp(said.at))),
     ])  # fmt: skip
@@ -137,7 +138,9 @@ def bisection_report(bisection: Bisection, series: Series) -> Markup:
     def named(culprit: Culprit) -> Markup:
         several = f"{counted(len(culprit.candidates), 'candidate')}, {_ends(culprit.candidates)}"
         which = build_links(culprit.first_bad, series) if culprit.first_bad else several
-        return notice(which, tag("div", muted(culprit.title, f"confidence {culprit.confidence:.1%}")), tone="worse")
+        return notice(
+            which, tag("div", muted(culprit.title, f"confidence {min(culprit.confidence, 0.999):.1%}")), tone="worse"
+        )
 
     def tried(probe: Probe) -> list[object]:
         values = ", ".join(format_value(value) for value in probe.values[:8])

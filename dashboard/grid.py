@@ -54,7 +54,7 @@ def grid_rows(snapshot: Snapshot, baseline: int | None) -> list[GridRow]:
 
 def _moves(snapshot: Snapshot, baseline: int | None) -> Iterator[Move]:
     places, spans = snapshot.positions, {}
-    wanted = snapshot.builds.keys() - places.keys()
+    wanted = {key for key, build in snapshot.builds.items() if key not in places and not build.label}
     for name, machine in snapshot.machines.items():
         end = None if baseline is None else bisect_right(machine.builds, places[baseline], key=places.__getitem__)
         bases = machine.builds[:end][-WINDOW:]

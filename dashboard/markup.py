@@ -86,6 +86,11 @@ def facts(pairs: Iterable[tuple[str, object]]) -> Markup:
     return tag("dl", *(tag("dt", name) + tag("dd", value) for name, value in pairs if value not in (None, "")))
 
 
+def log_tail(text: str) -> Markup:
+    """Scrolled to its end, where the fault is."""
+    return tag("pre", tag("span", text), class_="log")
+
+
 def details(summary: object, *parts: object, open: bool = False) -> Markup:
     return tag("details", tag("summary", summary), *parts, open="" if open else None)
 

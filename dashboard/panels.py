@@ -42,8 +42,8 @@ def panels_of(snapshot: Snapshot, series: Collection[int]) -> list[Panel]:
 
 
 def _is_minor(series: Series) -> bool:
-    """A crash log, a placement or a transfer with no build: seldom what a visitor came for."""
-    return series.test is None or series.better == "neither" or series.benchmark == "transfer"
+    """A crash log, a placement or one size of a transfer: seldom what a visitor came for."""
+    return series.test is None or series.better == "neither" or series.size_bytes is not None
 
 
 def panel_with(snapshot: Snapshot, series: int) -> Panel:
@@ -66,9 +66,10 @@ def _all_panels(snapshot: Snapshot) -> list[Panel]:
 
     def interest(panel: Panel) -> tuple[object, ...]:
         s = snapshot.series[panel[0]]
-        history = len(snapshot.machines[s.machine].builds) if s.machine in snapshot.machines else 0
+        machine = snapshot.machines[s.machine]
         return (
-            -history, names.device_key(s), _is_minor(s), (*_BENCHMARKS, s.benchmark).index(s.benchmark),
+            len(machine.builds) < 2, -machine.runs.bit_length(), names.device_key(s),
+            _is_minor(s), (*_BENCHMARKS, s.benchmark).index(s.benchmark),
             s.test not in _TESTS, -use[_workload(s)], s.model or "", names.settings_text(s.settings),
             (*_TESTS, s.test).index(s.test), (s.test or "")[:2] != "tg", -(s.size_bytes or 0), panel[0],
         )  # fmt: skip

@@ -94,7 +94,7 @@ class Ends(NamedTuple):
 def load_ends(store: Store, builds: Collection[int], baselines: Mapping[int, range], latest: bool) -> dict[int, Ends]:
     """Among these builds, for each series in `baselines`: the oldest or the latest pass in its range of positions.
 
-    A series that is only off the mainline counts if it has one build: of several variants, none stands for it.
+    A series that is only off the mainline counts if it has one build: of several, none stands for it.
     """
     ranges = [{"series_key": key, "start": span.start, "stop": span.stop} for key, span in baselines.items()]
     with store.session() as connection:

@@ -12,10 +12,12 @@ from playwright.sync_api import expect
 from serving import Server
 
 from vkwatch.data.bisections import Bisection, Culprit, Probe, save_bisection
+from vkwatch.data.forget import forget_runs
 from vkwatch.data.hardware import Device
 from vkwatch.data.ingest import add_runs
 from vkwatch.data.queries import load_runs
 from vkwatch.data.runs import Build, Environment, Failure, Measurement, Model, Policy, Run
+from vkwatch.data.selection import Selection
 from vkwatch.data.store import Store
 from vkwatch.data.tokens import create_token
 from vkwatch.jobs.changes import current_changes, find_change
@@ -101,6 +103,18 @@ def test_a_timeline_view_and_its_points_reopen_from_their_link(site):
     expect(timeline).to_contain_text("against the first")
     rows = download_csv(page)
     assert {(row["test"], row["policy"]) for row in rows} == {("tg128", "default")} and len(rows) == 61
+
+
+def test_a_timeline_link_shows_the_same_panels_after_others_outrank_them(site):
+    store, url, page = site
+    page.goto(f"{url}/timeline?page=2")
+    titles = ready(page, "Timeline").locator(".panel b")
+    expect(titles).to_have_count(6)
+    before, link = titles.all_inner_texts(), shared_link(page)
+    add_runs(store, [make_run(6000 + n % 2, machine="busy") for n in range(300)])
+    page.goto(link)
+    expect(titles).to_have_text(before)
+    forget_runs(store, Selection(machine="busy"))
 
 
 def test_the_other_pages_show_their_findings_and_give_their_data(site):

@@ -28,12 +28,12 @@ _BUILT_IN = {
     "sysmem-fallback": Look("#cc79a7", "triangle-up"),
 }
 OTHER_LOOKS = (
-    Look("#8f6fe0", "star"),
+    Look("#c2456b", "star"),
     Look("#a8743a", "triangle-down"),
     Look("#56c4e0", "cross"),
     Look("#848e9a", "pentagon"),
     Look("#a3a82e", "hourglass"),
-    Look("#c2456b", "bowtie"),
+    Look("#8f6fe0", "bowtie"),
 )
 Palette = dict[str, Look]
 

@@ -15,7 +15,7 @@ from .style import DASHES, NEUTRAL, WORSE, Look, Part, axis, faded, figure, plai
 from .thinning import thin
 
 MAX_POINTS = 200  # of one line; a panel is some 600 pixels wide
-_TICKS = 7
+_TICKS = 8
 _LABELLED_MARKS = 8
 
 
@@ -58,7 +58,7 @@ class Timeline:
         bottom, top = _range([line.levels[edge] * scale for line, scale in zip(self.lines, scales, strict=True)
                               for edge in ("low", "high")])  # fmt: skip
         if self.mainline < 2:  # levels side by side, with no course over time, compare from zero
-            bottom = min(bottom, 0)
+            bottom, top = min(bottom, 0), top + 0.06 * abs(top)
         bands, traces = [], []
         # Points that no line joins stand side by side, so that their whiskers do.
         alone = (x_of > self.mainline - 0.5) | (self.mainline == 1)

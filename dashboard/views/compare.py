@@ -20,9 +20,9 @@ from ..labels import machine_remarks
 from ..markup import badge, bullets, empty_state, heading, muted, notice, tag
 from ..panels import panels_of
 from ..snapshot import FACETS, Snapshot, remembered
-from .controls import View, chart_grid, show, show_empty_store
+from .controls import View, changes_of, chart_grid, show, show_empty_store
 
-MOST_SERIES = 600
+MOST_SERIES = 1000
 _ROWS_ON_A_PAGE = 15
 _SWEEPS = 4
 _AXES = {"build": "Builds", "policy": "Policies", "driver": "Drivers"}
@@ -40,9 +40,10 @@ def page(snapshot: Snapshot) -> None:
     if not snapshot.series:
         return show_empty_store()
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        usual = "policy" if len(_two_builds(snapshot)) < 2 and len(snapshot.facets["policy"]) > 1 else "build"
+        two_builds = _two_builds(snapshot)
+        usual = "policy" if len(two_builds) < 2 and len(snapshot.facets["policy"]) > 1 else "build"
         by = view.choose("Sides", "by", _AXES, usual, buttons=True, clears=("a", "b", "build", "page", *_AXES)) or usual
-        options, defaults = _sides(snapshot, by)
+        options, defaults = _sides(snapshot, by, two_builds)
         a, b = (view.choose(name.upper(), name, options, default) for name, default in zip("ab", defaults, strict=True))
         builds = {id: id for id in reversed(snapshot.build_ids.values())}
         at = view.choose("At build", "build", builds, blank="The newest that both have") if by != "build" else None
@@ -52,6 +53,10 @@ def page(snapshot: Snapshot) -> None:
         return show(empty_state(f"Choose two {_AXES[by].lower()}", "Measure a second one like this:", _ADVICE[by]))
 
     sides = [Side(_stored_name(snapshot, id)) if by == "build" else Side(**{by: id}) for id in (a, b)]
+    if by == "build":
+        both = {snapshot.find_build(a), snapshot.find_build(b)}
+        machines = {name for name, machine in snapshot.machines.items() if both <= {*machine.builds, *machine.others}}
+        chosen = {key for key in chosen if snapshot.series[key].machine in machines} or chosen
     series, left_out = _at_most(snapshot, chosen)
     comparison = compare(snapshot, sides[0], sides[1], series, at and _stored_name(snapshot, at))
     if left_out:
@@ -69,10 +74,10 @@ def compare(snapshot: Snapshot, a: Side, b: Side, series: tuple[str, ...] | None
     return compare_stored(snapshot.store, a, b, Selection(series=series, build=build))
 
 
-def _sides(snapshot: Snapshot, by: str) -> tuple[dict[str, str], list[str | None]]:
+def _sides(snapshot: Snapshot, by: str, two_builds: list[int]) -> tuple[dict[str, str], list[str | None]]:
     """What can be a side, and two that have something in common."""
     if by == "build":
-        pair = [snapshot.build_ids[key] for key in _two_builds(snapshot)] or [None]
+        pair = [snapshot.build_ids[key] for key in two_builds] or [None]
         return {id: id for id in reversed(snapshot.build_ids.values())}, [pair[0], pair[-1]]
     # The commonest on machines that have more than one.
     found = {(s.machine, value) for s in snapshot.series.values() if (value := getattr(s, by))}
@@ -83,7 +88,15 @@ def _sides(snapshot: Snapshot, by: str) -> tuple[dict[str, str], list[str | None
 
 
 def _two_builds(snapshot: Snapshot) -> list[int]:
-    """The last two of the longest history, or else a build and its variant. Fewer where there are none such."""
+    """Those of the worst open change, or the last two of the longest history, or a build and its variant."""
+    for change in changes_of(snapshot):
+        ends = [snapshot.build_keys.get(build) for build in (change.start, change.end) if build]
+        if (
+            change.is_open
+            and change.kind == "regression"
+            and len(found := [key for key in dict.fromkeys(ends) if key]) == 2
+        ):
+            return found
     named = (
         machine.builds
         if machine.builds[1:]
@@ -95,7 +108,7 @@ def _two_builds(snapshot: Snapshot) -> list[int]:
 
 def _stored_name(snapshot: Snapshot, id: str) -> str:
     build = snapshot.builds[snapshot.find_build(id) or 0]
-    return build.name if build.label else build.commit or build.name
+    return build.name if build.label or id == build.name else build.commit or build.name
 
 
 def _at_most(snapshot: Snapshot, chosen: Collection[int]) -> tuple[tuple[str, ...], int]:

@@ -19,7 +19,7 @@ from ..spreadsheet import csv_text
 Rows = Callable[[], Iterable[Sequence[object]]]
 T = TypeVar("T")
 
-_PASSING = ("page", "point")  # parameters that mean nothing under another filter
+_PASSING = ("page", "panel", "point")  # parameters that mean nothing under another filter
 
 
 def show(*parts: object) -> None:
@@ -106,7 +106,7 @@ class View:
         def pager() -> None:
             if pages > 1:
                 with st.container(horizontal=True, vertical_alignment="center"):
-                    st.pagination(pages, width=min(340, 160 + 36 * pages), **self._mirror("page", page, ()))
+                    st.pagination(pages, width=min(340, 160 + 36 * pages), **self._mirror("page", page, ["panel"]))
                     show(muted(f"{(page - 1) * size + 1} to {min(page * size, len(items))} of {len(items):,}"))
 
         return items[(page - 1) * size : page * size], pager

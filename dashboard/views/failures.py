@@ -14,7 +14,7 @@ from .. import names
 from ..addresses import live
 from ..grid import WINDOW
 from ..labels import build_links, remarks, timeline_address
-from ..markup import badge, cards, empty_state, facts, heading, join, link, muted, notice, table, tag
+from ..markup import badge, cards, empty_state, facts, heading, join, link, log_tail, muted, notice, table, tag
 from ..overview import fault_card, fault_devices, fault_id, fault_span
 from ..snapshot import Snapshot
 from .controls import View, show
@@ -72,7 +72,7 @@ def _fault(snapshot: Snapshot, fault: Fault) -> Markup:
         _by_setting(snapshot, fault),
         heading("The newest run"),
         run and run.command and tag("pre", run.command),
-        tag("pre", run.failure.log) if run and run.failure and run.failure.log else muted("It left no log."),
+        log_tail(run.failure.log) if run and run.failure and run.failure.log else muted("It left no log."),
         remarks(fault.provenance),
     ])  # fmt: skip
 

@@ -79,7 +79,7 @@ def _row(snapshot: Snapshot, view: View, name: str, devices: Sequence[Series]) -
     return [
         link(name, view.address("machines", machine=name)),
         join(tag("div", device, " ", muted(*sorted(set(used)))) for device, used in drivers.items()),
-        ", ".join(classes), f"{machine.runs:,}", f"{len(machine.builds):,}",
+        ", ".join(classes), f"{machine.runs:,}", f"{len(machine.builds):,}" if machine.builds else None,
         last and tag("span", names.ago(last), title=names.timestamp(last), class_="name"),
         join([badge("stale", "warn") if machine.is_stale else None, warning_badges((), machine.provenance.simulated)]),
     ]  # fmt: skip

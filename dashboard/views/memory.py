@@ -93,7 +93,7 @@ def _show_verdict(view: View, snapshot: Snapshot) -> None:
     verdict = _verdict(snapshot, policy)
     rows = (
         [
-            join([device.device or device.machine, muted(device.driver), ratios.row_badges(tally.rows)], " "),
+            _device(tally),
             names.MEMORY_CLASSES.get(device.memory_class or ""), _tally(device.inference), _tally(device.transfer),
         ]
         for device in verdict.devices[:_VERDICT_ROWS] if (tally := device.inference or device.transfer)
@@ -111,6 +111,12 @@ def _verdict(snapshot: Snapshot, policy: str) -> Verdict:
     return stored_verdict(snapshot.store, compare(snapshot, Side(policy="default"), Side(policy=policy), None, None))
 
 
+def _device(tally: Tally) -> Markup:
+    series = tally.rows[0].series
+    driver = muted(names.driver_beside_device(series))
+    return join([names.device_name(series), driver, ratios.row_badges(tally.rows)], " ")
+
+
 def _tally(tally: Tally | None) -> Markup:
     if tally is None:
         return muted("not measured")
@@ -119,7 +125,9 @@ def _tally(tally: Tally | None) -> Markup:
         for row in (tally.best, tally.worst)
         if row and row.ratio
     )
-    return badge(tally.result, _TONES.get(tally.result, "plain")) + muted(*dict.fromkeys(ends))
+    return badge(tally.result, _TONES.get(tally.result, "plain")) + muted(
+        *dict.fromkeys(ends if tally.result != "same" else ())
+    )
 
 
 def _csv_rows(snapshot: Snapshot, transfers: Sequence[Transfer]) -> Iterator[Sequence[object]]:

@@ -7,7 +7,7 @@ import streamlit as st
 from .. import evidence, names, overview
 from ..addresses import live
 from ..grid import WINDOW, GridRow, grid_rows, grid_table
-from ..markup import heading, link, muted, tag
+from ..markup import heading, link, tag
 from ..snapshot import Snapshot
 from .controls import View, changes_of, csv_button, show, show_empty_store
 
@@ -41,7 +41,8 @@ def page(snapshot: Snapshot) -> None:
     if rows:
         show(grid_table(snapshot, shown, live))
     else:
-        show(tag("p", muted("No inference is measured yet. ", link("Memory", live("memory")), " has the transfers.")))
+        others = link("Timeline", live("timeline")), " has the variants, and ", link("Memory", live("memory"))
+        show(tag("p", "No model is measured on the mainline yet. ", *others, " the transfers."))
     pager()
     return view.offer(evidence.CSV_HEADER, lambda: evidence.csv_rows(pending))
 

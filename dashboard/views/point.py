@@ -18,7 +18,7 @@ from .. import names
 from ..addresses import live
 from ..hardware import fingerprint_facts
 from ..labels import build_links, remarks, warning_badges
-from ..markup import details, facts, join, link, muted, notice, policy_chip, side_by_side, table, tag
+from ..markup import details, facts, join, link, log_tail, muted, notice, policy_chip, side_by_side, table, tag
 from ..ratios import TONES, interval_text
 from ..snapshot import Snapshot
 from .controls import set_parameters, show
@@ -80,7 +80,7 @@ def _point(snapshot: Snapshot, point: Point) -> Markup:
             policy_chip(series.policy, snapshot.palette),
         ), " ", warning_badges([series], provenance.simulated)),
         table(["Run", "Purpose", "Value", "Samples"], (_run(series, *each) for each in found), ["Value"]),
-        *(notice(tag("code", f.signature), f.log and tag("pre", f.log), tone="worse") for f in failures.values()),
+        *(notice(tag("code", f.signature), f.log and log_tail(f.log), tone="worse") for f in failures.values()),
         newest.command and tag("pre", " ".join([*variables, newest.command])),
         details("Fingerprint and environment", facts(environment.items())) if environment else None,
         remarks(provenance),

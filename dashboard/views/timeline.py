@@ -22,7 +22,12 @@ def page(snapshot: Snapshot) -> None:
         return show_empty_store()
     with st.container(horizontal=True):
         chosen = view.filter(snapshot, list(FACETS))
-    panels, pager = view.paged(panels_of(snapshot, chosen), PANELS_ON_A_PAGE)
+    matching = panels_of(snapshot, chosen)
+    panels, pager = view.paged(matching, PANELS_ON_A_PAGE)
+    if len(matching) > len(panels):  # their order moves as runs arrive, so a link names those that it showed
+        asked = [snapshot.series_keys.get(id) for id in st.query_params.get_all("panel")[:PANELS_ON_A_PAGE]]
+        panels = list(dict.fromkeys(panel for key in asked for panel in matching if key in panel)) or panels
+        view.remember(panel=[snapshot.series[panel[0]].id for panel in panels])
     with st.container(horizontal=True, vertical_alignment="bottom"):
         relative = view.choose(
             "Scale", "scale", {"absolute": "Absolute", "relative": "Relative"}, buttons=True, clears=()
