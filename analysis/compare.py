@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -35,6 +35,7 @@ class Row(NamedTuple):
     high: float | None = None
     basis: Basis | None = None  # of the interval
     deviation: float | None = None  # between processes, relative
+    alpha: float = ALPHA  # its share of the chance of a false alarm
 
     @property
     def series(self) -> Series:
@@ -117,9 +118,12 @@ def judge(
 
     `usual` is the spread of a series, by id, at other builds.
     """
-    kept = [pair for pair in pairs if _is_row(*pair)]
-    each = alpha / max(1, sum(bool(a and b and a.values and b.values) for a, b in kept))
-    return sorted((_row(a, b, each, margin, usual or {}) for a, b in kept), key=_reading_order)
+    kept, usual = [pair for pair in pairs if _is_row(*pair)], usual or {}
+    # By benchmark first, so that a sweep over a hundred sizes cannot drown the two rows of a model.
+    tested = Counter(b.series.benchmark for a, b in kept if a and b and _is_tested(a, b, usual))
+    shares = {benchmark: alpha / len(tested) / count for benchmark, count in tested.items()}
+    rows = (_row(a, b, shares.get(b.series.benchmark, alpha) if b else alpha, margin, usual) for a, b in kept)
+    return sorted(rows, key=_reading_order)
 
 
 def left_out(pairs: Iterable[Pair]) -> list[Pair]:
@@ -148,6 +152,12 @@ def _is_row(a: Sample | None, b: Sample | None) -> bool:
     return bool((a and b and _is_speed(b.series)) or (a and a.failures) or (b and b.failures))
 
 
+def _is_tested(a: Sample, b: Sample, usual: Mapping[str, Spread]) -> bool:
+    """Lone runs with no history get a fixed interval, which takes no share of alpha."""
+    repeated = len(a.values) + len(b.values) > 2
+    return bool(a.values and b.values) and (repeated or a.series.id in usual or b.series.id in usual)
+
+
 def _is_speed(series: Series) -> bool:
     """Placement is not one, and a plain memcpy is the same whatever the side."""
     return series.better != "neither" and series.test != "memcpy"
@@ -174,7 +184,7 @@ def _row(a: Sample | None, b: Sample | None, alpha: float, margin: float, usual:
     elif abs(centre) + radius <= math.log1p(margin):
         answer = "same"
     ratio, low, high = (math.exp(min(log, 700)) for log in (centre, centre - radius, centre + radius))
-    return Row(a, b, answer, ratio, low, high, basis, deviation)
+    return Row(a, b, answer, ratio, low, high, basis, deviation, alpha)
 
 
 def _reading_order(row: Row) -> tuple[object, ...]:

@@ -51,7 +51,7 @@ def log_ratio(
     deviation = max(math.sqrt((squares_a + squares_b) / max(freedom, 1)), _LEAST_SPREAD)
     seen = max(inner, deviation, usual.deviation if usual else 0)
     assumed = Interval(centre, math.log(LONE_RUN_FACTOR) + _LONE_RUN_DEVIATIONS * seen, "assumed")
-    if usual and freedom <= 1:
+    if usual and freedom <= 2:
         deviation = max(deviation, usual.deviation)
         return min(assumed, Interval(centre, quantile(usual.freedom, alpha) * deviation * weight, "history", deviation))
     if not freedom:

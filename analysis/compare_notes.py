@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from statistics import median_high
 
 from ..data.samples import Sample
-from ..data.text import format_value
-from .compare import ALPHA, Pair, Row, conflicts, left_out, level, measured_apart
+from ..data.text import counted, format_value
+from .compare import Pair, Row, conflicts, left_out, level, measured_apart
 from .compare_interval import LONE_RUN_FACTOR, runs_needed
 from .compare_sides import Side
 from .policies import POLICIES, why_unsupported
@@ -15,23 +15,17 @@ from .policies import POLICIES, why_unsupported
 _MOST_EXAMPLES = 5
 
 
-def comparison_notes(
-    a: Side, b: Side, pairs: Sequence[Pair], rows: Sequence[Row], margin: float, alpha: float = ALPHA
-) -> list[str]:
+def comparison_notes(a: Side, b: Side, pairs: Sequence[Pair], rows: Sequence[Row], margin: float) -> list[str]:
     notes = [
         *(["Some of these figures are simulated."] if any(row.simulated for row in rows) else []),
         *_failures(a, b, rows),
         *_ignored_policies(a, b, rows),
         *(_environments(a, b, rows) if a.driver == b.driver else ()),
         *_placement(pairs),
-        *_thin_evidence(rows, margin, alpha),
+        *_thin_evidence(rows, margin),
         *_left_out(a, b, left_out(pairs)),
     ]
     return list(dict.fromkeys(notes))
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _failures(a: Side, b: Side, rows: Sequence[Row]) -> Iterator[str]:
@@ -76,7 +70,7 @@ def _placement(pairs: Sequence[Pair]) -> Iterator[str]:
     yield from list(dict.fromkeys(moved))[:_MOST_EXAMPLES]
 
 
-def _thin_evidence(rows: Sequence[Row], margin: float, alpha: float) -> Iterator[str]:
+def _thin_evidence(rows: Sequence[Row], margin: float) -> Iterator[str]:
     bases = Counter(row.basis for row in rows)
     if count := bases["assumed"]:
         yield (
@@ -86,20 +80,20 @@ def _thin_evidence(rows: Sequence[Row], margin: float, alpha: float) -> Iterator
         )
     if count := bases["history"]:
         yield (
-            f"With only one run on a side, the interval of {counted(count, 'row')} rests on how much the series "
-            "varies between nearby builds. Measure 3 or more runs a side to be sure."
+            f"With only one run on a side, or two, the interval of {counted(count, 'row')} rests on how much the "
+            "series varies between nearby builds. Measure 3 or more runs a side to be sure."
         )
     if any(row.answer in ("faster", "slower") and row.a and row.b and measured_apart(row.a, row.b) for row in rows):
         yield (
             "One side was measured before the other, so a machine that got busier in between would look the same. "
             "--measure rules that out."
         )
-    alpha /= max(1, len(rows) - bases[None])
     needs = [
         # Enough to exclude either no change or the margin, whichever is further from the ratio seen.
-        runs_needed(row.deviation, max(abs(math.log(row.ratio)), math.log1p(margin) - abs(math.log(row.ratio))), alpha)
+        runs_needed(row.deviation, max(change, math.log1p(margin) - change), row.alpha)
         for row in rows
         if row.answer == "unknown" and row.basis == "runs" and row.ratio and row.deviation
+        for change in [abs(math.log(row.ratio))]
     ]
     if needs:
         typical = median_high(need or math.inf for need in needs)

@@ -11,6 +11,7 @@ from .compare import FALSE_ALARMS, Comparison, Row, level
 from .verdict import Tally, Verdict
 
 _LONG_TABLE = 40
+_LONG_SWEEP = 12
 _PROPERTIES: dict[str, Callable[[Series], str | None]] = {
     "Machine": lambda series: series.machine,
     "GPU": lambda series: series.device,
@@ -30,6 +31,12 @@ class Table(NamedTuple):
     header: list[str]
     rows: list[list[str]]
     right: list[str]  # the columns that align right
+
+    @property
+    def highlights(self) -> list[list[str]]:
+        """Of a long table, the rows that show a difference. A sweep over sizes is long sooner than one of models."""
+        is_long = len(self.rows) > (_LONG_TABLE if "Model" in self.header else _LONG_SWEEP)
+        return [row for row in self.rows if not is_long or row[-1] not in ("same", "unknown")]
 
 
 def comparison_tables(comparison: Comparison) -> list[Table]:
@@ -91,17 +98,17 @@ def remarks(comparison: Comparison, verdict: Verdict) -> list[str]:
 def comparison_markdown(comparison: Comparison, verdict: Verdict) -> str:
     """For a pull request."""
     parts = [f"### {markdown_text(summary(comparison))}"]
-    for table in comparison_tables(comparison):
-        parts.append(markdown_text(table.caption))
-        whole = markdown_table(table.header, table.rows, table.right)
-        if len(table.rows) > _LONG_TABLE:
-            if flagged := [row for row in table.rows if row[-1] not in ("same", "unknown")][:_LONG_TABLE]:
-                parts.append(markdown_table(table.header, flagged, table.right))
-            whole = f"<details><summary>All {len(table.rows)} rows</summary>\n\n{whole}\n\n</details>"
-        parts.append(whole)
     if verdict.devices:
         table = verdict_table(verdict)
-        parts += [f"**Verdict.** {markdown_text(table.caption)}", markdown_table(table.header, table.rows)]
+        parts.append(f"**Verdict.** {markdown_text(table.caption)}")
+        parts += [markdown_table(table.header, table.rows)] if len(table.rows) > 1 else []
+    for table in comparison_tables(comparison):
+        parts.append(markdown_text(table.caption))
+        if shown := table.highlights[:_LONG_TABLE]:
+            parts.append(markdown_table(table.header, shown, table.right))
+        if shown != table.rows:
+            whole = markdown_table(table.header, table.rows, table.right)
+            parts.append(f"<details><summary>All {len(table.rows)} rows</summary>\n\n{whole}\n\n</details>")
     parts.append("\n".join(f"- {markdown_text(remark)}" for remark in remarks(comparison, verdict)))
     parts.append(f"<sub>{markdown_text(legend(comparison))}</sub>")
     return "\n\n".join(part for part in parts if part)

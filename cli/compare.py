@@ -15,7 +15,6 @@ from ..analysis.compare_text import (
     comparison_markdown,
     comparison_tables,
     legend,
-    remarks,
     summary,
     verdict_table,
 )
@@ -28,6 +27,7 @@ from ..data.privacy import scrub
 from ..data.queries import list_builds
 from ..data.selection import Selection
 from ..data.store import Store
+from ..data.text import counted
 from ..jobs.compare import compare_stored, stored_verdict
 from ..jobs.policies import custom_policies
 from . import common
@@ -52,6 +52,7 @@ def command(
     margin: Annotated[float, Option(min=1, max=100, help='"Same" means within this many percent.')] = MARGIN * 100,
     driver: common.OnlyDriver = None,
     gate: Annotated[bool, Option("--exit-code", help="Exit with 1 if B is slower or fails anywhere.")] = False,
+    every_row: Annotated[bool, Option("--all", help="Also print a long table's same and unknown rows.")] = False,
     markdown: Annotated[bool, Option("--markdown", help="Print Markdown, for a pull request.")] = False,
     json: common.Json = False,
     db: common.Db = None,
@@ -81,7 +82,7 @@ def command(
     elif markdown:
         print_text(comparison_markdown(comparison, verdict))
     else:
-        _print(comparison, verdict)
+        _print(comparison, verdict, every_row)
     if gate and comparison.is_worse:
         raise Exit(1)
 
@@ -158,11 +159,16 @@ def _measure(
     )  # fmt: skip
 
 
-def _print(comparison: Comparison, verdict: Verdict) -> None:
-    print_text(summary(comparison))
-    for table in (*comparison_tables(comparison), verdict_table(verdict)):
+def _print(comparison: Comparison, verdict: Verdict, every_row: bool) -> None:
+    devices = verdict_table(verdict)
+    print_text("\n".join([devices.caption, *verdict.explanations, summary(comparison)]) + "\n")
+    print_table(devices.header, devices.rows)
+    for table in comparison_tables(comparison):
         print_text(f"\n{table.caption}")
-        print_table(table.header, table.rows, table.right)
+        if rows := table.rows if every_row else table.highlights:
+            print_table(table.header, rows, table.right)
+        if hidden := len(table.rows) - len(rows):
+            print_text(f"Not shown: {counted(hidden, 'row')}, same or unknown. --all prints every row.")
     print_text()
-    for remark in (*remarks(comparison, verdict), legend(comparison)):
+    for remark in (*comparison.notes, *verdict.notes, legend(comparison)):
         print_text(f"- {remark}")

@@ -168,7 +168,7 @@ def _comparable(pair: Pair, one_driver: bool) -> Pair:
 def _usual_spreads(
     store: Store, pairs: Sequence[Pair], series: dict[int, Series], builds: Iterable[StoredBuild]
 ) -> dict[str, Spread]:
-    lone = {s.series.id for a, b in pairs if a and b and len(a.processes) + len(b.processes) <= 3 for s in (a, b)}
+    lone = {s.series.id for a, b in pairs if a and b and len(a.processes) + len(b.processes) <= 4 for s in (a, b)}
     position = max((build.position for build in builds if build.position is not None), default=None)
     if not lone:
         return {}

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import chain
 
 from ..analysis.compare import MARGIN, Comparison, Row, left_out
-from ..analysis.compare_notes import comparison_notes, counted
+from ..analysis.compare_notes import comparison_notes
 from ..analysis.compare_rounds import Budget, Settlement, settle
 from ..analysis.compare_sides import Side, find_driver, varied
 from ..analysis.doctor import one_card
@@ -17,6 +17,7 @@ from ..collectors.workload import Workload
 from ..data.errors import VkwatchError
 from ..data.hardware import Gpu
 from ..data.runs import Policy
+from ..data.text import counted
 from .measure import Measurer, Point
 
 
@@ -62,7 +63,7 @@ def compare_now(
         measure = partial(measurer.measure, purpose="compare", job=job)
         contests = [(partial(measure, first), partial(measure, second)) for first, second in points]
         found = settle(contests, budget, varied(a.side, b.side), margin, after_round=report)
-    notes = comparison_notes(a.side, b.side, found.pairs, found.rows, margin, budget.alpha)
+    notes = comparison_notes(a.side, b.side, found.pairs, found.rows, margin)
     notes = [_ending(found), *_idle_policies(points), *notes]
     return Comparison(a.side, b.side, found.rows, left_out(found.pairs), notes, margin)
 

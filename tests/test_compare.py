@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from scipy.stats import ttest_ind
 
 from vkwatch.analysis.compare import judge, pair_runs
-from vkwatch.analysis.compare_interval import log_ratio
+from vkwatch.analysis.compare_interval import Spread, log_ratio
 from vkwatch.analysis.compare_rounds import Budget, settle
 from vkwatch.analysis.compare_sides import Side, parse_side
 from vkwatch.data.errors import VkwatchError
@@ -134,6 +134,25 @@ def test_a_series_history_stands_in_for_repeated_runs(store):
     assert answers(compare(store, "b38", "b39")) != {"tg128": "slower"}
 
 
+def test_two_runs_a_side_are_not_drowned_by_other_rows(store):
+    sweep = [subject("upload", benchmark="transfer", model=None, size_bytes=size) for size in range(1, 101)]
+    for number, speed in ((1, 50), (2, 40)):
+        add_runs(store, runs(number, {"tg128": speed}, count=2))
+        add_runs(store, [make_run(number, {f"pp{n}": 99 for n in range(1, 101)}, machine="lone")])
+        add_runs(store, [
+            run_of(*(Measurement(subject=s, value=w) for s in sweep), build=Build(number=number)) for w in WOBBLE
+        ])  # fmt: skip
+    [row] = [row for row in compare(store, "b1", "b2").rows if row.series.test == "tg128"]
+    assert (row.answer, row.basis) == ("slower", "runs") and 0.77 < row.low < row.high < 0.83
+
+
+def test_history_narrows_two_runs_a_side_and_never_below_their_own_spread():
+    a, b, usual = [100, 102], [80, 81], Spread(0.01, 6)
+    alone, helped = log_ratio(a, b, 0.001), log_ratio(a, b, 0.001, usual)
+    assert helped.basis == "history" and helped.radius < 0.08 < 0.3 < alone.radius
+    assert helped.deviation == pytest.approx(alone.deviation)
+
+
 def test_a_test_repeated_inside_one_process_counts_once(store):
     both = [
         run_of(*(Measurement(subject=subject(), value=value * w) for w in WOBBLE), build=Build(number=number))
@@ -255,6 +274,15 @@ def test_the_command_on_stored_runs(store, vkwatch):
     assert "| llama 1B Q8_0 | tg128 | 50.01 | 40.01 | 0.80 | 0.79 to 0.81 | 5 / 5 | slower |" in text
     assert "simulated" in text and "<b>" not in text and "@all" not in text
     assert "no test in common" in vkwatch("compare", "b1", "b2", "--test", "pp512", code=2).stderr
+
+
+def test_the_verdict_leads_and_a_long_table_keeps_its_differences(store, vkwatch):
+    steady = {f"pp{n}": 100 for n in range(1, 51)}
+    add_runs(store, runs(1, steady | {"tg128": 50}) + runs(2, steady | {"tg128": 40}))
+    text = vkwatch("compare", "b1", "b2").stdout
+    assert text.startswith("Against b1, b2 loses on Test GPU.") and "Not shown: 50 rows" in text
+    assert [line.split()[-1] for line in text.splitlines() if "5 / 5" in line] == ["slower"]
+    assert vkwatch("compare", "b1", "b2", "--all").stdout.count("5 / 5") == 51
 
 
 def test_measuring_two_policies_and_a_side_that_crashes(vkwatch, tmp_path):
