@@ -20,6 +20,8 @@ FLAG_NAMES = {
 STAGING_ORDER: Order = (HV | HC | CA, HV | HC)
 DEFAULT_BUFFER_SIZE = 64 * 2**20
 
+_LEAST_NUMBER = 1000  # long before Vulkan, so a lower one counts the commits of a squashed copy and tells no age
+
 
 class Milestone(Record, frozen=True):
     """A change to ggml. Between `lacking` and `having`, in builds or in days, nobody has checked."""
@@ -35,7 +37,7 @@ class Milestone(Record, frozen=True):
         """No build means the newest known."""
         if build is None:
             return "yes"
-        if build.number is not None and build.number <= self.lacking:
+        if build.number is not None and _LEAST_NUMBER <= build.number <= self.lacking:
             return "no"
         if build.number is not None and build.number >= self.having:
             return "yes"

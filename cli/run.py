@@ -1,5 +1,7 @@
 """`vkwatch run`: measure, store, and follow up what surprises."""
 
+from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Annotated
 
@@ -31,6 +33,9 @@ def command(
     json: Json = False,
 ) -> None:
     """Run a benchmark and store its results."""
+    if rev and measuring.arguments:  # as in --rev b4678 b4700
+        further = list(takewhile(lambda word: not word.startswith("-"), measuring.arguments))
+        rev, measuring = [*rev, *further], replace(measuring, arguments=measuring.arguments[len(further) :])
     workloads, policies = measuring.workloads(), measuring.policies()
     if measuring.repo and measuring.bin:
         raise VkwatchError("Give --repo to build commits or --bin for ready-made binaries, not both.")

@@ -14,6 +14,10 @@ from .common import print_table, print_text, say
 
 _LOG_LINES = 8
 _FIGURES_IN_A_LINE = 4
+_ADVICE = {
+    "cpu_fallback": "\nEither this build has no Vulkan backend or it found no device. `vkwatch doctor` lists them.",
+    "timeout": "\nIf it was only slow, allow more seconds with --timeout.",
+}
 
 Results = list[float | str]  # of each process: a value, or the kind of its failure
 
@@ -42,7 +46,8 @@ def say_failures(runs: Sequence[Run]) -> None:
     faults = {(run.failure.kind, run.failure.signature): (run, run.failure) for run in runs if run.failure}
     for run, failure in faults.values():
         headline = f"\n{_name(run.build) or 'The run'} failed, {failure.kind}: {failure.signature}"
-        say("\n    ".join([headline, *failure.log.splitlines()[-_LOG_LINES:]]))
+        log = [] if failure.kind == "cpu_fallback" else failure.log.splitlines()[-_LOG_LINES:]  # it ends as any other
+        say("\n    ".join([headline, *log]) + _ADVICE.get(failure.kind, ""))
 
 
 def print_summary(runs: Sequence[Run]) -> None:

@@ -73,8 +73,11 @@ class Measuring:
 
     @property
     def origin(self) -> Origin:
+        folder = (
+            self.bin.parent if self.bin and shutil.which(self.bin.expanduser().absolute()) else self.bin
+        )  # the program itself
         return Origin(
-            repo=_absolute(self.repo), bin=_absolute(self.bin), build=self.build, build_command=self.build_command,
+            repo=_absolute(self.repo), bin=_absolute(folder), build=self.build, build_command=self.build_command,
             build_dir=_absolute(self.build_dir), preset=self.preset, no_build=self.no_build,
             cwd=None if self.repo else str(Path.cwd()),
         )  # fmt: skip
@@ -107,6 +110,8 @@ class Measuring:
             raise VkwatchError("--bench command and --command go together.")
         if bench == "command" and arguments:
             raise VkwatchError(f"Put {arguments[0]} inside the quotes of --command.")
+        if arguments and not arguments[0].startswith("-"):
+            raise VkwatchError(f"{arguments[0]} follows no option. Repeat one for each value: --model A --model B.")
         return [
             Workload(
                 bench=bench, tests=split_commas(self.test), quick=self.quick, arguments=tuple(arguments),

@@ -1,9 +1,15 @@
 """Which GPUs a process is offered, and which of them it turns out to have used."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 
+import msgspec
+
+from ..data.config import cache_path
 from ..data.errors import VkwatchError
 from ..data.hardware import Device, Gpu
+from ..data.record import digest
 from .ggml_log import LoggedDevice
 
 VISIBLE_DEVICES = "GGML_VK_VISIBLE_DEVICES"
@@ -42,6 +48,24 @@ def recognise(logged: LoggedDevice, offered: Sequence[Gpu]) -> Device:
         if gpu.name == said.name and said.driver in (None, gpu.driver):
             return gpu.device
     return said
+
+
+def expected_device(offered: Sequence[Gpu]) -> Device | None:
+    """Where a process that dies before naming its device would have run: where the last one did."""
+    with suppress(FileNotFoundError, msgspec.DecodeError):
+        return msgspec.json.decode(_last_used(offered).read_bytes(), type=Device)
+    return together([gpu.device for gpu in offered])
+
+
+def remember_device(offered: Sequence[Gpu], used: Device) -> None:
+    """Among several, what a process uses depends on its flags, so the last one is no guide."""
+    if len(offered) <= 1 and used != expected_device(offered):
+        (file := _last_used(offered)).parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(msgspec.json.encode(used))
+
+
+def _last_used(offered: Sequence[Gpu]) -> Path:
+    return cache_path() / "devices" / f"{digest([gpu.device for gpu in offered])}.json"
 
 
 def together(devices: Sequence[Device]) -> Device | None:

@@ -37,6 +37,8 @@ class Trial:
 
     def program(self, name: str) -> Path:
         found = shutil.which(name, path=self.binaries.folder)
+        if not found and self.binaries.folder and (path := self.binaries.folder / name).is_file():
+            raise VkwatchError(f"{path} may not be run, as happens with some unzip programs. Use `chmod +x` on it.")
         if not found:
             place = self.binaries.folder or "the PATH"
             raise VkwatchError(f"There is no {name} in {place}. Name its folder with --bin, or a checkout with --repo.")

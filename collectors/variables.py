@@ -3,12 +3,13 @@
 import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import filterfalse
 from pathlib import Path
 
 from ..analysis.policies import why_unsupported
 from ..data.hardware import Gpu
 from ..data.runs import Policy
-from .builds.programs import SHARED_LIBRARY, mentions
+from .builds.programs import SHARED_LIBRARY, is_script, mentions
 from .builds.source import Binaries
 from .devices import VISIBLE_DEVICES
 
@@ -54,10 +55,9 @@ def why_ignored(policy: Policy, binaries: Binaries, program: str) -> str | None:
     libraries = [path for folder in binaries.libraries for path in folder.glob("*ggml*")]
     files = sorted({path.resolve() for path in libraries if SHARED_LIBRARY.fullmatch(path.name)})
     files = [path for path in files if "vulkan" in path.name] or files
-    files += binaries.folder.glob(f"{program}*") if binaries.folder else []
-    unread = [name for name in wanted if not mentions(files, name)]
-    if not unread:
-        return None
-    if not mentions(files, _GGML_VULKAN):  # a wrapper script, perhaps
+    # A wrapper script may name any variable, and it says nothing about the program behind it.
+    files += filterfalse(is_script, binaries.folder.glob(f"{program}*")) if binaries.folder else []
+    if not mentions(files, _GGML_VULKAN):
         return why_unsupported(policy, binaries.build)
-    return f"{binaries.build.name} does not know {', '.join(unread)}."
+    unread = [name for name in wanted if not mentions(files, name)]
+    return f"{binaries.build.name} does not know {', '.join(unread)}." if unread else None

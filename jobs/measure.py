@@ -96,6 +96,7 @@ class Measurer:
         with suppress(Unsupported):
             find_benchmark(point.workload.bench).module.subjects(self._trial(point, Binaries(build=Build())))
         if self.out:
+            self.out.parent.mkdir(parents=True, exist_ok=True)
             append_to_bundle(self.out, [])
 
     def prepare(self, point: Point) -> Binaries:
@@ -241,6 +242,8 @@ class Measurer:
 
 def _believed(known: Build, reported: Build | None) -> Build:
     """Binaries misreport, so theirs only fills a gap, and only where it agrees with the rest."""
+    if reported and known == Build():
+        return reported
     if reported and known.commit is None and known.number is not None and known.number == reported.number:
         return structs.replace(known, commit=reported.commit)
     if reported and known.number is None and known.commit and known.commit.startswith(reported.commit or "?"):

@@ -139,3 +139,8 @@ def test_a_users_policy_is_placed_and_dated(mine):
     assert landing(FULL_BAR, policy, GIB).memory_type == 2
     assert landing(FULL_BAR, policy, GIB + 1) is None
     assert [support(policy, Build(number=n)) for n in (6000, 6600, 7000)] == ["no", "unknown", "yes"]
+
+
+def test_the_commit_count_of_a_squashed_copy_is_no_sign_of_age():
+    copy = Build(number=3, committed_at=datetime(2026, 1, 1, tzinfo=UTC))
+    assert [support(POLICIES["prefer-host"], build) for build in (copy, Build(number=3))] == ["yes", "unknown"]

@@ -1,5 +1,6 @@
 """`vkwatch run` with a real llama-bench on lavapipe, and the job around any benchmark."""
 
+import json
 import signal
 import subprocess
 from pathlib import Path
@@ -7,11 +8,13 @@ from pathlib import Path
 import pytest
 from conftest import VKWATCH
 
+from vkwatch.analysis.policies import POLICIES
 from vkwatch.collectors.builds.source import Binaries
 from vkwatch.collectors.variables import why_ignored
 from vkwatch.data.bundle import read_bundle
 from vkwatch.data.queries import list_series, load_runs
 from vkwatch.data.runs import Build, Policy
+from vkwatch.jobs.changes import current_changes
 from vkwatch.jobs.measure import Measurer
 
 BRIEF = ("--test", "tg4", "--repetitions", 2, "--no-confirm")
@@ -21,6 +24,15 @@ def script(path, text):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(f"#!/bin/sh\n{text}\n")
     path.chmod(0o755)
+
+
+def stand_in(path, speed=100, number=1, before=""):
+    """A llama-bench with no help and no log, on a GPU that the fingerprint does not list."""
+    row = {
+        "build_commit": "abc1234", "build_number": number, "gpu_info": "Other GPU", "backends": "Vulkan",
+        "model_type": "llama 7B Q4_0", "n_gen": 4, "avg_ts": speed,
+    }  # fmt: skip
+    script(path / "llama-bench", f"{before}\ncase $1 in -m) echo '{json.dumps(row)}';; esac")
 
 
 def test_llama_bench_under_two_policies(vkwatch, store, llama_bin):
@@ -57,6 +69,29 @@ def test_a_crash_lands_in_the_series_that_it_interrupts(vkwatch, store, llama_bi
     assert len({row["model"] for row in rows}) == 1
 
 
+def test_a_crash_before_any_device_line_is_on_the_device_that_ran_last(vkwatch, store, tmp_path):
+    stand_in(tmp_path / "my releases/llama-b6100-bin-ubuntu-vulkan-x64/build/bin")
+    stand_in(tmp_path / "my releases/llama-b6101", before="kill -SEGV $$")
+    vkwatch("run", "--bin", "my releases", "--rev", "b6100", "b6101", *BRIEF, code=2)
+    assert [series.device for series in list_series(store).values()] == ["Other GPU"]
+    assert [(change.kind, change.state) for change in current_changes(store)] == [("failure", "confirmed")]
+
+
+def test_a_program_named_directly_gives_its_commit_but_not_a_false_number(vkwatch, tmp_path):
+    stand_in(tmp_path / "bin", before='test -z "$GGML_VK_PREFER_HOST_MEMORY" || touch leaked')
+    arguments = ("--bin", "bin/llama-bench", "--processes", 1, "--out", "new/runs.vkw", *BRIEF, "--json")
+    [row] = vkwatch("run", *arguments, env={"GGML_VK_PREFER_HOST_MEMORY": "1"}).json
+    assert (row["commit"], row["build_number"], row["value"]) == ("abc1234", None, 100)
+    assert not Path("leaked").exists()
+
+
+def test_mistakes_are_named(vkwatch, tmp_path):
+    stand_in(tmp_path / "bin")
+    assert "b.gguf follows no option" in vkwatch("run", "--bin", "bin", "--model", "a.gguf", "b.gguf", code=2).stderr
+    (tmp_path / "bin/llama-bench").chmod(0o644)
+    assert "chmod +x" in vkwatch("run", "--bin", "bin", code=2).stderr
+
+
 @pytest.mark.parametrize("env", [{"GGML_VK_VISIBLE_DEVICES": "99"}, {"VK_DRIVER_FILES": "none.json"}])
 def test_a_run_on_the_cpu_is_a_failure_and_no_data_point(vkwatch, llama_bin, env):
     rows = vkwatch("run", "--bin", llama_bin, *BRIEF, "--json", env=env, code=2).json
@@ -69,8 +104,15 @@ def test_a_builds_own_bytes_tell_whether_it_knows_a_variable(llama_bin):
     assert "GGML_VK_NO_SUCH" in why_ignored(Policy("p", {"GGML_VK_NO_SUCH": "1"}), binaries, "llama-bench")
 
 
-def test_an_unknown_built_in_policy_is_not_charted_and_a_users_own_runs(vkwatch, store, llama_bin, tmp_path):
-    script(tmp_path / "b4000/llama-bench", f'exec {llama_bin}/llama-bench "$@"')
+def test_a_wrapper_script_is_judged_by_its_build_and_not_by_the_variables_that_it_names(tmp_path):
+    script(tmp_path / "llama-bench", 'echo "$GGML_VK_PREFER_HOST_MEMORY"')
+    old, new = (Binaries(build=Build(number=number), folder=tmp_path) for number in (4000, 9000))
+    assert "b4000" in why_ignored(POLICIES["prefer-host"], old, "llama-bench")
+    assert why_ignored(POLICIES["device-local"], new, "llama-bench") is None
+
+
+def test_an_unknown_built_in_policy_is_not_charted_and_a_users_own_runs(vkwatch, store, tmp_path):
+    stand_in(tmp_path / "b4000")
     policies = ("--policy", "prefer-host", "--policy", "mine:GGML_VK_PREFER_HOST_MEMORY=1")
     process = vkwatch("run", "--bin", "b4000", *policies, "--processes", 1, *BRIEF)
     assert "prefer-host is unsupported" in process.stderr
@@ -96,10 +138,11 @@ def test_ctrl_c_keeps_finished_runs_and_the_same_command_resumes(vkwatch, store)
     assert len(list(load_runs(store))) == 6
 
 
-def test_two_jobs_never_measure_at_once():
-    command = "mkdir busy && sleep 0.2 && rmdir busy && echo 1"
-    jobs = [subprocess.Popen([VKWATCH, "run", "--command", command, "--no-confirm", "--db", db]) for db in "ab"]
+def test_two_jobs_never_start_a_program_at_once(tmp_path):
+    stand_in(tmp_path / "bin", before="mkdir busy && sleep 0.2 && rmdir busy || touch clashed")
+    jobs = [subprocess.Popen([VKWATCH, "run", "--bin", "bin", "--quick", "--no-confirm", "--db", db]) for db in "ab"]
     assert [job.wait() for job in jobs] == [0, 0]
+    assert not Path("clashed").exists()
 
 
 def test_an_old_build_is_recalled_only_while_its_binaries_are_unchanged(vkwatch, store, tmp_path):

@@ -9,7 +9,7 @@ from ...data.errors import VkwatchError
 from ...data.hardware import Device
 from ...data.runs import Measurement, Model, Subject
 from ...data.series import USUAL_SETTINGS, Series
-from ..devices import capability_facts, recognise, together
+from ..devices import capability_facts, expected_device, recognise, remember_device, together
 from ..failures import make_failure
 from ..ggml_log import listed_devices, named_device, placement_measurements, used_devices
 from ..process import run_process
@@ -23,7 +23,7 @@ _usages: dict[tuple[Path, int], str] = {}
 
 
 def subjects(trial: Trial) -> list[Subject]:
-    device = together([gpu.device for gpu in trial.gpus])
+    device = expected_device(trial.gpus)
     return [
         Subject(
             benchmark="llama-bench", test=test, unit="t/s", device=device, backend="Vulkan",
@@ -69,6 +69,8 @@ def measure(trial: Trial) -> Outcome:
     model = _model(trial, measured)
     backend = used[0].backend if used else measured[0].subject.backend if measured else "Vulkan"
     measurements = [_placed(m, ran_on or Device(name="CPU"), model, backend) for m in measured]
+    if ran_on and backend == "Vulkan":
+        remember_device(trial.gpus, ran_on)
     if failure:
         left = [
             replace(subject, device=ran_on or subject.device, model=model, backend=backend)

@@ -3,6 +3,7 @@
 import mmap
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 SHARED_LIBRARY = re.compile(r"lib.*\.so(\.\d+)*|.*\.(dylib|dll)")
@@ -14,6 +15,12 @@ def compiler_of(program: Path) -> dict[str, str]:
     """An environment fact from the signatures that compilers leave. The C library's start-up code adds its own."""
     names = sorted({name.decode() for name in _COMPILER.findall(program.read_bytes())})
     return {"compiler": ", ".join(names)} if names else {}
+
+
+def is_script(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(2) == b"#!"
+    return False
 
 
 def mentions(files: Iterable[Path], text: str) -> bool:

@@ -1,5 +1,7 @@
 """Ready-made binaries as a source of builds: one folder, or a folder of unpacked releases."""
 
+import logging
+import os
 import re
 import shutil
 from collections.abc import Sequence
@@ -12,6 +14,7 @@ from msgspec.structs import replace
 from ...data.errors import VkwatchError
 from ...data.record import digest
 from ...data.runs import Build
+from ..lock import machine_lock
 from ..process import run_process
 from ..readers.llama_bench import reported_build
 from ..readers.options import parse_build
@@ -145,9 +148,7 @@ def _identify(folder: Path, top: Path) -> Build | None:
     for name in (*package, *(() if checkout else (*own, *folder.relative_to(top).parts[:1]))):
         if number := _NUMBER_IN_NAME.search(name):
             return Build(number=int(number[1] or number[2]))
-    program = shutil.which("llama-bench", path=folder)
-    command = [program, "-p", "0", "-n", "0"] if program else [folder / "llama-server", "--version"]
-    log = run_process(command, timeout=_ASKING_SECONDS).log if shutil.which(command[0]) else ""
+    log = _ask(folder)
     commit, number = (re.search(pattern, log) for pattern in _REPORTED)
     reported = reported_build(commit and commit[1], number and number[1])
     if checkout and reported.commit:
@@ -158,6 +159,17 @@ def _identify(folder: Path, top: Path) -> Build | None:
             if full := history.commit_of(reported.commit):
                 return history.revisions([full])[0].build
     return reported if reported != Build() else None
+
+
+def _ask(folder: Path) -> str:
+    """What a program prints when it has nothing to do. It still opens the GPUs, so it waits for other jobs."""
+    program = shutil.which("llama-bench", path=folder)
+    command = [program, "-p", "0", "-n", "0"] if program else [folder / "llama-server", "--version"]
+    if not shutil.which(command[0]):
+        return ""
+    env = {name: value for name, value in os.environ.items() if not name.startswith("GGML_VK_")}
+    with machine_lock(logging.getLogger(__name__).warning):
+        return run_process(command, env=env, timeout=_ASKING_SECONDS).log
 
 
 # As in `build: H (N)`, `version: N (H)`, `(build N, commit H)` and JSON.
