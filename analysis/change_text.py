@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ..data.findings import Change, Shift
 from ..data.series import Series
-from ..data.text import format_bytes, format_value, markdown_code, markdown_table, markdown_text
+from ..data.text import counted, format_bytes, format_value, markdown_code, markdown_table, markdown_text
 from .environments import of_the_machine
 
 SHIFT_COLUMNS = ("Machine", "Device", "Driver", "Policy", "Model", "Test", "Before", "After", "Change")
@@ -91,7 +91,7 @@ def short_device(name: str) -> str:
 def _headline(change: Change, limits: list[str]) -> str:
     lead, hit = change.shifts[0], [shift.series for shift in change.shifts]
     devices = list({(series.machine, series.device_id): _device(series) for series in hit}.values())
-    where = f"on {devices[0]}" + (f" and {_counted(len(devices) - 1, 'other device')}" if devices[1:] else "")
+    where = f"on {devices[0]}" + (f" and {counted(len(devices) - 1, 'other device')}" if devices[1:] else "")
     if change.failure:
         named = lead.series.test and change.failure.kind != "build"
         subject = _test(lead.series) if named else "llama-server" if lead.series.benchmark == "server" else "llama.cpp"
@@ -135,10 +135,10 @@ def _setting(change: Change) -> str:
 
 def _cause(change: Change, witness: Shift) -> Iterator[str]:
     if change.kind == "policy":
-        yield f"On one build, {_setting(change)} beats the default in {_counted(len(change.shifts), 'test')}."
+        yield f"On one build, {_setting(change)} beats the default in {counted(len(change.shifts), 'test')}."
         if change.costs:
             worst = change.costs[0]
-            yield f"It loses in {_counted(len(change.costs), 'test')}: {_test(worst.series)} is {_amount(worst)}."
+            yield f"It loses in {counted(len(change.costs), 'test')}: {_test(worst.series)} is {_amount(worst)}."
         return
     if change.mismatch:
         yield f"The binary was {change.mismatch}. Fix that first: the commit exposed it, and may not be at fault."
@@ -179,7 +179,7 @@ def _standing(change: Change, builds: int) -> Iterator[str]:
     elif change.start is None:
         yield "No earlier build is known to pass."
     else:
-        seen = f"Seen in {_counted(runs, 'run')}" + (f" over {builds} builds" if 1 < builds <= runs else "")
+        seen = f"Seen in {counted(runs, 'run')}" + (f" over {builds} builds" if 1 < builds <= runs else "")
         yield f"{seen}." + (" More runs, or later builds, would confirm it." if change.state == "suspected" else "")
 
 
@@ -212,8 +212,8 @@ def _device(series: Series) -> str:
 
 
 def _model(series: Series) -> str | None:
-    """The file's name where there is one, since two models can share a label."""
-    return (series.model_facts and series.model_facts.file) or series.model
+    random = series.model_facts and series.model_facts.random_weights
+    return f"{series.model} (random weights)" if random and "random weights" not in str(series.model) else series.model
 
 
 def _test(series: Series) -> str:
@@ -228,7 +228,3 @@ def _distinct(names: Iterable[str | None]) -> list[str]:
 def _listed(names: Sequence[str], most: int = 3) -> str:
     names = [*names[: most - 1], f"{len(names) - most + 1} more"] if len(names) > most else names
     return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
