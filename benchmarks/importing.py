@@ -1,6 +1,6 @@
 """How fast `vkwatch import` is, as ratios taken in one run.
 
-    python benchmarks/importing.py [--rows 1000000] [--logs FOLDER]
+    python benchmarks/importing.py [--rows 1000000] [--gpus 50] [--models 1] [--logs FOLDER]
 
 A JSONL file is timed against DuckDB's own `read_json` into a table, and a folder of logs against one of its logs.
 The rows are made up, and so are the logs unless --logs names a folder of real ones.
@@ -55,14 +55,14 @@ def cost(command: list[str | Path], scratch: Path, repeats: int) -> Cost:
     return min(costs)
 
 
-def write_rows(path: Path, rows: int, models: int) -> None:
-    """A history on four GPUs. Each process runs two tests on one model."""
+def write_rows(path: Path, rows: int, gpus: int, models: int) -> None:
+    """A history. Each process runs two tests on every model, so the fewer the models, the more the runs."""
     generator, start = random.Random(1), datetime(2025, 1, 1, tzinfo=UTC)
     with path.open("w") as file:
         for index in range(rows):
             rest, test = divmod(index, len(TESTS))
             rest, model = divmod(rest, models)
-            build, gpu = divmod(rest, 4)
+            build, gpu = divmod(rest, gpus)
             n_prompt, n_gen = TESTS[test]
             samples = [round(generator.gauss(100, 1), 3) for _ in range(5)]
             times = [round((n_prompt + n_gen) / sample * 1e9) for sample in samples]
@@ -105,7 +105,8 @@ def show(name: str, ours: Cost, reference: Cost, against: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--models", type=int, default=25)
+    parser.add_argument("--gpus", type=int, default=50)
+    parser.add_argument("--models", type=int, default=1)
     parser.add_argument("--logs", type=Path)
     parser.add_argument("--repeats", type=int, default=2)
     arguments = parser.parse_args()
@@ -118,7 +119,7 @@ def main() -> None:
         one, whole = (cost([VKWATCH, "import", p, "--db"], scratch, 3 * arguments.repeats) for p in (files[0], logs))
         show(f"{len(files)} logs", whole, one, "one log")
         if arguments.rows:
-            write_rows(rows := scratch / "rows.jsonl", arguments.rows, arguments.models)
+            write_rows(rows := scratch / "rows.jsonl", arguments.rows, arguments.gpus, arguments.models)
             plain = cost([sys.executable, "-c", READ_JSON, rows], scratch, arguments.repeats)
             ours = cost([VKWATCH, "import", rows, "--db"], scratch, arguments.repeats)
             show(f"{arguments.rows:,} JSONL rows", ours, plain, "read_json")
