@@ -18,11 +18,11 @@ _COVERED = 0.995  # the chance that the candidates hold together
 _WORTHWHILE = 0.008  # nats a run
 _ODDS = 4.0  # of a step in a range that somebody suspects
 _FURTHER_ODDS = 0.05  # of another step beside one that was found
-_RUNS_TO_COMPARE, _RUNS_BEFORE_WITNESSES, _RUNS_TO_LOCATE = 160, 50, 400
+_RUNS_TO_COMPARE, _RUNS_BEFORE_WITNESSES, _RUNS_TO_LOCATE = 160, 50, 160
 _WITNESSES = 4  # builds beside the ends, for when an end's own offset may hide the step
 _REFERENCE_EVERY = 8  # runs
 _SPARE_BUILDS = 20  # beyond those of a plain binary search
-_SHORTLIST, _SHORTLIST_COVERS = 8, 0.35
+_SHORTLIST, _SHORTLIST_COVERS = 8, 0.2  # likeliest commits, listed in place of a long range if they hold this much
 _LISTED = 10_000
 
 
@@ -196,7 +196,7 @@ class Search:
         """A slope has no culprit, and could take a build of every commit."""
         builds = _SPARE_BUILDS + 1.2 * self._halvings
         too_many_builds = len(belief.commits) > builds or len(self._runs.readings) > 2 * builds
-        return too_many_builds or runs > _RUNS_TO_LOCATE * (2 if self._failures else 1) + 10 * self._halvings
+        return too_many_builds or runs > _RUNS_TO_LOCATE * (5 if self._failures else 1) + 10 * self._halvings
 
     def _is_no_worse(self, belief: Belief) -> bool:
         """Early on, a step must be far less likely before it is given up: runs of the ends are cheap."""

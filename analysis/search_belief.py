@@ -7,7 +7,7 @@ import numpy as np
 
 from .search_models import Array, Model
 
-_RIVALS = 8  # gaps that a rerun is asked to tell apart
+_RIVALS = 10  # gaps that a run is asked to tell apart
 
 
 class Belief:
@@ -89,12 +89,15 @@ class Belief:
         alike = np.exp(-(((predicted[:, None] - predicted) / (2 * self.noise)) ** 2))
         return -chances @ np.log(np.einsum("rsc,s->rc", alike, chances) + 1e-300)
 
-    def told_by_new(self, bad: Array, runs: Array) -> Array:
-        """Nats told by each number of runs of an unmeasured commit, for each chance that it is bad."""
-        alike = np.exp(-(self.drop**2) / 4 / (self.model.offsets[:, None] ** 2 + self.noise**2 / runs))
-        bad = bad.clip(1e-12, 1 - 1e-12)[:, None, None]
-        told = -bad * np.log(bad + (1 - bad) * alike) - (1 - bad) * np.log(1 - bad + bad * alike)
-        return self._offsets @ told
+    def told_by_new(self, gaps: Array, shares: Array, runs: Array) -> Array:
+        """Nats told by each number of runs of unmeasured commits, given the share of each gap that is before them."""
+        rivals = np.argsort(-gaps)[:_RIVALS]
+        weights = self._offsets_by_gap[rivals]
+        predicted = np.concatenate([(side[rivals] * weights).sum(axis=1) for side in (self._after, self._before)])
+        chances = np.hstack([shares[:, rivals], 1 - shares[:, rivals]]) * np.tile(gaps[rivals] / gaps[rivals].sum(), 2)
+        variance = self.model.offsets[:, None] ** 2 + self.noise**2 / runs
+        alike = np.exp(-((predicted[:, None] - predicted) ** 2) / (4 * variance[..., None, None]))
+        return -np.einsum("o,obch,ch->cb", self._offsets, np.log(chances @ alike + 1e-300), chances)
 
 
 def _products(factors: list[Array]) -> Array:

@@ -77,8 +77,9 @@ class Chooser:
         new = dict(self._unbuilt(measured, centre, even=cumulative is None))
         new |= {c: 1.0 for c in built if c not in self._runs.readings and self._runs.usable(c)}
         if new:
-            chances = np.interp(list(new) if cumulative is None else cumulative[list(new)], mass, bad)
-            told = belief.told_by_new(np.asarray(chances), _BATCHES) * np.array(list(new.values()))[:, None]
+            places = np.array(list(new), dtype=float) if cumulative is None else cumulative[list(new)]
+            shares = ((places[:, None] - mass[:-1]) / np.diff(mass)).clip(0, 1)
+            told = belief.told_by_new(gaps, shares, _BATCHES) * np.array(list(new.values()))[:, None]
             unbuilt = np.array([commit not in built for commit in new])[:, None]
             rates = np.concatenate([rates, (told / (_BATCHES + unbuilt * self._build_cost())).max(axis=1)])
             worth = max(worth, (told / (_BATCHES + unbuilt * USUAL_BUILD_COST)).max())
