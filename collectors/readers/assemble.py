@@ -50,6 +50,8 @@ class Assembler:
         """`paste` is the machine of a pasted text. `crashes` counts, over the whole import, logs that read alike."""
         self.sides, self.options, self.report, self.paste, self.crashes = sides, sides.options, report, paste, crashes
         self.open: dict[str | None, _Open] = {}
+        self.surroundings: object = None
+        self.places: dict[object, _Place] = {}  # these hold for as long as the surroundings do
         self.seen: Counter[bytes] = Counter()
         self.subjects: dict[object, dict[int, tuple[Subject, Subject]]] = {}
 
@@ -63,7 +65,9 @@ class Assembler:
             if not block.continued:
                 yield from self.finish()
             sides: dict[object, Side] = {}
-            places: dict[object, _Place] = {}
+            if (surroundings := (block.devices, block.handles, block.facts)) != self.surroundings:
+                self.surroundings, self.places = surroundings, {}
+            places = self.places
             for row in block.rows:
                 origin = row.origin
                 run = self.open.get(origin.label)
