@@ -1,5 +1,6 @@
 """The `vkwatch` command. Only the module of the command that runs is imported."""
 
+import io
 import os
 import sys
 import traceback
@@ -54,6 +55,8 @@ def _vkwatch() -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # an imported name may not fit the terminal's encoding
     try:
         build_app(next((word for word in sys.argv[1:] if word in COMMANDS), None))(prog_name="vkwatch")
     except BrokenPipeError:

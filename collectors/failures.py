@@ -9,6 +9,7 @@ from .ggml_log import without_colour
 
 LOG_LINES = 60
 LINE_LENGTH = 500
+COMPILE_ERROR = re.compile(r"(?<![^\s/\\])[^\s/\\]+(?::\d+){1,2}: (?:fatal )?error: .*")
 
 _SOURCE = r"(?<![\w.-])([\w.-]{1,80}\.(?:c|cc|cpp|cu|cuh|h|hpp|m|mm)):\d+: "
 # ggml falls back to ordinary memory after these, and carries on.
@@ -86,6 +87,12 @@ def find_failure(log: str, returncode: int | None = None) -> Failure | None:
 def make_failure(kind: FailureKind, signature: str, log: str = "") -> Failure:
     """A failure that the caller recognised itself: a timeout, a CPU fallback, a failed build or check."""
     return _failure(kind, signature, _lines(log))
+
+
+def build_failure(log: str, otherwise: str) -> Failure:
+    """A failed build, known by its first error without the line number."""
+    cause = COMPILE_ERROR.search(log) or re.search(r"undefined reference.*|CMake Error.*|^.*\b[Ee]rror\b.*", log, re.M)
+    return make_failure("build", re.sub(r"(:\d+)+", "", cause[0]) if cause else otherwise, log)
 
 
 def _aborted(lines: list[str]) -> Failure:

@@ -6,14 +6,14 @@ import os
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import msgspec
 
 from .errors import VkwatchError
 from .privacy import scrubbed
 from .record import Record
-from .runs import Run
+from .runs import MAX_NESTING, Run
 
 FORMAT = "vkwatch-bundle"
 VERSION = 1
@@ -87,11 +87,20 @@ def read_bundle(file: IO[bytes], max_bytes: int | None = None) -> Iterator[Run]:
                 if line.startswith(b'{"format"'):  # bundles joined with cat
                     _check_header(line)
                 else:
-                    yield decode(line)
+                    yield _shallow(decode(line))
     except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
         raise BundleError(f"line {number}: {error}") from error
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise BundleError(f"not a whole vkwatch bundle: {error}") from error
+
+
+def _shallow(run: Run) -> Run:
+    level: list[Any] = [measurement.extra for measurement in run.measurements]
+    for _ in range(MAX_NESTING):
+        inside = (item for outer in level for item in (outer.values() if isinstance(outer, dict) else outer))
+        if not (level := [item for item in inside if isinstance(item, dict | list)]):
+            return run
+    raise msgspec.ValidationError(f"extra fields may nest at most {MAX_NESTING} deep")
 
 
 def _check_header(line: bytes) -> None:

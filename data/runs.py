@@ -9,7 +9,7 @@ from msgspec import Meta, field
 from .hardware import Device, Fingerprint
 from .record import Record
 
-MAX_NESTING = 64
+MAX_NESTING = 64  # of the fields that vkwatch does not know
 
 Name = Annotated[str, Meta(min_length=1, max_length=500)]
 Count = Annotated[int, Meta(ge=0, le=2**62)]
@@ -82,15 +82,6 @@ class Measurement(Record, frozen=True, kw_only=True):
     stddev: float | None = None
     samples: tuple[float, ...] = ()  # in the subject's unit
     extra: dict[str, Any] = field(default_factory=dict)  # fields that have no bearing on the series
-
-    def __post_init__(self) -> None:
-        level: list[Any] = [self.extra] if self.extra else []
-        for _ in range(MAX_NESTING):
-            if not level:
-                return
-            inside = (item for outer in level for item in (outer.values() if isinstance(outer, dict) else outer))
-            level = [item for item in inside if isinstance(item, dict | list)]
-        raise ValueError(f"extra fields may nest at most {MAX_NESTING} deep")
 
 
 class Failure(Record, frozen=True, kw_only=True):
