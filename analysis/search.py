@@ -128,6 +128,7 @@ class Search:
 
     def _steps(self, first: int, last: int, odds: float = _ODDS) -> list[Step]:
         runs, started, comparing, confirmed, differ = self._runs, self._runs.count, 0, None, False
+        worthwhile = _WORTHWHILE / (16 if self._failures else 1)  # no one run tells much of a rare failure
         if not self._run_ends(first, last):
             return []
         while True:
@@ -140,8 +141,8 @@ class Search:
             if self._is_no_worse(belief):
                 return []
             differ = belief.differ >= (0.5 if differ or compared else DIFFERENT)
-            choice = self._chooser.to_locate(belief, _WORTHWHILE) if differ else None
-            settled = choice is None or choice.worth < _WORTHWHILE or exhausted
+            choice = self._chooser.to_locate(belief, worthwhile) if differ else None
+            settled = choice is None or choice.worth < worthwhile or exhausted
             if settled and compared and (not differ or belief.exists < _HOPELESS):
                 return []
             if choice is None or (settled and belief.exists < _PROVEN and not compared):

@@ -14,7 +14,7 @@ from ..collectors.trial import Unsupported
 from ..data.bisections import Bisection, Culprit
 from ..data.errors import VkwatchError
 from ..data.runs import Build
-from ..data.text import markdown_text
+from ..data.text import counted, markdown_text
 from ..jobs.bisect import FURTHEST, Request, bisect
 from ..jobs.bisect_lines import Values
 from ..jobs.bisect_locate import Aim
@@ -138,7 +138,7 @@ def _progress() -> Iterator[Callable[[Bisection], None]]:
     """A line that updates on a terminal. Elsewhere, one for each new build."""
 
     def line(bisection: Bisection) -> str:
-        return f"[{bisection.builds} builds, {bisection.runs} runs] {bisection.headline}"
+        return f"[{counted(bisection.builds, 'build')}, {counted(bisection.runs, 'run')}] {bisection.headline}"
 
     if sys.stderr.isatty():
         from rich.console import Console

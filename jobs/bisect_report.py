@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from ..data.bisections import Bisection, Culprit
 from ..data.privacy import scrub
 from ..data.runs import Build, Policy, Run, Subject
-from ..data.text import format_bytes, format_value, markdown_code, markdown_table, markdown_text
+from ..data.text import counted, format_bytes, format_value, markdown_code, markdown_table, markdown_text
 from .bisect_checks import Attempt
 from .bisect_questions import Fault, Question
 
@@ -55,7 +55,7 @@ def bug_report(
 ) -> str:
     """`run` is one of the bad build. `attempts` is None where no other policy was tried."""
     sections = {
-        "First Bad Commit": "\n\n".join(_blame(culprit) for culprit in bisection.culprits),
+        "First Bad Commit" if bisection.clean is None else "Boundary": "\n\n".join(map(_blame, bisection.culprits)),
         "Problem description": "\n\n".join([_levels(bisection, question), *map(markdown_text, bisection.notes)]),
         "Workarounds": None if attempts is None else _workarounds(attempts, question),
         "Hardware": markdown_table(["", "Fingerprint"], _fingerprint(run, question.subject)),
@@ -107,7 +107,8 @@ def _levels(bisection: Bisection, question: Question) -> str:
         for before, after in [(culprit.before, culprit.after)]
     ]
     table = markdown_table(["From", "To", "Before", "After", "Change"], rows, right=["Before", "After", "Change"])
-    return f"{markdown_text(describe(question))}, from {bisection.runs} runs of {bisection.builds} builds:\n\n{table}"
+    evidence = f"{counted(bisection.runs, 'run')} of {counted(bisection.builds, 'build')}"
+    return f"{markdown_text(describe(question))}, from {evidence}:\n\n{table}"
 
 
 def _workarounds(attempts: Sequence[Attempt], question: Question) -> str:

@@ -66,6 +66,11 @@ def bisect(vkwatch, repo):
     return run
 
 
+def heed_ctrl_c():
+    """A shell has its background jobs ignore it."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def levels(*stretches):
     return [f"echo {value}" if isinstance(value, int) else value for value, n in stretches for _ in range(n)]
 
@@ -161,14 +166,15 @@ def test_a_machine_that_slows_is_no_culprit(repo, bisect):
     assert "reference" in result["markdown"]
 
 
-def test_resumes_after_a_kill(repo, bisect, store, tmp_path):
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_resumes(repo, bisect, store, tmp_path, ending):
     waiting = TICK + f"if [ $n = 14 ]; then touch {tmp_path}/waiting; sleep 3; fi; echo "
     commits = repo.history(levels((waiting + "100", 11), (waiting + "50", 5)))
     arguments = ["--repo", repo.path, "--good", commits[0], "--bad", commits[-1], "--command", "sh bench"]
-    with subprocess.Popen(["vkwatch", "bisect", *arguments]) as process:
+    with subprocess.Popen(["vkwatch", "bisect", *arguments], preexec_fn=heed_ctrl_c) as process:
         while not (tmp_path / "waiting").exists() and process.poll() is None:
             time.sleep(0.05)
-        process.send_signal(signal.SIGKILL)
+        process.send_signal(ending)
     before = len(Path(os.environ["TICKS"]).read_text())
 
     result = bisect(commits[0], commits[-1])
@@ -252,6 +258,12 @@ def test_setting(vkwatch, tmp_path, works, clean):
     result = vkwatch("bisect", *arguments, "--json").json
     assert (result["clean"], result["first_bad"]) == (clean, 402 if clean else None)
     assert result["headline"].startswith("-ub 401 works" if clean else "There is no clean boundary")
+
+
+def test_placement_in_a_real_llama_bench(vkwatch, llama_bin):
+    arguments = ["--setting", "-ngl", "--good", 1, "--bad", 2, "--track", "layers offloaded", "--test", "tg1"]
+    result = vkwatch("bisect", "--bin", llama_bin, *arguments, "--repetitions", 1, "--no-workarounds", "--json").json
+    assert (result["first_bad"], result["before"], result["after"]) == (2, 1, 2)
 
 
 def test_a_command_that_never_works_is_an_error(repo, vkwatch):
