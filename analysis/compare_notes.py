@@ -115,4 +115,5 @@ def _left_out(a: Side, b: Side, pairs: Sequence[Pair]) -> Iterator[str]:
 
 def _example(sample: Sample) -> str:
     series = sample.series
-    return f"{series.test} at {format_value(level(sample) or 0, series.unit)} on {series.device or series.machine}"
+    test = series.test if series.policy == "default" else f"{series.test} under {series.policy}"
+    return f"{test} at {format_value(level(sample) or 0, series.unit)} on {series.device or series.machine}"

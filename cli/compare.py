@@ -25,6 +25,7 @@ from ..collectors.models import HUB, RANDOM
 from ..data.errors import VkwatchError
 from ..data.privacy import scrub
 from ..data.queries import list_builds
+from ..data.runs import Build
 from ..data.selection import Selection
 from ..data.store import Store
 from ..data.text import counted
@@ -140,7 +141,7 @@ def _measure(
         if (folder := _folder(side)) and not (measuring.repo and folder.name == side.build):
             source = replace(measuring, bin=folder, repo=None, build=None).source()
             revision = source.select([])[-1]
-            side = side._replace(build=revision.build.name)
+            side = side if revision.build == Build() else side._replace(build=revision.build.name)
         else:
             name = side.build or rev
             source = shared(or_repository=bool(name))

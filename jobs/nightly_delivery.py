@@ -79,7 +79,8 @@ class Server(Destination):
     def receipt(self) -> str:
         sent = f"Uploaded {counted(self.sent, 'new run')} to {self.remote.url}."
         folder = outbox(self.store, self.remote)
-        return f"{sent} The rest wait in {folder} for the next night." if any(folder.glob(f"*{SUFFIX}")) else sent
+        waiting = f" Unsent runs wait in {folder} for the next night." if any(folder.glob(f"*{SUFFIX}")) else ""
+        return sent + waiting
 
     def findings(self) -> Findings:
         """The server's, once it has been told of the bisections here that it lacks."""

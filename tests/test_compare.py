@@ -16,6 +16,7 @@ from vkwatch.analysis.compare_sides import Side, parse_side
 from vkwatch.data.errors import VkwatchError
 from vkwatch.data.hardware import Device
 from vkwatch.data.ingest import add_runs
+from vkwatch.data.queries import load_runs
 from vkwatch.data.runs import Build, Environment, Failure, Measurement, Policy, Run
 from vkwatch.data.selection import Selection
 from vkwatch.jobs.compare import compare_stored, stored_verdict
@@ -307,8 +308,16 @@ def test_measuring_two_commits(vkwatch, tmp_path):
     assert (row["verdict"], row["a"]["values"], row["b"]["values"]) == ("faster", [100] * 3, [130] * 3)
 
 
-def test_measuring_real_llama_bench_against_itself(vkwatch, llama_bin):
+def test_folders_of_unknown_builds_go_by_their_names(vkwatch, tmp_path):
+    for name, speed in (("old", 100), ("new one", 50)):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "llama-bench").write_text(f"#!/bin/sh\necho {speed}\n")
+        (tmp_path / name / "llama-bench").chmod(0o755)
+    assert "new one against old: 1 slower" in vkwatch("compare", "old", "new one", "--command", "llama-bench").stdout
+
+
+def test_measuring_real_llama_bench_against_itself(vkwatch, store, llama_bin):
     options = ("--test", "tg4", "--repetitions", "1", "--runs", "2", "--json")
     [row] = vkwatch("compare", llama_bin, llama_bin, *options).json["rows"]
     assert (row["test"], row["a"]["runs"], row["b"]["runs"]) == ("tg4", 2, 2) and row["ratio"] > 0
-    assert len(vkwatch("results", "--bench", "llama-bench", "--json").json) == 4
+    assert len(list(load_runs(store))) == 4

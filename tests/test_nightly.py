@@ -6,15 +6,18 @@ from os import environ
 
 import pytest
 from conftest import VKWATCH
+from factories import make_run
 from nights import Project, Runner, git
 from serving import Server
 
 from vkwatch.data.bisections import list_bisections
 from vkwatch.data.bundle import read_bundle
+from vkwatch.data.ingest import add_runs
 from vkwatch.data.queries import load_runs
+from vkwatch.data.runs import Build
 from vkwatch.data.store import Store
 from vkwatch.data.tokens import create_token
-from vkwatch.jobs.changes import triage
+from vkwatch.jobs.changes import current_changes, triage
 
 
 @pytest.fixture
@@ -99,7 +102,7 @@ def test_nothing_is_lost_to_a_kill_or_a_server_that_is_away_and_nothing_else_is_
         port = reserved.getsockname()[1]
         url = f'url = "http://127.0.0.1:{port}"'
         runner = Runner(vkwatch, project, "box", url, VKWATCH_TOKEN=create_token(store, "box"))
-        vkwatch("run", "--command", "echo 7", "--machine", "box", "--processes", 1, env=runner.env)
+        add_runs(Store(runner.env["VKWATCH_DB"]), [make_run(Build(), machine="box")])
         private = ids(own_runs(runner))
 
         for number, ending in enumerate((signal.SIGKILL, signal.SIGTERM)):
@@ -126,7 +129,7 @@ def test_nothing_is_lost_to_a_kill_or_a_server_that_is_away_and_nothing_else_is_
     assert sorted(ids(load_runs(store)) + private) == ids(own_runs(runner))
 
 
-def test_with_no_server_a_bundle_is_offered_until_the_history_has_it(vkwatch, project, tmp_path):
+def test_with_no_server_a_bundle_is_offered_until_the_history_has_it(vkwatch, project, store, tmp_path):
     runner, history, out = Runner(vkwatch, project, "box"), tmp_path / "history", tmp_path / "night.vkw"
     history.mkdir()
     runner.night("--history", history, "--out", out)
@@ -142,12 +145,12 @@ def test_with_no_server_a_bundle_is_offered_until_the_history_has_it(vkwatch, pr
     [change] = runner.night("--history", history, **fresh)["changes"]
     assert (change["state"], change["cause"]) == ("confirmed", "code")
     vkwatch("import", history)
-    assert [merged["id"] for merged in vkwatch("changes", "--json").json] == [change["id"]]
+    assert [merged.id for merged in current_changes(store)] == [change["id"]]
 
 
-def test_the_usual_suite_needs_no_settings(vkwatch, llama_bin):
+def test_the_usual_suite_needs_no_settings(vkwatch, store, llama_bin):
     night = vkwatch("nightly", "--bin", llama_bin, "--quick", "--processes", 1, "--test", "tg4", "--size", "64KiB")
     assert "No regression is open." in night.stdout
     assert "a software device" in night.stdout
-    builds = {result["benchmark"]: result["build_number"] for result in vkwatch("results", "--json").json}
+    builds = {m.subject.benchmark: run.build.number for run in load_runs(store) for m in run.measurements}
     assert builds == {"llama-bench": 9222, "placement": 9222, "ggml-transfer": 9222, "transfer": None}

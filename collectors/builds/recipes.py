@@ -12,13 +12,12 @@ import psutil
 
 from ...data.errors import VkwatchError
 from ...data.record import digest
+from ..failures import COMPILE_ERROR
 from ..process import Command, Finished, run_process
 from ..toolchain import logged_toolchain
 from .cmake import CACHE_FILE, CMakeCache, find_cache
 from .settings import BuildSettings
 from .source import Origin
-
-COMPILE_ERROR = re.compile(r"[^\s/\\]+(?::\d+){1,2}: (?:fatal )?error: .*")
 
 _USER_PRESETS = "CMakeUserPresets.json"
 _STEERING = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "LDFLAGS", "VULKAN_SDK")

@@ -1,7 +1,6 @@
 """Build commits in one tree of our own, so that each build is incremental, and keep what comes out."""
 
 import os
-import re
 import shutil
 import time
 from abc import ABC, abstractmethod
@@ -12,11 +11,11 @@ from pathlib import Path
 import msgspec
 
 from ...data.runs import Failure
-from ..failures import make_failure
+from ..failures import build_failure, make_failure
 from . import cache
 from .inputs import Inputs, read_inputs
 from .programs import SHARED_LIBRARY, compiler_of
-from .recipes import COMPILE_ERROR, CMake, Recipe
+from .recipes import CMake, Recipe
 from .source import Binaries, Revision
 
 CheckOut = Callable[[str, Path], None]
@@ -40,9 +39,9 @@ class Workshop(ABC):
         if self.recipe is None or (finished := self.recipe.build(self.tree, target)).ok:
             return None
         log = finished.log.replace(f"{self.tree}{os.sep}", "")
-        cause = COMPILE_ERROR.search(log) or re.search(r"undefined reference.*|CMake Error.*|.*\b[Ee]rror\b.*", log)
-        signature = re.sub(r"(:\d+)+", "", cause[0]) if cause else f"the build ended with status {finished.returncode}"
-        return make_failure("build", "the build timed out" if finished.timed_out else signature, log)
+        if finished.timed_out:
+            return make_failure("build", "the build timed out", log)
+        return build_failure(log, f"the build ended with status {finished.returncode}")
 
     def _tidy(self, *in_use: Path) -> None:
         cache.finish(self.home, {})
