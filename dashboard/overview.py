@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from ..data.activity import Activity, Fault
 from ..data.findings import Change, Kind, Shift
-from ..data.levels import Provenance, load_provenance
+from ..data.levels import Provenance
 from ..data.record import digest
 from ..data.text import counted, format_value
 from . import names
@@ -82,8 +82,9 @@ def provenances(snapshot: Snapshot, changes: Sequence[Change]) -> list[Provenanc
         }
         for some in shifts
     ]
-    found = load_provenance(snapshot.store, {(s, b) for some in cells for s, b in some if s and b})
-    return [Provenance.of_all(each for cell, each in found.items() if cell in some) for some in cells]
+    points = [{(series, build) for series, build in some if series and build} for some in cells]
+    found = snapshot.provenance_at(set().union(*points))
+    return [Provenance.of_all(found[point] for point in some) for some in points]
 
 
 def change_cards(snapshot: Snapshot, changes: Sequence[Change], address: Address) -> Markup:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..data.activity import list_faults, machine_activity, recent_use, store_version
 from ..data.findings import Change
-from ..data.levels import History, load_histories
+from ..data.levels import History, Provenance, load_histories, load_provenance
 from ..data.queries import list_builds, list_environments, list_series
 from ..data.runs import Build
 from ..data.series import Series
@@ -53,6 +53,7 @@ class Snapshot:
         self.series_keys = {series.id: key for key, series in self.series.items()}
         self.palette = policy_palette(series.policy for series in self.series.values())
         self._histories: dict[int, History] = {}
+        self._provenance: dict[tuple[int, int], Provenance] = {}
         self.answers: dict[Hashable, Any] = {}
         self._reading = threading.Lock()
 
@@ -68,6 +69,12 @@ class Snapshot:
             if missing := set(series) - set(self._histories):
                 self._histories |= self.histories_at(missing, None)
             return {key: self._histories[key] for key in series}
+
+    def provenance_at(self, points: set[tuple[int, int]]) -> dict[tuple[int, int], Provenance]:
+        with self._reading:
+            if missing := points - self._provenance.keys():
+                self._provenance |= load_provenance(self.store, missing)
+            return {point: self._provenance[point] for point in points}
 
     def histories_at(self, series: Collection[int], builds: Collection[int] | None) -> dict[int, History]:
         """Builds that have arrived since the snapshot are left out."""

@@ -14,7 +14,7 @@ from ..markup import empty_state, heading, link, muted, notice, prose
 from ..snapshot import Snapshot
 from .controls import View, changes_of, chart, show, show_empty_store
 
-_CHANGES_ON_A_PAGE = 15
+_CHANGES_ON_A_PAGE = 10
 _BY_EVIDENCE = "by the evidence"
 
 
