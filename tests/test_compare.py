@@ -213,6 +213,11 @@ def test_a_build_against_itself_splits_its_runs(store):
     assert (len(row.a.values), len(row.b.values), row.answer) == (3, 2, "same")
 
 
+def test_a_test_that_is_left_out_names_its_policy(store):
+    add_runs(store, runs(1, {"tg128": 50}) + runs(2, {"tg128": 50}) + runs(1, {"tg128": 9}, policy="prefer-host"))
+    assert "only b1 has (tg128 under prefer-host at 9" in compare(store, "b1", "b2").notes[-1]
+
+
 def test_sides():
     assert parse_side("b1, policy=x") == Side("b1", "x")
     assert parse_side("with n=4, fast") == Side("with n=4, fast")

@@ -89,6 +89,16 @@ def test_a_folder_of_releases_is_a_history(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("name", "number"),
+    [("llama-b6100", 6100), ("6100-vulkan", 6100), ("b580-b6100", 6100), ("arc-b580", None), ("2025-01-15", None)],
+)
+def test_a_gpus_name_or_a_date_is_no_build_number(tmp_path, name, number):
+    (tmp_path / name).mkdir()
+    (tmp_path / name / "llama-bench").touch()
+    assert open_source(Origin(bin=str(tmp_path / name))).resolve("HEAD").build.number == number
+
+
+@pytest.mark.parametrize(
     ("says", "told", "build"),
     [
         ("build: c392e5094 (4748)", None, Build(commit="c392e5094", number=4748)),

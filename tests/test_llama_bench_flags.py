@@ -19,6 +19,10 @@ def flags(usage, *arguments, **fields):
     return " ".join(flags_for(request_of(Workload(arguments=arguments, **fields)), usage))
 
 
+def test_a_thin_help_does_not_hide_the_flags_that_every_build_has():
+    assert flags("usage: --n-prompt N") == flags("") == "-p 512 -n 128 -r 5"
+
+
 def test_defaults_are_pinned_with_the_flags_that_a_build_has():
     assert flags(OLD) == "-ub 512 -fa 0 -mmp 1 -p 512 -n 128 -r 5"
     assert flags(NEW) == "-ub 512 -fa 0 -lm mmap -p 512 -n 128 -r 5"

@@ -85,6 +85,15 @@ def test_a_program_named_directly_gives_its_commit_but_not_a_false_number(vkwatc
     assert not Path("leaked").exists()
 
 
+def test_without_a_log_only_an_empty_gpu_info_means_the_cpu(vkwatch, store, tmp_path):
+    for build, said in (("b6100", ""), ("b6101", ', "gpu_info": ""')):
+        script(tmp_path / build / "llama-bench", f"""echo '{{"n_gen": 4, "avg_ts": 9{said}}}'""")
+    assert "vkwatch doctor" in vkwatch("run", "--bin", ".", "--processes", 1, *BRIEF, code=2).stderr
+    silent, on_cpu = load_runs(store)
+    assert silent.measurements[0].subject.device.id and not silent.failure
+    assert on_cpu.failure.kind == "cpu_fallback"
+
+
 def test_mistakes_are_named(vkwatch, tmp_path):
     stand_in(tmp_path / "bin")
     assert "b.gguf follows no option" in vkwatch("run", "--bin", "bin", "--model", "a.gguf", "b.gguf", code=2).stderr

@@ -59,8 +59,8 @@ def measure(trial: Trial) -> Outcome:
     listed, used = listed_devices(finished.stderr), used_devices(finished.stderr)
     used = listed if used is None else used
     ran_on = together([recognise(logged, trial.gpus) for logged in used])
-    if not listed and used_devices(finished.stderr) is None and rows and rows[0].get("gpu_info"):
-        ran_on = named_device(str(rows[0]["gpu_info"]))
+    if not listed and used_devices(finished.stderr) is None and rows:
+        ran_on = _device_in_row(rows[0], trial)
     if measured and ran_on is None and not all(_asks_for_cpu(m.subject) for m in measured):
         failure, measured = make_failure("cpu_fallback", "no GPU was used", finished.log), []
     elif not (failure or measured):
@@ -90,6 +90,14 @@ def measure(trial: Trial) -> Outcome:
         facts=capability_facts(used),
         build=build_of(rows[0]) if measured else None,
     )
+
+
+def _device_in_row(row: dict[str, object], trial: Trial) -> Device | None:
+    """For a wrapper that keeps the log to itself. An empty `gpu_info` means the CPU; a missing one says nothing."""
+    offered = together([gpu.device for gpu in trial.gpus])
+    if "gpu_info" not in row or (offered and row["gpu_info"] == offered.name):
+        return offered
+    return named_device(str(row["gpu_info"])) if row["gpu_info"] else None
 
 
 def _usage(program: Path, trial: Trial) -> str:

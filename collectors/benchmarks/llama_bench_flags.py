@@ -55,6 +55,7 @@ FLAGS = TEST_FLAGS | SETTING_FLAGS | {"repetitions": Flag("-r", "--repetitions")
 MOST_COMBINATIONS = 10_000
 
 _NAMES = {spelling: name for name, flag in FLAGS.items() for spelling in flag[:2]}
+_ALWAYS = {"-p", "-n", "-r"}
 _LOADING = ("load_mode", "use_mmap", "use_direct_io")
 _TEST = re.compile(r"(?:pp ?(\d{1,9}))?\+?(?:tg ?(\d{1,9}))?(?: ?@ ?d(\d{1,9}))?")
 _RANGE = re.compile(r"(\d{1,9})-(\d{1,9})(?:([+*])(\d{1,9}))?")
@@ -132,9 +133,8 @@ def flags_for(request: Request, usage: str) -> list[str]:
         for value in values if name == "pg" else [",".join(values)]:
             words += [FLAGS[name].short, value]
     words += request.others
-    if "--n-prompt" in known and (
-        lacking := [w for w in words if re.fullmatch(r"--?[a-zA-Z][\w-]*", w) and w not in known]
-    ):
+    lacking = [word for word in words if re.fullmatch(r"--?[a-zA-Z][\w-]*", word) and word not in known | _ALWAYS]
+    if lacking and "--n-prompt" in known:
         raise Unsupported(f"This build's llama-bench has no {lacking[0]}.")
     return words
 

@@ -24,7 +24,10 @@ from .source import Binaries, Origin, Revision
 _SIGNS = ("llama-bench", "llama-bench.exe", "llama-server", "llama-server.exe", "libggml.so", "libggml.dylib")
 _NESTING = 3  # a release unpacks to NAME/build/bin
 _NUMBER_IN_NAME = re.compile(
-    r"(?<![a-z0-9])b(\d{1,5})(?![a-z0-9])|^(?:llama(?:\.cpp)?-)?(\d{4,5})(?:-|$)", re.IGNORECASE
+    r"""(?<![a-z0-9])b(\d{4,5})(?![a-z0-9])
+      | ^(?:llama(?:\.cpp)?-)?b(\d{1,3})(?:-bin-|$)  # elsewhere in a name, b580 is a GPU
+      | ^(?:llama(?:\.cpp)?-)?(\d{4,5})(?:-(?!\d\d\b)|$)  # and 2025-01-15 is a date""",
+    re.IGNORECASE | re.VERBOSE,
 )
 _ASKING_SECONDS = 10
 
@@ -147,7 +150,7 @@ def _identify(folder: Path, top: Path) -> Build | None:
     # A checkout moves on, whatever its folder is called.
     for name in (*package, *(() if checkout else (*own, *folder.relative_to(top).parts[:1]))):
         if number := _NUMBER_IN_NAME.search(name):
-            return Build(number=int(number[1] or number[2]))
+            return Build(number=int(number[1] or number[2] or number[3]))
     log = _ask(folder)
     commit, number = (re.search(pattern, log) for pattern in _REPORTED)
     reported = reported_build(commit and commit[1], number and number[1])
