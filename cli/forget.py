@@ -7,6 +7,7 @@ import typer
 from ..data.errors import VkwatchError
 from ..data.forget import count_runs, forget_runs
 from ..data.selection import Selection
+from ..data.text import counted
 from . import common
 from .common import open_store, print_json, say
 
@@ -40,10 +41,10 @@ def command(
         raise VkwatchError("No runs match. Nothing was removed.")
     if not yes:
         if not sys.stdin.isatty():
-            raise VkwatchError(f"This would remove {count:,} runs for good. Add --yes to do it.")
-        if not typer.confirm(f"Remove {count:,} runs for good?", err=True):
+            raise VkwatchError(f"This would remove {counted(count, 'run')} for good. Add --yes to do it.")
+        if not typer.confirm(f"Remove {counted(count, 'run')} for good?", err=True):
             raise VkwatchError("Nothing was removed.")
     count = forget_runs(store, selection)
-    say(f"Removed {count:,} runs.")
+    say(f"Removed {counted(count, 'run')}.")
     if json:
         print_json({"removed": count})

@@ -60,11 +60,12 @@ def _cells(row: dict[str, Any]) -> list[object]:
     result = f"failed: {row['failure']}" if row["value"] is None else format_value(row["value"], row["unit"])
     if row["stddev"] is not None and row["value"] is not None:
         result = f"{format_value(row['value'])} ± {format_value(row['stddev'], row['unit'])}"
+    model = row["model"] or ""
     memory = (row["extra"] or {}).get("memory")
     settings = ({"memory": memory} if memory else {}) | row["settings"]
     row = row | {
         "device": f"{row['device']} [software]" if row["memory_class"] == "software" else row["device"],
-        "model": f"{row['model']} [random weights]" if row["random_weights"] else row["model"],
+        "model": f"{model} (random weights)".lstrip() if row["random_weights"] and "random" not in model else model,
         "settings": " ".join(f"{name}={value}" for name, value in settings.items()),
         "size": row["size_bytes"] and format_bytes(row["size_bytes"]),
         "result": f"{result} [simulated]" if row["simulated"] else result,

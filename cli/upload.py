@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from ..data.text import counted
 from ..jobs.import_ import Options
 from ..jobs.remote import Remote
 from ..jobs.upload import outbox, upload
@@ -42,12 +43,12 @@ def command(
     else:
         if reading:
             print_reading(reading)
-        print_text(f"The server has taken {sent.runs:,} runs, of which {sent.new_runs:,} were new.")
+        print_text(f"The server has taken {counted(sent.runs, 'run')}, {sent.new_runs:,} of them new.")
     if reading:
         print_skipped(reading)
     for problem in sent.problems:
         say(problem)
     if sent.waiting:
-        say(f"{sent.waiting:,} unsent bundles are kept in {outbox(store, remote)}. The next upload sends them.")
+        say(f"Kept {counted(sent.waiting, 'unsent bundle')} in {outbox(store, remote)} for the next upload.")
     if sent.problems or (reading and reading.partial):
         raise typer.Exit(2)

@@ -32,6 +32,7 @@ _STREAMLIT = {
     "client.showErrorLinks": False,
     "client.toolbarMode": "viewer",
     "global.developmentMode": False,
+    "global.disableWidgetStateDuplicationWarning": True,  # the address sets every control, the pager included
     "logger.hideWelcomeMessage": True,
     "runner.magicEnabled": False,
     "server.baseUrlPath": "",
