@@ -13,6 +13,8 @@ from .model_identity import KnownModel, identify_models
 from .record import Record, digest
 from .runs import Better, Model, Subject
 
+UNKNOWN_MACHINE = "imported-unknown"  # of imported results that name no hardware
+
 # Settings with these values are left out of a series, so a format or an era that lacks the field still matches.
 USUAL_SETTINGS = {
     "n_gpu_layers": "all", "n_batch": "2048", "n_ubatch": "512", "type_k": "f16", "type_v": "f16", "flash_attn": "0",

@@ -264,3 +264,51 @@ def test_speeds_measured_on_the_cpu_by_accident_are_a_failure():
 def test_a_verbose_log_gives_placement():
     [run] = read(banner() + "load_tensors: Vulkan0 model buffer size = 2.00 MiB\n" + table())
     assert ("model on Vulkan0", 2 * 2**20, None) in figures([run])
+
+
+@pytest.mark.parametrize(
+    "remark",
+    [
+        "It used to die with a Segmentation fault, but now it works:",
+        "This PR fixes the ErrorDeviceLost on Intel.",
+        "} catch (const vk::SystemError& e) { // ErrorOutOfDeviceMemory",
+        "    throw vk::DeviceLostError(message);",
+        "I no longer see GGML_ASSERT(n > 0) failed",
+    ],
+)
+def test_a_remark_on_a_crash_beside_results_is_no_crash(remark):
+    for text in (f"{remark}\n{CLEAN}", f"{CLEAN}{remark}\n", f"{banner()}{table()}\n{remark}\n"):
+        assert [run.failure for run in read(text)] == [None]
+    assert read(f"{remark}\n{banner()}{table()}{ASSERTION}")[-1].failure.kind == "assert"
+
+
+def test_a_version_above_a_table_is_its_build_unless_it_is_a_drivers():
+    text = f"version 7063\n{table(700)}\nversion 7108\n{table(500)}"
+    assert [run.build for run in read(text)] == [Build(number=7063), Build(number=7108)]
+    assert [run.build.number for run in read(text.replace("version", "driver version"))] == [None, None]
+
+
+def test_a_report_in_words_alone_is_a_crash():
+    assert read("When I run it, I get a Segmentation fault.\n")[0].failure.signature == "SIGSEGV"
+
+
+@pytest.mark.parametrize(
+    ("columns", "cells", "unit", "better"),
+    [
+        ("value", "vae (s),13", "s", "lower"),
+        ("value", "load_ms,13", "ms", "lower"),
+        ("value", "latency,13", None, "lower"),
+        ("value,unit", "vae,13,s/it", "s/it", "lower"),
+        ("value,unit", "vae,13,Milliseconds", "Milliseconds", "lower"),
+        ("seconds", "vae,13", "s", "lower"),
+        ("time_ms", "vae,13", "ms", "lower"),
+        ("time (s)", "vae,13", "s", "lower"),
+        ("value,unit", "vae,13,it/s", "it/s", "higher"),
+        ("value", "tokens_per_sec,13", None, "higher"),
+        ("value", "items,13", None, "higher"),
+        ("value,seconds", "tg128,13,60", "t/s", "higher"),
+    ],
+)
+def test_a_plain_table_knows_a_time(columns, cells, unit, better):
+    [measurement] = read(f"build,test,{columns}\n7,{cells}\n")[0].measurements
+    assert (measurement.value, measurement.subject.unit, measurement.subject.better) == (13, unit, better)

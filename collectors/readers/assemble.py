@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from msgspec import Struct
-from msgspec.structs import force_setattr, replace
+from msgspec.structs import replace
 
 from ...analysis.libraries import mismatch
 from ...data.kin import UNMAPPED, content_id
@@ -22,6 +22,7 @@ from .options import Side, Sides, own_build
 from .report import FileReport
 from .rows import NO_ORIGIN, Block, Hardware, Origin, Row
 
+_UNPLACED = "it has no release's number to place it in history. --build gives one, as does a CSV's `build` column."
 _QUANTISATION = r"(?:i?q\d(?:[_-](?:[kmsl01]|xx?[sl]|nl))*|b?f16|f32|mxfp4)(?![a-z\d])"
 
 
@@ -94,8 +95,12 @@ class Assembler:
         own = own_build(origin, block)
         if own.number is not None and own.number != side.build.number:
             self.report.note(block.line, f"it says b{own.number}, and is stored as {side.build.name}")
-        elif own.commit and side.build.number is None and not (side.build.label or self.options.build):
-            self.report.note(block.line, "it has no release's number to place it in history. --build gives one.")
+        elif (
+            own.commit
+            and side.build.number is None
+            and not (side.build.label or self.options.build or own.committed_at)
+        ):
+            self.report.note(block.line, _UNPLACED)
         return side
 
     def _place(self, hardware: Hardware, block: Block, driver: str | None) -> _Place:
@@ -132,9 +137,9 @@ class Assembler:
         for key, row in run.rows.items():
             known = subjects.get(id(row.subject))
             subject = known[1] if known else self._subject(row.subject, place)
-            measurement = Measurement(subject=subject, value=row.value, stddev=row.stddev, samples=row.samples)
-            force_setattr(measurement, "extra", row.extra)  # its nesting is checked already, and that is slow
-            measurements.append(measurement)
+            measurements.append(
+                Measurement(subject=subject, value=row.value, stddev=row.stddev, samples=row.samples, extra=row.extra)
+            )
             content.append((key, row.value, row.stddev))
             failure = failure or row.failure
         first = run.rows[content[0][0]]

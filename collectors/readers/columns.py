@@ -18,7 +18,7 @@ _SPELLINGS = {
     "build": "build_number, build_no, release, version, tag", "commit": "build_commit, hash, sha",
     "label": "branch, variant", "time": "date, timestamp, test_time, started_at", "unit": "units",
     "benchmark": "bench", "better": "direction", "machine": "", "driver": "", "policy": "", "size_bytes": "",
-    "failure": "", "settings": "", "simulated": "",
+    "committed_at": "commit_date, commit_time", "failure": "", "settings": "", "simulated": "",
 }  # fmt: skip
 _SETTING_SPELLINGS = {
     "n_gpu_layers": "ngl, gpu_layers", "n_threads": "threads", "n_batch": "batch_size, batch",
@@ -39,6 +39,9 @@ _NAMES = {
     if spelling
 }
 
+# As in "vae (s)", "load_ms" and "time [ms]". A lone "s" needs its brackets, since "tokens_s" is a rate.
+_TIME_IN_NAME = re.compile(r"(?i)(?:[(\[](s|sec|[mnuµ]s)[)\]]|(?<!per)(?:^|[ _-])(seconds|secs?|[mnuµ]s)|time_(s))$")
+_NAME_OF_TIME = re.compile(r"(?i)(?:^|[ _-])(?:time|latency|duration|elapsed|ttft)$")
 _VALUES = {"value", "mean", "avg", "average", "median", "result", "score", "speed", "throughput"}
 _STDDEV = re.compile(r"(?<![a-z])(std(_?dev)?|stdev|sd)(?![a-z])|^(±|\+/?-)", re.IGNORECASE)
 _DERIVED = re.compile(
@@ -67,6 +70,17 @@ def column_name(cell: str) -> str:
     return _NAMES.get(words, words)
 
 
+def time_unit(name: str) -> str | None:
+    """The unit that the name of a test or a column ends in."""
+    match = _TIME_IN_NAME.search(name)
+    unit = match and next(filter(None, match.groups())).lower()
+    return "s" if unit and unit.startswith("sec") else unit
+
+
+def is_time(name: str) -> bool:
+    return _NAME_OF_TIME.search(name) is not None
+
+
 def speed_columns(header: Sequence[str], names: Sequence[str]) -> list[Speed]:
     """None at all unless this is the header of a table of tests."""
     if any(re.fullmatch(r"[\d.,]+(?: ?[^\w\s].*)?", cell) for cell in header):
@@ -85,6 +99,9 @@ def speed_columns(header: Sequence[str], names: Sequence[str]) -> list[Speed]:
         if len(values) == sum(1 for place in free if place in values or parts[place][1]):
             return [Speed(first, None, parts[first][1], None, next(iter(deviations), None), plain=True)]
     chosen = [place for place in free if parts[place][1]]
+    timed = [place for place in free if time_unit(header[place])]
+    if len(timed) == 1 and not (chosen or values):  # build, test, seconds
+        return [Speed(timed[0], None, time_unit(header[timed[0]]), None, next(iter(deviations), None), plain=True)]
     if not chosen:  # test | before | after
         last_fact = max(place for place, key in enumerate(names) if key in FACTS)
         chosen = [place for place in free if place > last_fact]

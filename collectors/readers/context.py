@@ -41,6 +41,7 @@ def blocks_of(sections: Sequence[Section], report: FileReport) -> list[Block]:
     whole = "\n".join(line for section in sections for line in (*section.before, *section.inside))
     stated = set(versions(whole))
     tables = sum(process.section is not None for process in processes)
+    has_results = any(section.rows for section in sections)
     facts = logged_toolchain(whole) if tables <= 1 and len(stated) <= 1 else None
 
     captioned: list[tuple[Caption | None, Block]] = []
@@ -54,11 +55,11 @@ def blocks_of(sections: Sequence[Section], report: FileReport) -> list[Block]:
         on_cpu = not listed and NO_GPU.search(log) is not None
         devices = listed or ([] if on_cpu else devices)
         rows, lead = section.rows if section else [], "\n".join(process.lead)
-        if rows and (earlier := logged_failure(lead)):
+        if rows and (earlier := logged_failure(lead, beside_results=True)):
             build = next(iter(versions(lead)), Build())
             captioned.append((None, Block(process.line, [failed_row(earlier, lead)], devices=devices, build=build)))
 
-        block = Block(process.line, _with_outcome(rows, process, on_cpu), devices=devices)
+        block = Block(process.line, _with_outcome(rows, process, on_cpu, has_results), devices=devices)
         block.omits_defaults = bool(section and section.reader and section.reader.omits_defaults)
         block.facts = facts if facts is not None else logged_toolchain(log)
         if len(devices) > 1 and (used := used_devices(log)):
@@ -111,7 +112,7 @@ def _is_other_stream(first: _Process, second: _Process) -> bool:
     """Whether a text is one process's standard output, and then its standard error."""
     if not (first.section and second.lead) or second.section or process_starts(first.log.split("\n")):
         return False
-    return not (first.ended and logged_failure(second.log))
+    return not (first.ended and logged_failure(second.log, beside_results=True))
 
 
 def _builds_come_first(sections: Sequence[Section]) -> bool:
@@ -153,14 +154,14 @@ def _variables(lines: Sequence[str], exported: dict[str, str]) -> dict[str, str]
     return exported | own
 
 
-def _with_outcome(rows: list[Row], process: _Process, on_cpu: bool) -> list[Row]:
+def _with_outcome(rows: list[Row], process: _Process, on_cpu: bool, has_results: bool) -> list[Row]:
     log, section = process.log, process.section
     if model := logged_model(log):
         rows = [row if row.subject.model else replace(row, subject=replace(row.subject, model=model)) for row in rows]
     if section and rows:
-        failure = None if process.ended else logged_failure("\n".join([*section.inside, *process.tail]))
+        failure = None if process.ended else logged_failure("\n".join([*section.inside, *process.tail]), has_results)
     else:
-        failure = logged_failure(log) or (cpu_fallback(log) if on_cpu else None)
+        failure = logged_failure(log, has_results) or (cpu_fallback(log) if on_cpu else None)
     if on_cpu and rows:
         fallback = cpu_fallback(log)
         rows = [fallen_back(row, fallback) for row in rows]

@@ -8,12 +8,11 @@ from msgspec.structs import replace
 
 from ...data.errors import VkwatchError
 from ...data.hardware import Device
-from ...data.series import device_slug
+from ...data.series import UNKNOWN_MACHINE, device_slug
 from ..ggml_log import LoggedDevice, named_device
 from .options import Options
 from .rows import Block, Hardware
 
-UNKNOWN_MACHINE = "imported-unknown"
 _CPU_ONLY = {"CPU", "BLAS"}
 
 

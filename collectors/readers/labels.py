@@ -12,7 +12,8 @@ _PATCHED = r"patch|patched|pr|pull request|branch|fix|fixed|revert|reverted|fork
 _WORD = re.compile(rf"(?<![\w/.-])(?:{_BASELINE}|{_ORDINAL}|{_PATCHED})(?![\w/=]|\.\w)", re.IGNORECASE)
 _NEGATED = re.compile(r"\b(?:without|w/o|no|not|unset|before)\b", re.IGNORECASE)
 _BUILD = re.compile(
-    r"(?<![\w.-])(?:b(\d{3,6})|(?i:build) #?(\d{4,6})|((?=\d*[a-f])(?=[a-f]*\d)[0-9a-f]{7,40}))(?![\w-]|\.\w)"
+    r"(?<![\w.-])(?:b(\d{3,6})|(?i:build|^(?:llama\.cpp )?version):? #?(\d{4,6})"
+    r"|((?=\d*[a-f])(?=[a-f]*\d)[0-9a-f]{7,40}))(?![\w-]|\.\w)"
 )
 _ASSIGNMENT = re.compile(r"\b(GGML_VK_[A-Z0-9_]{1,60}) ?= ?[\"']?([\w.,-]{0,40})")
 # These choose a device or print more, and leave the work as it is.

@@ -6,7 +6,7 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from ...data.runs import Failure, Model, Subject
-from ..failures import find_failure, make_failure
+from ..failures import LINE_LENGTH, build_failure, find_failure, make_failure
 from ..ggml_log import placement_measurements
 from .llama_bench import base_name
 from .rows import NO_ORIGIN, Row, make_row
@@ -23,17 +23,33 @@ _MODEL_FILE = re.compile(
     r"(?:load(?:ing)? model|with model|tensors from| -m| --model) +['\"]?([^'\"\n,]{1,400}?\.gguf)"
 )
 _SERVER = re.compile(r"llama-server|update_slots|\bsrv +\w+:")
+# A line that starts with plain words, as few log lines do, and has a word that only people use.
+_SENTENCE = re.compile(r"[\W_]{0,4}[A-Za-z][A-Za-z'’]*,? (?!.*(?:\(core dumped\)|what\(\):| -[a-z]{1,3} ))")
+_NARRATION = re.compile(
+    r"(?i)(?<![^ ])(?:i|i['’](?:m|ve)|we|my|me|it|this|but|also|still|anymore|no longer|used to|previously|fixe[sd]|pr)"
+    r"(?![^ ,.])"
+)
+_SOURCE_CODE = re.compile(r"\);\s*$|\) ?\{\s*$|(?<![^ ])// ")
 
 
 @lru_cache(maxsize=16)
-def logged_failure(log: str) -> Failure | None:
+def logged_failure(log: str, beside_results: bool) -> Failure | None:
+    """Beside results, "it used to end in a Segmentation fault" is a remark on them, and no crash."""
+    failure = _failure_in(log)
+    if failure and beside_results:
+        return _failure_in("\n".join(line for line in log.split("\n") if not _is_remark(line[:LINE_LENGTH])))
+    return failure
+
+
+def _is_remark(line: str) -> bool:
+    return bool(_SOURCE_CODE.search(line) or (_SENTENCE.match(line) and _NARRATION.search(line)))
+
+
+def _failure_in(log: str) -> Failure | None:
     if not log:
         return None
     if stopped := _BUILD_STOPPED.search(log):
-        from ..builds.recipes import COMPILE_ERROR  # few logs need what the builders import
-
-        cause = COMPILE_ERROR.search(log) or re.search(r"undefined reference.*|CMake Error.*", log) or stopped
-        return make_failure("build", re.sub(r"(:\d+)+", "", cause[0]), log)
+        return build_failure(log, stopped[0])
     failure = find_failure(log)
     if _TIMED_OUT.search(log) and (failure is None or re.match("SIGKILL|exit status", failure.signature)):
         return make_failure("timeout", "timed out", log)

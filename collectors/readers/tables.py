@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from ...data.record import digest
 from ...data.runs import Build, Failure, FailureKind, Model, Subject
-from .cells import BadRow, count, name, number, shown
-from .columns import FACTS, SETTINGS, TEST, Speed, column_name, speed_columns
+from .cells import BadRow, count, moment, name, number, shown
+from .columns import FACTS, SETTINGS, TEST, Speed, column_name, is_time, speed_columns, time_unit
 from .labels import named_build
 from .llama_bench import IK_FORK, IK_SETTINGS, base_name, reported_build, setting_text
 from .rows import Hardware, Origin, Reader, Row
@@ -32,7 +32,7 @@ _FAILURE_WORDS: dict[str, FailureKind] = {
     "oom": "out_of_memory", "crashed": "crash", "crashes": "crash", "segfault": "crash", "fail": "error",
     "failed": "error",
 }  # fmt: skip
-_TIME_UNITS = {"s", "sec", "seconds", "ms", "us", "µs", "ns", "min"}
+_TIME_UNIT = re.compile(r"(?i)(?:[mnuµμ]?s(?:ecs?)?|(?:milli|micro|nano)?seconds?|min(?:utes?)?|h)(?:(?:/| per ).+)?")
 _BACKEND_AND_LABEL = re.compile(r"([\w,+]+(?: BLAS)?) +[-(\[ ]*(.+?)[)\]]?")
 
 
@@ -124,18 +124,19 @@ class _Table:
         if not test and "failure" not in facts:
             raise BadRow("it names no test")
         inference = TEST.fullmatch(test or "") is not None
-        unit = name(facts.get("unit")) or speed.unit or ("t/s" if inference else None)
+        unit = name(facts.get("unit")) or speed.unit or ("t/s" if inference else time_unit(test or ""))
         operation = re.fullmatch(r"[A-Z][A-Z_\d]+\(.*\)", test or "") is not None
         if not (inference or operation or self.plain or speed.unit):
             raise BadRow(f"{shown(test)} is not a test, such as pp512")
         better = facts.get("better", "").lower()
+        timed = _TIME_UNIT.fullmatch(unit) if unit else is_time(test or "")
         backend = _BACKEND_AND_LABEL.fullmatch(facts.get("backend", ""))
         subject = Subject(
             benchmark=name(facts.get("benchmark"))
             or ("llama-bench" if inference else "test-backend-ops" if operation else "table"),
             test=test,
             unit=unit,
-            better=better if better in ("higher", "lower", "neither") else "lower" if unit in _TIME_UNITS else "higher",
+            better=better if better in ("higher", "lower", "neither") else "lower" if timed else "higher",
             backend=name(backend[1] if backend else facts.get("backend")),
             model=_model(facts, decimal),
             size_bytes=count(facts["size_bytes"], "size_bytes") if "size_bytes" in facts else None,
@@ -189,6 +190,8 @@ def _origin(facts: dict[str, str], settings: dict[str, str]) -> Origin:
         if "commit" in facts:
             build = replace(build, commit=reported_build(facts["commit"], None).commit or build.commit)
             label = label or (name(facts["commit"]) if build == Build() else None)
+        if build.commit and "committed_at" in facts:
+            build = replace(build, committed_at=moment(facts["committed_at"]))
     if (
         not IK_SETTINGS.isdisjoint(settings)
         or "@pp" in facts.get("test", "")
