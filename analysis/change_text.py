@@ -1,5 +1,6 @@
 """A change in words: its headline, what it spares, its evidence, and a report in Markdown."""
 
+import math
 import re
 import shlex
 from collections import Counter
@@ -9,7 +10,7 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from ..data.findings import Change, Shift
-from ..data.series import Series
+from ..data.series import UNKNOWN_MACHINE, Series
 from ..data.text import counted, format_bytes, format_value, markdown_code, markdown_table, markdown_text
 from .environments import of_the_machine
 
@@ -17,6 +18,7 @@ SHIFT_COLUMNS = ("Machine", "Device", "Driver", "Policy", "Model", "Test", "Befo
 FIGURE_COLUMNS = SHIFT_COLUMNS[-3:]
 _MARKDOWN_ROWS = 30
 _SPEED_OR_TIME = re.compile(r".*/s|[kMGT]?FLOPS|[mnuµ]?s(/.*)?|seconds|min")
+_QUOTED = re.compile(r"tg\d+|pp512")
 _FAILURES = {
     "assert": "hits an assertion", "out_of_memory": "runs out of memory", "device_lost": "loses the device",
     "timeout": "times out", "cpu_fallback": "falls back to the CPU", "wrong_output": "gives wrong output",
@@ -89,31 +91,39 @@ def short_device(name: str) -> str:
 
 
 def _headline(change: Change, limits: list[str]) -> str:
-    lead, hit = change.shifts[0], [shift.series for shift in change.shifts]
-    devices = list({(series.machine, series.device_id): _device(series) for series in hit}.values())
-    where = f"on {devices[0]}" + (f" and {counted(len(devices) - 1, 'other device')}" if devices[1:] else "")
+    lead, hit = _telling(change.shifts), [shift.series for shift in change.shifts]
+    devices = list({(series.machine, series.device_id): _device(series) for series in (lead.series, *hit)}.values())
+    where = f" on {devices[0]}" + (f" and {counted(len(devices) - 1, 'other device')}" if devices[1:] else "")
+    where = "" if devices == [UNKNOWN_MACHINE] else where
     if change.failure:
         named = lead.series.test and change.failure.kind != "build"
         subject = _test(lead.series) if named else "llama-server" if lead.series.benchmark == "server" else "llama.cpp"
-        what = f"{subject} {_FAILURES[change.failure.kind]} {where}"
+        what = f"{subject} {_FAILURES[change.failure.kind]}{where}"
     elif lead.series.better == "neither":
         before, after = (format_value(value or 0, lead.series.unit) for value in (lead.before, lead.after))
-        what = f"Placement changes {where}: {lead.series.test} from {before} to {after}"
+        what = f"Placement changes{where}: {lead.series.test} from {before} to {after}"
     else:
         same = [shift for shift in change.shifts if shift.series.test == lead.series.test]
         most = "up to " if abs((same[-1].ratio or 1) / (lead.ratio or 1) - 1) > 0.1 else ""
-        what = f"{_test(lead.series)} {'drifts ' * (change.kind == 'drift')}{most}{_amount(lead)} {where}"
+        what = f"{_test(lead.series)} {'drifts ' * (change.kind == 'drift')}{most}{_amount(lead)}{where}"
     if change.kind == "policy":
         what += f" with {_setting(change)}"
     text = ", ".join([what, *limits])
     if len(hit) > 1:
-        text += f" ({len(hit)} series)"
+        text += f", in {len(hit)} series" if text.endswith(")") else f" ({len(hit)} series)"
     if change.mismatch:
         exposed = f"; {change.end.name} only exposed it" if change.start != change.end else ""
         text = f"Mismatched libraries, {change.mismatch}{exposed}: {text}"
     elif change.cause == "environment" and change.differences:
         text += f": {change.differences[0].text}"
     return f"Simulated: {text}" if change.simulated else text
+
+
+def _telling(shifts: Sequence[Shift]) -> Shift:
+    """The largest move, unless a test that people quote moved nearly as far."""
+    sizes = [abs(math.log(shift.ratio)) if shift.ratio and shift.ratio > 0 else 0 for shift in shifts]
+    near = (shift for shift, size in zip(shifts, sizes, strict=True) if size >= 0.85 * sizes[0])
+    return next((shift for shift in near if _QUOTED.fullmatch(shift.series.test or "")), shifts[0])
 
 
 def _amount(shift: Shift) -> str:

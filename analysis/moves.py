@@ -18,6 +18,7 @@ SHORT = 12  # up to this many builds, every gap is tried, and the step detector 
 SMALLEST = 0.02
 WINDOW = 30  # builds on each side that give a move its size
 _NEWEST_BAR = 3.6
+_FAINT = 3  # sigmas: noise on a slope can make a step this large
 _WANDER = 0.03  # the share of the variance that no number of builds averages away
 _RARE, _RULED_OUT = 2e-3, 1e-5  # chances of a run of outliers: enough to mention a move, and to confirm it
 
@@ -57,13 +58,15 @@ class Track:
         candidates = self._candidates()
         self._largest_ramp, self._saw_ramp = math.inf, False
         self.moves, self.weak = self._search(candidates)
-        self.drifts = self._drifts()
+        if ripples := self._ripples():
+            candidates = [at for at in candidates if self.kept[at] not in ripples]
+            self.moves, self.weak = self._search(self._places([m for m in self.moves if m.at not in ripples]))
+        self.drifts = self._drifts(self.moves)
         if self._saw_ramp:
             # A steep climb that makes no drift must not be lost: it is a step after all, or several.
             self._largest_ramp = 6 * self.noise.beside(USUAL).sigma
-            firm = np.searchsorted(self.kept, [move.at for move in self.moves]).tolist()
             free = [at for at in candidates if not any(d.before.start - 2 < at < d.after.stop + 2 for d in self.drifts)]
-            self.moves, self.weak = self._search(sorted({*firm, *free}))
+            self.moves, self.weak = self._search(sorted({*self._places(self.moves), *free}))
 
     def dips(self) -> list[Move]:
         """The builds that stand apart from both neighbours, unless the series makes a habit of it."""
@@ -89,9 +92,22 @@ class Track:
         # Between two dips lies a normal build, not a spike.
         return np.flatnonzero(down[1:-1] | (apart & ~down[:-2] & ~down[2:])) + 1
 
-    def _drifts(self) -> list[Drift]:
-        """Their slices are of `kept`."""
-        cuts = np.searchsorted(self.kept, [0, *(move.at for move in self.moves), self.count]).tolist()
+    def _places(self, moves: list[Move]) -> list[int]:
+        return np.searchsorted(self.kept, [move.at for move in moves]).tolist()
+
+    def _ripples(self) -> list[int]:
+        """Where a move of little more than the noise lies inside a far larger drift, and is only a part of it."""
+        faint = [move for move in self.moves if abs(move.size) < _FAINT * move.noise.sigma]
+        drifts = self._drifts([move for move in self.moves if move not in faint]) if faint else []
+        return [
+            move.at
+            for move, at in zip(faint, self._places(faint), strict=True)
+            if any(d.before.stop <= at <= d.after.start and d.size / move.size > 1.8 for d in drifts)
+        ]
+
+    def _drifts(self, moves: list[Move]) -> list[Drift]:
+        """Between these moves. Their slices are of `kept`."""
+        cuts = [0, *self._places(moves), len(self.kept)]
         return [drift for start, end in pairwise(cuts) for drift in find_drifts(self.heights[start:end], start)]
 
     def _search(self, candidates: list[int]) -> tuple[list[Move], list[Move]]:

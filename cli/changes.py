@@ -10,7 +10,7 @@ from ..analysis.change_text import FIGURE_COLUMNS, SHIFT_COLUMNS, change_markdow
 from ..data.findings import Change, Kind, State
 from ..data.queries import list_series
 from ..data.selection import Selection
-from ..jobs.changes import current_changes, find_change
+from ..jobs.changes import current_changes, find_change, left_out
 from .common import (
     Db,
     Json,
@@ -76,6 +76,9 @@ def command(
         header = ("Id", "Kind", "State", "Cause", "Builds", "What")
         print_table(header, [(c.id, c.kind, c.state, _cause(c), c.span, _with_spares(c)) for c in changes])
         say("`vkwatch changes ID` shows the evidence; `vkwatch triage ID STATE` answers it.")
+    if not (id or markdown or kind or state) and only == Selection():
+        for sentence in left_out(store):
+            (say if as_json else print_text)(sentence)
     if check and (gating := [change.id for change in changes if change.gates]):
         say(f"Open: {', '.join(gating)}.")
         raise typer.Exit(1)

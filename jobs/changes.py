@@ -1,7 +1,8 @@
 """Keep the store's changes current, and triage them."""
 
 import re
-from collections.abc import Callable, Mapping
+import shlex
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -10,10 +11,12 @@ from ..data.changes import read_changes, read_standing, write_triage
 from ..data.errors import VkwatchError
 from ..data.findings import Change, State, Triage, ranked
 from ..data.store import Store
+from ..data.unplaced import count_unordered, widest_variant_gap
 
-RULES = 2  # raise it when the analysis changes, so that what stores keep is made again
+RULES = 1  # raise it when the analysis changes, so that what stores keep is made again
 MAX_NOTE = 10_000
 MAX_LINK = 2_000
+_NOTABLE_GAP = 1.2  # about what two lone runs must differ by
 
 # The list last seen in each store, with its token, so that a page load need not decode it again.
 _lists: dict[Path, tuple[str | None, list[Change]]] = {}
@@ -41,6 +44,23 @@ def current_changes(
             break
         afresh = False
     return ranked([_triaged(change, standing.triage) for change in changes])
+
+
+def left_out(store: Store) -> Iterator[str]:
+    """What the store holds that no change can show, so that a short list is not taken for good news."""
+    with store.session():
+        unordered, gap = count_unordered(store), widest_variant_gap(store)
+    if unordered > 1:
+        yield (
+            f"Not analysed: {unordered:,} builds that have no place in history, since they lack a release's number. "
+            "Import each with --build bNNNN, or give a CSV a `build` or `commit_date` column."
+        )
+    if gap and gap.times >= _NOTABLE_GAP:
+        yield (
+            f"Variants are in no history, but {gap.better!r} beats {gap.worse!r} by up to {gap.times:.1f}x "
+            f"({gap.test}). See `vkwatch compare {shlex.join((gap.worse, gap.better))}`; if one is a policy or a "
+            "build, import it again with --map LABEL=policy=NAME or --map LABEL=b4678."
+        )
 
 
 def find_change(store: Store, id: str) -> Change:

@@ -267,3 +267,25 @@ def test_any_runs_can_be_summarised(runs):
     summary = summarise({1: series}, {1: points}, Setting(epoch_table({1: 1, 2: 2}), None))[1]
     assert msgspec.json.decode(msgspec.json.encode(summary), type=Summary) == summary
     assert all(0 <= clue.score() <= 9 and (clue.start or clue.end).build <= clue.end.build for clue in summary.clues)
+
+
+def test_hashes_are_ordered_by_commit_date_or_said_to_be_left_out(vkwatch, tmp_path):
+    rows = [f"abcdef{day:02},2026-01-{day:02},tg128,{50 if day < 6 else 30}\n" for day in range(10, 0, -1)]
+    for column in ("date", "commit_date"):
+        (tmp_path / f"{column}.csv").write_text(f"commit,{column},test,value\n{''.join(rows)}")
+    vkwatch("import", "date.csv", "--db", "unordered.duckdb")
+    assert "Not analysed: 10 builds" in vkwatch("changes", "--db", "unordered.duckdb").stdout
+    vkwatch("import", "commit_date.csv")
+    [change] = vkwatch("changes", "--json").json
+    assert (change["to"]["commit"], change["headline"]) == ("abcdef06", "tg128 1.7x slower")
+
+
+def test_a_variant_far_ahead_is_pointed_out_and_leads_with_a_quoted_test_as_a_policy(vkwatch, tmp_path):
+    (tmp_path / "a.md").write_text("| test | old code t/s | patch t/s |\n| pp1 | 15 | 55 |\n| tg128 | 15 | 51 |\n")
+    vkwatch("import", "a.md")
+    said = vkwatch("changes").stdout
+    assert "'patch' beats 'old code' by up to 3.7x (pp1). See `vkwatch compare 'old code' patch`" in said
+    vkwatch("import", "a.md", "--map", "patch=policy=device-local", "--map", "old code=policy=default")
+    [change] = vkwatch("changes", "--json").json
+    assert change["headline"].startswith("tg128 3.4x faster with")
+    assert change["headline"].endswith("(the device-local policy), in 2 series")
