@@ -58,15 +58,18 @@ def _distance(old: Change, new: Change, positions: Mapping[str, int]) -> int:
     """How many builds lie between the two ranges, where 0 is an overlap; or more than any slack."""
     if old.kind == "policy":
         return 0
-    if _sort(old) != _sort(new):
+    if _sort(old) != _sort(new) or (old.flakes and not new.flakes):
         return _SLACK + 1
-    ranges = [
-        (_position(change.start or change.end, positions), _position(change.end, positions)) for change in (old, new)
-    ]
+    ranges = [(_position(c.start or c.end, positions), _position(_last(c), positions)) for c in (old, new)]
     (old_start, old_end), (new_start, new_end) = ranges
     if old_start is None or old_end is None or new_start is None or new_end is None:
         return 0 if new.id in (old.id, *old.aliases) else _SLACK + 1
     return max(0, min(max(old_start, new_start) + 1, max(old_end, new_end)) - min(old_end, new_end))
+
+
+def _last(change: Change) -> Build:
+    """A flaky failure takes in every time that it was seen."""
+    return change.recovered if change.flakes and change.recovered else change.end
 
 
 def _sort(change: Change) -> tuple[bool, str | None]:

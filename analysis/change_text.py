@@ -98,7 +98,7 @@ def _headline(change: Change, limits: list[str]) -> str:
     if change.failure:
         named = lead.series.test and change.failure.kind != "build"
         subject = _test(lead.series) if named else "llama-server" if lead.series.benchmark == "server" else "llama.cpp"
-        what = f"{subject} {_FAILURES[change.failure.kind]}{where}"
+        what = f"{subject} {_FAILURES[change.failure.kind]}{' now and then' * bool(change.flakes)}{where}"
     elif lead.series.better == "neither":
         before, after = (format_value(value or 0, lead.series.unit) for value in (lead.before, lead.after))
         what = f"Placement changes{where}: {lead.series.test} from {before} to {after}"
@@ -154,6 +154,9 @@ def _cause(change: Change, witness: Shift) -> Iterator[str]:
         yield f"The binary was {change.mismatch}. Fix that first: the commit exposed it, and may not be at fault."
     if change.failure:
         yield f"Signature: {change.failure.signature}"
+    if change.flakes:
+        yield f"It came and went at {change.flakes} builds, so the first is no culprit. It may well come again."
+        return
     moved = next((shift for shift in change.shifts[1:] if shift.series.better == "neither"), None)
     if moved and change.shifts[0].series.better != "neither":
         yield "Placement changed too: {} from {} to {}.".format(moved.series.test, *shift_row(moved)[6:8])

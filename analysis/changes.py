@@ -40,9 +40,9 @@ def _change(event: Event, fleet: Fleet) -> Change:
     end = min((clue.end for clue in agreeing), key=fleet.place)
     if lead.kind == "drift":  # it has no one place, so show all of it
         start, end = lead.start, lead.end
-    recovered = max((clue.recovered for clue in clues if clue.recovered), key=fleet.place, default=None)
+    recovered = max((c.recovered for c in event.sightings or clues if c.recovered), key=fleet.place, default=None)
     shifts = tuple(_shift(clue, fleet) for clue in clues)
-    spared = _spared(event, fleet)
+    spared = [] if event.sightings else _spared(event, fleet)
 
     # A bisect narrows the range, and other machines join in, but the build that first showed it stays the same.
     witness = _witness(event, fleet)
@@ -51,9 +51,9 @@ def _change(event: Event, fleet: Fleet) -> Change:
     if lead.kind == "drift":
         origin = [lead.size > 0, min(shift.series.id for shift in shifts)]
     change = Change(
-        id=_id(lead.kind, origin, failure and failure.signature),
+        id=_id(lead.kind, "flaky" if event.sightings else origin, failure and failure.signature),
         kind=lead.kind,
-        cause=verdict.cause,
+        cause="unknown" if event.sightings and not verdict.mismatch else verdict.cause,
         state="recovered" if event.recovered else "confirmed" if event.confirmed else "suspected",
         start=_build(start, fleet),
         end=fleet.builds[end.build].build,
@@ -64,6 +64,7 @@ def _change(event: Event, fleet: Fleet) -> Change:
         differences=verdict.differences,
         mismatch=verdict.mismatch,
         failure=failure,
+        flakes=len({clue.end.build for clue in event.sightings}),
         recovered=_build(recovered, fleet),
         simulated=any(fleet.summaries[clue.series].simulated for clue in clues),
     )

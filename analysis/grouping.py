@@ -1,7 +1,7 @@
 """Gather clues into events: one commit that moves forty series is one change, and forty hints can add up to one."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median
@@ -16,6 +16,7 @@ from .libraries import mismatch
 
 COMPANY = 0.7  # the score that a clue needs beside a sure one on its device
 _CHORUS = 1.4  # how much more a score counts where many siblings agree
+_BRIEF, _FLAKY = 2, 3  # a failure is flaky once a device has had it so many times, each for a build or two
 _STRAY_SHARE = 0.05  # of series that show some hint at a given build by chance
 
 
@@ -25,6 +26,7 @@ class Event:
     span: Span
     confirmed: bool
     recovered: bool
+    sightings: Sequence[Clue] = ()  # of a failure that comes and goes; `clues` has each series' first
 
 
 def find_events(fleet: Fleet) -> Iterator[Event]:
@@ -36,7 +38,11 @@ def find_events(fleet: Fleet) -> Iterator[Event]:
                 failure = failure_of(clue, fleet)
                 alike[clue.kind, clue.size > 0, failure and (failure.kind, failure.signature)].append(clue)
     for clues in alike.values():
-        for together in _by_place(clues, fleet):
+        if flakes := _flakes(clues, fleet):
+            firsts = list({clue.series: clue for clue in reversed(flakes)}.values())
+            yield Event(largest_first(firsts, fleet), fleet.span(flakes[0]), True, True, flakes)
+        lasting = [clue for clue in clues if not (flakes and _is_brief_failure(clue))]
+        for together in _by_place(lasting, fleet) if lasting else ():
             for part in _by_cause(_believed(together, fleet), fleet):
                 yield from _by_recovery(part, fleet)
 
@@ -58,6 +64,17 @@ def _counts(clue: Clue, fleet: Fleet) -> bool:
         # What never passed is no change. A mismatch of libraries is worth saying all the same.
         return mismatch(fleet.environments[clue.end.environment].facts) is not None
     return clue.baseline is None or _replaced(clue.baseline, clue, fleet)
+
+
+def _is_brief_failure(clue: Clue) -> bool:
+    return clue.kind == "failure" and bool(clue.start and clue.recovered) and clue.builds_after <= _BRIEF
+
+
+def _flakes(clues: list[Clue], fleet: Fleet) -> list[Clue]:
+    """The brief failures of one signature, oldest first, if they keep coming back."""
+    brief = sorted(filter(_is_brief_failure, clues), key=lambda clue: fleet.place(clue.end))
+    times = Counter(device for device, _ in {(rig(fleet.series[clue.series]), clue.end.build) for clue in brief})
+    return brief if max(times.values(), default=0) >= _FLAKY else []
 
 
 def _replaced(old: int, clue: Clue, fleet: Fleet) -> bool:

@@ -74,6 +74,7 @@ class Change(Record, frozen=True, kw_only=True):
     differences: tuple[Difference, ...] = ()
     mismatch: str | None = None  # of GPU libraries; the headline then leads with it
     failure: Failure | None = None
+    flakes: int = 0  # for a failure that comes and goes, at how many builds it came; `end` is the first
     variables: dict[str, str] = field(default_factory=dict)  # what to set, for a policy
     costs: tuple[Shift, ...] = ()  # where that policy loses to the default
     recovered: Build | None = None
@@ -120,6 +121,7 @@ class Change(Record, frozen=True, kw_only=True):
             "headline": self.headline, "evidence": self.evidence, "spares": self.spares,
             "environment": [difference.text for difference in self.differences], "mismatch": self.mismatch,
             "failure": self.failure and self.failure.kind, "signature": self.failure and self.failure.signature,
+            "flakes": self.flakes,
             "variables": self.variables, "costs": [_shift_json(shift) for shift in self.costs],
             "recovered": self.recovered and _build_json(self.recovered), "simulated": self.simulated,
             "note": self.triage.note, "link": self.triage.link,

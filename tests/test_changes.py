@@ -289,3 +289,17 @@ def test_a_variant_far_ahead_is_pointed_out_and_leads_with_a_quoted_test_as_a_po
     [change] = vkwatch("changes", "--json").json
     assert change["headline"].startswith("tg128 3.4x faster with")
     assert change["headline"].endswith("(the device-local policy), in 2 series")
+
+
+def test_a_flaky_failure_is_one_change_that_keeps_its_ids_and_hides_no_lasting_one(store):
+    shown = []
+    for build in range(100, 150, 10):
+        shown.append(changes_after(store, runs_of([50] * 9, first=build, environment=recorded()), [crash(build + 9)]))
+        assert shown[-1][0].gates
+    [flaky] = changes_after(store, runs_of([50, 50], first=150))
+    assert (flaky.flakes, flaky.cause, flaky.end.number, flaky.recovered.number) == (5, "unknown", 109, 150)
+    assert "now and then" in flaky.headline
+    assert flaky.id == shown[0][0].id
+    assert {change.id for changes in shown for change in changes} <= {flaky.id, *flaky.aliases}
+    found = changes_after(store, [crash(build) for build in (152, 153, 154)])
+    assert outline(found) == [("failure", "confirmed", 151, 152), ("failure", "recovered", 108, 109)]
