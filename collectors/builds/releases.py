@@ -16,18 +16,15 @@ from ...data.record import digest
 from ...data.runs import Build
 from ..lock import machine_lock
 from ..process import run_process
-from ..readers.llama_bench import reported_build
+from ..readers.llama_bench import FIRST_BUILD, reported_build
 from ..readers.options import parse_build
 from .programs import compiler_of
 from .source import Binaries, Origin, Revision
 
 _SIGNS = ("llama-bench", "llama-bench.exe", "llama-server", "llama-server.exe", "libggml.so", "libggml.dylib")
 _NESTING = 3  # a release unpacks to NAME/build/bin
-_NUMBER_IN_NAME = re.compile(
-    r"""(?<![a-z0-9])b(\d{4,5})(?![a-z0-9])
-      | ^(?:llama(?:\.cpp)?-)?b(\d{1,3})(?:-bin-|$)  # elsewhere in a name, b580 is a GPU
-      | ^(?:llama(?:\.cpp)?-)?(\d{4,5})(?:-(?!\d\d\b)|$)  # and 2025-01-15 is a date""",
-    re.IGNORECASE | re.VERBOSE,
+_NUMBER_IN_NAME = re.compile(  # 2025-01-15 is a date
+    r"(?<![a-z0-9])b(\d{1,5})(?![a-z0-9])|^(?:llama(?:\.cpp)?-)?(\d{4,5})(?:-(?!\d\d\b)|$)", re.IGNORECASE
 )
 _ASKING_SECONDS = 10
 
@@ -88,7 +85,7 @@ class Releases:
             raise VkwatchError(f"--bin takes a folder, and {top} is not one.")
         folders = _program_folders(top, _NESTING + 1) or [top]
         if len(folders) == 1:
-            return [Revision(key=str(folders[0]), build=told or _identify(folders[0], top) or Build())]
+            return [Revision(key=str(folders[0]), build=told or _identify(folders[0], top, alone=True) or Build())]
         if told:
             raise VkwatchError(f"{top} holds {len(folders)} builds, and --build names one. Choose one with --rev.")
         revisions = [
@@ -140,7 +137,7 @@ def _program_folders(folder: Path, depth: int) -> list[Path]:
     return [found for path in inside for found in _program_folders(path, depth - 1)]
 
 
-def _identify(folder: Path, top: Path) -> Build | None:
+def _identify(folder: Path, top: Path, alone: bool = False) -> Build | None:
     """A package's or a folder's name comes before the binary's own word, which a packager's build gets wrong."""
     package = [path.name for path in folder.parent.glob("conda-meta/llama.cpp-*.json")]
     own = [part for part in folder.parts[-_NESTING:] if part not in ("bin", "build")][-1:]
@@ -149,8 +146,9 @@ def _identify(folder: Path, top: Path) -> Build | None:
     )
     # A checkout moves on, whatever its folder is called.
     for name in (*package, *(() if checkout else (*own, *folder.relative_to(top).parts[:1]))):
-        if number := _NUMBER_IN_NAME.search(name):
-            return Build(number=int(number[1] or number[2] or number[3]))
+        numbers = [int("".join(groups)) for groups in _NUMBER_IN_NAME.findall(name)]
+        if numbers and (max(numbers) >= FIRST_BUILD or not alone):  # by itself, b580 is likelier a GPU
+            return Build(number=max(numbers))
     log = _ask(folder)
     commit, number = (re.search(pattern, log) for pattern in _REPORTED)
     reported = reported_build(commit and commit[1], number and number[1])
