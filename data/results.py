@@ -40,7 +40,8 @@ def write_results(
                 for name in (f'"{name}"' for name, kind, *_ in described if kind == "VARCHAR")
             )
             columns = f"* REPLACE ({', '.join(shown)})"
-        sql, parameters = _query(connection, selection, limit, columns)
+        connection.execute("SET memory_limit = '1GB'")  # past that, the sort spills to disk
+        sql, parameters = _query(connection, selection, limit, columns, ordered=form != "parquet")
         target = str(path).replace("'", "''")
         return connection.execute(f"COPY ({sql}) TO '{target}' ({_COPY_OPTIONS[form]})", parameters).fetchall()[0][0]
 
@@ -55,7 +56,9 @@ def series_history(store: Store, series_id: str) -> list[dict[str, Any]]:
         ))  # fmt: skip
 
 
-def _query(connection: Connection, selection: Selection, limit: int | None, columns: str) -> tuple[str, list[object]]:
+def _query(
+    connection: Connection, selection: Selection, limit: int | None, columns: str, ordered: bool = True
+) -> tuple[str, list[object]]:
     condition, parameters = selection.on_points()
     if limit is not None:
         # The oldest of the last rows is found on the narrow table, so that only those rows are joined.
@@ -63,8 +66,8 @@ def _query(connection: Connection, selection: Selection, limit: int | None, colu
         first = connection.execute(f"FROM ({last}) ORDER BY ALL LIMIT 1", [*parameters, limit]).fetchone() or (0, 0)
         condition += " AND run_key >= ? AND (run_key > ? OR ordinal >= ?)"
         parameters += [first[0], *first]
-    rows = f"SELECT * EXCLUDE ({_KEYS}) FROM keyed_results AS points WHERE {condition} ORDER BY run_key, ordinal"
-    return f"SELECT {columns} FROM ({rows})", parameters
+    rows = f"SELECT * EXCLUDE ({_KEYS}) FROM keyed_results AS points WHERE {condition}"
+    return f"SELECT {columns} FROM ({rows}{' ORDER BY run_key, ordinal' * ordered})", parameters
 
 
 def _dicts(cursor: Connection) -> list[dict[str, Any]]:
