@@ -1,6 +1,7 @@
 """vkwatch.toml. Each feature declares the shape of its own section."""
 
 import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Any, TypeVar
@@ -39,11 +40,16 @@ def section(name: str, shape: type[T]) -> T:
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
     except UnicodeError as error:
         raise VkwatchError(f"{path} is not UTF-8, which TOML requires. Save it again as UTF-8.") from error
-    except (OSError, tomllib.TOMLDecodeError) as error:
-        raise VkwatchError(f"{path}: {error}") from error
+    try:
+        document = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        # Escaped, the line shows what pasting left in it, such as a no-break space or curly quotes.
+        place, lines = re.search(r"at line (\d+)", str(error)), text.split("\n")
+        line = f": {lines[int(place[1]) - 1][:200]!a}" if place else ""
+        raise VkwatchError(f"{path}: {error}{line}") from error
     if unknown := sorted(set(document) - set(SECTIONS)):
         raise VkwatchError(f"{path}: unknown section [{unknown[0]}]. The sections are {', '.join(SECTIONS)}.")
     return document
