@@ -114,12 +114,34 @@ class Search:
             return Verdict([])
         self._halvings = (last - first).bit_length()
         try:
-            steps = self._steps(first, last)
+            steps = self._culprits(first, last)
         except _Drifted:
             self._runs.pair_with(first)
             self._model = None
-            steps = self._steps(first, last)
-        return Verdict(self._without_slight(steps, first, last), drifted=self._runs.reference is not None)
+            steps = self._culprits(first, last)
+        return Verdict(steps, drifted=self._runs.reference is not None)
+
+    def _culprits(self, first: int, last: int) -> list[Step]:
+        """A drop that was mended since does not explain the bad end; one that came after the mending does."""
+        steps = self._without_slight(self._steps(first, last), first, last)
+        if not steps or self._failures:
+            return steps
+        runs, noise = self._runs, self._belief(first, last, 1).noise
+        margin = max(self._whole / 4, 4 * noise, self._beyond_wander(noise))
+
+        def lead(commit: int, other: int = last) -> float:
+            return median(runs.readings[commit]) - median(runs.readings[other])
+
+        low, high = steps[-1].known_bad, last
+        while lead(low) < -margin and high - low > 1:  # it rose again somewhere between these two
+            middle = next(filter(self._measurable, inward((low + high) // 2, high)), None)
+            if middle is None or not self._run_ends(middle, last) or middle not in runs.readings:
+                break
+            if lead(middle) > margin:
+                later = self._culprits(middle, last)
+                return later if later and lead(middle, first) > -margin else steps + later
+            low, high = (middle, high) if lead(middle) < -margin else (low, middle)
+        return steps
 
     def _measurable(self, commit: int) -> bool:
         if commit not in self._runs.values and self._runs.usable(commit):

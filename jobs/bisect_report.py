@@ -132,7 +132,7 @@ def _fingerprint(run: Run, subject: Subject) -> Iterator[tuple[str, str]]:
         yield "devices", ", ".join(gpu.name for gpu in fingerprint.gpus)
     yield from ((name, scrub(value)) for name, value in run.environment.facts.items())
     if model := subject.model:
-        weights = "random weights" if model.random_weights else None
+        weights = "random weights" if model.random_weights and "random weights" not in str(model.label) else None
         yield "model", ", ".join(filter(None, (model.label, model.file, weights)))
     yield "policy", run.policy.name
 

@@ -131,3 +131,17 @@ def test_ready_builds_come_first():
     history, ready = History(drop(70), 0.01), range(0, 256, 12)
     assert Search(history, ready=ready, build_cost=lambda: 50).run(0, 255).first_bad == 70
     assert len(set(history.asked) - {*ready, 255}) <= 4
+
+
+@pytest.mark.parametrize(
+    ("levels", "culprits"),
+    [
+        ({0: 100, 60: 50, 130: 100, 190: 70}, [190]),
+        ({0: 100, 100: 50, 160: 85, 200: 70}, [100, 200]),
+        ({0: 100, 100: 50, 180: 70}, [100]),
+    ],
+)
+def test_a_drop_that_was_mended_is_not_blamed_for_a_later_one(levels, culprits):
+    for seed in range(3):
+        history = History(lambda commit, _: levels[max(at for at in levels if at <= commit)], 0.02, seed)
+        assert [step.first_bad for step in find_first_bad(256, history).steps] == culprits
