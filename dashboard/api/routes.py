@@ -137,7 +137,7 @@ def api(site: Site) -> Starlette:
             Route("/bisections", reading(bisections)),
             Route("/bisections", upload_bisection, methods=["POST"]),
         ],
-        exception_handlers=dict.fromkeys((HTTPException, VkwatchError, ClientDisconnect, Exception), explain),
+        exception_handlers=dict.fromkeys((HTTPException, VkwatchError, OSError, ClientDisconnect, Exception), explain),
     )
 
 
@@ -148,7 +148,7 @@ def explain(_: Request, error: Exception) -> Response:
             return refusal(error.status_code, error.detail, dict(error.headers or {}))
         case bundle.BundleTooLarge():
             return refusal(413, str(error))
-        case StoreError():
+        case StoreError() | OSError():
             _log.error("%s", error)
             if "No space left" in str(error):
                 return refusal(507, "The server's disk is full. Nothing was stored.")
