@@ -58,6 +58,9 @@ def shared_link(page):
 
 
 def download_csv(page):
+    # The button is drawn last, and until then the one on screen belongs to a run that is over.
+    expect(page.locator("[data-test-script-state=notRunning]")).to_be_visible()
+    expect(page.locator("[data-stale=true]")).to_have_count(0)
     with page.expect_download() as download:
         page.get_by_role("button", name="CSV").first.click()
     return list(csv.DictReader(io.StringIO(Path(download.value.path()).read_text(encoding="utf-8"))))
