@@ -59,6 +59,7 @@ def command(
     Exits with 2 if anything had to be skipped. The rest is stored all the same.
     """
     gc.disable()  # a large import makes millions of objects and no cycles
+    sys.setswitchinterval(0.0003)  # the thread that stores would wait 5 ms for the interpreter after each query
     labels = parse_mappings(mappings)
     options = Options(
         machine=machine, build=build, policy=policy, device=device, driver=driver, model=model, labels=labels
