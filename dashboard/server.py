@@ -1,5 +1,6 @@
 """One process for the pages and the API, with Streamlit's open defaults closed before it starts."""
 
+import gc
 import os
 import socket
 import sys
@@ -76,6 +77,7 @@ def serve(store: Store, host: str = "127.0.0.1", port: int = 8501, open_browser:
         ws_per_message_deflate=False,
         timeout_graceful_shutdown=5,
     )
+    gc.set_threshold(50_000, 20, 20)  # by default, a large page spends a quarter of its time looking for cycles
     with kept_warm(store):
         uvicorn.Server(config).run([listener])
 
