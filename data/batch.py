@@ -79,8 +79,8 @@ class Batch:
     builds: list[Build] = field(default_factory=list)
     environments: list[Environment] = field(default_factory=list)
     topics: list[Topic] = field(default_factory=list)
-    runs: bytes | ArrowTable = b""
-    measurements: bytes | ArrowTable = b""
+    runs: bytearray | ArrowTable = field(default_factory=bytearray)
+    measurements: bytearray | ArrowTable = field(default_factory=bytearray)
 
 
 class BatchBuilder:
@@ -122,7 +122,7 @@ class BatchBuilder:
         self.size += len(rows)
 
     def finish(self) -> Batch:
-        self._batch.runs, self._batch.measurements = bytes(self._runs), bytes(self._measurements)
+        self._batch.runs, self._batch.measurements = self._runs, self._measurements
         return self._batch
 
     def _run_row(self, run: Run) -> _RunRow:

@@ -124,8 +124,8 @@ def _intern(connection: Connection, table: str, records: Sequence[Record], used:
     return added
 
 
-def _stage(connection: Connection, name: str, columns: dict[str, str], rows: bytes | ArrowTable) -> None:
-    if not isinstance(rows, bytes):
+def _stage(connection: Connection, name: str, columns: dict[str, str], rows: bytearray | ArrowTable) -> None:
+    if not isinstance(rows, bytearray):
         stage(connection, name, columns, [])
         connection.register("arrow_rows", rows)
         connection.execute(f"INSERT INTO {name} BY NAME FROM arrow_rows")

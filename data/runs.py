@@ -2,6 +2,7 @@
 
 import uuid
 from datetime import datetime
+from operator import attrgetter
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
@@ -19,6 +20,8 @@ Purpose = Literal["history", "confirm", "control", "compare", "bisect"]
 FailureKind = Literal[
     "assert", "out_of_memory", "device_lost", "timeout", "cpu_fallback", "build", "wrong_output", "crash", "error"
 ]
+
+_value = attrgetter("value")
 
 
 class Build(Record, frozen=True, kw_only=True):
@@ -110,5 +113,5 @@ class Run(Record, frozen=True, kw_only=True):
     simulated: bool = False
 
     def __post_init__(self) -> None:
-        if (self.failure is not None) != any(m.value is None for m in self.measurements):
+        if (self.failure is not None) != (None in map(_value, self.measurements)):
             raise ValueError("a run has a failure exactly when one of its measurements has no value")
