@@ -1,6 +1,5 @@
 """A search for a first bad commit, as far as it has come: what the terminal, the dashboard and a report show."""
 
-from collections.abc import Collection
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -90,15 +89,6 @@ def list_bisections(store: Store) -> list[Bisection]:
         rows = connection.execute("SELECT record FROM bisections").fetchall()
     found = (msgspec.json.decode(record, type=Bisection) for (record,) in rows)
     return sorted(found, key=lambda bisection: bisection.updated_at, reverse=True)
-
-
-def bisections_by_change(store: Store, changes: Collection[str] | None = None) -> dict[str, Bisection]:
-    """The latest bisection of each change that has one."""
-    return {
-        bisection.change: bisection
-        for bisection in reversed(list_bisections(store))
-        if bisection.change and (changes is None or bisection.change in changes)
-    }
 
 
 def bisection_runs(store: Store, id: str) -> list[Run]:

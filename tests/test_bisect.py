@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from vkwatch.data.bisections import bisections_by_change, list_bisections
+from vkwatch.data.bisections import list_bisections
 
 CRASH = "echo 'ggml-backend.cpp:1850: GGML_ASSERT(fits) failed' >&2; exit 134"
 OTHER_CRASH = "echo 'Segmentation fault' >&2; exit 139"
@@ -193,7 +193,8 @@ def test_a_change_is_bisected_by_its_id_from_stored_results(repo, vkwatch, store
     result = vkwatch("bisect", change["id"], "--no-workarounds", "--json").json
 
     assert result["first_bad"] == commits[13]
-    assert bisections_by_change(store)[change["id"]].culprits[0].first_bad.commit == commits[13]
+    [stored] = list_bisections(store)
+    assert (stored.change, stored.culprits[0].first_bad.commit) == (change["id"], commits[13])
 
 
 @pytest.mark.parametrize(("stored_step", "most_builds"), [(29, 7), (3, 12)])
