@@ -28,6 +28,8 @@ _FAILURES = {
 
 def described(change: Change, spared: Sequence[Series], witness: Shift, builds: int) -> Change:
     """The change with its words. Its cause rests on `witness`, and it has lasted so many builds."""
+    lead = _telling(change.shifts)  # it goes first, so that figures and charts are of the test in the headline
+    change = replace(change, shifts=(lead, *(shift for shift in change.shifts if shift is not lead)))
     hit = [shift.series for shift in change.shifts]
     devices, drivers, policies = _spares(hit, spared)
     limits = [f"{_listed(_distinct(s.driver for s in hit))} only"] if drivers else []
@@ -91,8 +93,8 @@ def short_device(name: str) -> str:
 
 
 def _headline(change: Change, limits: list[str]) -> str:
-    lead, hit = _telling(change.shifts), [shift.series for shift in change.shifts]
-    devices = list({(series.machine, series.device_id): _device(series) for series in (lead.series, *hit)}.values())
+    lead, hit = change.shifts[0], [shift.series for shift in change.shifts]
+    devices = list({(series.machine, series.device_id): _device(series) for series in hit}.values())
     where = f" on {devices[0]}" + (f" and {counted(len(devices) - 1, 'other device')}" if devices[1:] else "")
     where = "" if devices == [UNKNOWN_MACHINE] else where
     if change.failure:

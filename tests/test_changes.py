@@ -143,6 +143,14 @@ def test_a_partial_fix_leaves_the_rest_open(store):
     ]
 
 
+def test_the_first_series_is_the_one_in_the_headline(store):
+    [change] = changes_after(
+        store, [make_run(100, {"pp1": 55, "tg128": 51})], [make_run(101, {"pp1": 15, "tg128": 15})]
+    )
+    assert change.headline.startswith("tg128 3.4x slower")
+    assert [shift.series.test for shift in change.shifts] == ["tg128", "pp1"]
+
+
 def test_a_better_policy_needs_no_history(store):
     [change] = changes_after(
         store,
