@@ -203,11 +203,6 @@ def has_rebar(gpu: Gpu) -> bool:
     return any(memory.heap == vram and memory.has(DL | HV | HC) for memory in gpu.types)
 
 
-def preference_order(gpu: Gpu, policy: Policy, build: Build | None = None) -> Order:
-    """The flags that are asked for, in turn. Where the build's era is unknown, those of the newest that it may be."""
-    return _order(gpu, policy, eras(build)[-1])
-
-
 def first_match(gpu: Gpu, order: Order, size: int) -> Landing | None:
     """ggml's choice: the lowest type that has at least the flags, on a heap whose whole size holds the buffer."""
     for asked in order:

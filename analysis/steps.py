@@ -1,6 +1,5 @@
 """Where a series changes level."""
 
-from itertools import pairwise
 from math import log, nan, sqrt
 from statistics import median
 
@@ -31,12 +30,6 @@ class Detection(Record, frozen=True):
 def detect_changes(values: ArrayLike) -> list[Step]:
     """The steps of one series, oldest first. None, NaN and infinite values are gaps, which keep their indices."""
     return detect(values).steps
-
-
-def detect_many(values: ArrayLike, offsets: ArrayLike) -> list[Detection]:
-    """Series `i` is `values[offsets[i] : offsets[i + 1]]`, and its indices count from its own start."""
-    joined = np.asarray(values, dtype=np.float64)
-    return [detect(joined[start:end]) for start, end in pairwise(np.asarray(offsets).tolist())]
 
 
 def detect(values: ArrayLike) -> Detection:

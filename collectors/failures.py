@@ -85,8 +85,16 @@ def find_failure(log: str, returncode: int | None = None) -> Failure | None:
 
 
 def make_failure(kind: FailureKind, signature: str, log: str = "") -> Failure:
-    """A failure that the caller recognised itself: a timeout, a CPU fallback, a failed build or check."""
+    """A failure that the caller recognised itself, such as a failed check."""
     return _failure(kind, signature, _lines(log))
+
+
+def timeout_failure(log: str) -> Failure:
+    return make_failure("timeout", "timed out", log)
+
+
+def cpu_fallback(log: str) -> Failure:
+    return make_failure("cpu_fallback", "no GPU was used", log)
 
 
 def build_failure(log: str, otherwise: str) -> Failure:

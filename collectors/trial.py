@@ -11,7 +11,7 @@ from ..data.hardware import Device, Gpu
 from ..data.runs import Build, Failure, Measurement, Policy, Subject
 from ..data.series import Series
 from .builds.source import Binaries
-from .failures import find_failure, make_failure
+from .failures import find_failure, timeout_failure
 from .models import ModelFile
 from .process import Command, Finished, run_process
 from .workload import Workload
@@ -77,7 +77,7 @@ class BenchmarkModule(Protocol):
 def failure_of(finished: Finished) -> Failure | None:
     """Why a process failed, or None if it exited with 0."""
     if finished.timed_out:
-        return make_failure("timeout", "timed out", finished.log)
+        return timeout_failure(finished.log)
     return None if finished.ok else find_failure(finished.log, finished.returncode)
 
 

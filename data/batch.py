@@ -16,6 +16,7 @@ from .privacy import scrubbed
 from .record import Record, to_json
 from .runs import Build, Environment, Measurement, Run
 from .series import Topic
+from .store import naive_utc
 
 RUN_COLUMNS = {
     "id": "VARCHAR", "machine": "VARCHAR", "build": "INTEGER", "environment": "INTEGER", "policy": "VARCHAR",
@@ -179,7 +180,3 @@ def _only_figures(skeleton: bytes) -> bool:
 def _text_columns(run: Run, environment: int) -> tuple[Any, ...]:
     failure = (run.failure.kind, run.failure.signature, run.failure.log) if run.failure else ()
     return environment, run.policy.variables or None, run.command, run.source, run.note, *failure
-
-
-def naive_utc(time: datetime) -> datetime:
-    return time.astimezone(UTC).replace(tzinfo=None)

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from .batch import MEASUREMENT_COLUMNS, RUN_COLUMNS, ArrowTable, Batch, batch_of, naive_utc
+from .batch import MEASUREMENT_COLUMNS, RUN_COLUMNS, ArrowTable, Batch, batch_of
 from .bundle import MAX_RUN_BYTES
 from .derive import touch, update_builds, update_series
 from .forget import forget_runs
@@ -14,7 +14,7 @@ from .kin import retold
 from .record import Record, digest
 from .runs import Run
 from .selection import Selection
-from .store import Connection, Store, stage
+from .store import Connection, Store, naive_utc, stage
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from .errors import VkwatchError
 from .runs import Build, Environment, Failure, Measurement, Policy, Run
 from .selection import Selection, build_clause
 from .series import Series, Topic
-from .store import Connection, Store
+from .store import Connection, Store, fetch_dicts
 
 EVERYTHING = Selection()
 _RUNS_AT_ONCE = 20_000
@@ -105,11 +105,8 @@ def _load(connection: Connection, keys: list[int]) -> list[Run]:
             subject=topics[subject].subject, value=value, stddev=stddev, samples=tuple(samples or ()),
             extra=msgspec.json.decode(extra) if extra else {},
         ))  # fmt: skip
-    cursor = connection.execute("FROM loaded_runs ORDER BY key")
-    names = [column[0] for column in cursor.description]
     runs = []
-    for values in cursor.fetchall():
-        row = dict(zip(names, values, strict=True))
+    for row in fetch_dicts(connection.execute("FROM loaded_runs ORDER BY key")):
         runs.append(Run(
             measurements=tuple(measurements[row["key"]]),
             build=builds[row["reported_build_key"]],

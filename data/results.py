@@ -6,7 +6,7 @@ from typing import Any, Literal
 import msgspec
 
 from .selection import Selection
-from .store import Connection, Store
+from .store import Connection, Store, fetch_dicts
 from .text import FORMULA_START
 
 _COPY_OPTIONS = {"json": "FORMAT json, ARRAY true", "csv": "FORMAT csv", "parquet": "FORMAT parquet, COMPRESSION zstd"}
@@ -23,7 +23,7 @@ def count_results(store: Store, selection: Selection) -> int:
 def list_results(store: Store, selection: Selection, limit: int | None) -> list[dict[str, Any]]:
     """The rows of the view `results` in the order stored, or the last `limit` of them."""
     with store.session() as connection:
-        rows = _dicts(connection.execute(*_query(connection, selection, limit, _AS_IN_JSON)))
+        rows = fetch_dicts(connection.execute(*_query(connection, selection, limit, _AS_IN_JSON)))
     return [row | {name: msgspec.json.decode(row[name] or "null") for name in ("settings", "extra")} for row in rows]
 
 
@@ -49,7 +49,7 @@ def write_results(
 def series_history(store: Store, series_id: str) -> list[dict[str, Any]]:
     """One series along the mainline: the median and range of its runs at each build."""
     with store.session() as connection:
-        return _dicts(connection.execute(
+        return fetch_dicts(connection.execute(
             "SELECT build, commit, build_number, value, low, high, runs "
             "FROM history WHERE series = ? ORDER BY position",
             [series_id],
@@ -68,8 +68,3 @@ def _query(
         parameters += [first[0], *first]
     rows = f"SELECT * EXCLUDE ({_KEYS}) FROM keyed_results AS points WHERE {condition}"
     return f"SELECT {columns} FROM ({rows}{' ORDER BY run_key, ordinal' * ordered})", parameters
-
-
-def _dicts(cursor: Connection) -> list[dict[str, Any]]:
-    names = [column[0] for column in cursor.description]
-    return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -135,6 +136,16 @@ class Store:
                     connection.execute("CREATE TABLE IF NOT EXISTS migrations (name VARCHAR)")
                     connection.execute((_MIGRATIONS / name).read_text(encoding="utf-8"))
                     connection.execute("INSERT INTO migrations VALUES (?)", [name])
+
+
+def naive_utc(time: datetime) -> datetime:
+    """A time as the store keeps it."""
+    return time.astimezone(UTC).replace(tzinfo=None)
+
+
+def fetch_dicts(cursor: Connection) -> list[dict[str, Any]]:
+    names = [column[0] for column in cursor.description]
+    return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
 
 
 def stage(connection: Connection, name: str, columns: Mapping[str, str], rows: Sequence[object]) -> None:

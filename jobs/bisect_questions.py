@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median, pstdev
 
+from ..collectors.benchmarks.command import NO_FIGURE
 from ..data.errors import VkwatchError
 from ..data.runs import Failure, Run, Subject
-
-_NO_FIGURE = "the command printed no figure"
 
 Key = tuple[str, str | None, int | None, int]  # benchmark, test, size, and which of those in a run
 
@@ -50,7 +49,7 @@ Question = Figure | Fault
 
 def failure_in(run: Run) -> Failure | None:
     """A command that exits with 0 has worked, even if it printed no figure."""
-    return None if run.failure is None or run.failure.signature.startswith(_NO_FIGURE) else run.failure
+    return None if run.failure is None or run.failure.signature.startswith(NO_FIGURE) else run.failure
 
 
 def is_skipped(run: Run) -> bool:

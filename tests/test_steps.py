@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vkwatch.analysis import detect_changes
-from vkwatch.analysis.steps import detect, detect_many
+from vkwatch.analysis.steps import detect
 
 
 def indices(values):
@@ -95,9 +95,9 @@ def test_a_table_is_refused():
         detect_changes([[1, 2], [3, 4]])
 
 
-def test_many_series_are_judged_apart():
+def test_series_of_any_length_give_their_steps_and_noise():
     series = [noisy([100] * 20 + [50] * 20), noisy([]), noisy([7] * 200, 0.03), noisy([1] * 9 + [2] * 9)]
-    found = detect_many(np.concatenate(series), np.cumsum([0, *map(len, series)]))
+    found = list(map(detect, series))
     assert [[step.index for step in each.steps] for each in found] == [[20], [], [], [9]]
     assert math.isnan(found[1].noise)
     assert found[2].noise == pytest.approx(0.03, rel=0.2)

@@ -16,6 +16,7 @@ from ..trial import Outcome, Trial, failure_of, unfinished
 from ..workload import Workload
 
 SKIP = 125  # the exit status for "this commit cannot be measured", as in git bisect
+NO_FIGURE = "the command printed no figure"  # a bisect by exit status knows such a run by this
 
 # Digits that end a word, as in tg128, are not a figure. Commas count only between groups of three.
 _NUMBER = re.compile(
@@ -87,4 +88,4 @@ def _figure(finished: Finished, metric: re.Pattern[str] | None) -> float:
             if not math.isfinite(value := float(last[0].replace(",", ""))):
                 raise _NoFigure("the last figure is not a finite number")
             return value
-    raise _NoFigure("--metric matched no figure" if metric else "the command printed no figure; --wall-time times it")
+    raise _NoFigure("--metric matched no figure" if metric else f"{NO_FIGURE}; --wall-time times it")

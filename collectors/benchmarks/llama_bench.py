@@ -10,7 +10,7 @@ from ...data.hardware import Device
 from ...data.runs import Measurement, Model, Subject
 from ...data.series import USUAL_SETTINGS, Series
 from ..devices import capability_facts, expected_device, recognise, remember_device, together
-from ..failures import make_failure
+from ..failures import cpu_fallback, make_failure
 from ..ggml_log import listed_devices, named_device, placement_measurements, used_devices
 from ..process import run_process
 from ..readers.json_ import json_rows
@@ -62,7 +62,7 @@ def measure(trial: Trial) -> Outcome:
     if not listed and used_devices(finished.stderr) is None and rows:
         ran_on = _device_in_row(rows[0], trial)
     if measured and ran_on is None and not all(_asks_for_cpu(m.subject) for m in measured):
-        failure, measured = make_failure("cpu_fallback", "no GPU was used", finished.log), []
+        failure, measured = cpu_fallback(finished.log), []
     elif not (failure or measured):
         failure = make_failure("error", "llama-bench printed no results", finished.log)
 

@@ -20,7 +20,7 @@ from ...data.runs import Better, Failure, Measurement, Subject
 from ...data.series import Series
 from ..builds.programs import mentions
 from ..devices import capability_facts, recognise, together
-from ..failures import find_failure, make_failure
+from ..failures import cpu_fallback, find_failure, make_failure, timeout_failure
 from ..ggml_log import listed_devices, placement_measurements, used_devices
 from ..process import Finished, Process, started
 from ..trial import Outcome, Trial, unfinished
@@ -100,7 +100,7 @@ def measure(trial: Trial) -> Outcome:
     listed, used = listed_devices(finished.log), used_devices(finished.log)
     used = listed if used is None else used
     if not (failure or used or _asks_for_cpu(trial.workload)):
-        failure, values = make_failure("cpu_fallback", "no GPU was used", finished.log), []
+        failure, values = cpu_fallback(finished.log), []
     if ran_on := together([recognise(logged, trial.gpus) for logged in used]) or (values and Device(name="CPU")):
         wanted = [replace(subject, device=ran_on) for subject in wanted]
     measurements = [Measurement(subject=s, value=value) for s, value in zip(wanted, values, strict=False)]
@@ -208,7 +208,7 @@ def _failure(problem: Exception | None, finished: Finished) -> Failure | None:
     if problem is None:
         return None
     if isinstance(problem, TimeoutError | httpx.TimeoutException):
-        return make_failure("timeout", "timed out", finished.log)
+        return timeout_failure(finished.log)
     # `timed_out` means that it was still running when we stopped it.
     found = find_failure(finished.log, None if finished.timed_out else finished.returncode)
     return found or make_failure("error", str(problem) or "the server stopped answering", finished.log)

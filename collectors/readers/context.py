@@ -9,12 +9,13 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from ...data.runs import Build
+from ..failures import cpu_fallback
 from ..ggml_log import LoggedDevice, listed_devices, named_device, used_devices
 from ..toolchain import logged_toolchain
 from .captions import Caption, caption, is_command, process_starts, sets_variable, trailer, versions
 from .labels import assigned_variables
 from .llama_bench import IK_FORK
-from .outcome import NO_GPU, cpu_fallback, failed_row, fallen_back, logged_failure, logged_model, placement_rows
+from .outcome import NO_GPU, failed_row, fallen_back, logged_failure, logged_model, placement_rows
 from .report import FileReport
 from .rows import Block, Row
 from .scan import Section

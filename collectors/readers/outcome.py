@@ -6,7 +6,7 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from ...data.runs import Failure, Model, Subject
-from ..failures import LINE_LENGTH, build_failure, find_failure, make_failure
+from ..failures import LINE_LENGTH, build_failure, find_failure, timeout_failure
 from ..ggml_log import placement_measurements
 from .llama_bench import base_name
 from .rows import NO_ORIGIN, Row, make_row
@@ -52,7 +52,7 @@ def _failure_in(log: str) -> Failure | None:
         return build_failure(log, stopped[0])
     failure = find_failure(log)
     if _TIMED_OUT.search(log) and (failure is None or re.match("SIGKILL|exit status", failure.signature)):
-        return make_failure("timeout", "timed out", log)
+        return timeout_failure(log)
     return failure
 
 
@@ -71,10 +71,6 @@ def failed_row(failure: Failure, log: str, last: Row | None = None, under_header
         benchmark = "llama-bench" if bench else "server" if _SERVER.search(log) else "log"
         subject = Subject(benchmark=last.subject.benchmark if last else benchmark, test=None, model=model)
     return make_row(subject, None, replace(last.origin, label=None) if last else NO_ORIGIN, failure=failure)
-
-
-def cpu_fallback(log: str) -> Failure:
-    return make_failure("cpu_fallback", "no GPU was used", log)
 
 
 def fallen_back(row: Row, failure: Failure) -> Row:
