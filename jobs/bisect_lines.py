@@ -8,7 +8,7 @@ from typing import Protocol
 
 from msgspec import structs
 
-from ..collectors.benchmarks import find_benchmark
+from ..collectors.builds.inputs import Inputs
 from ..collectors.builds.source import BuildSource, Revision
 from ..data.runs import Build
 from .measure import Point
@@ -57,13 +57,11 @@ class Commits:
     def build(self, place: int) -> Build:
         return self.groups[place][0].build
 
-    def sharing_builds(self, base: Point, cheapness: Callable[[Revision], object]) -> "Commits":
+    def sharing_builds(self, inputs: Inputs, cheapness: Callable[[Revision], object]) -> "Commits":
         """Join each commit that changes nothing the program is built from to the one before."""
-        target = find_benchmark(base.workload.bench).target
         groups: list[list[Revision]] = []
         for group in self.groups:
-            paths = group[0].paths
-            if groups and target and paths is not None and not base.source.affects(paths, target):
+            if groups and not inputs.include_any(group[0].paths):
                 groups[-1] += group
             else:
                 groups.append([*group])

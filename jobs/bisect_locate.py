@@ -8,6 +8,7 @@ from ..analysis.search import Search, Step, inward
 from ..analysis.search_models import TRUSTED_RUNS
 from ..analysis.search_prior import hinted, suspicion
 from ..collectors.benchmarks import find_benchmark
+from ..collectors.builds.inputs import Inputs
 from ..collectors.builds.source import Revision
 from ..data.bisections import stored_levels
 from ..data.errors import VkwatchError
@@ -63,11 +64,22 @@ class Locator:
 
     def search(self, track: Track, question: Question, first: int, last: int) -> list[Finding]:
         self.ledger.at(track, first)
+        if not isinstance(commits := track.line, Commits):
+            return self._search(track, question, first, last)
+        inputs = self._inputs(track, first, last)
+        while True:
+            line = self._sharing_builds(track, commits, inputs)
+            ends = (line.place(commits.name(end)) or 0 for end in (first, last))
+            found = self._search(replace(track, line=line), question, *ends)
+            # The builds made on the way may show that a commit beside the step needed one of its own after all.
+            inputs |= self._inputs(track, first, last)
+            joined = (revision for finding in found for side in finding.sides for revision in line.groups[side][1:])
+            if not any(inputs.include_any(revision.paths) for revision in joined):
+                return found
+
+    def _search(self, track: Track, question: Question, first: int, last: int) -> list[Finding]:
         prior, ready = None, []
         if isinstance(line := track.line, Commits):
-            names = line.name(first), line.name(last)
-            track = replace(track, line=(line := self._sharing_builds(track, line)))
-            first, last = (line.place(name) or 0 for name in names)
             prior = self._prior(track, line, question, first, last)
             ready = [place for place in range(len(line)) if self.ledger.measurer.is_cached(track.point(place))]
         all_ready = not isinstance(line, Commits) or len(ready) == len(line)
@@ -174,13 +186,17 @@ class Locator:
             return track, question
         return replace(track, base=replace(track.base, workload=narrow)), question
 
-    def _sharing_builds(self, track: Track, line: Commits) -> Commits:
+    def _inputs(self, track: Track, *ends: int) -> Inputs:
+        built = [track.point(place).revision for place in {*ends, *(place for place, _ in self.ledger.along(track))}]
+        return track.base.source.inputs(built, find_benchmark(track.base.workload.bench).target)
+
+    def _sharing_builds(self, track: Track, line: Commits, inputs: Inputs) -> Commits:
         measured = {line.measured[place] for place, run in self.ledger.along(track) if not is_skipped(run)}
 
         def cheapness(revision: Revision) -> tuple[bool, bool]:
             return revision in measured, self.ledger.measurer.is_cached(replace(track.base, revision=revision))
 
-        return line.sharing_builds(track.base, cheapness)
+        return line.sharing_builds(inputs, cheapness)
 
     def _prior(self, track: Track, line: Commits, question: Question, first: int, last: int) -> list[float]:
         weights = [suspicion(group[0].paths) for group in line.groups]

@@ -59,11 +59,12 @@ def skipped_commits(
     if head.build.label or not (oldest := source.before(head, LOOK_BACK)):
         return []
     older = any(b.number and oldest.build.number and b.number < oldest.build.number for b in covered)
+    inputs = [source.inputs([head], target) for target in targets]
     line: list[Revision | None] = [None] if older else []  # None for a build that is covered
     for revision in [oldest, *source.between(oldest, head)][:-1]:
         if is_among(revision.build, covered):
             line.append(None)
-        elif line and not revision.build.label and _matters(source, revision, targets):
+        elif line and not revision.build.label and any(each.include_any(revision.paths) for each in inputs):
             line.append(revision)
     return list(_halving([*line, None]))
 
@@ -71,10 +72,6 @@ def skipped_commits(
 def is_among(build: Build, builds: Sequence[Build]) -> bool:
     """By hash where both have one: a rewritten branch uses its numbers again."""
     return any(b.commit[:7] == build.commit[:7] if b.commit and build.commit else b.name == build.name for b in builds)
-
-
-def _matters(source: BuildSource, revision: Revision, targets: Collection[str | None]) -> bool:
-    return revision.paths is None or any(source.affects(revision.paths, target) for target in targets)
 
 
 def _halving(line: list[Revision | None]) -> Iterator[Revision]:

@@ -209,13 +209,17 @@ def test_stored_results_steer_but_never_decide(repo, bisect, vkwatch, monkeypatc
     assert result["builds"] <= most_builds
 
 
+def configure(repo):
+    subprocess.run(["cmake", "-G", "Ninja", "-B", "build"], cwd=repo.path, check=True, capture_output=True)
+
+
 def toy_history(repo, speeds):
     """A CMake project that makes a llama-bench. Two commits in three change nothing that it is built from."""
     commits = []
     for i, speed in enumerate(speeds):
         changed = {f"tools/{i}.py": ""} if i % 3 else {"src/speed.h": f"#define SPEED {speed} // {i}"}
         commits.append(repo.commit(TOY | {"tools/README": ""} | changed))
-    subprocess.run(["cmake", "-G", "Ninja", "-B", "build"], cwd=repo.path, check=True, capture_output=True)
+    configure(repo)
     return commits
 
 
@@ -223,6 +227,20 @@ def test_commits_that_leave_the_binary_alone_share_a_build(repo, vkwatch):
     commits = toy_history(repo, [100] * 6 + [40] * 6)
     result = vkwatch("bisect", "--repo", repo.path, "--good", commits[0], "--test", "tg32", "--json").json
     assert (result["first_bad"], result["last_good"], result["compiled"]) == (commits[6], commits[5], 4)
+
+
+@pytest.mark.parametrize("used_at", ["good end", "bad end", "neither end"])
+def test_a_folder_that_only_some_commits_are_built_from_shares_no_build(repo, vkwatch, used_at):
+    inlined, included = "#define SPEED {}", '#include "../vendor/speed.h"'
+    first = included if used_at == "good end" else inlined.format(100)
+    last = included if used_at == "bad end" else inlined.format(40)
+    good = repo.commit(TOY | {"src/speed.h": first, "vendor/speed.h": inlined.format(100)})
+    repo.commit({"src/speed.h": f"{included} // now"})
+    culprit = repo.commit({"vendor/speed.h": inlined.format(40)})
+    repo.commit({"src/speed.h": last})
+    configure(repo)
+    result = vkwatch("bisect", "--repo", repo.path, "--good", good, "--test", "tg32", "--json").json
+    assert result["first_bad"] == culprit
 
 
 def test_releases_narrow_a_repository_and_take_no_part_in_the_verdict(repo, vkwatch, tmp_path):

@@ -51,9 +51,10 @@ def test_commits_build_as_the_checkout_is_configured_and_keep_their_own_librarie
     assert facts["compiler"] == project.run("cc", "--version").splitlines()[0]
     assert project.state() == before
 
+    inputs = source.inputs([source.resolve("b2")], "bench")
     for path in ("lib/speed.c", "include/extra.h", "lib/new.c", "CMakeLists.txt", "moved/away.c"):
-        assert source.affects([path], "bench"), path
-    assert not source.affects(["README.md", "other/other.c", ".gitignore"], "bench")
+        assert inputs.include_any([path]), path
+    assert not inputs.include_any(["README.md", "other/other.c", ".gitignore"])
 
     project.configure("-DFACTOR=4")
     assert not source_of(project).is_cached(source.resolve("b1"), "bench")

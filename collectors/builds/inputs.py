@@ -5,8 +5,6 @@ import subprocess
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
-import git
-
 from ...data.record import Record
 from .cmake import CMakeCache
 
@@ -15,19 +13,29 @@ _PROSE = re.compile(r"\.(md|rst)$|(^|/)(LICENSE|AUTHORS|CODEOWNERS|README)$")
 
 
 class Inputs(Record, frozen=True):
-    """True of one commit and used for its neighbours, so it leans towards "yes"."""
+    """True of the commits that were built and used for their neighbours, so it leans towards "yes"."""
 
-    files: frozenset[str]
-    unused_folders: frozenset[str]  # those that the commit has, and that hold none of the files
+    files: frozenset[str] = frozenset()
+    folders: frozenset[str] = frozenset()  # all that the commits have
+    used_folders: frozenset[str] = frozenset()
 
-    def include(self, path: str) -> bool:
+    def __or__(self, other: "Inputs") -> "Inputs":
+        return Inputs(self.files | other.files, self.folders | other.folders, self.used_folders | other.used_folders)
+
+    def include_any(self, paths: Iterable[str] | None) -> bool:
+        """Whether a commit that changes these can change the program. With no record, any can."""
+        return paths is None or any(not self.files or self._include(path) for path in paths)
+
+    def _include(self, path: str) -> bool:
         if path in self.files or _BUILD_SCRIPT.search(path):
             return True
-        return not _PROSE.search(path) and _folder(path) not in self.unused_folders
+        return not _PROSE.search(path) and (_folder(path) in self.used_folders or _folder(path) not in self.folders)
 
 
-def read_inputs(tree: Path, build_folder: Path, target: str) -> Inputs | None:
-    """After a build that succeeded. None for a build system that does not tell."""
+def read_inputs(tree: Path, build_folder: Path, target: str) -> Inputs:
+    """After a build that succeeded. Empty for a build system that does not tell."""
+    import git  # slow, and releases need none of it
+
     tracked = set(git.Git(tree).ls_files("-z").split("\0"))
     prefix = f"{tree.as_posix()}/"
     records = "\n".join(_records(build_folder, target))
@@ -35,10 +43,10 @@ def read_inputs(tree: Path, build_folder: Path, target: str) -> Inputs | None:
     files = {path.removeprefix(prefix) for path in named} & tracked
     used = {_folder(path) for path in files if not _BUILD_SCRIPT.search(path)}
     if not used or " " in prefix:
-        return None
+        return Inputs()
     # Records name no file of a submodule as tracked, and quote a name with spaces in ways of their own.
     used |= {_folder(path) for path in tracked if " " in path or (path and (tree / path).is_dir())}
-    return Inputs(frozenset(files), frozenset(set(map(_folder, tracked)) - used))
+    return Inputs(frozenset(files), frozenset(map(_folder, tracked)), frozenset(used))
 
 
 def _records(folder: Path, target: str) -> Iterable[str]:

@@ -4,7 +4,7 @@ import logging
 import os
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +18,7 @@ from ..lock import machine_lock
 from ..process import run_process
 from ..readers.llama_bench import FIRST_BUILD, reported_build
 from ..readers.options import parse_build
+from .inputs import Inputs
 from .programs import compiler_of
 from .source import Binaries, Origin, Revision
 
@@ -71,8 +72,8 @@ class Releases:
         facts = compiler_of(Path(program)) if program else {}
         return Binaries(build=revision.build, folder=folder, libraries=libraries[:1], checkout=cwd, facts=facts)
 
-    def affects(self, paths: Sequence[str], target: str | None) -> bool:
-        return True
+    def inputs(self, revisions: Iterable[Revision], target: str | None) -> Inputs:
+        return Inputs()
 
     @cached_property
     def _all(self) -> list[Revision]:

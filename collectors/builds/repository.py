@@ -1,7 +1,8 @@
 """A git repository as a source of builds."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Iterable, Sequence
+from functools import cached_property, reduce
+from operator import or_
 from pathlib import Path
 
 import git
@@ -12,6 +13,7 @@ from ...data.record import digest
 from ...data.runs import Build, Failure
 from ...data.text import parse_bytes
 from .history import History, git_message
+from .inputs import Inputs
 from .mirror import check_out
 from .recipes import Recipe, choose_recipe
 from .settings import build_settings
@@ -64,10 +66,9 @@ class Repository(History):
             self._failed[revision.key, target] = binaries.failure
         return binaries
 
-    def affects(self, paths: Sequence[str], target: str | None) -> bool:
+    def inputs(self, revisions: Iterable[Revision], target: str | None) -> Inputs:
         workshop = self._workshop(target)
-        inputs = workshop.inputs(target) if target and isinstance(workshop, Programs) else None
-        return any(inputs is None or inputs.include(path) for path in paths)
+        return reduce(or_, (workshop.inputs(revision, target) for revision in revisions), Inputs())
 
     @cached_property
     def recipe(self) -> Recipe | None:

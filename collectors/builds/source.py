@@ -1,12 +1,13 @@
 """What a source of builds is: a repository, or ready-made binaries."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
 from ...data.record import Record
 from ...data.runs import Build, Failure
+from .inputs import Inputs
 
 
 class Origin(Record, frozen=True, kw_only=True):
@@ -78,6 +79,6 @@ class BuildSource(Protocol):
         """Build it, or take it from the cache."""
         ...
 
-    def affects(self, paths: Sequence[str], target: str | None) -> bool:
-        """Whether changing these files can change the target. True unless the last build shows otherwise."""
+    def inputs(self, revisions: Iterable[Revision], target: str | None) -> Inputs:
+        """What the target is made from, by the records of those of these revisions that are cached."""
         ...

@@ -34,6 +34,9 @@ class Workshop(ABC):
     @abstractmethod
     def prepare(self, revision: Revision, target: str | None) -> Binaries: ...
 
+    def inputs(self, revision: Revision, target: str | None) -> Inputs:
+        return Inputs()
+
     def _build(self, revision: Revision, target: str | None) -> Failure | None:
         self.check_out(revision.key, self.tree)
         if self.recipe is None or (finished := self.recipe.build(self.tree, target)).ok:
@@ -78,10 +81,11 @@ class Programs(Workshop):
         assert entry
         return Binaries(build=revision.build, folder=kept / "bin", libraries=(kept / "bin",), facts=entry.facts)
 
-    def inputs(self, target: str) -> Inputs | None:
+    def inputs(self, revision: Revision, target: str | None) -> Inputs:
         with suppress(FileNotFoundError, msgspec.DecodeError):
-            return msgspec.json.decode((self.home / f"{target}.json").read_bytes(), type=Inputs | None)
-        return None
+            record = cache.folder_for(self.id, revision.key, target) / "inputs.json"
+            return msgspec.json.decode(record.read_bytes(), type=Inputs)
+        return Inputs()
 
     def _hide_tree(self) -> None:
         with suppress(FileNotFoundError):
@@ -104,7 +108,7 @@ class Programs(Workshop):
         facts = compiler_of(program) | (self.recipe.facts(self.tree) if self.recipe else {})
         if isinstance(self.recipe, CMake):
             inputs = read_inputs(self.tree, self.tree / self.recipe.build_folder, target)
-            (self.home / f"{target}.json").write_bytes(msgspec.json.encode(inputs))
+            (kept / "inputs.json").write_bytes(msgspec.json.encode(inputs))
         # Linking again is quick, and then nothing of this commit can pass for the next one's.
         for path in (*libraries, program):
             if path.lstat().st_mtime >= started - 1 and "_deps" not in path.parts:
