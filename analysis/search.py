@@ -6,7 +6,7 @@ from itertools import pairwise
 from statistics import median
 
 from .search_belief import Belief
-from .search_choice import USUAL_BUILD_COST, Chooser
+from .search_choice import USUAL_BUILD_COST, BuildTogether, Chooser
 from .search_models import TRUSTED_RUNS, FailureModel, MetricModel, Model, Scale
 from .search_runs import Measure, Runs
 
@@ -88,6 +88,7 @@ class Search:
         prior: Sequence[float] | None = None,
         ready: Collection[int] = (),
         build_cost: Callable[[], float] = lambda: USUAL_BUILD_COST,
+        build_together: BuildTogether = lambda commits: (),
         watch: Callable[[Step], None] | None = None,
     ) -> None:
         """
@@ -96,6 +97,7 @@ class Search:
         known: earlier runs of this search, in order.
         prior: a weight for each commit. It steers the search and has no part in the verdict.
         ready: commits that need no build. build_cost: that of the others, in runs.
+        build_together: with a prior, offered commits, the most useful first. It returns those that it has built.
         watch: told the best guess before each run.
         """
         self._runs = Runs(measure, -1 if rising else 1, linear=failures)
@@ -103,6 +105,7 @@ class Search:
             self._runs.add(commit, value)
         self._chooser = Chooser(self._runs, prior, ready, build_cost)
         self._failures, self._improvement, self._watch = failures, improvement, watch
+        self._build_together = build_together
         self._model: MetricModel | None = None
         self._halvings = 0
         self._whole = 0.0  # the difference between the ends of the whole range
@@ -177,11 +180,12 @@ class Search:
             self._whole = self._whole or belief.drop
             if not exhausted and (plateau := self._third_level(belief)) is not None:
                 return self._steps(first, plateau, 1) + self._steps(plateau, last, 1)
-            step = _step(belief)
             if self._watch:
-                self._watch(step)
+                self._watch(_step(belief, shortlist=False))
+            step = _step(belief)
             sides = step.last_good, step.known_bad
             if not settled:
+                self._chooser.build_ahead(belief, choice.commit, self._build_together)
                 if runs.since(first) >= max(_REFERENCE_EVERY, spent // 4):
                     self._check_reference(belief)
                 runs.take(choice.commit)
@@ -292,9 +296,9 @@ class Search:
         return min(5 * self._runs.wander(noise), 0.1)
 
 
-def _step(belief: Belief) -> Step:
+def _step(belief: Belief, *, shortlist: bool = True) -> Step:
     start, end, held = belief.span(_COVERED)
-    if end - start > _SHORTLIST and (short := belief.window(_SHORTLIST))[2] >= _SHORTLIST_COVERS:
+    if shortlist and end - start > _SHORTLIST and (short := belief.window(_SHORTLIST))[2] >= _SHORTLIST_COVERS:
         start, end, held = short
     before, after, chance = belief.span(0)
     named = after - before == 1 and chance * belief.exists >= _NAMED

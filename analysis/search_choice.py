@@ -1,8 +1,8 @@
 """Which commit to run next: the one that tells most for its cost."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Collection, Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +11,12 @@ from .search_belief import Belief
 from .search_models import Array
 from .search_runs import Runs
 
+BuildTogether = Callable[[Iterable[int]], Collection[int]]
+
 USUAL_BUILD_COST = 10.0  # in runs
 
 _BATCHES = np.array([1.0, 2, 4, 8, 16])  # a build is worth the runs that will follow it, not only the first
+_WORTH_BUILDING_AHEAD = 0.25  # nats. One more build at once takes about a third of the time of one alone
 
 
 class Choice(NamedTuple):
@@ -21,11 +24,28 @@ class Choice(NamedTuple):
     worth: float  # the most nats a run that anything still offers, at the usual cost of a build
 
 
+def dividing(upto: Array, known: Collection[int]) -> Iterator[int]:
+    """Commits to build ahead of need. Each divides best what the known ones and those before it leave open.
+
+    `upto` is the chance that each commit is bad.
+    """
+    cuts, commits = {0, len(upto) - 1, *known}, np.arange(len(upto))
+    while True:
+        edges = np.array(sorted(cuts))
+        after = np.searchsorted(edges, commits).clip(1)
+        below, above = upto - upto[edges[after - 1]], upto[edges[after]] - upto
+        told = _surprise(below) + _surprise(above) - _surprise(below + above)
+        if told.max() < _WORTH_BUILDING_AHEAD:
+            return
+        cuts.add(best := int(told.argmax()))
+        yield best
+
+
 class Chooser:
     def __init__(
         self, runs: Runs, prior: Sequence[float] | None, ready: Collection[int], build_cost: Callable[[], float]
     ) -> None:
-        self._runs, self._ready, self._build_cost = runs, ready, build_cost
+        self._runs, self._ready, self._build_cost = runs, set(ready), build_cost
         self._cumulative = None
         if prior is not None and (total := sum(prior)) > 0:
             # The even share bounds what a wrong prior can cost.
@@ -42,6 +62,14 @@ class Chooser:
         favourite = int(np.searchsorted(cumulative, np.interp(0.5, _upto(belief.weigh(np.diff(mass))), mass)))
         untried = (c for c in (favourite, favourite - 1) if c not in self._runs.readings and self._runs.usable(c))
         return choice._replace(commit=next(untried, choice.commit))
+
+    def build_ahead(self, belief: Belief, commit: int, build: BuildTogether) -> None:
+        """Where a commit needs a build, offer with it those that its result is likeliest to call for."""
+        known = {*self._ready, *self._runs.values, *self._runs.lost}
+        if commit not in known and (cumulative := self._cumulative) is not None:
+            mass = cumulative[belief.commits]
+            upto = np.interp(cumulative, mass, _upto(belief.weigh(np.diff(mass))))
+            self._ready.update(build(chain([commit], dividing(upto, {*known, commit}))))
 
     def to_compare(self, belief: Belief, witnesses: bool) -> int:
         """What most sharpens the contrast between the sides. Witnesses are new builds near the ends."""
@@ -100,6 +128,10 @@ class Chooser:
                         low, high = max(low, left + (right - left) // 3), min(high, right - (right - left) // 3)
                     enclosed = left != first and right != last
                     yield min(max(centre, low), high), 0.8 ** len(inside) if enclosed else 1.0
+
+
+def _surprise(chances: Array) -> Array:
+    return -chances * np.log(np.maximum(chances, 1e-300))
 
 
 def _upto(gaps: Array) -> Array:

@@ -1,7 +1,7 @@
 """Which commits to suspect before any run. A prior only steers a search, so it can afford to be bold."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
 
 _BACKEND = re.compile("vulkan", re.IGNORECASE)
@@ -14,6 +14,18 @@ def suspicion(paths: Sequence[str] | None) -> float:
     if paths and not code:
         return 0.05
     return 6.0 if any(map(_BACKEND.search, code)) else 1.0
+
+
+def clued(weights: Sequence[float], places: Collection[int]) -> list[float]:
+    """Commits whose own text bears on the step are together twice as suspect as all the others."""
+    own = sum(weights[place] for place in places)
+    factor = max(1, 2 * (sum(weights) - own) / own) if own else 1
+    return [weight * factor if place in places else weight for place, weight in enumerate(weights)]
+
+
+def assertion_in(signature: str) -> list[str]:
+    """The source text of a failure's assertion, if it has one."""
+    return re.findall(r"(?:GGML_ASSERT|assert)\([^\0]+\)$", signature)
 
 
 def hinted(weights: Sequence[float], levels: Mapping[int, float], ratio: float) -> list[float]:

@@ -5,9 +5,11 @@
 git      In a clone with the checkout's own options: incremental builds, five llama-bench processes a step, and a
          threshold midway between the ends.
 cold     vkwatch with an empty store and no cached build.
-history  vkwatch on a runner that has a result and a cached build for every 12th commit. Setting that up is not timed.
+history  vkwatch on a runner that has a result and a cached build for each day's last commit. The setup is not timed.
+clued    As cold, but vkwatch may search the commits' text for the policy's variables. The others are denied that, since
+         it gives away a culprit that brings one in, and most do not.
 
-Each starts with an empty ccache, can be run alone, and adds its time to WORK/times.json.
+Each starts with empty compiler and shader caches, can be run alone, and adds its time to WORK/times.json.
 
 Where an earlier run in WORK, or --culprit, tells where the step is, `history` builds only the ends and the two
 nightlies about it. The search is not told. The other nightlies would be free evidence, so the time is an upper bound.
@@ -22,11 +24,13 @@ import shutil
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from statistics import fmean, median
 
 RUNS, TARGET, SKIP = 5, "llama-bench", 125
 VKWATCH = [sys.executable, "-m", "vkwatch.cli.main"]
+UNCLUED = [sys.executable, str(Path(__file__).resolve()), "--unclued"]
 
 
 def level(plan: dict) -> float | None:
@@ -64,7 +68,7 @@ def with_git(args: argparse.Namespace, folder: Path) -> dict:
 
     started = time.perf_counter()
     check_out(source, good, tree)
-    if not (first := source.recipe.build(tree, TARGET)).ok:
+    if not (first := source.recipe.build(tree, TARGET, os.cpu_count())).ok:
         sys.exit(first.log)
     ends = [level(plan)]
     git("checkout", "--quiet", bad)
@@ -81,11 +85,19 @@ def with_git(args: argparse.Namespace, folder: Path) -> dict:
     }  # fmt: skip
 
 
-def with_vkwatch(args: argparse.Namespace, folder: Path) -> dict:
+def with_vkwatch(args: argparse.Namespace, folder: Path, program: list[str] = UNCLUED) -> dict:
     started = time.perf_counter()
-    command = [*VKWATCH, "bisect", *workload(args), "--good", args.good, "--bad", args.bad, "--no-workarounds"]
+    command = [*program, "bisect", *workload(args), "--good", args.good, "--bad", args.bad, "--no-workarounds"]
     result = json.loads(subprocess.check_output([*command, "--json"]))
     return {"seconds": time.perf_counter() - started} | {key: result[key] for key in ("compiled", "runs", "first_bad")}
+
+
+def run_unclued() -> None:
+    from vkwatch.cli.main import main as vkwatch
+    from vkwatch.collectors.builds.history import History
+
+    History.mentioning = lambda *_: set()
+    vkwatch()
 
 
 def with_history(args: argparse.Namespace, folder: Path) -> dict:
@@ -94,9 +106,10 @@ def with_history(args: argparse.Namespace, folder: Path) -> dict:
 
     source = Repository(Origin(repo=str(args.repo)))
     good = source.resolve(args.good)
-    commits = [revision.key for revision in (good, *source.between(good, source.resolve(args.bad)))]
-    last = len(commits) - 1
-    nightlies = [*range(0, last, args.every), last]
+    line = [good, *source.between(good, source.resolve(args.bad))]
+    commits, last = [revision.key for revision in line], len(line) - 1
+    days = {revision.build.committed_at.date(): place for place, revision in enumerate(line)}
+    nightlies = sorted({0, *days.values(), last})
     culprit = args.culprit or next(filter(None, (arm["first_bad"] for arm in read_times(args).values())), None)
     if culprit and not args.every_nightly:
         place = commits.index(source.resolve(culprit).key)
@@ -104,7 +117,7 @@ def with_history(args: argparse.Namespace, folder: Path) -> dict:
     revisions = [word for place in nightlies for word in ("--rev", commits[place])]
     run = [*VKWATCH, "run", *workload(args), *revisions, "--processes", "1", "--no-confirm"]
     subprocess.run(run, check=True, stdout=sys.stderr)
-    return with_vkwatch(args, folder) | {"nightlies": len(nightlies)}
+    return with_vkwatch(args, folder) | {"nightlies": [line[place].build.name for place in nightlies]}
 
 
 def workload(args: argparse.Namespace) -> list[str]:
@@ -117,7 +130,12 @@ def read_times(args: argparse.Namespace) -> dict:
 
 
 def main() -> None:
-    arms = {"git": with_git, "cold": with_vkwatch, "history": with_history}
+    arms = {
+        "git": with_git,
+        "cold": with_vkwatch,
+        "history": with_history,
+        "clued": partial(with_vkwatch, program=VKWATCH),
+    }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("arms", nargs="+", choices=arms)
     for name in ("--repo", "--model", "--work"):
@@ -127,7 +145,6 @@ def main() -> None:
     parser.add_argument("--policy", default="default", help="as for vkwatch, such as own:NAME=VALUE")
     parser.add_argument("--test", default="tg32", help="ppN or tgN")
     parser.add_argument("--repetitions", type=int, default=5, help="samples inside each process")
-    parser.add_argument("--every", type=int, default=12, help="commits between nightlies")
     parser.add_argument("--culprit", help="for setting up the history cheaply")
     parser.add_argument("--every-nightly", action="store_true", help="build them all, even if the culprit is known")
     args = parser.parse_args()
@@ -137,7 +154,10 @@ def main() -> None:
         shutil.rmtree(folder := args.work / f"bisect-{arm}", ignore_errors=True)
         folder.mkdir(parents=True)
         os.environ.clear()
-        places = {"CCACHE_DIR": "ccache", "VKWATCH_CACHE": "cache", "VKWATCH_DB": "store.duckdb"}
+        places = {
+            "CCACHE_DIR": "ccache", "MESA_SHADER_CACHE_DIR": ".", "__GL_SHADER_DISK_CACHE_PATH": ".",
+            "VKWATCH_CACHE": "cache", "VKWATCH_DB": "store.duckdb",
+        }  # fmt: skip
         os.environ.update(environment | {name: str(folder / place) for name, place in places.items()})
         result = arms[arm](args, folder)
         (args.work / "times.json").write_text(json.dumps(read_times(args) | {arm: result}, indent=2))
@@ -155,4 +175,8 @@ def main() -> None:
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--step"]:  # as git calls it
         sys.exit(step(json.loads(Path(sys.argv[2]).read_text())))
-    main()
+    if sys.argv[1:2] == ["--unclued"]:
+        del sys.argv[1]
+        run_unclued()
+    else:
+        main()

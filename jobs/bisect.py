@@ -218,6 +218,8 @@ class _Job:
             yield f"The binary was {exposed}. The commit may only have exposed that."
         if changed := differences(good, bad):
             yield f"The two sides also differ in this: {'; '.join(difference.text for difference in changed)}."
+        if names := _variables_touched(finding):
+            yield f"The commit adds or removes a use of {names}, which the policy sets. Other runs may be unaffected."
         if finding.drifted:
             yield "The machine's own speed changed during the search, so each run was read against a reference."
         skipped = {p for p, run in self.ledger.along(finding.track) if finding.question.read(run) is None}
@@ -258,6 +260,14 @@ class _Job:
 
 def _unit(finding: Finding) -> str | None:
     return None if isinstance(finding.question, Fault) else finding.question.subject.unit
+
+
+def _variables_touched(finding: Finding) -> str:
+    line, base, place = finding.track.line, finding.track.base, finding.step.first_bad
+    if not isinstance(line, Commits) or place is None:
+        return ""
+    parent, commit = line.groups[place - 1][-1], line.groups[place][0]
+    return ", ".join(name for name in base.policy.variables if base.source.mentioning(name, parent, commit))
 
 
 def _gap(older: Build, newer: Build | None) -> range:

@@ -2,20 +2,22 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from statistics import fmean, median
 
+import numpy as np
+
 from ..analysis.search import Search, Step, inward
+from ..analysis.search_choice import dividing
 from ..analysis.search_models import TRUSTED_RUNS
-from ..analysis.search_prior import hinted, suspicion
 from ..collectors.benchmarks import find_benchmark
 from ..collectors.builds.inputs import Inputs
 from ..collectors.builds.source import Revision
-from ..data.bisections import stored_levels
 from ..data.errors import VkwatchError
-from ..data.runs import Run, Subject
-from ..data.selection import Selection
+from ..data.runs import Run
 from ..data.series import Aliases, Topic, derive_series
 from .bisect_lines import Commits
+from .bisect_prior import prior, suspects
 from .bisect_questions import Fault, Figure, Question, commonest_fault, failure_in, is_skipped, telling_figures
 from .bisect_runs import Ledger, Track
 
@@ -52,6 +54,7 @@ class Locator:
 
     def locate(self, track: Track, aim: Aim) -> list[Finding]:
         """The steps in the first thing that proves to differ between the ends."""
+        self._build_ends(track, aim)
         first, last = self._ends(track, aim)
         doubtful: list[Finding] = []
         for question in self._questions(track, first, last, aim):
@@ -78,10 +81,11 @@ class Locator:
                 return found
 
     def _search(self, track: Track, question: Question, first: int, last: int) -> list[Finding]:
-        prior, ready = None, []
+        weights, ready = None, []
         if isinstance(line := track.line, Commits):
-            prior = self._prior(track, line, question, first, last)
-            ready = [place for place in range(len(line)) if self.ledger.measurer.is_cached(track.point(place))]
+            before, after = (self.values(track, question, place, 1) for place in (first, last))
+            weights = prior(self.ledger, track, line, question, before, after)
+            ready = [place for place in range(len(line)) if self.ledger.is_built(track, place)]
         all_ready = not isinstance(line, Commits) or len(ready) == len(line)
         is_fault = isinstance(question, Fault)
 
@@ -100,8 +104,9 @@ class Locator:
         known = [(place, run) for place, run in self.ledger.along(track) if value(run) is not None or is_skipped(run)]
         verdict = Search(
             measure, failures=is_fault, rising=question.rising and not is_fault, improvement=question.improvement,
-            known=[(place, value(run)) for place, run in known], prior=prior, ready=() if all_ready else ready,
+            known=[(place, value(run)) for place, run in known], prior=weights, ready=() if all_ready else ready,
             build_cost=(lambda: 1) if all_ready else self.ledger.build_cost,
+            build_together=partial(self.ledger.build_together, track),
             watch=lambda step: self._watch(Finding(track, question, step)),
         ).run(first, last)  # fmt: skip
         return [Finding(track, question, step, verdict.drifted) for step in verdict.steps]
@@ -118,6 +123,19 @@ class Locator:
         """Enough runs for a first idea of a place."""
         runs = self.ledger.at(track, place, 1)
         return runs if is_skipped(runs[-1]) else self.ledger.at(track, place, TRUSTED_RUNS)
+
+    def _build_ends(self, track: Track, aim: Aim) -> None:
+        """Side by side, and where there is room, with the first commits that the search is likely to want."""
+
+        def wanted(line: Commits) -> Iterator[int]:
+            yield from ends
+            if not any(self.ledger.is_built(track, place) for place in range(1, len(line) - 1)):
+                weights = np.array([0, *suspects(track, line, aim.signature)[1:]])
+                yield from dividing(weights.cumsum() / weights.sum(), ())
+
+        ends = len(track.line) - 1, 0
+        if isinstance(track.line, Commits) and not all(self.ledger.is_built(track, end) for end in ends):
+            self.ledger.build_together(track, wanted(track.line))
 
     def _ends(self, track: Track, aim: Aim) -> tuple[int, int]:
         """The outermost places that can be judged. The bad end may fail, since that may be what is sought."""
@@ -188,7 +206,7 @@ class Locator:
 
     def _inputs(self, track: Track, *ends: int) -> Inputs:
         built = [track.point(place).revision for place in {*ends, *(place for place, _ in self.ledger.along(track))}]
-        return track.base.source.inputs(built, find_benchmark(track.base.workload.bench).target)
+        return track.base.source.inputs(built, track.target)
 
     def _sharing_builds(self, track: Track, line: Commits, inputs: Inputs) -> Commits:
         measured = {line.measured[place] for place, run in self.ledger.along(track) if not is_skipped(run)}
@@ -197,35 +215,6 @@ class Locator:
             return revision in measured, self.ledger.measurer.is_cached(replace(track.base, revision=revision))
 
         return line.sharing_builds(inputs, cheapness)
-
-    def _prior(self, track: Track, line: Commits, question: Question, first: int, last: int) -> list[float]:
-        weights = [suspicion(group[0].paths) for group in line.groups]
-        levels = self._stored(track, line, question.subject, isinstance(question, Fault))
-        before, after = (self.values(track, question, place, 1) for place in (first, last))
-        if isinstance(question, Fault):
-            return hinted(weights, levels, 2 if question.rising else 0)
-        return (
-            hinted(weights, levels, median(after) / median(before)) if after and before and median(before) else weights
-        )
-
-    def _stored(self, track: Track, line: Commits, subject: Subject, passes: bool) -> dict[int, float]:
-        """Levels by place, from whichever like series of this machine has the most builds in the range."""
-        measurer, builds = self.ledger.measurer, [(p, r.build) for p, group in enumerate(line.groups) for r in group]
-        places = {build.commit[:7]: place for place, build in builds if build.commit}
-        numbered = {build.number: place for place, build in builds if build.number is not None}
-        device = subject.device and subject.device.name
-        selection = Selection(
-            machine=track.base.machine or measurer.machine, device=device, policy=track.base.policy.name,
-            benchmark=subject.benchmark, test=subject.test,
-        )  # fmt: skip
-        found: list[dict[int, float]] = [{}]
-        for series in stored_levels(measurer.store, selection, subject.size_bytes, but=self.ledger.id):
-            found.append({})
-            for commit, number, value, failing in series:
-                place = places.get(commit[:7]) if commit and places else numbered.get(number or -1)
-                if place is not None and (level := 1 - failing if passes else value) is not None:
-                    found[-1][place] = level
-        return max(found, key=len)
 
 
 def _level(question: Question, values: list[float]) -> float:

@@ -109,6 +109,13 @@ class Measurer:
                 self.say(f"Building {point.revision.build.name}  {point.revision.title}".rstrip())
             return point.source.prepare(point.revision, benchmark.target)
 
+    def prepare_together(self, points: Sequence[Point]) -> None:
+        """Build revisions of one source side by side, no more than its `at_once`."""
+        with self:
+            self.say(f"Building {', '.join(point.revision.build.name for point in points)} side by side")
+            target = find_benchmark(points[0].workload.bench).target
+            points[0].source.prepare_together([point.revision for point in points], target)
+
     def measure(
         self,
         point: Point,
@@ -218,7 +225,8 @@ class Measurer:
         policy = POLICIES["default"] if point.policy.name in POLICIES else point.policy
         if (key := self.identity(replace(point, policy=policy))) not in self._warm:
             self._say_once("Warming up: the first process of each build is not kept.")
-            find_benchmark(point.workload.bench).module.measure(trial)
+            brief = replace(trial, workload=structs.replace(trial.workload, repetitions=1))
+            find_benchmark(point.workload.bench).module.measure(brief)
             self._warm.add(key)
 
     def _checked(self, outcome: Outcome, trial: Trial, key: str) -> Outcome:

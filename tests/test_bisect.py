@@ -5,8 +5,10 @@ import os
 import signal
 import subprocess
 import time
+from itertools import accumulate
 from pathlib import Path
 
+import psutil
 import pytest
 
 from vkwatch.data.bisections import list_bisections
@@ -227,6 +229,55 @@ def test_commits_that_leave_the_binary_alone_share_a_build(repo, vkwatch):
     commits = toy_history(repo, [100] * 6 + [40] * 6)
     result = vkwatch("bisect", "--repo", repo.path, "--good", commits[0], "--test", "tg32", "--json").json
     assert (result["first_bad"], result["last_good"], result["compiled"]) == (commits[6], commits[5], 4)
+
+
+def test_builds_are_made_side_by_side_and_never_during_a_run(repo, vkwatch, tmp_path):
+    commits = [repo.commit({"speed": "broken" if i == 10 else 100 if i < 13 else 40, "n": i}) for i in range(41)]
+    row = json.dumps([ROW]).replace('"%d"', "%d")
+    (tmp_path / "build").write_text(f"""
+        echo build >> {tmp_path}/log; sleep 0.3; echo built >> {tmp_path}/log; grep -q broken speed && exit 1
+        cat > llama-bench <<END; chmod +x llama-bench
+#!/bin/sh
+echo run >> {tmp_path}/log; printf '{row}' $(cat speed)
+END""")
+    Path("vkwatch.toml").write_text(f'[build]\nat_once = 3\ncommand = "sh {tmp_path}/build"\n')
+
+    process = vkwatch("bisect", "--repo", repo.path, "--good", commits[0], "--test", "tg32", "--json")
+
+    assert process.json["first_bad"] == commits[13]
+    assert "Building b41, b1, b21 side by side" in process.stderr
+    events = (tmp_path / "log").read_text().split()
+    building = list(accumulate({"build": 1, "built": -1, "run": 0}[event] for event in events))
+    assert max(building) == 3
+    assert not any(count for event, count in zip(events, building, strict=True) if event == "run")
+
+
+def test_ctrl_c_ends_every_build(repo, tmp_path):
+    commits = repo.history(levels((1, 20)))
+    Path("vkwatch.toml").write_text(f'[build]\nat_once = 2\ncommand = "echo $$ >> {tmp_path}/pids; sleep 600"\n')
+    (pids := tmp_path / "pids").touch()
+    arguments = ["vkwatch", "bisect", "--repo", repo.path, "--good", commits[0]]
+    with subprocess.Popen(arguments, preexec_fn=heed_ctrl_c) as process:
+        while len(pids.read_text().split()) < 2 and process.poll() is None:
+            time.sleep(0.05)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 130
+    assert [psutil.pid_exists(int(pid)) for pid in pids.read_text().split()] == [False, False]
+
+
+@pytest.mark.parametrize(("culprit", "most_builds"), [(41, 5), (7, 11)])
+def test_a_commit_that_brings_in_the_policys_variable_is_tried_first(repo, bisect, culprit, most_builds):
+    commits = repo.history(f"echo {100 if i < culprit else 40} # {'OWN_KNOB' * (i >= 41)}" for i in range(64))
+    result = bisect(commits[0], commits[-1], "--policy", "own:OWN_KNOB=1")
+    assert result["first_bad"] == commits[culprit]
+    assert result["builds"] <= most_builds
+    assert any("OWN_KNOB, which the policy sets" in note for note in result["notes"]) == (culprit == 41)
+
+
+def test_a_commit_that_brings_in_the_failing_assertion_is_tried_first(repo, bisect):
+    commits = repo.history(levels(("true", 41), (CRASH, 23)))
+    result = bisect(commits[0], commits[-1])
+    assert (result["first_bad"], result["builds"]) == (commits[41], 4)
 
 
 @pytest.mark.parametrize("used_at", ["good end", "bad end", "neither end"])

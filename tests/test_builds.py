@@ -1,11 +1,16 @@
 import json
 import os
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
+import psutil
 import pytest
 from tiny_project import CMAKE, SOURCES, Project, speed
 
 from vkwatch.collectors.builds import open_source
+from vkwatch.collectors.builds.capacity import Capacity
+from vkwatch.collectors.builds.settings import BuildSettings
 from vkwatch.collectors.builds.source import Origin
 from vkwatch.collectors.process import run_process
 from vkwatch.collectors.variables import process_environment
@@ -58,6 +63,87 @@ def test_commits_build_as_the_checkout_is_configured_and_keep_their_own_librarie
 
     project.configure("-DFACTOR=4")
     assert not source_of(project).is_cached(source.resolve("b1"), "bench")
+
+
+def test_builds_side_by_side_keep_their_own_libraries_and_are_alike_but_for_their_code(project):
+    project.commit(speed("oops"))
+    project.commit(speed(40))
+    project.commit(speed(50))
+    project.configure("-DCMAKE_EXE_LINKER_FLAGS=-Wl,--disable-new-dtags")
+    source = source_of(project)
+    first, second, broken, fourth, fifth = (source.resolve(f"b{number}") for number in range(1, 6))
+    source.prepare_together([first, second, broken], "bench")
+    assert [source.is_cached(revision, "bench") for revision in (first, second, broken)] == [True, True, False]
+    source.prepare_together([fourth, fifth], "bench")
+    idle = list(Path(os.environ["VKWATCH_CACHE"]).glob("builds/*/idle"))
+    assert len(idle) == 3
+    for tree in idle:  # as a job that was killed leaves them
+        tree.rename(tree.with_name("tree"))
+    assert not any(source.prepare(first, "bench").failure or tree.with_name("tree").exists() for tree in idle)
+
+    assert [output(source, revision) for revision in (first, second, fourth, fifth)] == [10, 20, 40, 50]
+    assert source.prepare(broken, "bench").failure.signature.startswith("speed.c: error:")
+    assert source.prepare(first, "bench").facts == source.prepare(second, "bench").facts
+
+
+def test_a_build_takes_the_tree_that_is_nearest_in_history(project, tmp_path, monkeypatch):
+    for day in (1, 2, 20, 21):
+        monkeypatch.setenv("GIT_COMMITTER_DATE", f"2030-01-{day:02}T00:00:00Z")
+        project.commit(speed(day))
+    build = "cc -DFACTOR=1 -Iinclude app/main.c lib/speed.c -o bench && ./bench >> seen"
+    source = source_of(project, build_command=f"{build} && echo $(cat seen) >> {tmp_path}/log")
+    source.prepare_together([source.resolve("b3"), source.resolve("b6")], "bench")
+    assert [output(source, name) for name in ("b5", "b4")] == [20, 2]
+    assert (tmp_path / "log").read_text().splitlines()[2:] == ["21 20", "1 2"]
+
+
+@pytest.mark.parametrize(
+    ("cores", "gib", "settings", "independent", "at_once", "jobs"),
+    [
+        (8, 32, {}, True, 1, 8),
+        (16, 128, {}, True, 3, 16),
+        (16, 16, {}, True, 2, 8),
+        (128, 512, {}, True, 4, 128),
+        (32, 128, {"jobs": 10}, True, 2, 5),
+        (32, 128, {}, False, 1, 32),
+        (2, 1, {"at_once": 3}, False, 3, 1),
+    ],
+)
+def test_builds_at_once_fit_the_machine(monkeypatch, cores, gib, settings, independent, at_once, jobs):
+    monkeypatch.delenv("CMAKE_BUILD_PARALLEL_LEVEL", raising=False)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(cores))
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=gib * 2**30))
+    capacity = Capacity(BuildSettings(**settings), independent=independent)
+    assert (capacity.at_once, capacity.jobs(at_once)) == (at_once, jobs)
+
+
+@pytest.mark.parametrize(("busy", "at_once"), [(11, 3), (15, 2)])
+def test_builds_that_fill_the_cores_become_fewer(monkeypatch, busy, at_once):
+    monkeypatch.delenv("CMAKE_BUILD_PARALLEL_LEVEL", raising=False)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(16))
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=2**37))
+    capacity, clock = Capacity(BuildSettings(), independent=True), SimpleNamespace(now=0)
+    monkeypatch.setattr(time, "monotonic", lambda: clock.now)
+    monkeypatch.setattr(os, "times", lambda: SimpleNamespace(children_user=busy * clock.now, children_system=0))
+    with capacity.trying(3):
+        clock.now += 60
+    assert capacity.at_once == at_once
+
+
+def test_commits_that_add_or_remove_a_text(project, tmp_path):
+    adding = project.commit({"app/knob.c": 'getenv("-KNOB (x)");\n'})
+    project.commit({"README.md": "-KNOB (x)\n"})
+    project.commit({"app/knob.c": 'getenv("-KNOB (x)"); // still\n'})
+    removing = project.commit({"app/knob.c": "\n"})
+    source = source_of(project)
+    assert source.mentioning("-KNOB (x)", source.resolve("b1"), source.resolve("HEAD")) == {adding, removing}
+    assert source.mentioning("-KNOB (x)", source.resolve(adding), source.resolve("HEAD~1")) == set()
+
+    project.git("config", "uploadpack.allowFilter", "true")
+    partial = Project(tmp_path / "partial", project, "--filter=blob:none")
+    before, source = partial.state(), source_of(partial)
+    assert source.mentioning("-KNOB (x)", source.resolve("b1"), source.resolve("HEAD")) == set()
+    assert partial.state() == before, "nothing is downloaded"
 
 
 def test_uncommitted_work_and_patches_are_variants(project, tmp_path):

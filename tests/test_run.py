@@ -1,6 +1,7 @@
 """`vkwatch run` with a real llama-bench on lavapipe, and the job around any benchmark."""
 
 import json
+import re
 import signal
 import subprocess
 from pathlib import Path
@@ -134,6 +135,12 @@ def test_the_first_process_is_discarded_and_the_shell_cannot_change_a_policy(vkw
     arguments = ("--command", command, "--policy", "default,prefer-host", "--no-confirm", "--json")
     rows = vkwatch("run", *arguments, env={"GGML_VK_PREFER_HOST_MEMORY": "1"}).json
     assert sorted(row["value"] for row in rows) == [2, 4, 6, 300, 500, 700]
+
+
+def test_the_warm_up_takes_one_sample(vkwatch, tmp_path):
+    stand_in(tmp_path / "bin", before='echo "$@" >> calls')
+    vkwatch("run", "--bin", "bin", "--repetitions", 7, "--processes", 2, "--no-confirm")
+    assert re.findall(r" -r (\d+)", Path("calls").read_text()) == ["1", "7", "7"]
 
 
 def test_ctrl_c_keeps_finished_runs_and_the_same_command_resumes(vkwatch, store):

@@ -61,6 +61,16 @@ class History:
         oldest = self.git.rev_list("--first-parent", f"--max-count={steps + 1}", revision.key, "--").split()[-1]
         return None if oldest == revision.key else self.revisions([oldest])[0]
 
+    def mentioning(self, text: str, old: Revision, new: Revision) -> set[str]:
+        if self.git.config("--get-regexp", r"^remote\..*\.promisor$", with_exceptions=False):
+            return set()  # a partial clone would download each file that it compares
+        log = self.git.log(
+            f"-S{text}", "--first-parent", "--diff-merges=first-parent", "--no-patch", "--no-renames", "--no-textconv",
+            "--no-show-signature", "--format=%H", f"{old.key}..{new.key}", "--", ":!*.md", ":!*.gguf*",
+            with_exceptions=False,
+        )  # fmt: skip
+        return set(log.split())
+
     def git_path(self, name: str) -> Path:
         return self.root / self.git.rev_parse("--git-path", name)
 

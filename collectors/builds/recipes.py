@@ -8,13 +8,13 @@ from functools import cache, cached_property
 from pathlib import Path
 
 import git
-import psutil
 
 from ...data.errors import VkwatchError
 from ...data.record import digest
 from ..failures import COMPILE_ERROR
 from ..process import Command, Finished, run_process
 from ..toolchain import logged_toolchain
+from .capacity import JOBS_VARIABLE, Capacity
 from .cmake import CACHE_FILE, CMakeCache, find_cache
 from .settings import BuildSettings
 from .source import Origin
@@ -28,6 +28,7 @@ class Recipe(ABC):
 
     def __init__(self, root: Path, settings: BuildSettings) -> None:
         self.root, self.settings = root, settings
+        self.capacity = Capacity(settings, independent=isinstance(self, CMake))
 
     @cached_property
     def id(self) -> str:
@@ -35,7 +36,7 @@ class Recipe(ABC):
         return digest([self._choices(), [_version(tool) for tool in self._tools()]])
 
     @abstractmethod
-    def build(self, tree: Path, target: str | None) -> Finished:
+    def build(self, tree: Path, target: str | None, jobs: int) -> Finished:
         """The step that failed, or the last."""
 
     def facts(self, tree: Path) -> dict[str, str]:
@@ -61,11 +62,9 @@ class Recipe(ABC):
     def _tools(self) -> list[str]:
         return [os.environ.get("CC", "cc"), os.environ.get("CXX", "c++"), "glslc"]
 
-    def _run(self, command: Command, tree: Path, **variables: str) -> Finished:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        jobs = self.settings.jobs or max(1, min(cores, psutil.virtual_memory().total // 2**30))
-        env = {"CMAKE_BUILD_PARALLEL_LEVEL": str(jobs), "VKWATCH_REPO": str(self.root), **variables, **os.environ}
-        return run_process(command, env=env | {"PWD": str(tree)}, cwd=tree, timeout=self.settings.timeout)
+    def _run(self, command: Command, tree: Path, jobs: int, **variables: str) -> Finished:
+        env = {"VKWATCH_REPO": str(self.root), **variables, **os.environ, JOBS_VARIABLE: str(jobs), "PWD": str(tree)}
+        return run_process(command, env=env, cwd=tree, timeout=self.settings.timeout)
 
 
 class OwnCommand(Recipe):
@@ -73,12 +72,12 @@ class OwnCommand(Recipe):
         super().__init__(root, settings)
         self.command = command
 
-    def build(self, tree: Path, target: str | None) -> Finished:
+    def build(self, tree: Path, target: str | None, jobs: int) -> Finished:
         unfinished = tree / ".git/vkwatch-building"
         if unfinished.exists():  # make would trust the half-written files of a build that was killed
             git.Git(tree).clean("-fdxq")
         unfinished.touch()
-        finished = self._run(self.command, tree)
+        finished = self._run(self.command, tree, jobs)
         if not finished.timed_out:
             unfinished.unlink()
         return finished
@@ -91,21 +90,21 @@ class OwnCommand(Recipe):
 
 
 class CMake(Recipe):
-    def build(self, tree: Path, target: str | None) -> Finished:
+    def build(self, tree: Path, target: str | None, jobs: int) -> Finished:
         if not shutil.which("cmake"):
             raise VkwatchError("cmake is not on the PATH. Install it, or give a --build-command.")
         folder = tree / self.build_folder
         incremental = folder.exists()
-        finished = self._attempt(tree, folder, target)
+        finished = self._attempt(tree, folder, target, jobs)
         if incremental and not (finished.ok or finished.timed_out or COMPILE_ERROR.search(finished.log)):
             shutil.rmtree(folder)  # the fault may lie in what another commit left behind
-            return self._attempt(tree, folder, target)
+            return self._attempt(tree, folder, target, jobs)
         return finished
 
     @abstractmethod
     def _configuring(self, tree: Path) -> list[str]: ...
 
-    def _attempt(self, tree: Path, folder: Path, target: str | None) -> Finished:
+    def _attempt(self, tree: Path, folder: Path, target: str | None, jobs: int) -> Finished:
         # CMake keeps the first default that it saw, which would hide a commit that changes one.
         scripts = digest(git.Git(tree).ls_files("--stage", "*CMakeLists.txt", "*.cmake", "CMakePresets.json"))
         stamp = folder / f"vkwatch-{scripts}.stamp"
@@ -115,13 +114,13 @@ class CMake(Recipe):
         arguments = self._configuring(tree)
         wants_ccache = shutil.which("ccache") and not any(re.search("CCACHE|_LAUNCHER", word) for word in arguments)
         launchers = {f"CMAKE_{language}_COMPILER_LAUNCHER": "ccache" for language in ("C", "CXX") if wants_ccache}
-        configured = self._run(["cmake", "--no-warn-unused-cli", *arguments, "-B", folder], tree, **launchers)
+        configured = self._run(["cmake", "--no-warn-unused-cli", *arguments, "-B", folder], tree, jobs, **launchers)
         if not configured.ok:
             return configured
         stamp.touch()
         config = CMakeCache.read(folder).get("CMAKE_BUILD_TYPE") or "Release"
         targets = ["--target", target] if target else []
-        return self._run(["cmake", "--build", folder, "--config", config, *targets], tree)
+        return self._run(["cmake", "--build", folder, "--config", config, *targets], tree, jobs)
 
 
 class AsConfigured(CMake):

@@ -72,6 +72,15 @@ class Releases:
         facts = compiler_of(Path(program)) if program else {}
         return Binaries(build=revision.build, folder=folder, libraries=libraries[:1], checkout=cwd, facts=facts)
 
+    def at_once(self, target: str | None) -> int:
+        return 1
+
+    def prepare_together(self, revisions: Sequence[Revision], target: str | None) -> None:
+        """They are built already."""
+
+    def mentioning(self, text: str, old: Revision, new: Revision) -> set[str]:
+        return set()
+
     def inputs(self, revisions: Iterable[Revision], target: str | None) -> Inputs:
         return Inputs()
 

@@ -58,13 +58,19 @@ class Repository(History):
         # Only this job remembers a failed build: by the next, the user may have installed what it lacked.
         if failure := self._failed.get((revision.key, target)):
             return Binaries(build=revision.build, failure=failure)
-        try:
-            binaries = self._workshop(target).prepare(revision, target)
-        except git.GitCommandError as error:
-            raise VkwatchError(f"git cannot check out {revision.build.name}: {git_message(error)}") from None
+        binaries = self._workshop(target).prepare(revision, target)
         if binaries.failure:
             self._failed[revision.key, target] = binaries.failure
         return binaries
+
+    def at_once(self, target: str | None) -> int:
+        return self.recipe.capacity.at_once if self.recipe and target else 1
+
+    def prepare_together(self, revisions: Sequence[Revision], target: str | None) -> None:
+        workshop = self._workshop(target)
+        assert target and self.recipe and isinstance(workshop, Programs)
+        with self.recipe.capacity.trying(len(revisions)):
+            workshop.make(revisions, target)
 
     def inputs(self, revisions: Iterable[Revision], target: str | None) -> Inputs:
         workshop = self._workshop(target)
@@ -80,9 +86,11 @@ class Repository(History):
                 f"vkwatch builds {target} the way that {self.root} is configured, and finds no CMake cache there. "
                 "Configure it with cmake, or give --build-dir, --preset or --build-command."
             )
-        return (Programs if target else Trees)(
-            self.root,
-            self.recipe,
-            lambda commit, tree: check_out(self, commit, tree, [self.variants.objects]),
-            parse_bytes(str(self.settings.cache_size)),
-        )
+        limit = parse_bytes(str(self.settings.cache_size))
+        return (Programs if target else Trees)(self.root, self.recipe, self._check_out, limit)
+
+    def _check_out(self, revision: Revision, tree: Path) -> None:
+        try:
+            check_out(self, revision.key, tree, [self.variants.objects])
+        except git.GitCommandError as error:
+            raise VkwatchError(f"git cannot check out {revision.build.name}: {git_message(error)}") from None

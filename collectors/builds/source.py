@@ -79,6 +79,18 @@ class BuildSource(Protocol):
         """Build it, or take it from the cache."""
         ...
 
+    def at_once(self, target: str | None) -> int:
+        """How many builds are worth making side by side."""
+        ...
+
+    def prepare_together(self, revisions: Sequence[Revision], target: str | None) -> None:
+        """Build that many at most into the cache. One that fails may have lacked memory, so `prepare` tries again."""
+        ...
+
+    def mentioning(self, text: str, old: Revision, new: Revision) -> set[str]:
+        """The keys of the revisions after `old`, up to `new`, that add or remove this text, as far as is known."""
+        ...
+
     def inputs(self, revisions: Iterable[Revision], target: str | None) -> Inputs:
         """What the target is made from, by the records of those of these revisions that are cached."""
         ...

@@ -1,32 +1,34 @@
-"""Build commits in one tree of our own, so that each build is incremental, and keep what comes out."""
+"""Build commits in trees of our own, so that each build is incremental, and keep what comes out."""
 
 import os
 import shutil
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 import msgspec
 
 from ...data.runs import Failure
 from ..failures import build_failure, make_failure
+from ..process import side_by_side
 from . import cache
 from .inputs import Inputs, read_inputs
+from .lanes import Lane, nearest
 from .programs import SHARED_LIBRARY, compiler_of
 from .recipes import CMake, Recipe
+from .settings import MOST_AT_ONCE
 from .source import Binaries, Revision
 
-CheckOut = Callable[[str, Path], None]
+CheckOut = Callable[[Revision, Path], None]
 
 
 class Workshop(ABC):
     def __init__(self, root: Path, recipe: Recipe | None, check_out: CheckOut, limit: int) -> None:
         self.recipe, self.check_out, self.limit = recipe, check_out, limit
         self.id = type(self).__name__, str(root), recipe and recipe.id
-        self.home = cache.folder_for(self.id)
-        self.tree = self.home / "tree"
 
     @abstractmethod
     def is_cached(self, revision: Revision, target: str | None) -> bool: ...
@@ -37,62 +39,62 @@ class Workshop(ABC):
     def inputs(self, revision: Revision, target: str | None) -> Inputs:
         return Inputs()
 
-    def _build(self, revision: Revision, target: str | None) -> Failure | None:
-        self.check_out(revision.key, self.tree)
-        if self.recipe is None or (finished := self.recipe.build(self.tree, target)).ok:
+    def _build(self, tree: Path, target: str | None, builds: int = 1) -> Failure | None:
+        """What is checked out there, as one of so many builds at once."""
+        if self.recipe is None or (finished := self.recipe.build(tree, target, self.recipe.capacity.jobs(builds))).ok:
             return None
-        log = finished.log.replace(f"{self.tree}{os.sep}", "")
+        log = finished.log.replace(f"{tree}{os.sep}", "")
         if finished.timed_out:
             return make_failure("build", "the build timed out", log)
         return build_failure(log, f"the build ended with status {finished.returncode}")
 
-    def _tidy(self, *in_use: Path) -> None:
-        cache.finish(self.home, {})
-        cache.trim(self.limit, self.home, *in_use)
-
 
 class Programs(Workshop):
-    """Keeps one program of each commit, with its libraries.
-
-    A binary names the tree as the place of its libraries, which by then may be a later commit's. So the tree has
-    that name only during a build, and the loader falls back on the copies.
-    """
+    """Keeps one program of each commit, with its libraries."""
 
     def is_cached(self, revision: Revision, target: str | None) -> bool:
-        return cache.read_entry(cache.folder_for(self.id, revision.key, target)) is not None
+        return cache.read_entry(self._kept(revision, target)) is not None
 
     def prepare(self, revision: Revision, target: str | None) -> Binaries:
         assert target
-        kept = cache.folder_for(self.id, revision.key, target)
-        self._hide_tree()  # a job that was killed left it in place
-        if cache.read_entry(kept) is None:
-            with suppress(FileNotFoundError):
-                (self.home / "idle").rename(self.tree)
-            try:
-                started = time.time()
-                failure = self._build(revision, target) or self._keep(target, kept, started)
-            finally:
-                self._hide_tree()
-            self._tidy(kept)
-            if failure:
-                return Binaries(build=revision.build, failure=failure)
-        cache.mark_used(kept)
+        if failure := self.make([] if self.is_cached(revision, target) else [revision], target).get(revision):
+            return Binaries(build=revision.build, failure=failure)
+        cache.mark_used(kept := self._kept(revision, target))
         entry = cache.read_entry(kept)
         assert entry
         return Binaries(build=revision.build, folder=kept / "bin", libraries=(kept / "bin",), facts=entry.facts)
 
+    def make(self, revisions: Sequence[Revision], target: str) -> dict[Revision, Failure | None]:
+        """Build them side by side."""
+        # The names have one length, so that no lane's binaries are laid out differently.
+        lanes = [Lane(cache.folder_for(self.id, number)) for number in range(MOST_AT_ONCE)]
+        for lane in lanes:
+            lane.hide()  # a job that was killed left it in place
+        if not revisions:
+            return {}
+
+        def make_one(revision: Revision, lane: Lane) -> Failure | None:
+            started, kept = time.time(), self._kept(revision, target)
+            return self._build(lane.tree, target, len(revisions)) or self._keep(lane.tree, target, kept, started)
+
+        chosen = dict(zip(revisions, nearest(lanes, revisions), strict=True))
+        with ExitStack() as opened:
+            for revision, lane in chosen.items():
+                self.check_out(revision, opened.enter_context(lane.opened(revision)))
+            failures = side_by_side([partial(make_one, *pair) for pair in chosen.items()])
+        cache.trim(self.limit, *(lane.home for lane in chosen.values()), *(self._kept(r, target) for r in revisions))
+        return dict(zip(revisions, failures, strict=True))
+
     def inputs(self, revision: Revision, target: str | None) -> Inputs:
         with suppress(FileNotFoundError, msgspec.DecodeError):
-            record = cache.folder_for(self.id, revision.key, target) / "inputs.json"
-            return msgspec.json.decode(record.read_bytes(), type=Inputs)
+            return msgspec.json.decode((self._kept(revision, target) / "inputs.json").read_bytes(), type=Inputs)
         return Inputs()
 
-    def _hide_tree(self) -> None:
-        with suppress(FileNotFoundError):
-            self.tree.rename(self.home / "idle")
+    def _kept(self, revision: Revision, target: str | None) -> Path:
+        return cache.folder_for(self.id, revision.key, target)
 
-    def _keep(self, target: str, kept: Path, started: float) -> Failure | None:
-        files = [Path(top, name) for top, _, names in os.walk(self.tree) for name in names]
+    def _keep(self, tree: Path, target: str, kept: Path, started: float) -> Failure | None:
+        files = [Path(top, name) for top, _, names in os.walk(tree) for name in names]
         programs = [path for path in files if path.name in (target, f"{target}.exe") and os.access(path, os.X_OK)]
         if not programs:
             return make_failure("build", f"the build made no {target}")
@@ -105,9 +107,9 @@ class Programs(Workshop):
         for name, path in products.items():
             is_alias = path.is_symlink() and str(path.readlink()) in products
             shutil.copy2(path, kept / "bin" / name, follow_symlinks=not is_alias)
-        facts = compiler_of(program) | (self.recipe.facts(self.tree) if self.recipe else {})
+        facts = compiler_of(program) | (self.recipe.facts(tree) if self.recipe else {})
         if isinstance(self.recipe, CMake):
-            inputs = read_inputs(self.tree, self.tree / self.recipe.build_folder, target)
+            inputs = read_inputs(tree, tree / self.recipe.build_folder, target)
             (kept / "inputs.json").write_bytes(msgspec.json.encode(inputs))
         # Linking again is quick, and then nothing of this commit can pass for the next one's.
         for path in (*libraries, program):
@@ -122,6 +124,11 @@ class Trees(Workshop):
 
     The one that is wanted takes the place where it was built, so the paths inside it hold.
     """
+
+    def __init__(self, root: Path, recipe: Recipe | None, check_out: CheckOut, limit: int) -> None:
+        super().__init__(root, recipe, check_out, limit)
+        self.home = cache.folder_for(self.id)
+        self.tree = self.home / "tree"
 
     def is_cached(self, revision: Revision, target: str | None) -> bool:
         return not self.recipe or self._holds()[0] == revision.key or bool(cache.read_entry(self._shelf(revision.key)))
@@ -150,11 +157,13 @@ class Trees(Workshop):
             cache.discard(wanted)
             return None
         self._mark.unlink(missing_ok=True)
-        failure = self._build(revision, None)
+        self.check_out(revision, self.tree)
+        failure = self._build(self.tree, None)
         if not failure:
             facts = self.recipe.facts(self.tree) if self.recipe else {}
             self._mark.write_bytes(msgspec.json.encode([revision.key, facts]))
-        self._tidy()
+        cache.finish(self.home, {})
+        cache.trim(self.limit, self.home)
         return failure
 
     @property
