@@ -160,7 +160,8 @@ class _Job:
         attempts = try_policies(self.locator, first) if tries else None
         self.update(headline=headline, workarounds=tuple(a.policy.name for a in attempts or () if a.works))
         run = self.ledger.at(first.track, first.sides[1])[-1]
-        self.update(markdown=bug_report(self.record, question, run, attempts, self.request.invocation))
+        report = bug_report(self.record, question, run, attempts, first.track.target, self.request.invocation)
+        self.update(markdown=report)
 
     def _judge_boundary(self, finding: Finding, line: Values, culprit: Culprit) -> str:
         good, bad = (line.build(side).name for side in finding.sides)

@@ -1,6 +1,7 @@
 """A bisection in words: its verdict, and the report for llama.cpp's bug form."""
 
 import math
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 
@@ -51,15 +52,22 @@ def effect(culprit: Culprit, question: Question) -> str:
 
 
 def bug_report(
-    bisection: Bisection, question: Question, run: Run, attempts: Sequence[Attempt] | None, invocation: str | None
+    bisection: Bisection,
+    question: Question,
+    run: Run,
+    attempts: Sequence[Attempt] | None,
+    program: str | None,
+    invocation: str | None,
 ) -> str:
-    """`run` is one of the bad build. `attempts` is None where no other policy was tried."""
+    """`run` is one of the bad build's `program`. `attempts` is None where no other policy was tried."""
     sections = {
         "First Bad Commit" if bisection.clean is None else "Boundary": "\n\n".join(map(_blame, bisection.culprits)),
         "Problem description": "\n\n".join([_levels(bisection, question), *map(markdown_text, bisection.notes)]),
         "Workarounds": None if attempts is None else _workarounds(attempts, question),
         "Hardware": markdown_table(["", "Fingerprint"], _fingerprint(run, question.subject)),
-        "Steps to reproduce": markdown_code("\n".join(_steps(bisection.culprits[0], run, invocation)), "shell"),
+        "Steps to reproduce": markdown_code(
+            "\n".join(_steps(bisection.culprits[0], run, program, invocation)), "shell"
+        ),
         "Relevant log output": isinstance(question, Fault)
         and markdown_code(question.failure.log or describe(question)),
     }
@@ -137,12 +145,14 @@ def _fingerprint(run: Run, subject: Subject) -> Iterator[tuple[str, str]]:
     yield "policy", run.policy.name
 
 
-def _steps(culprit: Culprit, run: Run, invocation: str | None) -> Iterator[str]:
+def _steps(culprit: Culprit, run: Run, program: str | None, invocation: str | None) -> Iterator[str]:
     sides = (culprit.last_good, culprit.first_bad or culprit.candidates[-1])
     yield "# Compare " + " with ".join(" ".join(build_name(build).split()) for build in sides if build)
-    if run.command:
+    if command := run.command:
+        if program:  # the reader has builds of their own, and a cached one cannot find its libraries unaided
+            command = re.sub(rf"^(?:'[^']*|\S*){re.escape(program)}(?:\.exe)?'? ", f"{program} ", command)
         variables = _variables(run.policy)
-        yield scrub(run.command if run.command.startswith(variables) else f"{variables} {run.command}")
+        yield scrub(command if command.startswith(variables) else f"{variables} {command}")
     if invocation:
         yield "# Or bisect it again"
         yield scrub(invocation)

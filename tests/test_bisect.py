@@ -231,6 +231,18 @@ def test_commits_that_leave_the_binary_alone_share_a_build(repo, vkwatch):
     assert (result["first_bad"], result["last_good"], result["compiled"]) == (commits[6], commits[5], 4)
 
 
+@pytest.mark.parametrize("cache", ["cache", "my llama-bench cache"])
+def test_the_steps_to_reproduce_run_with_the_readers_own_build(repo, vkwatch, tmp_path, cache):
+    commits = toy_history(repo, [100] * 3 + [40] * 3)
+    arguments = ["--repo", repo.path, "--good", commits[0], "--test", "tg32", "--markdown"]
+    report = vkwatch("bisect", *arguments, env={"VKWATCH_CACHE": str(tmp_path / cache)}).stdout
+    command = report.partition("```shell\n")[2].splitlines()[1]
+    assert command.startswith("llama-bench -m ")
+    subprocess.run(["cmake", "--build", repo.path / "build"], check=True, capture_output=True)
+    output = subprocess.check_output(f"PATH={repo.path}/build {command}", shell=True)
+    assert json.loads(output)[0]["avg_ts"] == 40
+
+
 def test_builds_are_made_side_by_side_and_never_during_a_run(repo, vkwatch, tmp_path):
     commits = [repo.commit({"speed": "broken" if i == 10 else 100 if i < 13 else 40, "n": i}) for i in range(41)]
     row = json.dumps([ROW]).replace('"%d"', "%d")
