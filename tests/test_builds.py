@@ -97,6 +97,17 @@ def test_a_build_takes_the_tree_that_is_nearest_in_history(project, tmp_path, mo
     assert (tmp_path / "log").read_text().splitlines()[2:] == ["21 20", "1 2"]
 
 
+@pytest.fixture
+def machine(monkeypatch, tmp_path):
+    def pretend(cores, gib):
+        monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(cores))
+        monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=gib * 2**30))
+
+    monkeypatch.delenv("CMAKE_BUILD_PARALLEL_LEVEL", raising=False)
+    monkeypatch.setattr("vkwatch.collectors.builds.capacity.CGROUP", tmp_path)
+    return pretend
+
+
 @pytest.mark.parametrize(
     ("cores", "gib", "settings", "independent", "at_once", "jobs"),
     [
@@ -109,19 +120,27 @@ def test_a_build_takes_the_tree_that_is_nearest_in_history(project, tmp_path, mo
         (2, 1, {"at_once": 3}, False, 3, 1),
     ],
 )
-def test_builds_at_once_fit_the_machine(monkeypatch, cores, gib, settings, independent, at_once, jobs):
-    monkeypatch.delenv("CMAKE_BUILD_PARALLEL_LEVEL", raising=False)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(cores))
-    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=gib * 2**30))
+def test_builds_at_once_fit_the_machine(machine, cores, gib, settings, independent, at_once, jobs):
+    machine(cores, gib)
     capacity = Capacity(BuildSettings(**settings), independent=independent)
     assert (capacity.at_once, capacity.jobs(at_once)) == (at_once, jobs)
 
 
+@pytest.mark.parametrize(
+    ("cpu", "memory", "at_once", "jobs"),
+    [("max 100000", "max", 4, 64), ("250000 100000", "max", 1, 3), ("max 100000", 6 * 2**30, 1, 6)],
+)
+def test_builds_keep_to_a_containers_limits(machine, cpu, memory, at_once, jobs):
+    machine(64, 512)
+    Path("cpu.max").write_text(f"{cpu}\n")
+    Path("memory.max").write_text(f"{memory}\n")
+    capacity = Capacity(BuildSettings(), independent=True)
+    assert (capacity.at_once, capacity.jobs(at_once)) == (at_once, jobs)
+
+
 @pytest.mark.parametrize(("busy", "at_once"), [(11, 3), (15, 2)])
-def test_builds_that_fill_the_cores_become_fewer(monkeypatch, busy, at_once):
-    monkeypatch.delenv("CMAKE_BUILD_PARALLEL_LEVEL", raising=False)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(16))
-    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=2**37))
+def test_builds_that_fill_the_cores_become_fewer(machine, monkeypatch, busy, at_once):
+    machine(16, 128)
     capacity, clock = Capacity(BuildSettings(), independent=True), SimpleNamespace(now=0)
     monkeypatch.setattr(time, "monotonic", lambda: clock.now)
     monkeypatch.setattr(os, "times", lambda: SimpleNamespace(children_user=busy * clock.now, children_system=0))
