@@ -264,6 +264,15 @@ END""")
     assert not any(count for event, count in zip(events, building, strict=True) if event == "run")
 
 
+def test_commits_share_builds_that_were_made_side_by_side(repo, vkwatch):
+    commits = toy_history(repo, [100] * 21 + [40] * 15)
+    Path("vkwatch.toml").write_text("[build]\nat_once = 3\n")
+    process = vkwatch("bisect", "--repo", repo.path, "--good", commits[0], "--test", "tg32", "--json")
+    assert (process.json["first_bad"], process.json["last_good"]) == (commits[21], commits[20])
+    assert process.stderr.count("side by side") >= 2
+    assert process.json["notes"] == [], "the trees are one environment"
+
+
 def test_ctrl_c_ends_every_build(repo, tmp_path):
     commits = repo.history(levels((1, 20)))
     Path("vkwatch.toml").write_text(f'[build]\nat_once = 2\ncommand = "echo $$ >> {tmp_path}/pids; sleep 600"\n')
