@@ -57,38 +57,39 @@ class Programs(Workshop):
 
     def prepare(self, revision: Revision, target: str | None) -> Binaries:
         assert target
-        if failure := self.make([] if self.is_cached(revision, target) else [revision], target).get(revision):
+        for lane in self._lanes:
+            lane.hide()  # a job that was killed left it in place
+        if not self.is_cached(revision, target) and (failure := self.make([revision], target)[0]):
             return Binaries(build=revision.build, failure=failure)
         cache.mark_used(kept := self._kept(revision, target))
         entry = cache.read_entry(kept)
         assert entry
         return Binaries(build=revision.build, folder=kept / "bin", libraries=(kept / "bin",), facts=entry.facts)
 
-    def make(self, revisions: Sequence[Revision], target: str) -> dict[Revision, Failure | None]:
+    def make(self, revisions: Sequence[Revision], target: str) -> list[Failure | None]:
         """Build them side by side."""
-        # The names have one length, so that no lane's binaries are laid out differently.
-        lanes = [Lane(cache.folder_for(self.id, number)) for number in range(MOST_AT_ONCE)]
-        for lane in lanes:
-            lane.hide()  # a job that was killed left it in place
-        if not revisions:
-            return {}
 
         def make_one(revision: Revision, lane: Lane) -> Failure | None:
             started, kept = time.time(), self._kept(revision, target)
             return self._build(lane.tree, target, len(revisions)) or self._keep(lane.tree, target, kept, started)
 
-        chosen = dict(zip(revisions, nearest(lanes, revisions), strict=True))
+        chosen = dict(zip(revisions, nearest(self._lanes, revisions), strict=True))
         with ExitStack() as opened:
             for revision, lane in chosen.items():
                 self.check_out(revision, opened.enter_context(lane.opened(revision)))
             failures = side_by_side([partial(make_one, *pair) for pair in chosen.items()])
         cache.trim(self.limit, *(lane.home for lane in chosen.values()), *(self._kept(r, target) for r in revisions))
-        return dict(zip(revisions, failures, strict=True))
+        return failures
 
     def inputs(self, revision: Revision, target: str | None) -> Inputs:
         with suppress(FileNotFoundError, msgspec.DecodeError):
             return msgspec.json.decode((self._kept(revision, target) / "inputs.json").read_bytes(), type=Inputs)
         return Inputs()
+
+    @property
+    def _lanes(self) -> list[Lane]:
+        """Their paths have one length, so that no lane's binaries are laid out differently."""
+        return [Lane(cache.folder_for(self.id, number)) for number in range(MOST_AT_ONCE)]
 
     def _kept(self, revision: Revision, target: str | None) -> Path:
         return cache.folder_for(self.id, revision.key, target)
