@@ -11,24 +11,11 @@ from ..data.findings import Change, Kind, State
 from ..data.queries import list_series
 from ..data.selection import Selection
 from ..jobs.changes import current_changes, find_change, left_out
-from .common import (
-    Db,
-    Json,
-    OnlyBenchmark,
-    OnlyDevice,
-    OnlyDriver,
-    OnlyMachine,
-    OnlyModel,
-    OnlyPolicy,
-    OnlyTest,
-    open_store,
-    print_json,
-    print_table,
-    print_text,
-    say,
-)
+from .common import Db, Json, open_store, print_json, print_table, print_text, say
+from .filters import with_filters
 
 
+@with_filters(without=["build"])
 def command(
     id: Annotated[str | None, typer.Argument(help="Show this change in full.")] = None,
     check: Annotated[
@@ -36,13 +23,8 @@ def command(
     ] = False,
     kind: Annotated[Kind | None, typer.Option(help="Only this kind.")] = None,
     state: Annotated[State | None, typer.Option(help="Only this state.")] = None,
-    machine: OnlyMachine = None,
-    device: OnlyDevice = None,
-    driver: OnlyDriver = None,
-    policy: OnlyPolicy = None,
-    bench: OnlyBenchmark = None,
-    model: OnlyModel = None,
-    test: OnlyTest = None,
+    *,
+    only: Selection,
     afresh: Annotated[bool, typer.Option("--afresh", help="Analyse every series again, touched or not.")] = False,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print reports to paste into an issue.")] = False,
     as_json: Json = False,
@@ -55,9 +37,6 @@ def command(
     changes = current_changes(store, afresh=afresh, say=say)
     changes = [find_change(store, id)] if id else changes
     changes = [change for change in changes if kind in (None, change.kind) and state in (None, change.state)]
-    only = Selection(
-        machine=machine, device=device, driver=driver, policy=policy, benchmark=bench, model=model, test=test
-    )
     if only != Selection():
         wanted = {series.id for series in list_series(store, only).values()}
         changes = [change for change in changes if any(shift.series.id in wanted for shift in change.shifts)]

@@ -1,8 +1,9 @@
 """Options and output that commands share."""
 
+import inspect
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -17,16 +18,17 @@ from ..data.store import Store
 Db = Annotated[Path | None, typer.Option(help="The store. Default: $VKWATCH_DB, else the user's data folder.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
 
-OnlyMachine = Annotated[str | None, typer.Option("--machine", help="Only this machine.")]
-OnlyDevice = Annotated[str | None, typer.Option("--device", help="Only devices with this in their name.")]
-OnlyDriver = Annotated[str | None, typer.Option("--driver", help="Only this driver.")]
-OnlyPolicy = Annotated[str | None, typer.Option("--policy", help="Only this policy.")]
-OnlyBenchmark = Annotated[str | None, typer.Option("--bench", help="Only this benchmark.")]
-OnlyModel = Annotated[str | None, typer.Option("--model", help="Only models with this in their name.")]
-OnlyTest = Annotated[str | None, typer.Option("--test", help="Only this test, such as tg128.")]
-OnlyBuild = Annotated[str | None, typer.Option("--build", help="Only this build: b4678, a hash or a label.")]
+Command = Callable[..., None]
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def with_parameters(command: Command, parameters: Iterable[inspect.Parameter]) -> Command:
+    """Have Typer take these for the command's own."""
+    keywords = [p.replace(kind=p.KEYWORD_ONLY) for p in parameters]
+    command.__dict__["__signature__"] = inspect.Signature(keywords)
+    command.__annotations__ = {p.name: p.annotation for p in keywords}
+    return command
 
 
 def open_store(db: Path | None) -> Store:

@@ -33,6 +33,7 @@ from ..jobs.compare import compare_stored, stored_verdict
 from ..jobs.policies import custom_policies
 from . import common
 from .common import open_store, print_json, print_table, print_text, say
+from .filters import OnlyDriver
 from .workload import Measuring, with_measuring
 
 USUAL, QUICK = Budget(), Budget(runs=8, seconds=120)
@@ -51,7 +52,7 @@ def command(
     runs: Annotated[int | None, Option(min=1, help=f"At most this many runs a side. Default: {USUAL.runs}.")] = None,
     budget: Annotated[float | None, Option(min=0, help=f"Seconds of measuring. Default: {USUAL.seconds}.")] = None,
     margin: Annotated[float, Option(min=1, max=100, help='"Same" means within this many percent.')] = MARGIN * 100,
-    driver: common.OnlyDriver = None,
+    driver: OnlyDriver = None,
     gate: Annotated[bool, Option("--exit-code", help="Exit with 1 if B is slower or fails anywhere.")] = False,
     every_row: Annotated[bool, Option("--all", help="Also print a long table's same and unknown rows.")] = False,
     markdown: Annotated[bool, Option("--markdown", help="Print Markdown, for a pull request.")] = False,

@@ -8,27 +8,19 @@ from ..data.selection import Selection
 from ..jobs.export import FORMATS, export
 from . import common
 from .common import open_store, say
+from .filters import with_filters
 
 
+@with_filters()
 def command(
     path: Annotated[Path | None, typer.Argument(help="The file: .vkw, .csv, .parquet or .jsonl.")] = None,
     out: Annotated[Path | None, typer.Option("--out", "-o", help="The same as PATH.")] = None,
     form: Annotated[str | None, typer.Option("--format", help=f"{', '.join(FORMATS)}. Default: by the name.")] = None,
-    machine: common.OnlyMachine = None,
-    device: common.OnlyDevice = None,
-    driver: common.OnlyDriver = None,
-    policy: common.OnlyPolicy = None,
-    benchmark: common.OnlyBenchmark = None,
-    model: common.OnlyModel = None,
-    test: common.OnlyTest = None,
-    build: common.OnlyBuild = None,
+    *,
+    only: Selection,
     db: common.Db = None,
 ) -> None:
     """Write results as a bundle, CSV, Parquet, or JSONL for compare-llama-bench.py."""
     if not (target := path or out):
         raise VkwatchError("Name the file to write, such as: vkwatch export results.vkw")
-    selection = Selection(
-        machine=machine, device=device, driver=driver, policy=policy, benchmark=benchmark, model=model, test=test,
-        build=build,
-    )  # fmt: skip
-    say(f"Wrote {export(open_store(db), selection, target, form)} to {target}.")
+    say(f"Wrote {export(open_store(db), only, target, form)} to {target}.")

@@ -1,4 +1,5 @@
 import sys
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Annotated
 
@@ -10,30 +11,24 @@ from ..data.selection import Selection
 from ..data.text import counted
 from . import common
 from .common import open_store, print_json, say
+from .filters import with_filters
 
 
+@with_filters(without=["test"])
 def command(
     runs: Annotated[list[str] | None, typer.Argument(help="Run ids, as `results --json` gives them.")] = None,
     token: Annotated[str | None, typer.Option(help="Only what the token of this name uploaded.")] = None,
-    machine: common.OnlyMachine = None,
-    device: common.OnlyDevice = None,
-    driver: common.OnlyDriver = None,
-    policy: common.OnlyPolicy = None,
-    benchmark: common.OnlyBenchmark = None,
-    model: common.OnlyModel = None,
-    build: common.OnlyBuild = None,
+    *,
+    only: Selection,
     since: Annotated[datetime | None, typer.Option(help="Only runs started at this time (UTC) or later.")] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
     json: common.Json = False,
     db: common.Db = None,
 ) -> None:
     """Remove whole runs: those that match every filter given."""
-    selection = Selection(
-        runs=runs or None, uploader=token, machine=machine, device=device, driver=driver, policy=policy,
-        benchmark=benchmark, model=model, build=build, since=since and since.replace(tzinfo=UTC),
-    )  # fmt: skip
+    selection = replace(only, runs=runs or None, uploader=token, since=since and since.replace(tzinfo=UTC))
     # An unset shell variable gives an empty filter, and that is a part of every name.
-    if selection == Selection() or "" in (device, model, build):
+    if selection == Selection() or "" in (only.device, only.model, only.build):
         raise VkwatchError("Say which runs to forget: ids, or a filter such as --token, --machine or --build.")
     store = open_store(db)
     count = count_runs(store, selection)

@@ -11,20 +11,15 @@ from ..data.selection import Selection
 from ..data.text import format_bytes, format_value
 from . import common
 from .common import open_store, print_table, say
+from .filters import with_filters
 
 TABLE_ROWS = 200
 _HEADER = ("machine", "device", "driver", "policy", "benchmark", "model", "settings", "test", "size", "build", "result")
 
 
+@with_filters()
 def command(
-    machine: common.OnlyMachine = None,
-    device: common.OnlyDevice = None,
-    driver: common.OnlyDriver = None,
-    policy: common.OnlyPolicy = None,
-    benchmark: common.OnlyBenchmark = None,
-    model: common.OnlyModel = None,
-    test: common.OnlyTest = None,
-    build: common.OnlyBuild = None,
+    only: Selection,
     limit: Annotated[
         int | None, typer.Option(min=1, help=f"Only the last N rows. Default: {TABLE_ROWS} in a table, all in JSON.")
     ] = None,
@@ -33,23 +28,19 @@ def command(
 ) -> None:
     """List measurements, one row for each test of each run, in the order stored."""
     store = open_store(db)
-    selection = Selection(
-        machine=machine, device=device, driver=driver, policy=policy, benchmark=benchmark, model=model, test=test,
-        build=build,
-    )  # fmt: skip
     if json:
         # Through a file, so that a slow reader of the pipe does not hold the store.
         with TemporaryDirectory() as folder:
             path = Path(folder, "results.json")
-            write_results(store, selection, path, "json", limit)
+            write_results(store, only, path, "json", limit)
             with path.open("rb") as file:
                 shutil.copyfileobj(file, sys.stdout.buffer)
         return
     with store.session():
-        total, rows = count_results(store, selection), list_results(store, selection, limit or TABLE_ROWS)
+        total, rows = count_results(store, only), list_results(store, only, limit or TABLE_ROWS)
     if not rows:
         empty = "No results yet. Measure with `vkwatch run`, or read saved output with `vkwatch import`."
-        say(empty if selection == Selection() else "No results match.")
+        say(empty if only == Selection() else "No results match.")
         return
     print_table(_HEADER, map(_cells, rows), right=("size", "result"))
     if total > len(rows):

@@ -3,7 +3,7 @@
 import inspect
 import re
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
@@ -26,7 +26,7 @@ from ..data.runs import Policy
 from ..data.store import Store
 from ..data.text import parse_bytes
 from ..jobs.policies import custom_policies
-from .common import say
+from .common import Command, say, with_parameters
 
 if TYPE_CHECKING:
     from ..jobs.measure import Measurer
@@ -140,7 +140,7 @@ class Measuring:
         return Measurer(store, machine=self.machine, out=self.out, say=say)
 
 
-def with_measuring(command: Callable[..., None]) -> Callable[..., None]:
+def with_measuring(command: Command) -> Command:
     """Give a command these options, which it receives as its parameter `measuring`.
 
     Where the command declares one of them itself, its declaration counts, and both receive the value.
@@ -152,10 +152,7 @@ def with_measuring(command: Callable[..., None]) -> Callable[..., None]:
     def flattened(**values: Any) -> None:
         command(measuring=Measuring(**{name: values[name] for name in shared}), **{name: values[name] for name in own})
 
-    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (own | dict(shared) | own).values()]
-    flattened.__dict__["__signature__"] = inspect.Signature(parameters)
-    flattened.__annotations__ = {p.name: p.annotation for p in parameters}
-    return flattened
+    return with_parameters(flattened, (own | dict(shared) | own).values())
 
 
 def split_commas(values: Sequence[str] | None) -> tuple[str, ...]:
