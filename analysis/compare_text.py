@@ -181,12 +181,8 @@ def _value(sample: Sample | None, with_unit: bool) -> str:
 
 
 def _row_json(row: Row) -> dict[str, Any]:
-    series = row.series
-    return {
-        "machine": series.machine, "device": series.device, "driver": series.driver, "policy": series.policy,
-        "benchmark": series.benchmark, "model": series.model, "test": series.test, "size_bytes": series.size_bytes,
-        "settings": series.settings, "unit": series.unit, "better": series.better,
-        "a": _sample_json(row.a), "b": _sample_json(row.b), "ratio": row.ratio,
+    return row.series.as_json() | {
+        "better": row.series.better, "a": _sample_json(row.a), "b": _sample_json(row.b), "ratio": row.ratio,
         "interval": row.ratio and [row.low, row.high], "verdict": row.answer, "basis": row.basis,
         "simulated": row.simulated,
     }  # fmt: skip

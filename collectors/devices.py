@@ -1,6 +1,6 @@
 """Which GPUs a process is offered, and which of them it turns out to have used."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -48,6 +48,10 @@ def recognise(logged: LoggedDevice, offered: Sequence[Gpu]) -> Device:
         if gpu.name == said.name and said.driver in (None, gpu.driver):
             return gpu.device
     return said
+
+
+def recognise_together(logged: Iterable[LoggedDevice], offered: Sequence[Gpu]) -> Device | None:
+    return together([recognise(one, offered) for one in logged])
 
 
 def expected_device(offered: Sequence[Gpu]) -> Device | None:

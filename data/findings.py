@@ -145,10 +145,4 @@ def _build_json(build: Build | None) -> dict[str, Any]:
 
 
 def _shift_json(shift: Shift) -> dict[str, Any]:
-    series = shift.series
-    return {
-        "device": series.device, "driver": series.driver, "policy": series.policy, "model": series.model,
-        "test": series.test, "before": shift.before, "after": shift.after, "unit": series.unit,
-        "machine": series.machine, "benchmark": series.benchmark, "size_bytes": series.size_bytes,
-        "settings": series.settings, "id": series.id,
-    }  # fmt: skip
+    return shift.series.as_json() | {"before": shift.before, "after": shift.after, "id": shift.series.id}

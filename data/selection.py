@@ -3,7 +3,9 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
+
+from .store import naive_utc
 
 Clause = tuple[str, list[object]]
 
@@ -42,7 +44,7 @@ class Selection:
             ("runs.id IN (SELECT unnest(?::VARCHAR[]))", self.runs and list(self.runs)),
             ("runs.job = ?", self.job),
             ("runs.uploader = ?", self.uploader),
-            ("runs.started_at >= ?", self.since and self.since.astimezone(UTC).replace(tzinfo=None)),
+            ("runs.started_at >= ?", self.since and naive_utc(self.since)),
         )
 
     def on_points(self) -> Clause:

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
+from typing import Any
 
 from msgspec import field
 from msgspec.structs import replace
@@ -65,6 +66,14 @@ class Series(Record, frozen=True, kw_only=True):
     size_bytes: int | None = None
     unit: str | None
     better: Better = "higher"
+
+    def as_json(self) -> dict[str, Any]:
+        """What the public JSON of a change and of a comparison both say of it."""
+        return {
+            "machine": self.machine, "device": self.device, "driver": self.driver, "policy": self.policy,
+            "benchmark": self.benchmark, "model": self.model, "test": self.test, "size_bytes": self.size_bytes,
+            "settings": self.settings, "unit": self.unit,
+        }  # fmt: skip
 
 
 def derive_series(topics: Sequence[Topic], aliases: Aliases) -> list[Series]:

@@ -9,7 +9,7 @@ from ...data.errors import VkwatchError
 from ...data.hardware import Device
 from ...data.runs import Measurement, Model, Subject
 from ...data.series import USUAL_SETTINGS, Series
-from ..devices import capability_facts, expected_device, recognise, remember_device, together
+from ..devices import capability_facts, expected_device, recognise_together, remember_device, together
 from ..failures import cpu_fallback, make_failure
 from ..ggml_log import listed_devices, named_device, placement_measurements, used_devices
 from ..process import run_process
@@ -56,10 +56,10 @@ def measure(trial: Trial) -> Outcome:
     except VkwatchError as error:
         failure = failure or make_failure("error", f"llama-bench printed a bad row: {error}", finished.log)
 
-    listed, used = listed_devices(finished.stderr), used_devices(finished.stderr)
-    used = listed if used is None else used
-    ran_on = together([recognise(logged, trial.gpus) for logged in used])
-    if not listed and used_devices(finished.stderr) is None and rows:
+    listed, named = listed_devices(finished.stderr), used_devices(finished.stderr)
+    used = listed if named is None else named
+    ran_on = recognise_together(used, trial.gpus)
+    if not listed and named is None and rows:
         ran_on = _device_in_row(rows[0], trial)
     if measured and ran_on is None and not all(_asks_for_cpu(m.subject) for m in measured):
         failure, measured = cpu_fallback(finished.log), []
@@ -80,7 +80,7 @@ def measure(trial: Trial) -> Outcome:
         measurements = [*measurements, *unfinished(left)] if left else unfinished(m.subject for m in measurements)
     elif len({tuple(m.subject.settings.items()) for m in measured}) == 1:  # a sweep has no single placement
         # On all the GPUs that it was offered, so that a model which leaves one stays in its series.
-        offered = together([recognise(logged, trial.gpus) for logged in listed if logged.backend == backend])
+        offered = recognise_together((logged for logged in listed if logged.backend == backend), trial.gpus)
         largest = max(zip(rows, measurements, strict=True), key=lambda pair: _tokens(pair[0]))[1].subject
         measurements += placement_measurements(finished.stderr, replace(largest, device=offered or largest.device))
     return Outcome(

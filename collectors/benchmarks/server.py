@@ -19,7 +19,7 @@ from ...data.privacy import scrub
 from ...data.runs import Better, Failure, Measurement, Subject
 from ...data.series import Series
 from ..builds.programs import mentions
-from ..devices import capability_facts, recognise, together
+from ..devices import capability_facts, recognise_together, together
 from ..failures import cpu_fallback, find_failure, make_failure, timeout_failure
 from ..ggml_log import listed_devices, placement_measurements, used_devices
 from ..process import Finished, Process, started
@@ -101,12 +101,12 @@ def measure(trial: Trial) -> Outcome:
     used = listed if used is None else used
     if not (failure or used or _asks_for_cpu(trial.workload)):
         failure, values = cpu_fallback(finished.log), []
-    if ran_on := together([recognise(logged, trial.gpus) for logged in used]) or (values and Device(name="CPU")):
+    if ran_on := recognise_together(used, trial.gpus) or (values and Device(name="CPU")):
         wanted = [replace(subject, device=ran_on) for subject in wanted]
     measurements = [Measurement(subject=s, value=value) for s, value in zip(wanted, values, strict=False)]
     measurements += unfinished(wanted[len(values) :])
     if not failure:
-        offered = together([recognise(logged, trial.gpus) for logged in listed])
+        offered = recognise_together(listed, trial.gpus)
         whole = replace(wanted[0], test=f"{talk.turns} turns", device=offered)
         measurements += placement_measurements(finished.log, whole)
     return Outcome(measurements=measurements, failure=failure, command=finished.command, facts=capability_facts(used))

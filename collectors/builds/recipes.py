@@ -25,10 +25,11 @@ _STEERING = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "LDFLAGS", "VULKAN_SDK")
 
 class Recipe(ABC):
     build_folder = Path("build")  # inside the tree
+    independent = False  # whether a build is known to write only there
 
     def __init__(self, root: Path, settings: BuildSettings) -> None:
         self.root, self.settings = root, settings
-        self.capacity = Capacity(settings, independent=isinstance(self, CMake))
+        self.capacity = Capacity(settings, independent=self.independent)
 
     @cached_property
     def id(self) -> str:
@@ -90,6 +91,8 @@ class OwnCommand(Recipe):
 
 
 class CMake(Recipe):
+    independent = True
+
     def build(self, tree: Path, target: str | None, jobs: int) -> Finished:
         if not shutil.which("cmake"):
             raise VkwatchError("cmake is not on the PATH. Install it, or give a --build-command.")
