@@ -4,12 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .search import find_first_bad
-    from .steps import detect_changes
+    from .search.bisection import find_first_bad
+    from .stats.steps import detect_changes
 
 __all__ = ["detect_changes", "find_first_bad"]
 
-_MODULES = {"detect_changes": ".steps", "find_first_bad": ".search"}
+_MODULES = {"detect_changes": ".stats.steps", "find_first_bad": ".search.bisection"}
 
 
 def __getattr__(name: str) -> Any:

@@ -49,7 +49,7 @@ def step(plan: dict) -> int:
 
 
 def with_git(args: argparse.Namespace, folder: Path) -> dict:
-    from vkwatch.cli.workload import Measuring
+    from vkwatch.cli.options.workload import Measuring
     from vkwatch.collectors.builds.mirror import check_out
     from vkwatch.collectors.builds.repository import Repository
 

@@ -19,11 +19,11 @@ from random import Random
 import numpy as np
 import pyarrow as pa
 
-from vkwatch.data.hardware import Device
-from vkwatch.data.ingest import Batch, add_batch
-from vkwatch.data.runs import Build, Environment, Model, Subject
-from vkwatch.data.series import Topic
-from vkwatch.data.store import Store
+from vkwatch.data.model.hardware import Device
+from vkwatch.data.model.runs import Build, Environment, Model, Subject
+from vkwatch.data.model.series import Topic
+from vkwatch.data.store.database import Store
+from vkwatch.data.store.ingest import Batch, add_batch
 
 sys.path.insert(0, str(Path(__file__).with_name("detection")))
 from generate import NOISES, noise

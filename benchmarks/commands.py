@@ -21,9 +21,9 @@ from statistics import median
 import httpx
 from dashboard_fleet import FIRST_BUILD, fill, gpu, machine
 
-from vkwatch.data.store import Store
-from vkwatch.data.tokens import create_token
-from vkwatch.jobs.changes import current_changes
+from vkwatch.data.store.database import Store
+from vkwatch.data.store.tokens import create_token
+from vkwatch.jobs.changes.current import current_changes
 
 SIZES = ((2, 50), (50, 2000))  # devices and commits
 VKWATCH = [sys.executable, "-m", "vkwatch.cli.main"]

@@ -5,12 +5,12 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pyarrow as pa
 
-from vkwatch.data.hardware import Fingerprint, Gpu, MemoryHeap, MemoryType
-from vkwatch.data.ingest import Batch, add_batch
-from vkwatch.data.record import digest
-from vkwatch.data.runs import Build, Environment, Model, Subject
-from vkwatch.data.series import Topic
-from vkwatch.data.store import Store
+from vkwatch.data.model.hardware import Fingerprint, Gpu, MemoryHeap, MemoryType
+from vkwatch.data.model.record import digest
+from vkwatch.data.model.runs import Build, Environment, Model, Subject
+from vkwatch.data.model.series import Topic
+from vkwatch.data.store.database import Store
+from vkwatch.data.store.ingest import Batch, add_batch
 
 POLICIES = ("default", "device-local")
 TESTS = ("pp128", "pp512", "pp2048", "tg128")

@@ -23,8 +23,8 @@ from dashboard_fleet import FIRST_BUILD, add_commits, fill, gpu, machine
 from playwright.sync_api import sync_playwright
 
 from vkwatch.dashboard.addresses import live, point_id
-from vkwatch.data.store import Store
-from vkwatch.jobs.changes import current_changes
+from vkwatch.data.store.database import Store
+from vkwatch.jobs.changes.current import current_changes
 
 SIZES = {"10 thousand": (2, 50), "10 million": (50, 2000)}  # devices and commits
 RATIO, SECONDS, BYTES = 2, 1, 10**9

@@ -18,14 +18,14 @@ from pathlib import Path
 from random import Random
 
 from vkwatch.collectors.builds.source import Revision
-from vkwatch.data.findings import Change
-from vkwatch.data.hardware import Device
-from vkwatch.data.ingest import add_runs
-from vkwatch.data.runs import Build, Environment, Measurement, Model, Purpose, Run, Subject
-from vkwatch.data.series import Series
-from vkwatch.data.store import Store
-from vkwatch.jobs.changes import current_changes
-from vkwatch.jobs.confirm import confirm_surprises
+from vkwatch.data.model.changes import Change
+from vkwatch.data.model.hardware import Device
+from vkwatch.data.model.runs import Build, Environment, Measurement, Model, Purpose, Run, Subject
+from vkwatch.data.model.series import Series
+from vkwatch.data.store.database import Store
+from vkwatch.data.store.ingest import add_runs
+from vkwatch.jobs.changes.confirm import confirm_surprises
+from vkwatch.jobs.changes.current import current_changes
 
 sys.path.insert(0, str(Path(__file__).with_name("detection")))
 from generate import NOISES, noise

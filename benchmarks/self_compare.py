@@ -22,12 +22,12 @@ from pathlib import Path
 from msgspec.structs import replace
 from scipy.stats import ttest_ind_from_stats
 
-from vkwatch.analysis.compare import ALPHA, FALSE_ALARMS, Row, judge, pair_runs
-from vkwatch.analysis.compare_interval import log_ratio, usual_spread
-from vkwatch.analysis.compare_rounds import Budget, settle
-from vkwatch.data.record import digest
-from vkwatch.data.runs import Run
-from vkwatch.data.samples import NEARBY_LEVELS
+from vkwatch.analysis.compare.rounds import Budget, settle
+from vkwatch.analysis.compare.rows import ALPHA, FALSE_ALARMS, Row, judge, pair_runs
+from vkwatch.analysis.stats.interval import log_ratio, usual_spread
+from vkwatch.data.model.record import digest
+from vkwatch.data.model.runs import Run
+from vkwatch.data.store.samples import NEARBY_LEVELS
 from vkwatch.jobs.import_ import Reading
 
 SMALLEST_POOL = 6

@@ -22,9 +22,9 @@ from typing import Any, NamedTuple
 from vkwatch.collectors.benchmarks.copies import QUICK_SIZES, SIZES
 from vkwatch.collectors.benchmarks.ggml_transfer import ggml_libraries
 from vkwatch.collectors.benchmarks.transfer import MAPPED, memory_labels
-from vkwatch.collectors.fingerprint import list_gpus
 from vkwatch.collectors.gpu.ggml import Ggml
-from vkwatch.data.hardware import MemoryFlag
+from vkwatch.collectors.machine.fingerprint import list_gpus
+from vkwatch.data.model.hardware import MemoryFlag
 from vkwatch.data.text import format_bytes
 
 ROUNDS = 15

@@ -9,10 +9,10 @@ from typer import Option
 
 from ..collectors.readers.text import decode_text
 from ..data.errors import VkwatchError
-from ..jobs.alerts import Issues, alert_settings, keep_comment, open_github
-from ..jobs.findings import served_findings, stored_findings
-from ..jobs.remote import Remote
-from .common import Db, Json, open_store, print_json, print_text, say
+from ..jobs.sharing.alerts import Issues, alert_settings, keep_comment, open_github
+from ..jobs.sharing.findings import served_findings, stored_findings
+from ..jobs.sharing.remote import Remote
+from .options.common import Db, Json, open_store, print_json, print_text, say
 
 
 def command(

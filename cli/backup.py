@@ -3,9 +3,9 @@ from typing import Annotated
 
 import typer
 
-from ..data.backup import back_up
-from ..data.store import Store
-from .common import Db, say
+from ..data.store.backup import back_up
+from ..data.store.database import Store
+from .options.common import Db, say
 
 
 def command(path: Annotated[Path, typer.Argument(help="The file to write.", dir_okay=False)], db: Db = None) -> None:

@@ -10,17 +10,17 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from ..collectors.trial import Unsupported
-from ..data.bisections import Bisection, Culprit
+from ..collectors.benchmarks.trial import Unsupported
 from ..data.errors import VkwatchError
-from ..data.runs import Build
+from ..data.model.bisections import Bisection, Culprit
+from ..data.model.runs import Build
 from ..data.text import counted, markdown_text
-from ..jobs.bisect import FURTHEST, Request, bisect
-from ..jobs.bisect_lines import Values
-from ..jobs.bisect_locate import Aim
-from ..jobs.measure import Measurer, Point
-from .common import Db, Json, open_store, print_json, print_text, say
-from .workload import Measuring, with_measuring
+from ..jobs.bisect.job import FURTHEST, Request, bisect
+from ..jobs.bisect.lines import Values
+from ..jobs.bisect.locate import Aim
+from ..jobs.measure.measurer import Measurer, Point
+from .options.common import Db, Json, open_store, print_json, print_text, say
+from .options.workload import Measuring, with_measuring
 
 _LARGEST_VALUE = 2**60
 
@@ -112,8 +112,8 @@ def _point(measurer: Measurer, measuring: Measuring, revision: str) -> Point:
 
 
 def _change_request(measurer: Measurer, measuring: Measuring, id: str) -> Request:
-    from ..jobs.bisect_change import request_for
-    from ..jobs.changes import find_change
+    from ..jobs.bisect.change import request_for
+    from ..jobs.changes.current import find_change
 
     source = measuring.source() if measuring.repo or measuring.bin else None
     return request_for(measurer, find_change(measurer.store, id), source, measuring.workloads()[0])

@@ -6,13 +6,13 @@ from typing import Annotated
 
 import typer
 
-from ..analysis.change_text import FIGURE_COLUMNS, SHIFT_COLUMNS, change_markdown, notes, shift_row
-from ..data.findings import Change, Kind, State
-from ..data.queries import list_series
-from ..data.selection import Selection
-from ..jobs.changes import current_changes, find_change, left_out
-from .common import Db, Json, open_store, print_json, print_table, print_text, say
-from .filters import with_filters
+from ..analysis.changes.text import FIGURE_COLUMNS, SHIFT_COLUMNS, change_markdown, notes, shift_row
+from ..data.model.changes import Change, Kind, State
+from ..data.store.queries import list_series
+from ..data.store.selection import Selection
+from ..jobs.changes.current import current_changes, find_change, left_out
+from .options.common import Db, Json, open_store, print_json, print_table, print_text, say
+from .options.filters import with_filters
 
 
 @with_filters(without=["build"])

@@ -7,10 +7,10 @@ from typing import Annotated
 from msgspec import structs
 from typer import Argument, Exit, Option
 
-from ..analysis.compare import MARGIN, Comparison
-from ..analysis.compare_rounds import Budget
-from ..analysis.compare_sides import Side, complete_sides, parse_side
-from ..analysis.compare_text import (
+from ..analysis.compare.rounds import Budget
+from ..analysis.compare.rows import MARGIN, Comparison
+from ..analysis.compare.sides import Side, complete_sides, parse_side
+from ..analysis.compare.text import (
     comparison_json,
     comparison_markdown,
     comparison_tables,
@@ -18,23 +18,23 @@ from ..analysis.compare_text import (
     summary,
     verdict_table,
 )
-from ..analysis.policies import PROPOSALS, all_policies
-from ..analysis.verdict import Verdict
+from ..analysis.compare.verdict import Verdict
+from ..analysis.memory.policies import PROPOSALS, all_policies
 from ..collectors.benchmarks import find_benchmark
-from ..collectors.models import HUB, RANDOM
+from ..collectors.models.files import HUB, RANDOM
 from ..data.errors import VkwatchError
+from ..data.model.runs import Build
 from ..data.privacy import scrub
-from ..data.queries import list_builds
-from ..data.runs import Build
-from ..data.selection import Selection
-from ..data.store import Store
+from ..data.store.database import Store
+from ..data.store.queries import list_builds
+from ..data.store.selection import Selection
 from ..data.text import counted
-from ..jobs.compare import compare_stored, stored_verdict
-from ..jobs.policies import custom_policies
-from . import common
-from .common import open_store, print_json, print_table, print_text, say
-from .filters import OnlyDriver
-from .workload import Measuring, with_measuring
+from ..jobs.compare.stored import compare_stored, stored_verdict
+from ..jobs.measure.policies import custom_policies
+from .options import common
+from .options.common import open_store, print_json, print_table, print_text, say
+from .options.filters import OnlyDriver
+from .options.workload import Measuring, with_measuring
 
 USUAL, QUICK = Budget(), Budget(runs=8, seconds=120)
 _FILTERS = ("bench", "build", "policy", "device", "machine", "model", "test")
@@ -129,7 +129,7 @@ def _measure(
     budget: Budget,
     margin: float,
 ) -> Comparison:
-    from ..jobs.compare_now import Contender, compare_now
+    from ..jobs.compare.live import Contender, compare_now
 
     if measuring.policy and sides[0].policy:
         raise VkwatchError("The sides name the policies already. Leave out --policy.")

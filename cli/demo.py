@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from ..jobs.demo import demo_store, fill_demo
-from .common import say
+from .options.common import say
 
 
 def command(

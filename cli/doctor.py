@@ -6,8 +6,9 @@ from typing import Annotated
 
 from typer import Option
 
-from ..analysis.doctor import Diagnosis, Question, diagnose
-from ..analysis.doctor_text import (
+from ..analysis.memory.doctor import Diagnosis, Question, diagnose
+from ..analysis.memory.policies import all_policies
+from ..analysis.memory.text import (
     LEGEND,
     MEMORY_HEADER,
     PLACEMENT_HEADER,
@@ -20,16 +21,15 @@ from ..analysis.doctor_text import (
     placement_rows,
     rules_line,
 )
-from ..analysis.policies import all_policies
 from ..data.errors import VkwatchError
-from ..data.hardware import Gpu
-from ..data.queries import list_builds
-from ..data.runs import Build
-from ..data.store import Store
+from ..data.model.hardware import Gpu
+from ..data.model.runs import Build
+from ..data.store.database import Store
+from ..data.store.queries import list_builds
 from ..data.text import format_bytes, parse_bytes
-from ..jobs.policies import custom_policies
-from . import common
-from .common import print_json, print_table, print_text, say
+from ..jobs.measure.policies import custom_policies
+from .options import common
+from .options.common import print_json, print_table, print_text, say
 
 
 def command(
@@ -52,7 +52,7 @@ def command(
     if vulkaninfo:
         gpus = _read(vulkaninfo)
     else:
-        from ..collectors.fingerprint import list_gpus, machine_name, take_fingerprint
+        from ..collectors.machine.fingerprint import list_gpus, machine_name, take_fingerprint
 
         fingerprint = take_fingerprint()
         gpus, variables = fingerprint.gpus or list_gpus(), fingerprint.variables

@@ -4,11 +4,11 @@ from typing import Annotated
 import typer
 
 from ..data.errors import VkwatchError
-from ..data.selection import Selection
-from ..jobs.export import FORMATS, export
-from . import common
-from .common import open_store, say
-from .filters import with_filters
+from ..data.store.selection import Selection
+from ..jobs.sharing.export import FORMATS, export
+from .options import common
+from .options.common import open_store, say
+from .options.filters import with_filters
 
 
 @with_filters()

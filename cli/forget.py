@@ -6,12 +6,12 @@ from typing import Annotated
 import typer
 
 from ..data.errors import VkwatchError
-from ..data.forget import count_runs, forget_runs
-from ..data.selection import Selection
+from ..data.store.forget import count_runs, forget_runs
+from ..data.store.selection import Selection
 from ..data.text import counted
-from . import common
-from .common import open_store, print_json, say
-from .filters import with_filters
+from .options import common
+from .options.common import open_store, print_json, say
+from .options.filters import with_filters
 
 
 @with_filters(without=["test"])

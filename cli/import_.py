@@ -13,7 +13,7 @@ import typer
 from ..data.errors import VkwatchError
 from ..data.text import counted
 from ..jobs.import_ import FileReport, Options, Reading, Remark, read_stream, store_reading
-from .common import Db, Json, open_store, print_json, print_text, say
+from .options.common import Db, Json, open_store, print_json, print_text, say
 
 _FILES_LISTED = 20
 _REMARKS_LISTED = 10

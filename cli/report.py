@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from .common import Db, open_store, print_text, say
+from .options.common import Db, open_store, print_text, say
 
 
 def command(

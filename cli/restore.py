@@ -3,9 +3,9 @@ from typing import Annotated
 
 import typer
 
-from ..data.backup import restore
-from ..data.store import Store
-from .common import Db, say
+from ..data.store.backup import restore
+from ..data.store.database import Store
+from .options.common import Db, say
 
 
 def command(

@@ -6,12 +6,12 @@ from typing import Annotated, Any
 
 import typer
 
-from ..data.results import count_results, list_results, write_results
-from ..data.selection import Selection
+from ..data.store.results import count_results, list_results, write_results
+from ..data.store.selection import Selection
 from ..data.text import format_bytes, format_value
-from . import common
-from .common import open_store, print_table, say
-from .filters import with_filters
+from .options import common
+from .options.common import open_store, print_table, say
+from .options.filters import with_filters
 
 TABLE_ROWS = 200
 _HEADER = ("machine", "device", "driver", "policy", "benchmark", "model", "settings", "test", "size", "build", "result")

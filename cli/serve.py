@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from ..dashboard.server import serve
-from .common import Db, open_store
+from .options.common import Db, open_store
 
 
 def command(

@@ -2,8 +2,8 @@ from typing import Annotated
 
 import typer
 
-from ..data.tokens import create_token, list_tokens, revoke_token
-from .common import Db, Json, open_store, print_json, print_table, say
+from ..data.store.tokens import create_token, list_tokens, revoke_token
+from .options.common import Db, Json, open_store, print_json, print_table, say
 
 command = typer.Typer(help="Create, list and revoke tokens.", no_args_is_help=True, rich_markup_mode=None)
 

@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from ..jobs.changes import triage
-from .common import Db, Json, open_store, print_json, print_text, say
+from ..jobs.changes.current import triage
+from .options.common import Db, Json, open_store, print_json, print_text, say
 
 
 def command(

@@ -5,11 +5,11 @@ import typer
 
 from ..data.text import counted
 from ..jobs.import_ import Options
-from ..jobs.remote import Remote
-from ..jobs.upload import outbox, upload
+from ..jobs.sharing.remote import Remote
+from ..jobs.sharing.upload import outbox, upload
 from . import import_
-from .common import Db, Json, open_store, print_json, print_text, say
 from .import_ import parse_mappings, print_reading, print_skipped, read_through, reading_of
+from .options.common import Db, Json, open_store, print_json, print_text, say
 
 
 def command(

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from itertools import cycle
 from typing import NamedTuple
 
-from ..analysis.policies import DEFAULT_BUFFER_SIZE
-from ..analysis.verdict import TRANSFER_BENCHMARKS
-from ..data.levels import Provenance
-from ..data.runs import Build
-from ..data.samples import load_bandwidths
-from ..data.series import Series
+from ..analysis.compare.verdict import TRANSFER_BENCHMARKS
+from ..analysis.memory.policies import DEFAULT_BUFFER_SIZE
+from ..data.model.runs import Build
+from ..data.model.series import Series
+from ..data.store.charts import Provenance
+from ..data.store.samples import load_bandwidths
 from . import names
 from .figures.curves import Curve
 from .figures.style import DASHES, NEUTRAL, OTHER_LOOKS, Look

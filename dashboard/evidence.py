@@ -6,11 +6,11 @@ from shlex import quote
 import plotly.graph_objects as go
 from markupsafe import Markup
 
-from ..analysis.change_text import change_markdown
-from ..data.bisections import Bisection, Culprit, Probe
-from ..data.findings import Change, Shift
-from ..data.runs import Build
-from ..data.series import Series
+from ..analysis.changes.text import change_markdown
+from ..data.model.bisections import Bisection, Culprit, Probe
+from ..data.model.changes import Change, Shift
+from ..data.model.runs import Build
+from ..data.model.series import Series
 from ..data.text import counted, format_value, markdown_text
 from . import names
 from .addresses import Address, nowhere
@@ -31,7 +31,7 @@ from .markup import (
     outside_link,
     table,
     tag,
-)  # fmt: skip
+)
 from .overview import change_badges, provenances
 from .panels import Panel, is_worse, panel_title, panel_with, provenance_of, timeline_of
 from .snapshot import Snapshot

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from ..data.levels import load_ends
-from ..data.series import Series
+from ..data.model.series import Series
+from ..data.store.charts import load_ends
 from ..data.text import format_value
 from . import names
 from .addresses import Address

@@ -10,8 +10,8 @@ from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ..data.store import Store
-from ..data.tokens import token_owner
+from ..data.store.database import Store
+from ..data.store.tokens import token_owner
 from .settings import ServeSettings
 
 COOKIE = "vkwatch_token"

@@ -2,10 +2,10 @@
 
 from markupsafe import Markup
 
-from ..analysis.doctor import Diagnosis, Question, diagnose
-from ..analysis.doctor_text import LEGEND, PLACEMENT_HEADER, placement_rows
-from ..analysis.policies import DEFAULT_BUFFER_SIZE
-from ..data.hardware import Fingerprint, Gpu
+from ..analysis.memory.doctor import Diagnosis, Question, diagnose
+from ..analysis.memory.policies import DEFAULT_BUFFER_SIZE
+from ..analysis.memory.text import LEGEND, PLACEMENT_HEADER, placement_rows
+from ..data.model.hardware import Fingerprint, Gpu
 from ..data.text import counted, format_bytes
 from . import names
 from .markup import muted, policy_chip, table

@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterable
 
 from markupsafe import Markup
 
-from ..data.levels import Provenance
-from ..data.runs import Build
-from ..data.series import Series
+from ..data.model.runs import Build
+from ..data.model.series import Series
+from ..data.store.charts import Provenance
 from ..data.text import counted
 from . import names
 from .addresses import Address

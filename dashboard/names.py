@@ -3,8 +3,8 @@
 import re
 from datetime import UTC, datetime
 
-from ..data.runs import Build
-from ..data.series import Series
+from ..data.model.runs import Build
+from ..data.model.series import Series
 from ..data.text import counted, format_bytes
 
 LLAMA_CPP = "https://github.com/ggml-org/llama.cpp"

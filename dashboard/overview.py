@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from markupsafe import Markup
 
-from ..data.activity import Activity, Fault
-from ..data.findings import Change, Kind, Shift
-from ..data.levels import Provenance
-from ..data.record import digest
+from ..data.model.changes import Change, Kind, Shift
+from ..data.model.record import digest
+from ..data.store.activity import Activity, Fault
+from ..data.store.charts import Provenance
 from ..data.text import counted, format_value
 from . import names
 from .addresses import Address, nowhere

@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 import numpy as np
 from markupsafe import Markup
 
-from ..analysis.environments import differences
-from ..data.findings import Change, Shift
-from ..data.levels import History, Levels, Provenance
-from ..data.series import Series
+from ..analysis.changes.environments import differences
+from ..data.model.changes import Change, Shift
+from ..data.model.series import Series
+from ..data.store.charts import History, Levels, Provenance
 from . import names
 from .addresses import Address
 from .figures.style import BETTER, WORSE

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from ..analysis.compare import Answer, Comparison, Row, level
-from ..analysis.compare_sides import varied
-from ..data.runs import Build
-from ..data.samples import Sample
-from ..data.series import USUAL_SETTINGS, Series
+from ..analysis.compare.rows import Answer, Comparison, Row, level
+from ..analysis.compare.sides import varied
+from ..data.model.runs import Build
+from ..data.model.samples import Sample
+from ..data.model.series import USUAL_SETTINGS, Series
 from ..data.text import counted, format_value
 from . import names
 from .addresses import Address

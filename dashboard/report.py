@@ -9,12 +9,13 @@ import plotly.graph_objects as go
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
-from ..data.bisections import Bisection, list_bisections
 from ..data.errors import VkwatchError
-from ..data.findings import Change
-from ..data.record import to_json
-from ..data.store import Store
-from ..jobs.changes import current_changes
+from ..data.model.bisections import Bisection
+from ..data.model.changes import Change
+from ..data.model.record import to_json
+from ..data.store.bisections import list_bisections
+from ..data.store.database import Store
+from ..jobs.changes.current import current_changes
 from . import evidence, names, overview
 from .figures.style import CONFIG
 from .grid import WINDOW, grid_rows, grid_table

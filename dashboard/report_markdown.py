@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from ..data.bisections import list_bisections
-from ..data.store import Store
+from ..data.store.bisections import list_bisections
+from ..data.store.database import Store
 from ..data.text import markdown_table, markdown_text
-from ..jobs.changes import current_changes
+from ..jobs.changes.current import current_changes
 from . import evidence, names, overview
 from .grid import WINDOW, cell_texts, grid_columns, grid_rows
 from .labels import warnings

@@ -18,7 +18,7 @@ from streamlit.web.bootstrap import load_config_options
 
 from ..data.config import section
 from ..data.errors import VkwatchError
-from ..data.store import Store
+from ..data.store.database import Store
 from . import access
 from .api.routes import api, explain
 from .guard import Guard, Site, is_loopback

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from ..data.record import Record
+from ..data.model.record import Record
 
 Positive = Annotated[int, Meta(gt=0)]
 

@@ -7,7 +7,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from ..data.tokens import token_owner
+from ..data.store.tokens import token_owner
 from .api.limits import read_body
 from .guard import COOKIE, SIGN_IN, Site
 

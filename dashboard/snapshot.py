@@ -8,14 +8,14 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
-from ..data.activity import list_faults, machine_activity, recent_use, store_version
-from ..data.findings import Change
-from ..data.levels import History, Provenance, load_histories, load_provenance
-from ..data.queries import list_builds, list_environments, list_series
-from ..data.runs import Build
-from ..data.series import Series
-from ..data.store import Store
-from ..jobs.changes import current_changes
+from ..data.model.changes import Change
+from ..data.model.runs import Build
+from ..data.model.series import Series
+from ..data.store.activity import list_faults, machine_activity, recent_use, store_version
+from ..data.store.charts import History, Provenance, load_histories, load_provenance
+from ..data.store.database import Store
+from ..data.store.queries import list_builds, list_environments, list_series
+from ..jobs.changes.current import current_changes
 from . import names
 from .figures.style import policy_palette
 

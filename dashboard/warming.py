@@ -5,8 +5,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from ..collectors.lock import machine_lock
-from ..data.store import Store
+from ..collectors.machine.lock import machine_lock
+from ..data.store.database import Store
 
 QUIET_SECONDS = 10.0  # uploads come in bursts
 

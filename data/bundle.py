@@ -11,9 +11,9 @@ from typing import IO, Any
 import msgspec
 
 from .errors import VkwatchError
+from .model.record import Record
+from .model.runs import MAX_NESTING, Run
 from .privacy import scrubbed
-from .record import Record
-from .runs import MAX_NESTING, Run
 
 FORMAT = "vkwatch-bundle"
 VERSION = 1

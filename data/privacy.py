@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from .runs import Measurement, Run
+from .model.runs import Measurement, Run
 
 _SECRET_NAME = r"[\w-]{0,60}(?:token|secret|password|passwd|(?:api|access|secret)[_-]?key|credentials?)"
 _IS_SECRET = re.compile(_SECRET_NAME, re.IGNORECASE).fullmatch

@@ -1,7 +1,7 @@
 """Figures as people read them, and users' text kept as text in Markdown and spreadsheets."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 
 from .errors import VkwatchError
@@ -44,6 +44,27 @@ def format_value(value: float, unit: str | None = None) -> str:
         return format_bytes(value)
     number = f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
     return f"{number} {unit}" if unit else number
+
+
+def format_change(ratio: float) -> str:
+    """A ratio as llama.cpp's pull requests write it: "+35.7%" for 1.357."""
+    return f"{ratio - 1:+z,.1%}"
+
+
+def format_settings(settings: Mapping[str, str]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in sorted(settings.items()))
+
+
+def listed(names: Sequence[str], most: int | None = None, word: str = "and") -> str:
+    """Names as a sentence lists them: "a, b and c", or "a, b and 4 more" if there are more than `most`."""
+    if most and len(names) > most:
+        names = [*names[: most - 1], f"{len(names) - most + 1} more"]
+    return f" {word} ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+
+
+def natural_order(text: str) -> list[str]:
+    """A sort key that puts pp64 before pp512."""
+    return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", text.lower())]
 
 
 def markdown_text(text: object) -> str:

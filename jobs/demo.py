@@ -6,20 +6,21 @@ from pathlib import Path
 import msgspec
 from platformdirs import user_data_path
 
-from ..analysis.policies import POLICIES
+from ..analysis.memory.policies import POLICIES
+from ..collectors.benchmarks.workload import Workload
 from ..collectors.builds import open_source
 from ..collectors.builds.choose import choose_revisions
 from ..collectors.builds.source import Origin
-from ..collectors.fingerprint import list_gpus
-from ..collectors.workload import Workload
+from ..collectors.machine.fingerprint import list_gpus
 from ..data import bundle
-from ..data.bisections import Bisection, save_bisection
 from ..data.errors import VkwatchError
-from ..data.ingest import add_runs
-from ..data.store import Store
-from .changes import current_changes
-from .collect import collect, plan
-from .measure import Measurer
+from ..data.model.bisections import Bisection
+from ..data.store.bisections import save_bisection
+from ..data.store.database import Store
+from ..data.store.ingest import add_runs
+from .changes.current import current_changes
+from .measure.collect import collect, plan
+from .measure.measurer import Measurer
 
 SAMPLE = Path(bundle.__file__).with_name("sample")
 

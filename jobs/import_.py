@@ -13,20 +13,20 @@ from typing import IO
 
 from msgspec.structs import replace
 
-from ..analysis.policies import all_policies
+from ..analysis.memory.policies import all_policies
 from ..collectors.readers.assemble import Assembler
 from ..collectors.readers.files import MAX_TEXT_BYTES, read_blocks, too_large
 from ..collectors.readers.options import Options, Sides, own_build, parse_build
 from ..collectors.readers.report import FileReport, Remark
 from ..collectors.readers.text import decode_text
-from ..data.batch import Batch, BatchBuilder
 from ..data.bundle import is_bundle, read_bundle
 from ..data.errors import VkwatchError
-from ..data.ingest import Added, add_batch
-from ..data.record import digest
-from ..data.runs import Run
-from ..data.store import Store
-from .policies import custom_policies
+from ..data.model.record import digest
+from ..data.model.runs import Run
+from ..data.store.batch import Batch, BatchBuilder
+from ..data.store.database import Store
+from ..data.store.ingest import Added, add_batch
+from .measure.policies import custom_policies
 
 __all__ = ["FileReport", "Options", "Reading", "Remark", "Source", "read_stream", "store_reading"]
 

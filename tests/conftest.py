@@ -1,20 +1,18 @@
 import json
 import os
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from vkwatch.data.store import Store
+from command import VKWATCH
+from vkwatch.data.store.database import Store
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=50, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
-
-VKWATCH = str(Path(sys.executable).with_name("vkwatch"))
 
 
 @pytest.fixture(autouse=True)

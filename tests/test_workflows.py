@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+
 from github_stand_in import REPOSITORY, GitHubStandIn
 from nights import Project, Runner, git
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal, cast
 from ...data.errors import VkwatchError
 
 if TYPE_CHECKING:
-    from ..trial import BenchmarkModule
+    from .trial import BenchmarkModule
 
 
 @dataclass(frozen=True)

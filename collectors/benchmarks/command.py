@@ -5,15 +5,15 @@ import re
 from collections.abc import Sequence
 
 from ...data.errors import VkwatchError
+from ...data.model.runs import Measurement, Subject
+from ...data.model.series import Series
 from ...data.privacy import scrub
-from ...data.runs import Measurement, Subject
-from ...data.series import Series
-from ..failures import make_failure
-from ..ggml_log import placement_measurements, without_colour
-from ..process import Finished
-from ..toolchain import logged_toolchain
-from ..trial import Outcome, Trial, failure_of, unfinished
-from ..workload import Workload
+from ..backends.failures import make_failure
+from ..backends.log import placement_measurements, without_colour
+from ..machine.process import Finished
+from ..machine.toolchain import logged_toolchain
+from .trial import Outcome, Trial, failure_of, unfinished
+from .workload import Workload
 
 SKIP = 125  # the exit status for "this commit cannot be measured", as in git bisect
 NO_FIGURE = "the command printed no figure"  # a bisect by exit status knows such a run by this

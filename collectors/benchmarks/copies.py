@@ -11,17 +11,17 @@ import msgspec
 from msgspec.structs import replace
 
 from ...data.errors import VkwatchError
-from ...data.hardware import Gpu
-from ...data.record import to_json
-from ...data.runs import Failure, Measurement, Subject
-from ...data.series import Series
+from ...data.model.hardware import Gpu
+from ...data.model.record import to_json
+from ...data.model.runs import Failure, Measurement, Subject
+from ...data.model.series import Series
 from ...data.text import format_bytes
-from ..failures import make_failure
+from ..backends.failures import make_failure
 from ..gpu import protocol
 from ..gpu.protocol import PREFIX, Cell, Reading, Request
-from ..process import Finished
-from ..trial import Outcome, Trial, Unsupported, failure_of
-from ..workload import Workload
+from ..machine.process import Finished
+from .trial import Outcome, Trial, Unsupported, failure_of
+from .workload import Workload
 
 SIZES = (2**11, *(4**power for power in range(6, 16)))
 QUICK_SIZES = (2**11, 2**16, 2**20, 2**26)

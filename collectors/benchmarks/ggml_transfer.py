@@ -6,14 +6,14 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from ...data.hardware import Device
-from ...data.runs import Subject
-from ..devices import capability_facts, recognise
-from ..failures import make_failure
-from ..ggml_log import listed_devices
+from ...data.model.hardware import Device
+from ...data.model.runs import Subject
+from ..backends.failures import make_failure
+from ..backends.log import listed_devices
 from ..gpu.protocol import NO_DEVICE, TOO_OLD, Cell
-from ..trial import Outcome, Trial, Unsupported
+from ..machine.devices import capability_facts, recognise
 from .copies import Planned, gpu_of, narrow_to, outcome_of, run_child, sizes_of, tests_of
+from .trial import Outcome, Trial, Unsupported
 
 TESTS = ("tensor_set", "tensor_get")
 

@@ -6,18 +6,19 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ...data.errors import VkwatchError
-from ...data.hardware import Device
-from ...data.runs import Measurement, Model, Subject
-from ...data.series import USUAL_SETTINGS, Series
-from ..devices import capability_facts, expected_device, recognise_together, remember_device, together
-from ..failures import cpu_fallback, make_failure
-from ..ggml_log import listed_devices, named_device, placement_measurements, used_devices
-from ..process import run_process
+from ...data.model.devices import together
+from ...data.model.hardware import Device
+from ...data.model.runs import Measurement, Model, Subject
+from ...data.model.series import USUAL_SETTINGS, Series
+from ..backends.failures import cpu_fallback, make_failure
+from ..backends.log import listed_devices, named_device, placement_measurements, used_devices
+from ..machine.devices import capability_facts, expected_device, recognise_together, remember_device
+from ..machine.process import run_process
 from ..readers.json_ import json_rows
 from ..readers.llama_bench import build_of, measurement_of
-from ..trial import Outcome, Trial, failure_of, unfinished
-from ..workload import Workload
 from .llama_bench_flags import FLAGS, TEST_FLAGS, flags_for, request_of, split_arguments
+from .trial import Outcome, Trial, failure_of, unfinished
+from .workload import Workload
 
 _usages: dict[tuple[Path, int], str] = {}
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from ...data.errors import VkwatchError
 from ..readers.llama_bench import setting_text, test_name
-from ..trial import Unsupported
-from ..workload import Workload
+from .trial import Unsupported
+from .workload import Workload
 
 
 class Flag(NamedTuple):

@@ -14,17 +14,19 @@ from typing import Any
 import httpx
 from msgspec.structs import replace
 
-from ...data.hardware import Device
+from ...data.model.devices import together
+from ...data.model.hardware import Device
+from ...data.model.measure import Better
+from ...data.model.runs import Failure, Measurement, Subject
+from ...data.model.series import Series
 from ...data.privacy import scrub
-from ...data.runs import Better, Failure, Measurement, Subject
-from ...data.series import Series
+from ..backends.failures import cpu_fallback, find_failure, make_failure, timeout_failure
+from ..backends.log import listed_devices, placement_measurements, used_devices
 from ..builds.programs import mentions
-from ..devices import capability_facts, recognise_together, together
-from ..failures import cpu_fallback, find_failure, make_failure, timeout_failure
-from ..ggml_log import listed_devices, placement_measurements, used_devices
-from ..process import Finished, Process, started
-from ..trial import Outcome, Trial, unfinished
-from ..workload import Workload
+from ..machine.devices import capability_facts, recognise_together
+from ..machine.process import Finished, Process, started
+from .trial import Outcome, Trial, unfinished
+from .workload import Workload
 
 # How it is reached is ours to choose, so that it stays on loopback whatever a reporter used.
 _OURS = {"--host", "--port", "--api-key", "--api-key-file", "--api-prefix", "--ssl-key-file", "--ssl-cert-file"}

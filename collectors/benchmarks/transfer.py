@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from ...analysis.policies import POLICIES, flag_names, landing
-from ...data.hardware import Gpu, MemoryFlag
-from ...data.runs import Subject
-from ...data.series import Series
+from ...analysis.memory.policies import POLICIES, flag_names, landing
+from ...data.model.hardware import Gpu, MemoryFlag
+from ...data.model.runs import Subject
+from ...data.model.series import Series
 from ..gpu.protocol import Cell
-from ..trial import Outcome, Trial, Unsupported
-from ..workload import Workload
 from .copies import SIZES, Planned, gpu_of, narrow_to, outcome_of, run_child, sizes_of, tests_of
+from .trial import Outcome, Trial, Unsupported
+from .workload import Workload
 
 MAPPED = ("host_write", "stream_write", "host_read")
 LATENCIES = {"upload_latency": "upload", "download_latency": "download"}

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from ...data.config import cache_path
-from ...data.record import Record, digest
+from ...data.model.record import Record, digest
 
 _ENTRY_FILE = "entry.json"
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import git
 
 from ...data.errors import VkwatchError
-from ...data.runs import Build
+from ...data.model.runs import Build
 from .source import Revision
 
 RELEASE = re.compile(r"b(\d{1,5})")

@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
-from ...data.record import Record
+from ...data.model.record import Record
 from .cmake import CMakeCache
 
 _BUILD_SCRIPT = re.compile(r"(^|/)(CMakeLists\.txt|CMakePresets\.json)$|\.(cmake|in)$")

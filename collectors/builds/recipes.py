@@ -10,10 +10,10 @@ from pathlib import Path
 import git
 
 from ...data.errors import VkwatchError
-from ...data.record import digest
-from ..failures import COMPILE_ERROR
-from ..process import Command, Finished, run_process
-from ..toolchain import logged_toolchain
+from ...data.model.record import digest
+from ..backends.failures import COMPILE_ERROR
+from ..machine.process import Command, Finished, run_process
+from ..machine.toolchain import logged_toolchain
 from .capacity import JOBS_VARIABLE, Capacity
 from .cmake import CACHE_FILE, CMakeCache, find_cache
 from .settings import BuildSettings

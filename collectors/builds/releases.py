@@ -12,10 +12,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ...data.errors import VkwatchError
-from ...data.record import digest
-from ...data.runs import Build
-from ..lock import machine_lock
-from ..process import run_process
+from ...data.model.record import digest
+from ...data.model.runs import Build
+from ..machine.lock import machine_lock
+from ..machine.process import run_process
 from ..readers.llama_bench import FIRST_BUILD, reported_build
 from ..readers.options import parse_build
 from .inputs import Inputs

@@ -9,9 +9,10 @@ import git
 
 from ...data.config import cache_path
 from ...data.errors import VkwatchError
-from ...data.record import digest
-from ...data.runs import Build, Failure
+from ...data.model.record import digest
+from ...data.model.runs import Build, Failure
 from ...data.text import parse_bytes
+from .builder import Programs, Trees, Workshop
 from .history import History, git_message
 from .inputs import Inputs
 from .mirror import check_out
@@ -19,7 +20,6 @@ from .recipes import Recipe, choose_recipe
 from .settings import build_settings
 from .source import Binaries, Origin, Revision
 from .variants import Variants
-from .workshop import Programs, Trees, Workshop
 
 WORKTREE = "WORKTREE"
 

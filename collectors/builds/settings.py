@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from ...data.config import section
-from ...data.record import Record
+from ...data.model.record import Record
 
 MOST_AT_ONCE = 8
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from ...data.record import Record
-from ...data.runs import Build, Failure
+from ...data.model.record import Record
+from ...data.model.runs import Build, Failure
 from .inputs import Inputs
 
 

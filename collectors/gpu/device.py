@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from ...analysis.policies import Order, first_match
-from ...data.hardware import Gpu, MemoryFlag
+from ...analysis.memory.policies import Order, first_match
+from ...data.model.hardware import Gpu, MemoryFlag
 from .binding import vk
 from .loops import Call, Poll, timer
 from .physical import create_buffer, create_device, create_instance, extensions_of

@@ -7,8 +7,8 @@ from itertools import groupby
 
 import msgspec
 
-from ...analysis.policies import STAGING_ORDER
-from ...data.hardware import MemoryFlag
+from ...analysis.memory.policies import STAGING_ORDER
+from ...data.model.hardware import MemoryFlag
 from .binding import vk
 from .device import Buffer, Device, Unmeasurable, once
 from .loops import MEMCPY, Timer, stream_copy, timer

@@ -3,8 +3,8 @@
 import sys
 from typing import Any
 
-from ...data.hardware import Gpu, GpuKind, MemoryHeap, MemoryType
-from ...data.record import to_json
+from ...data.model.hardware import Gpu, GpuKind, MemoryHeap, MemoryType
+from ...data.model.record import to_json
 from .binding import vk
 
 _KINDS: dict[int, GpuKind] = {

@@ -1,7 +1,7 @@
 """What a transfer benchmark asks of its child process, and what the child answers, a line for each cell."""
 
-from ...data.hardware import Gpu
-from ...data.record import Record, to_json
+from ...data.model.hardware import Gpu
+from ...data.model.record import Record, to_json
 
 PREFIX = "vkwatch reading: "  # drivers and layers print to the same stream
 NO_DEVICE = "ggml has no device called "

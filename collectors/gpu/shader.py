@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...data.hardware import MemoryFlag
+from ...data.model.hardware import MemoryFlag
 from .binding import vk
 from .device import Buffer, Device, Unmeasurable, once
 from .loops import Timer

@@ -9,11 +9,11 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ...analysis.libraries import mismatch
-from ...data.kin import UNMAPPED, content_id
-from ...data.record import digest
-from ...data.runs import Environment, Measurement, Model, Run, Subject
-from ..devices import capability_facts
+from ...analysis.changes.libraries import mismatch
+from ...data.model.record import digest
+from ...data.model.runs import Environment, Measurement, Model, Run, Subject
+from ...data.store.reimports import UNMAPPED, content_id
+from ..machine.devices import capability_facts
 from .cells import moment
 from .eras import write_in_defaults
 from .hardware import Site, device_of, site_of

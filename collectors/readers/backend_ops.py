@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from ...data.runs import Subject
+from ...data.model.runs import Subject
 from .cells import BadRow, name, number
 from .llama_bench import reported_build, setting_text
 from .rows import Hardware, Origin, Reader, Row, make_row

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from ...data.runs import Subject
+from ...data.model.runs import Subject
 from .cells import count, number
 from .llama_bench import setting_text, test_name
 from .rows import Reader, Row, make_row

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from ...data.runs import Build
+from ...data.model.runs import Build
 from .labels import is_label, named_policy, tidy_label
 from .llama_bench import reported_build
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...data.series import USUAL_SETTINGS
+from ...data.model.series import USUAL_SETTINGS
 from .labels import is_label, tidy_label
 from .llama_bench import IK_SETTINGS
 

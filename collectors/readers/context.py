@@ -8,10 +8,10 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from ...data.runs import Build
-from ..failures import cpu_fallback
-from ..ggml_log import LoggedDevice, listed_devices, named_device, used_devices
-from ..toolchain import logged_toolchain
+from ...data.model.runs import Build
+from ..backends.failures import cpu_fallback
+from ..backends.log import LoggedDevice, listed_devices, named_device, used_devices
+from ..machine.toolchain import logged_toolchain
 from .captions import Caption, caption, is_command, process_starts, sets_variable, trailer, versions
 from .labels import assigned_variables
 from .llama_bench import IK_FORK

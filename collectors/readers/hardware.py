@@ -7,9 +7,10 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ...data.errors import VkwatchError
-from ...data.hardware import Device
-from ...data.series import UNKNOWN_MACHINE, device_slug
-from ..ggml_log import LoggedDevice, named_device
+from ...data.model.devices import device_slug
+from ...data.model.hardware import Device
+from ...data.model.series import UNKNOWN_MACHINE
+from ..backends.log import LoggedDevice, named_device
 from .options import Options
 from .rows import Block, Hardware
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ...data.errors import VkwatchError
-from ...data.runs import MAX_NESTING
+from ...data.model.runs import MAX_NESTING
 
 _START = re.compile(r'\{\s*"')
 # A string never spans lines, so a quotation mark that a crash left open spoils one line and no more.

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from ...analysis.policies import POLICIES, VARIABLES
-from ...data.runs import Build, Policy
+from ...analysis.memory.policies import POLICIES, VARIABLES
+from ...data.model.runs import Build, Policy
 
 _BASELINE = r"before|master|main|mainline|upstream|baseline|base|default|vanilla|stock|original|unpatched|actual code"
 _ORDINAL = r"after|old|new|good|bad|current|previous|latest"

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from ...data.runs import Build, Measurement, Model, Subject
-from ...data.series import USUAL_SETTINGS
+from ...data.model.runs import Build, Measurement, Model, Subject
+from ...data.model.series import USUAL_SETTINGS
 from .cells import BadRow, count, name, number
 
 Fields = Mapping[str, Any]

@@ -3,7 +3,7 @@
 import html
 import re
 
-from ..ggml_log import without_colour
+from ..backends.log import without_colour
 
 _TAGS = (
     "a|b|blockquote|body|code|details|div|em|font|h[1-6]|head|html|i|li|meta|p|pre|span|strong|summary|table|tbody"

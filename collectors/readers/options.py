@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ...analysis.policies import POLICIES
+from ...analysis.memory.policies import POLICIES
 from ...data.errors import VkwatchError
-from ...data.runs import Build, Policy
+from ...data.model.runs import Build, Policy
 from .labels import is_baseline, is_patched, named_build, named_policy, policy_of
 from .rows import Block, Origin
 

@@ -5,9 +5,9 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from ...data.runs import Failure, Model, Subject
-from ..failures import LINE_LENGTH, build_failure, find_failure, timeout_failure
-from ..ggml_log import placement_measurements
+from ...data.model.runs import Failure, Model, Subject
+from ..backends.failures import LINE_LENGTH, build_failure, find_failure, timeout_failure
+from ..backends.log import placement_measurements
 from .llama_bench import base_name
 from .rows import NO_ORIGIN, Row, make_row
 

@@ -6,17 +6,10 @@ from functools import lru_cache
 from operator import itemgetter
 from typing import Any
 
-from ...data.record import digest
-from ...data.runs import Build, Subject
+from ...data.model.record import digest
+from ...data.model.runs import Build, Subject
 from .cells import BadRow, name
-from .llama_bench import (
-    RESULT_FIELDS,
-    SUBJECT_FIELDS,
-    build_of,
-    result_of,
-    setting_names,
-    subject_of,
-)
+from .llama_bench import RESULT_FIELDS, SUBJECT_FIELDS, build_of, result_of, setting_names, subject_of
 from .rows import Hardware, Origin, Reader, Row
 
 _ESSENTIAL = {"model_type", "model_filename", "n_prompt", "n_gen", "test"}

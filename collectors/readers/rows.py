@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from ...data.record import digest
-from ...data.runs import Build, Failure, Subject
-from ..ggml_log import LoggedDevice
+from ...data.model.record import digest
+from ...data.model.runs import Build, Failure, Subject
+from ..backends.log import LoggedDevice
 
 
 class Hardware(Struct, frozen=True, kw_only=True, cache_hash=True):

@@ -9,8 +9,8 @@ from typing import Any, get_args
 import msgspec
 from msgspec.structs import replace
 
-from ...data.record import digest
-from ...data.runs import Build, Failure, FailureKind, Model, Subject
+from ...data.model.record import digest
+from ...data.model.runs import Build, Failure, FailureKind, Model, Subject
 from .cells import BadRow, count, moment, name, number, shown
 from .columns import FACTS, SETTINGS, TEST, Speed, column_name, is_time, speed_columns, time_unit
 from .labels import named_build

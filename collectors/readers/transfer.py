@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from ...data.runs import Subject
+from ...data.model.runs import Subject
 from .cells import BadRow, count, number, shown
 from .labels import tidy_label
 from .rows import Origin, Reader, Row, make_row

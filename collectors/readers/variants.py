@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from ...data.runs import Build
+from ...data.model.runs import Build
 from .captions import Caption
 from .labels import is_patched, named_build, named_policy
 from .rows import Block

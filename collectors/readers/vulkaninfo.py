@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ...data.errors import VkwatchError
-from ...data.hardware import Gpu, GpuKind, MemoryFlag, MemoryHeap, MemoryType
+from ...data.model.hardware import Gpu, GpuKind, MemoryFlag, MemoryHeap, MemoryType
 from .markup import clean_lines
 from .text import decode_text
 

@@ -15,16 +15,17 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from ...data import bundle
-from ...data.bisections import Bisection, list_bisections, save_bisection
 from ...data.errors import VkwatchError
-from ...data.ingest import add_runs
-from ...data.queries import list_series, newest_runs
-from ...data.record import Record
-from ...data.results import series_history
-from ...data.selection import Selection
-from ...data.store import StoreError
-from ...data.tokens import token_owner
-from ...jobs.changes import current_changes
+from ...data.model.bisections import Bisection
+from ...data.model.record import Record
+from ...data.store.bisections import list_bisections, save_bisection
+from ...data.store.database import StoreError
+from ...data.store.ingest import add_runs
+from ...data.store.queries import list_series, newest_runs
+from ...data.store.results import series_history
+from ...data.store.selection import Selection
+from ...data.store.tokens import token_owner
+from ...jobs.changes.current import current_changes
 from ..guard import Site, bearer_token, refusal
 from .limits import RateLimit, read_body
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import plotly.graph_objects as go
 
-from ...data.levels import Levels
-from ...data.runs import Build
+from ...data.model.runs import Build
+from ...data.store.charts import Levels
 from ...data.text import format_value
 from ..names import cut
 from .style import DASHES, NEUTRAL, WORSE, Look, Part, axis, faded, figure, plain

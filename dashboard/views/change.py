@@ -4,10 +4,10 @@ from typing import get_args
 
 import streamlit as st
 
-from ...data.bisections import list_bisections
 from ...data.errors import VkwatchError
-from ...data.findings import Change, Kind, State
-from ...jobs.changes import find_change, triage
+from ...data.model.changes import Change, Kind, State
+from ...data.store.bisections import list_bisections
+from ...jobs.changes.current import find_change, triage
 from .. import access, evidence, overview
 from ..addresses import live
 from ..markup import empty_state, heading, link, muted, notice, prose

@@ -8,10 +8,10 @@ import plotly.graph_objects as go
 import streamlit as st
 from markupsafe import Markup
 
-from ...analysis.compare import Comparison, Row, level
-from ...analysis.compare_sides import Side
-from ...data.selection import Selection
-from ...jobs.compare import compare_stored
+from ...analysis.compare.rows import Comparison, Row, level
+from ...analysis.compare.sides import Side
+from ...data.store.selection import Selection
+from ...jobs.compare.stored import compare_stored
 from .. import names, ratios
 from ..addresses import live
 from ..figures.curves import Curve, sweep_figure

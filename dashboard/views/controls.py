@@ -8,7 +8,7 @@ import plotly.graph_objects as go
 import streamlit as st
 from markupsafe import Markup
 
-from ...data.findings import Change
+from ...data.model.changes import Change
 from ..addresses import live
 from ..figures.style import CONFIG
 from ..markup import empty_state, join, muted, tag

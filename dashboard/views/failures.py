@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 import streamlit as st
 from markupsafe import Markup
 
-from ...data.activity import Fault, count_outcomes
-from ...data.queries import load_runs
-from ...data.selection import Selection
-from ...data.series import USUAL_SETTINGS, Series
+from ...data.model.series import USUAL_SETTINGS, Series
+from ...data.store.activity import Fault, count_outcomes
+from ...data.store.queries import load_runs
+from ...data.store.selection import Selection
 from .. import names
 from ..addresses import live
 from ..grid import WINDOW

@@ -7,7 +7,7 @@ from pathlib import Path
 import streamlit as st
 
 from ...data.errors import VkwatchError
-from ...data.store import Store
+from ...data.store.database import Store
 from .. import access
 from ..markup import notice, prose
 from ..snapshot import take_snapshot

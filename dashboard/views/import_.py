@@ -7,9 +7,9 @@ from typing import Any
 import streamlit as st
 from markupsafe import Markup
 
-from ...data.ingest import add_runs
-from ...data.runs import Run
-from ...data.series import USUAL_SETTINGS
+from ...data.model.runs import Run
+from ...data.model.series import USUAL_SETTINGS
+from ...data.store.ingest import add_runs
 from ...data.text import counted, format_bytes, format_value, markdown_text
 from ...jobs.import_ import FileReport, Options, Reading, Remark, Source
 from .. import access, names

@@ -6,29 +6,16 @@ from collections.abc import Iterator, Sequence
 import streamlit as st
 from markupsafe import Markup
 
-from ...analysis.doctor_text import MEMORY_HEADER, memory_rows
-from ...analysis.environments import differences
-from ...data.activity import Period
-from ...data.series import Series
+from ...analysis.changes.environments import differences
+from ...analysis.memory.text import MEMORY_HEADER, memory_rows
+from ...data.model.series import Series
+from ...data.store.activity import Period
 from ...data.text import counted
 from .. import names
 from ..addresses import live
 from ..hardware import diagnoses, fingerprint_facts, gpu_summary, landings, newest_fingerprint
 from ..labels import remarks, warning_badges
-from ..markup import (
-    badge,
-    details,
-    facts,
-    heading,
-    join,
-    link,
-    muted,
-    notice,
-    prose,
-    side_by_side,
-    table,
-    tag,
-)  # fmt: skip
+from ..markup import badge, details, facts, heading, join, link, muted, notice, prose, side_by_side, table, tag
 from ..snapshot import Snapshot
 from .controls import View, show, show_empty_store
 

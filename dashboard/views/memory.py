@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 import streamlit as st
 from markupsafe import Markup
 
-from ...analysis.compare_sides import Side
-from ...analysis.doctor import Diagnosis
-from ...analysis.verdict import Tally, Verdict
-from ...jobs.compare import stored_verdict
+from ...analysis.compare.sides import Side
+from ...analysis.compare.verdict import Tally, Verdict
+from ...analysis.memory.doctor import Diagnosis
+from ...jobs.compare.stored import stored_verdict
 from .. import names, ratios
 from ..addresses import live
 from ..bandwidth import TESTS, Transfer, curves_of, transfer_series, transfers_of

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import streamlit as st
 from markupsafe import Markup
 
-from ...analysis.compare import judge
-from ...data.levels import Provenance, load_point
-from ...data.runs import Measurement, Run
-from ...data.samples import Sample, load_processes
-from ...data.series import Series
+from ...analysis.compare.rows import judge
+from ...data.model.runs import Measurement, Run
+from ...data.model.samples import Sample
+from ...data.model.series import Series
+from ...data.store.charts import Provenance, load_point
+from ...data.store.samples import load_processes
 from ...data.text import format_value
 from .. import names
 from ..addresses import live

@@ -1,0 +1,116 @@
+"""A diagnosis as tables, Markdown and JSON."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ...data.model.hardware import Fingerprint, Gpu
+from ...data.text import format_bytes, markdown_table, markdown_text
+from .doctor import Band, Diagnosis, Question
+from .policies import Landing, eras, flag_names, support
+
+MEMORY_HEADER = ("Heap", "Size", "Kind", "Memory types")
+PLACEMENT_HEADER = ("Policy", "Buffer size", "Type", "Heap", "Flags", "Builds")
+LEGEND = "DL device-local, HV host-visible, HC host-coherent, CA host-cached. * holds for a buffer of {size}."
+
+_CLASSES = {
+    "uma": "memory shared with the CPU", "full_bar": "the CPU sees all of VRAM",
+    "small_bar": "the CPU sees part of VRAM", "no_bar": "the CPU sees none of VRAM", "software": "runs on the CPU",
+}  # fmt: skip
+
+
+def machine_line(machine: str, fingerprint: Fingerprint) -> str:
+    return (
+        f"{machine}: {fingerprint.cpu}, {fingerprint.cores} cores, {format_bytes(fingerprint.memory_bytes)}; "
+        f"{fingerprint.os}, kernel {fingerprint.kernel}"
+    )
+
+
+def rules_line(question: Question) -> str:
+    if question.build is None:
+        return "By the rules of the newest known build, and of earlier ones where they differ."
+    doubt = " Its era is not known, so every possible outcome is shown." if len(eras(question.build)) > 1 else ""
+    return f"By the rules of {question.build.name}.{doubt}"
+
+
+def device_title(gpu: Gpu) -> str:
+    return f"Device {gpu.index}: {gpu.name or 'unnamed'}"
+
+
+def device_line(gpu: Gpu) -> str:
+    driver = " ".join(filter(None, (gpu.driver, gpu.driver_version))) if gpu.driver else "not given"
+    return f"Memory class {gpu.memory_class} ({_CLASSES[gpu.memory_class]}). Driver: {driver}."
+
+
+def memory_rows(gpu: Gpu) -> list[tuple[object, ...]]:
+    """Of the types that have the same flags on one heap, ggml only ever picks the first."""
+    rows = []
+    for index, heap in enumerate(gpu.heaps):
+        first = {memory.flags: i for i, memory in reversed(list(enumerate(gpu.types))) if memory.heap == index}
+        types = ", ".join(f"{i} {flag_names(gpu.types[i].flags)}" for i in sorted(first.values()))
+        rows.append((index, format_bytes(heap.size), "device" if heap.device_local else "host", types))
+    return rows
+
+
+def placement_rows(diagnosis: Diagnosis, buffer_size: int) -> list[tuple[object, ...]]:
+    return [
+        (name, _sizes(band, buffer_size), *_place(outcome.landing), outcome.builds)
+        for name, bands in diagnosis.bands.items()
+        for band in bands
+        for outcome in band.outcomes
+    ]
+
+
+def doctor_markdown(diagnoses: Sequence[Diagnosis], question: Question, machine: str | None = None) -> str:
+    """A block for a bug report."""
+    parts = [
+        "### vkwatch doctor",
+        markdown_text(" ".join(filter(None, (machine and f"{machine}.", rules_line(question))))),
+    ]
+    for diagnosis in diagnoses:
+        rows = placement_rows(diagnosis, question.buffer_size)
+        shown = len(PLACEMENT_HEADER) - (not any(row[-1] for row in rows))
+        parts += [
+            f"#### {markdown_text(device_title(diagnosis.gpu))}",
+            markdown_text(device_line(diagnosis.gpu)),
+            markdown_table(MEMORY_HEADER, memory_rows(diagnosis.gpu)),
+            markdown_table(PLACEMENT_HEADER[:shown], [row[:shown] for row in rows]),
+            "\n".join(f"- **{f.severity.title()}:** {markdown_text(f.sentence)}" for f in diagnosis.findings),
+        ]
+    parts.append(markdown_text(LEGEND.format(size=format_bytes(question.buffer_size))))
+    return "\n\n".join(part for part in parts if part)
+
+
+def diagnosis_json(diagnosis: Diagnosis, question: Question) -> dict[str, Any]:
+    gpu = diagnosis.gpu
+    policies = {
+        name: _landing_json(found[-1].landing) | {
+            "supported": support(question.policies[name], question.build),
+            "variables": question.policies[name].variables,
+            "outcomes": [_landing_json(outcome.landing) | {"builds": outcome.builds} for outcome in found],
+        }
+        for name, found in diagnosis.outcomes.items()
+    }  # fmt: skip
+    return {
+        "name": gpu.name or None, "driver": gpu.driver, "memory_class": gpu.memory_class, "policies": policies,
+        "warnings": [finding.sentence for finding in diagnosis.findings if finding.severity == "warning"],
+        "findings": [finding._asdict() for finding in diagnosis.findings],
+        "index": gpu.index, "id": gpu.id, "kind": gpu.kind, "driver_version": gpu.driver_version,
+        "heaps": gpu.heaps, "types": gpu.types, "buffer_size": question.buffer_size,
+    }  # fmt: skip
+
+
+def _sizes(band: Band, buffer_size: int) -> str:
+    start = f"{format_bytes(band.start)} to" if band.start else "up to"
+    return f"{start} {format_bytes(band.end)}{' *' if band.start < buffer_size <= band.end else ''}"
+
+
+def _place(found: Landing | None) -> tuple[object, ...]:
+    return (found.memory_type, found.heap, flag_names(found.granted)) if found else (None, None, "fails")
+
+
+def _landing_json(found: Landing | None) -> dict[str, Any]:
+    return {
+        "memory_type": found and found.memory_type,
+        "heap": found and found.heap,
+        "flags": found and flag_names(found.granted),
+    }

@@ -1,0 +1,135 @@
+"""Where a series changes level."""
+
+from math import log, nan, sqrt
+from statistics import median
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...data.model.record import Record
+from .segmentation import Floats, clipped, compiled, fit_levels
+
+NEARBY = 20  # points on each side that give a step its size
+SMALLEST_STEP = 0.019  # just under 2%, so that 2% passes
+LONE_STEP = log(1.5)  # the least that the newest point must move to be a step by itself
+STANDARD_ERRORS = 3.5
+
+
+class Step(Record, frozen=True):
+    index: int  # of the first point at the new level
+    before: float  # medians of the nearby points, in the series' own unit
+    after: float
+    sigmas: float  # the size in units of the series' noise, never negative
+
+
+class Detection(Record, frozen=True):
+    steps: list[Step]
+    noise: float  # one point's standard deviation as a share of its level, outliers apart; NaN under three points
+
+
+def detect_changes(values: ArrayLike) -> list[Step]:
+    """The steps of one series, oldest first. None, NaN and infinite values are gaps, which keep their indices."""
+    return detect(values).steps
+
+
+def detect(values: ArrayLike) -> Detection:
+    """The steps of one series, and its noise."""
+    series = np.asarray(values, dtype=np.float64)
+    if series.ndim != 1:
+        raise ValueError(f"A series has one dimension, not {series.ndim}.")
+    indices = np.isfinite(series).nonzero()[0]
+    if len(indices) < 3:
+        return Detection([], nan)
+    series = series[indices]
+    points = _relative(series)
+
+    settled = len(points)
+    while settled > max(len(points) - 2, 2) and _newest_stands_alone(points[:settled]):
+        settled -= 1
+    fitted, noise = fit_levels(points[:settled])
+    edges = [*fitted.tolist(), *range(settled + 1, len(points) + 1)]
+
+    steps = []
+    for start, at, end in zip(edges, edges[1:], edges[2:], strict=False):
+        stands, size, before, after = _measure(series, points, start, at, end, at >= settled)
+        if stands:
+            steps.append(Step(int(indices[at]), before, after, abs(size) / noise))
+    return Detection(steps, noise)
+
+
+def _relative(series: Floats) -> Floats:
+    """The series on a scale where 0.01 is 1%: logarithms, or the nearest thing that admits zero and signs."""
+    if series.min() > 0:
+        return np.log(series)
+    largest = np.abs(series).max()
+    if largest == 0:
+        return series
+    shares = series / largest
+    usual = max(float(np.median(np.abs(shares[shares != 0]))), 1e-100)  # so that nothing overflows
+    return sqrt(2) * np.arcsinh(shares / usual)
+
+
+def _newest_stands_alone(points: Floats) -> bool:
+    """One point is an outlier anywhere else. The newest is a step if it is far beyond what the series is used to."""
+    *recent, newest = points[-4:].tolist()
+    size = min(abs(newest - recent[-1]), abs(newest - median(recent)))
+    if size < LONE_STEP:
+        return False
+    moves = np.diff(points[:-1])
+    spikes = np.minimum(np.abs(moves[1:]), np.abs(moves[:-1]))[moves[1:] * moves[:-1] < 0]
+    habitual = np.count_nonzero(spikes > size / 2) > 1
+    return bool(not habitual and size > 8 * np.median(np.abs(moves)))
+
+
+@compiled
+def _measure(
+    series: Floats, points: Floats, start: int, at: int, end: int, lone: bool
+) -> tuple[bool, float, float, float]:
+    """Whether the edge `at` between two levels is a step; its size; and the series' values before and after."""
+    first, last = max(start, at - NEARBY), min(end, at + NEARBY)
+    size = _quantile(points[at:last], 0.5) - _quantile(points[first:at], 0.5)
+    # A series' first few points are a weak baseline, and often taken while its setup was still settling.
+    stands = abs(size) >= max(SMALLEST_STEP, 0.85 / at**2)
+    if stands and not lone:
+        # Levels fit a ramp as a staircase. A real step remains when each side's own trend is taken out.
+        trend = (_rise(points[first:at], abs(size)) + _rise(points[at:last], abs(size))) / 2
+        jump = abs(size) - (trend if size > 0 else -trend)
+        error = _noise_near(points, at) * sqrt(1 / (at - start) + 1 / (end - at))
+        stands = jump >= max(SMALLEST_STEP, abs(size) / 2) and abs(size) >= STANDARD_ERRORS * error
+    return stands, size, _quantile(series[first:at], 0.5), _quantile(series[at:last], 0.5)
+
+
+@compiled
+def _rise(points: Floats, limit: float) -> float:
+    """How far a line through the points climbs over their length, with outliers held to `limit`."""
+    count, level, lean = len(points), _quantile(points, 0.5), 0.0
+    for t in range(count):
+        lean += (t - (count - 1) / 2) * clipped(points[t] - level, limit)
+    return 12 * lean / (count**2 - 1)
+
+
+@compiled
+def _noise_near(points: Floats, at: int) -> float:
+    """The noise around a step, which may be far above that of the whole series."""
+    moves, count = np.empty(2 * NEARBY), 0
+    for t in range(max(at - NEARBY, 0) + 1, min(at + NEARBY, len(points))):
+        if t != at:
+            moves[count] = abs(points[t] - points[t - 1])
+            count += 1
+    # Not the median, which is zero where values are coarsely rounded. For normal noise this move is 1.37 sigmas.
+    return _quantile(moves[:count], 2 / 3) / 1.37
+
+
+@compiled
+def _quantile(values: Floats, share: float) -> float:
+    """By insertion sort, which is quick on so few. Numba's own quantile takes seconds to compile."""
+    ordered = np.empty(len(values))
+    for count, value in enumerate(values):
+        slot = count
+        while slot and ordered[slot - 1] > value:
+            ordered[slot] = ordered[slot - 1]
+            slot -= 1
+        ordered[slot] = value
+    rank = share * (len(values) - 1)
+    below = int(rank)
+    return (below + 1 - rank) * ordered[below] + (rank - below) * ordered[min(below + 1, len(values) - 1)]

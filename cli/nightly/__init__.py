@@ -1,0 +1,100 @@
+"""`vkwatch nightly`: the one command that a runner needs."""
+
+import os
+import signal
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+from ...data.errors import VkwatchError
+from ...data.store.database import Store
+from ...jobs.nightly.delivery import Destination, Folder, Server
+from ...jobs.nightly.night import Night, Orders
+from ...jobs.nightly.summary import summary_json, summary_markdown
+from ...jobs.sharing.alerts import alert_settings, open_github
+from ...jobs.sharing.remote import Remote
+from ..options.common import Db, Json, open_store, print_json, print_text, say
+from ..options.workload import Measuring, with_measuring
+from ..run.report import say_progress
+from .settings import NightlySettings, beside_config, nightly_settings, suite_of
+
+
+@with_measuring
+def command(
+    measuring: Measuring,
+    repo: Annotated[Path | None, Option(help="The checkout to follow. Default: [nightly], else this folder.")] = None,
+    url: Annotated[str | None, Option(help="The server. The token is $VKWATCH_TOKEN.")] = None,
+    history: Annotated[Path | None, Option(help="With no server: the folder of bundles to read and add to.")] = None,
+    rev: Annotated[str | None, Option(help="Measure this, not the newest commit of the mainline.")] = None,
+    update: Annotated[bool, Option(help="Fetch, and fast-forward a clean checkout. Without: measure HEAD.")] = True,
+    budget: Annotated[float | None, Option(min=0, help="Seconds for skipped commits. Default: 3600.")] = None,
+    bisect: Annotated[bool | None, Option(help="Bisect confirmed regressions and failures.")] = None,
+    change: Annotated[str | None, Option(help="Bisect the change with this id, here or on the server.")] = None,
+    processes: Annotated[int | None, Option(min=1, help="Separate processes for each point. Default: 3.")] = None,
+    gate: Annotated[bool, Option("--exit-code", help="Exit with 1 while a regression or failure is open.")] = False,
+    retries: Annotated[int, Option(min=0, help="Further tries while the server is away.")] = 5,
+    summary: Annotated[
+        Path | None, Option(envvar="GITHUB_STEP_SUMMARY", help="Also add the summary to this file.")
+    ] = None,
+    out: Annotated[Path | None, Option(help="Also add the night's runs to this bundle.")] = None,
+    db: Db = None,
+    json: Json = False,
+) -> None:
+    """Update the checkout, run the suite, confirm surprises, bisect if asked, upload, and write a summary.
+
+    The suite is [[nightly.suite]] in vkwatch.toml. Without one it is llama-bench at pp128, pp512, pp2048 and tg128,
+    and both transfer benchmarks, under each policy that makes a difference on the device.
+    """
+    settings, alerts, store = nightly_settings(), alert_settings(), open_store(db)
+    if repo and measuring.bin:
+        raise VkwatchError("Give --repo to build commits or --bin for ready-made binaries, not both.")
+    measuring = replace(
+        measuring,
+        repo=None if measuring.bin else repo or beside_config(settings.repo) or Path.cwd(),
+        machine=settings.machine if measuring.machine is None else measuring.machine,
+    )
+    orders = Orders(
+        origin=measuring.origin, suite=suite_of(settings, measuring, processes), rev=rev, update=update,
+        budget=settings.budget if budget is None else budget, bisect=settings.bisect if bisect is None else bisect,
+        bisect_budget=settings.bisect_budget, change=change and change.strip().lower(), out=out,
+        alerts=(open_github(alerts, say), alerts) if alerts.issues else None,
+    )  # fmt: skip
+    destination = _destination(store, settings, url, history, retries)
+    if summary:
+        summary.open("a").close()  # a bad path fails now, not in the morning
+    for name in ("VKWATCH_TOKEN", *["GITHUB_TOKEN"] * alerts.issues):
+        os.environ.pop(name, None)  # the code that is built and measured has no use for them
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+    account = Night(measuring.measurer(store), destination, orders, say_progress).run()
+    markdown = summary_markdown(account)
+    if summary:
+        with summary.open("a", encoding="utf-8") as file:
+            file.write(markdown)
+    if json:
+        print_json(summary_json(account))
+    else:
+        print_text(f"\n{markdown.rstrip()}")
+    if account.interrupted:
+        raise Exit(130)
+    if gate and not account.problems and any(found.gates for found in account.changes):
+        raise Exit(1)
+    if account.problems or not account.runs or any(run.failure for run in account.runs):
+        raise Exit(2)
+
+
+def _destination(
+    store: Store, settings: NightlySettings, url: str | None, history: Path | None, retries: int
+) -> Destination:
+    if not (url or history):
+        url, history = settings.url, beside_config(settings.history)
+    if url and history:
+        raise VkwatchError("Results go to a server (url) or to a folder (history), not to both.")
+    if not url:
+        return Folder(store, history) if history else Destination(store)
+    remote = Remote(url, retries=retries, say=say)
+    if not remote.token:
+        say("$VKWATCH_TOKEN is not set, so tonight's runs will wait for a night that has it.")
+    return Server(store, remote)

@@ -1,0 +1,194 @@
+"""The options that say what to measure, shared by run, compare and bisect."""
+
+import inspect
+import re
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from msgspec.structs import replace
+from typer import Argument, Option
+
+from ...analysis.memory.custom import parse_policy
+from ...analysis.memory.policies import MEMORY_ORDER, find_policy
+from ...collectors.benchmarks import BENCHMARKS, find_benchmark
+from ...collectors.benchmarks.workload import Workload
+from ...collectors.builds import open_source
+from ...collectors.builds.source import BuildSource, Origin
+from ...collectors.models.files import HUB, RANDOM
+from ...data.errors import VkwatchError
+from ...data.model.record import digest
+from ...data.model.runs import Policy
+from ...data.privacy import scrub
+from ...data.store.database import Store
+from ...data.text import parse_bytes
+from ...jobs.measure.policies import custom_policies
+from .common import Command, say, with_parameters
+
+if TYPE_CHECKING:
+    from ...jobs.measure.measurer import Measurer
+
+Texts = list[str] | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measuring:
+    bench: Annotated[
+        str | None, Option(help=f"One of {', '.join(BENCHMARKS)}. Default: command with --command, else llama-bench.")
+    ] = None
+    bin: Annotated[Path | None, Option(help="A folder of binaries, or a folder of unpacked releases.")] = None
+    build: Annotated[str | None, Option(help="What the binaries in --bin are: b4678, a hash or a label.")] = None
+    repo: Annotated[Path | None, Option(help="A git checkout. It is built elsewhere and never changed.")] = None
+    build_command: Annotated[str | None, Option(help="Build with this shell command, run in the commit.")] = None
+    build_dir: Annotated[Path | None, Option(help="The CMake build folder whose options to use.")] = None
+    preset: Annotated[str | None, Option(help="Build with this CMake preset.")] = None
+    no_build: Annotated[bool, Option("--no-build", help="Only check commits out, for --command.")] = False
+    policy: Annotated[Texts, Option(help="A name, or your own as [NAME:]VAR=VALUE. Repeat it for several.")] = None
+    device: Annotated[Texts, Option(help="A Vulkan index, or part of a device's or driver's name.")] = None
+    machine: Annotated[str | None, Option(help="This machine's name. Default: made from its hardware.")] = None
+    model: Annotated[Texts, Option(help="A GGUF file or hf:OWNER/REPO[:QUANT]. Default: random weights.")] = None
+    test: Annotated[Texts, Option(help="Such as pp512, tg128, pp512+tg128, tg128@d4096 or host_read.")] = None
+    quick: Annotated[bool, Option("--quick", help="Smaller tests, and fewer of them.")] = False
+    repetitions: Annotated[int | None, Option(min=1, help="Samples inside each process.")] = None
+    timeout: Annotated[float, Option(min=0.001, help="Seconds that one process may take.")] = Workload().timeout
+    check: Annotated[str | None, Option(help="A shell command; where it fails, runs are wrong_output.")] = None
+    size: Annotated[Texts, Option(help="Transfers: sizes, such as 2KiB,64MiB.")] = None
+    memory_order: Annotated[str | None, Option(help="transfer: an order to try, such as 'HV+HC+CA > DL'.")] = None
+    prompt_tokens: Annotated[int | None, Option(min=1, help="server: the length of each prompt.")] = None
+    reply_tokens: Annotated[int | None, Option(min=1, help="server: the length of each reply.")] = None
+    turns: Annotated[int | None, Option(min=1, help="server: turns in the conversation.")] = None
+    command: Annotated[
+        str | None, Option(help="A shell command, run in the checked-out commit. Its last number is the metric.")
+    ] = None
+    metric: Annotated[str | None, Option(help="command: a regular expression that captures the metric.")] = None
+    wall_time: Annotated[bool, Option("--wall-time", help="command: measure how long it takes.")] = False
+    name: Annotated[str | None, Option(help="command: the test's name.")] = None
+    unit: Annotated[str | None, Option(help="command: the metric's unit.")] = None
+    lower_is_better: Annotated[bool, Option("--lower-is-better", help="command: as for a time.")] = False
+    out: Annotated[Path | None, Option(help="Also add each run to this bundle, as it ends.")] = None
+    arguments: Annotated[Texts, Argument(metavar="[-- FLAGS]", help="Passed to the program.")] = None
+
+    @property
+    def origin(self) -> Origin:
+        folder = (
+            self.bin.parent if self.bin and shutil.which(self.bin.expanduser().absolute()) else self.bin
+        )  # the program itself
+        return Origin(
+            repo=_absolute(self.repo), bin=_absolute(folder), build=self.build, build_command=self.build_command,
+            build_dir=_absolute(self.build_dir), preset=self.preset, no_build=self.no_build,
+            cwd=None if self.repo else str(Path.cwd()),
+        )  # fmt: skip
+
+    @property
+    def benchmark(self) -> str:
+        return self.bench or ("command" if self.command else "llama-bench")
+
+    def source(self, or_repository: bool = False) -> BuildSource:
+        """With neither --repo nor --bin: the current folder's repository if asked, else the program on the PATH."""
+        origin, target = self.origin, find_benchmark(self.benchmark).target
+        if not (origin.repo or origin.bin):
+            if or_repository or self.build_command or self.preset or self.build_dir:
+                origin = replace(origin, repo=str(Path.cwd()), cwd=None)
+            elif target and (program := shutil.which(target)):
+                origin = replace(origin, bin=str(Path(program).resolve().parent))
+            elif target:
+                raise VkwatchError(
+                    f"{target} is not on the PATH. Name its folder with --bin, or a checkout with --repo."
+                )
+        return open_source(origin)
+
+    def workloads(self) -> list[Workload]:
+        """One for each model."""
+        bench, arguments, models = self.benchmark, self.arguments or [], self.model or []
+        if find_benchmark(bench).uses_model:
+            arguments, theirs = _without_models(arguments)
+            models = models or theirs  # a reporter's arguments name a file on the reporter's disk
+        if (bench == "command") != bool(self.command):
+            raise VkwatchError("--bench command and --command go together.")
+        if bench == "command" and arguments:
+            raise VkwatchError(f"Put {arguments[0]} inside the quotes of --command.")
+        if arguments and not arguments[0].startswith("-"):
+            raise VkwatchError(f"{arguments[0]} follows no option. Repeat one for each value: --model A --model B.")
+        return [
+            Workload(
+                bench=bench, tests=split_commas(self.test), quick=self.quick, arguments=tuple(arguments),
+                timeout=self.timeout, check=self.check, model=model, repetitions=self.repetitions,
+                sizes=tuple(map(parse_bytes, split_commas(self.size))), memory_order=self.memory_order,
+                prompt_tokens=self.prompt_tokens, reply_tokens=self.reply_tokens, turns=self.turns,
+                command=self.command, metric=self.metric, wall_time=self.wall_time, name=self.name, unit=self.unit,
+                better="lower" if self.lower_is_better or self.wall_time else "higher",
+            )
+            for model in list(dict.fromkeys(map(_model_name, models))) or [None]
+        ]  # fmt: skip
+
+    def policies(self) -> list[Policy]:
+        custom = custom_policies()
+        texts = [part for text in self.policy or () for part in ([text] if "=" in text else split_commas([text]))]
+        if self.memory_order:
+            texts = [*(texts or ["default"]), f"{MEMORY_ORDER}={self.memory_order}"]
+        found = [_own_policy(text) if "=" in text else find_policy(text, custom) for text in texts or ["default"]]
+        if len({policy.name for policy in found}) < len(distinct := {digest(policy): policy for policy in found}):
+            raise VkwatchError("Two of these policies have one name and different variables.")
+        return list(distinct.values())
+
+    def measurer(self, store: Store) -> "Measurer":
+        from ...jobs.measure.measurer import Measurer
+
+        return Measurer(store, machine=self.machine, out=self.out, say=say)
+
+
+def with_measuring(command: Command) -> Command:
+    """Give a command these options, which it receives as its parameter `measuring`.
+
+    Where the command declares one of them itself, its declaration counts, and both receive the value.
+    """
+    own = {name: p for name, p in inspect.signature(command).parameters.items() if name != "measuring"}
+    shared = inspect.signature(Measuring).parameters
+
+    @wraps(command)
+    def flattened(**values: Any) -> None:
+        command(measuring=Measuring(**{name: values[name] for name in shared}), **{name: values[name] for name in own})
+
+    return with_parameters(flattened, (own | dict(shared) | own).values())
+
+
+def split_commas(values: Sequence[str] | None) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(part.strip() for value in values or () for part in value.split(",") if part.strip()))
+
+
+def _own_policy(text: str) -> Policy:
+    """`[NAME:]VAR=VALUE`, with further variables after spaces or commas. Unnamed, it is named for what it sets."""
+    name, _, pairs = text.partition(":") if re.match(r"[^=]*:", text) else ("", "", text)
+    table = {"variables": re.split(r"[\s,]+(?=[A-Za-z_]\w*=)", pairs.strip())}
+    try:
+        variables = parse_policy("unnamed", table).variables
+        words = re.findall(r"[a-z0-9]+", re.sub(r"GGML_VK_|VKWATCH_MEMORY_|=1$", "", scrub(pairs)).lower())
+        return parse_policy(name or f"{'-'.join(words)[:60]}-{digest(variables)[:4]}", table)
+    except VkwatchError as error:
+        raise VkwatchError(f"--policy {text}: {error}") from None
+
+
+def _without_models(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Flags that name a model become the workload's, so that results are filed under the model that ran."""
+    rest, models, words = [], [], iter(arguments)
+    for word in words:
+        if word in ("-m", "--model"):
+            models += next(words, "").split(",")
+        elif word in ("-hf", "-hfr", "--hf-repo"):
+            models.append(HUB + next(words, ""))
+        elif word in ("-hff", "--hf-file") and models:
+            models[-1] = re.sub(r"(?<!^hf):.*", "", models[-1]) + "/" + next(words, "")
+        else:
+            rest.append(word)
+    return rest, models
+
+
+def _model_name(name: str) -> str:
+    return name if name.startswith((HUB, RANDOM)) else str(Path(name).expanduser().absolute())
+
+
+def _absolute(path: Path | None) -> str | None:
+    return None if path is None else str(path.expanduser().resolve())

@@ -1,0 +1,113 @@
+"""What `vkwatch run` prints: a line for each process, then a summary."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import timedelta
+from statistics import median
+from typing import NamedTuple
+
+from ...data.model.runs import Build, Measurement, Run
+from ...data.model.series import USUAL_SETTINGS
+from ...data.text import format_bytes, format_value
+from ...jobs.measure.collect import Progress
+from ..options.common import print_table, print_text, say
+
+_LOG_LINES = 8
+_FIGURES_IN_A_LINE = 4
+_ADVICE = {
+    "cpu_fallback": "\nEither this build has no Vulkan backend or it found no device. `vkwatch doctor` lists them.",
+    "timeout": "\nIf it was only slow, allow more seconds with --timeout.",
+}
+
+Results = list[float | str]  # of each process: a value, or the kind of its failure
+
+
+class _Row(NamedTuple):
+    build: str
+    device: str
+    policy: str
+    model: str
+    settings: str
+    test: str
+    unit: str
+
+
+def say_progress(progress: Progress) -> None:
+    run = progress.run
+    figures = [f"{m.subject.test} {format_value(m.value, m.subject.unit)}" for m in _shown(run) if m.value is not None]
+    result = ", ".join(figures) if len(figures) <= _FIGURES_IN_A_LINE else f"{len(figures)} figures"
+    about = ", ".join(filter(None, (_name(run.build), run.policy.name)))
+    eta = timedelta(seconds=round(progress.seconds_left))
+    say(f"[{progress.done}/{progress.total}] ETA {eta}  {about}: {run.failure.kind if run.failure else result}")
+
+
+def say_failures(runs: Sequence[Run]) -> None:
+    """Each fault once, with the end of its log."""
+    faults = {(run.failure.kind, run.failure.signature): (run, run.failure) for run in runs if run.failure}
+    for run, failure in faults.values():
+        headline = f"\n{_name(run.build) or 'The run'} failed, {failure.kind}: {failure.signature}"
+        log = [] if failure.kind == "cpu_fallback" else failure.log.splitlines()[-_LOG_LINES:]  # it ends as any other
+        say("\n    ".join([headline, *log]) + _ADVICE.get(failure.kind, ""))
+
+
+def print_summary(runs: Sequence[Run]) -> None:
+    """The median over processes. What all rows share is said once, above them."""
+    table: dict[_Row, dict[int | None, Results]] = defaultdict(lambda: defaultdict(list))
+    for run in runs:
+        for m in _shown(run):
+            failure = run.failure.kind if run.failure else ""
+            table[_row(run, m)][m.subject.size_bytes].append(failure if m.value is None else m.value)
+    shared = {name: values.pop() for name in _Row._fields[:-2] if len(values := {getattr(r, name) for r in table}) == 1}
+    for name, value in {"machine": runs[0].machine, **shared}.items():
+        if value:
+            print_text(f"{name}: {value}")
+    print_text()
+
+    blank = dict.fromkeys(shared, "")
+    if sizes := sorted({size for cells in table.values() for size in cells if size}):
+        columns = [format_bytes(size) for size in sizes]
+        rows = [[*row._replace(**blank), *(_median(cells[size]) for size in sizes)] for row, cells in table.items()]
+    else:
+        columns = ["median", "range", "runs"]
+        rows = [[*row._replace(**blank), _median(cells[None]), *_spread(cells[None])] for row, cells in table.items()]
+    print_table([*_Row._fields, *columns], rows, right=columns)
+    for note in dict.fromkeys(run.note for run in runs if run.note):
+        print_text(f"\nNote: {note}")
+
+
+def _shown(run: Run) -> list[Measurement]:
+    return [m for m in run.measurements if m.subject.better != "neither"]
+
+
+def _name(build: Build) -> str:
+    return "" if build == Build() else build.name
+
+
+def _row(run: Run, measurement: Measurement) -> _Row:
+    subject = measurement.subject
+    device, model = subject.device, subject.model
+    usual = USUAL_SETTINGS | {"n_gpu_layers": "999", "load_mode": "mmap"}
+    if "-t" not in (run.command or "").split():
+        usual["n_threads"] = subject.settings.get("n_threads", "")
+    # A transfer's settings leave out the memory type that the policy itself lands in.
+    settings = subject.settings | {name: str(value) for name, value in measurement.extra.items() if name == "memory"}
+    return _Row(
+        build=_name(run.build),
+        device=device.name + (", a software device" if device.memory_class == "software" else "") if device else "",
+        policy=run.policy.name,
+        model=(model.label or model.file or "") if model else "",
+        settings=" ".join(f"{name}={value}" for name, value in settings.items() if usual.get(name) != value),
+        test=subject.test or "",
+        unit=subject.unit or "",
+    )
+
+
+def _median(results: Results) -> str:
+    values = [result for result in results if not isinstance(result, str)]
+    failures = sorted({result for result in results if isinstance(result, str)})
+    return ", ".join([*([format_value(median(values))] if values else []), *failures])
+
+
+def _spread(results: Results) -> tuple[str, int]:
+    values = [result for result in results if not isinstance(result, str)]
+    return f"{format_value(min(values))} to {format_value(max(values))}" if len(values) > 1 else "", len(results)

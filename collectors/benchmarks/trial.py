@@ -1,0 +1,85 @@
+"""The contract between a benchmark and whoever runs it: a Trial goes in, one process runs, an Outcome comes out."""
+
+import shutil
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from ...data.errors import VkwatchError
+from ...data.model.hardware import Device, Gpu
+from ...data.model.runs import Build, Failure, Measurement, Policy, Subject
+from ...data.model.series import Series
+from ..backends.failures import find_failure, timeout_failure
+from ..builds.source import Binaries
+from ..machine.process import Command, Finished, run_process
+from ..models.files import ModelFile
+from .workload import Workload
+
+
+class Unsupported(VkwatchError):
+    """This build or device cannot do what was asked. Nothing is stored, and the rest of a job goes on."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trial:
+    workload: Workload
+    binaries: Binaries
+    policy: Policy
+    gpu: Gpu | None  # the one to measure; None where the machine has none, or the program is left to choose
+    gpus: tuple[Gpu, ...]  # those that ggml will see, in its order: Vulkan0, Vulkan1...
+    env: dict[str, str]  # all of it, with the policy, the device and the build's own libraries
+    model: ModelFile | None = None  # where the benchmark's line in the table asks for one
+
+    @property
+    def device(self) -> Device | None:
+        return self.gpu.device if self.gpu else None
+
+    def program(self, name: str) -> Path:
+        found = shutil.which(name, path=self.binaries.folder)
+        if not found and self.binaries.folder and (path := self.binaries.folder / name).is_file():
+            raise VkwatchError(f"{path} may not be run, as happens with some unzip programs. Use `chmod +x` on it.")
+        if not found:
+            place = self.binaries.folder or "the PATH"
+            raise VkwatchError(f"There is no {name} in {place}. Name its folder with --bin, or a checkout with --repo.")
+        return Path(found)
+
+    def run(self, command: Command) -> Finished:
+        return run_process(command, env=self.env, cwd=self.binaries.checkout, timeout=self.workload.timeout)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """It has a failure exactly when a measurement has no value. Kind `build` makes a bisect skip the commit."""
+
+    measurements: Sequence[Measurement]
+    failure: Failure | None = None
+    command: str | None = None
+    facts: dict[str, str] = field(default_factory=dict)  # for the environment
+    note: str | None = None
+    build: Build | None = None  # what the program says that it is
+
+
+class BenchmarkModule(Protocol):
+    """The functions of a module in benchmarks/. Bad input is a VkwatchError; a crash is an Outcome."""
+
+    def measure(self, trial: Trial) -> Outcome: ...
+
+    def subjects(self, trial: Trial) -> list[Subject]:
+        """What `measure` would measure, at least one, found without running anything: a failed build fails these."""
+        ...
+
+    def narrow(self, workload: Workload, series: Sequence[Series]) -> Workload:
+        """The least of a workload that measures these of its series again."""
+        ...
+
+
+def failure_of(finished: Finished) -> Failure | None:
+    """Why a process failed, or None if it exited with 0."""
+    if finished.timed_out:
+        return timeout_failure(finished.log)
+    return None if finished.ok else find_failure(finished.log, finished.returncode)
+
+
+def unfinished(subjects: Iterable[Subject]) -> list[Measurement]:
+    return [Measurement(subject=subject, value=None) for subject in subjects]

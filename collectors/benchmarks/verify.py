@@ -1,0 +1,27 @@
+"""Faster can mean broken: the user's own check of a build's output."""
+
+from dataclasses import replace
+
+from ...data.errors import VkwatchError
+from ...data.model.runs import Failure, Measurement
+from ..backends.failures import make_failure
+from .trial import Outcome, Trial
+
+_CANNOT_RUN = (126, 127)  # a shell's statuses for "not executable" and "not found"
+
+
+def check_output(trial: Trial) -> Failure | None:
+    finished = trial.run(trial.workload.check or "")
+    if finished.returncode in _CANNOT_RUN:
+        raise VkwatchError(f"The check command could not be run: {finished.stderr.strip()[-300:]}")
+    return None if finished.ok else make_failure("wrong_output", "the check command failed", finished.log)
+
+
+def withdrawn(outcome: Outcome, failure: Failure) -> Outcome:
+    """Its figures become no data points, and stay readable in `extra`."""
+    measurements = [
+        Measurement(subject=m.subject, value=None, extra=m.extra | {"measured": m.value})
+        for m in outcome.measurements
+        if m.subject.better != "neither"
+    ]
+    return replace(outcome, measurements=measurements, failure=failure)

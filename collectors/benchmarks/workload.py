@@ -1,0 +1,39 @@
+"""What to measure, apart from the build, the policy and the device."""
+
+from msgspec import field
+
+from ...data.model.measure import Better
+from ...data.model.record import Record
+
+
+class Workload(Record, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """One process's work. Each benchmark reads its own fields, and fills in what is empty or None."""
+
+    bench: str = "llama-bench"
+    tests: tuple[str, ...] = ()  # named as in results: pp512, tg128 @ d4096, pp512+tg128, host_read
+    quick: bool = False
+    arguments: tuple[str, ...] = ()  # passed to the program as they are
+    timeout: float = 1800  # seconds, for one process
+    check: str | None = None  # a shell command; where it fails, the run is wrong_output
+
+    # llama-bench and server
+    model: str | None = None  # a path or an hf: name; None for random weights
+    settings: dict[str, str] = field(default_factory=dict)  # one value each, by llama-bench's JSON names
+    repetitions: int | None = None  # samples inside one process
+
+    # transfer and ggml-transfer
+    sizes: tuple[int, ...] = ()
+    memory_order: str | None = None  # such as "HV+HC+CA > DL"
+
+    # server
+    prompt_tokens: int | None = None
+    reply_tokens: int | None = None
+    turns: int | None = None
+
+    # command
+    command: str | None = None
+    metric: str | None = None  # a regular expression; None for the last number printed
+    wall_time: bool = False
+    name: str | None = None
+    unit: str | None = None
+    better: Better = "higher"

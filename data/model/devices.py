@@ -1,0 +1,55 @@
+"""A device's name and identity, whichever driver or program reported it."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+
+from .hardware import Device, Gpu
+
+SEPARATOR = ", "  # between the names of several GPUs, as in llama-bench's gpu_info
+_LONGEST_NAME = 500
+
+
+@lru_cache(maxsize=1024)
+def short_name(name: str) -> str:
+    """The name as people say it: "RX 560" for "AMD Radeon RX 560 Series (RADV POLARIS11)"."""
+    noise = r"(?i)\((?:RADV|LLVM|TM|R)\b[^)]*\)|\b(?:AMD|NVIDIA|GeForce|Series|Graphics)\b|Radeon(?= RX)"
+    bare = " ".join(re.sub(noise, " ", name).split()).replace(" ,", ",")
+    # With no model number left, as in "AMD Radeon Graphics (RADV RENOIR)", only the whole name tells the card.
+    return bare if re.search(r"\d|llvmpipe", bare) else name
+
+
+@lru_cache(maxsize=1024)
+def device_slug(name: str) -> str:
+    """The identity of a GPU that is known only by name. It is equal under every driver, and series ids rest on it."""
+    bare = re.sub(r"\([^()]*\)|\b(amd|nvidia|geforce|intel|graphics|series)\b", " ", name.lower())
+    words = re.findall(r"\w+", bare)
+    if not re.search(r"\d|llvmpipe", bare):  # the rest names no product, so the chip has to
+        words += re.findall(r"\((?:radv )?(?!(?:r|tm)\))(\w+)", name.lower())
+    return "-".join(words) or name
+
+
+def split_names(names: str) -> list[str]:
+    """The GPUs in a list of names. A comma inside parentheses, or before "Inc", is part of a name."""
+    return re.split(r"(?:, | \+ )(?![^()]*\))(?!Inc)", names)
+
+
+def together(devices: Sequence[Device]) -> Device | None:
+    """Several GPUs that share a model, as one device. It has a driver and a memory class if they all agree."""
+    if len(devices) <= 1:
+        return devices[0] if devices else None
+    ids = [device.id for device in devices if device.id]
+    first = devices[0]
+    return Device(
+        name=SEPARATOR.join(device.name for device in devices)[:_LONGEST_NAME],
+        id="+".join(ids) if len(ids) == len(devices) else None,
+        driver=first.driver if all(device.driver == first.driver for device in devices) else None,
+        memory_class=first.memory_class if all(d.memory_class == first.memory_class for d in devices) else None,
+    )
+
+
+def same_card(a: Gpu, b: Gpu) -> bool:
+    """Whether two Vulkan devices are one GPU. With no slots to go by, two under one driver are two cards."""
+    if a.id is None or a.kind == "cpu" or (a.vendor_id, a.device_id) != (b.vendor_id, b.device_id):
+        return False
+    return a.slot == b.slot if a.slot and b.slot else a.driver != b.driver

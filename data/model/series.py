@@ -1,0 +1,263 @@
+"""The one rule that decides which subjects are the same series."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from msgspec import field
+from msgspec.structs import replace
+
+from ..text import format_bytes
+from .devices import SEPARATOR, device_slug, short_name, split_names
+from .hardware import Device, MemoryClass
+from .measure import Better, Measure
+from .models import KnownModel, identify_models
+from .record import Record, digest
+from .runs import Model, Subject
+
+UNKNOWN_MACHINE = "imported-unknown"  # of imported results that name no hardware
+
+# Settings with these values are left out of a series, so a format or an era that lacks the field still matches.
+USUAL_SETTINGS = {
+    "n_gpu_layers": "all", "n_batch": "2048", "n_ubatch": "512", "type_k": "f16", "type_v": "f16", "flash_attn": "0",
+    "use_mmap": "1", "split_mode": "layer", "main_gpu": "0", "no_kv_offload": "0", "tensor_split": "0.00",
+    "embeddings": "0", "cpu_mask": "0x0", "cpu_strict": "0", "poll": "50", "tensor_buft_overrides": "none",
+    "defrag_thold": "-1", "no_op_offload": "0", "n_cpu_moe": "0", "devices": "auto", "no_host": "0",
+    "use_direct_io": "0", "fit_target": "0", "fit_min_ctx": "0", "lazy_mode": "auto", "repack": "1",
+}  # fmt: skip
+# Markdown leaves out a default, and for some builds these were the defaults.
+_OTHER_DEFAULTS = {"use_mmap": "0", "flash_attn": "auto"}
+_LOAD_MODES = {"auto": {}, "mmap": {}, "none": {"use_mmap": "0"}, "dio": {"use_mmap": "0", "use_direct_io": "1"}}
+_SPELLED_OUT = {"n_batch", "n_ubatch", "type_k", "split_mode", "main_gpu"}  # a row with these shows every setting
+
+
+class Topic(Record, frozen=True):
+    """A subject with the two things that its run adds."""
+
+    machine: str
+    policy: str
+    subject: Subject
+
+
+class Aliases(Record, frozen=True, forbid_unknown_fields=True):
+    """The user's renamings, old name to new, from [aliases]."""
+
+    machine: dict[str, str] = field(default_factory=dict)
+    device: dict[str, str] = field(default_factory=dict)
+    driver: dict[str, str] = field(default_factory=dict)
+    policy: dict[str, str] = field(default_factory=dict)
+    model: dict[str, str] = field(default_factory=dict)
+
+
+class Series(Record, frozen=True, kw_only=True):
+    id: str
+    machine: str
+    device: str | None
+    device_id: str | None  # tells a machine's devices apart, whatever their drivers call them
+    memory_class: MemoryClass | None = None
+    driver: str | None
+    backend: str | None = None
+    policy: str
+    benchmark: str
+    model: str | None
+    model_id: str | None = None
+    model_facts: Model | None = None
+    settings: dict[str, str] = field(default_factory=dict)  # only those that are not the usual
+    test: str | None
+    size_bytes: int | None = None
+    unit: str | None
+    better: Better = "higher"
+
+    @property
+    def measure(self) -> Measure:
+        return Measure(self.unit, self.better)
+
+    @property
+    def device_name(self) -> str:
+        """The device as people say it, or the machine where no device is known."""
+        return short_name(self.device) if self.device else self.machine
+
+    @property
+    def test_name(self) -> str:
+        """The test, with its size if it has one. A run that failed before naming a test has only its benchmark."""
+        name = self.test or self.benchmark
+        return name if self.size_bytes is None else f"{name} {format_bytes(self.size_bytes)}"
+
+    def as_json(self) -> dict[str, Any]:
+        """What the public JSON of a change and of a comparison both say of it."""
+        return {
+            "machine": self.machine, "device": self.device, "driver": self.driver, "policy": self.policy,
+            "benchmark": self.benchmark, "model": self.model, "test": self.test, "size_bytes": self.size_bytes,
+            "settings": self.settings, "unit": self.unit,
+        }  # fmt: skip
+
+
+def derive_series(topics: Sequence[Topic], aliases: Aliases) -> list[Series]:
+    """The series of each topic. Pass all of a machine's topics together, oldest first.
+
+    What a source does not state never starts a series of its own while there is only one that it could belong to.
+    """
+    found: dict[int, Series] = {}
+    machines = [aliases.machine.get(topic.machine, topic.machine) for topic in topics]
+    for members in _groups(range(len(topics)), machines.__getitem__):
+        derived = _of_machine(machines[members[0]], [topics[index] for index in members], aliases)
+        found.update(zip(members, derived, strict=True))
+    return [found[index] for index in range(len(topics))]
+
+
+def _of_machine(machine: str, topics: Sequence[Topic], aliases: Aliases) -> list[Series]:
+    devices = _identify_devices([topic.subject.device for topic in topics], aliases)
+    models = identify_models([topic.subject.model for topic in topics], aliases.model)
+    drafts = [
+        _draft(machine, topic, device, model, aliases)
+        for topic, device, model in zip(topics, devices, models, strict=True)
+    ]
+    found: dict[int, Series] = {}
+    for members in _groups(range(len(drafts)), lambda index: _measured(drafts[index])):
+        backends = {drafts[index].backend for index in members} - {None}
+        only = backends.pop() if len(backends) == 1 else None
+        for same in _groups(members, lambda index, only=only: drafts[index].backend or only):
+            for part, settings, identifying in _by_settings({index: drafts[index].settings for index in same}):
+                backend = drafts[same[0]].backend or only
+                series = _finished([drafts[index] for index in part], backend, settings, identifying)
+                found |= dict.fromkeys(part, series)
+    return [found[index] for index in range(len(drafts))]
+
+
+def _identify_devices(devices: Sequence[Device | None], aliases: Aliases) -> list[Device | None]:
+    """Each with an id and a driver. A device known by name alone takes them from its only namesake that has them."""
+    named = {
+        device: replace(device, name=aliases.device.get(device.name) or SEPARATOR.join(split_names(device.name)))
+        for device in set(devices)
+        if device
+    }
+    ids, drivers = defaultdict(set), defaultdict(set)
+    for device in named.values():
+        ids[device_slug(device.name)].update([device.id] if device.id else [])
+        drivers[device.name].update([_driver(device.driver, aliases)] if device.driver else [])
+
+    def identified(device: Device) -> Device:
+        slug = device_slug(device.name)
+        driver = _driver(device.driver, aliases) if device.driver else _only(drivers[device.name])
+        return replace(device, id=device.id or _only(ids[slug]) or slug, driver=driver)
+
+    known = {original: identified(device) for original, device in named.items()}
+    return [device and known[device] for device in devices]
+
+
+def _driver(name: str, aliases: Aliases) -> str:
+    shown = name.replace("radv", "RADV")
+    return aliases.driver.get(name) or aliases.driver.get(shown, shown)
+
+
+def _draft(machine: str, topic: Topic, device: Device | None, model: KnownModel | None, aliases: Aliases) -> Series:
+    subject = topic.subject
+    backend = _backend(subject)
+    driver = device and device.driver
+    if subject.device and not subject.device.driver and backend not in (None, "Vulkan"):
+        driver = None  # drivers are Vulkan's
+    return Series(
+        id="",
+        machine=machine,
+        device=device and device.name,
+        device_id=device and device.id,
+        memory_class=device and device.memory_class,
+        driver=driver,
+        backend=backend,
+        policy=aliases.policy.get(topic.policy, topic.policy),
+        benchmark=subject.benchmark,
+        model=model and model.name,
+        model_id=model and model.id,
+        model_facts=model and model.facts,
+        settings=subject.settings,
+        test=subject.test and re.sub(r" ?@ ?d ?(?=\d+$)", " @ d", re.sub(r"\b(pp|tg) (?=\d)", r"\1", subject.test)),
+        size_bytes=subject.size_bytes,
+        unit=subject.unit,
+        better=subject.better,
+    )
+
+
+def _backend(subject: Subject) -> str | None:
+    """llama-bench lists every backend that was compiled in, helpers too."""
+    listed = subject.backend.split(",") if subject.backend else []
+    chosen = [name for name in listed if subject.settings.get("devices", "").startswith(name)]
+    gpus = chosen or [name for name in listed if name not in ("CPU", "BLAS", "RPC")]
+    return ",".join(sorted(gpus)).replace("MTL", "Metal") or ("CPU" if listed else None)
+
+
+def _measured(draft: Series) -> Hashable:
+    return (
+        draft.machine, draft.device_id, draft.driver, draft.policy, draft.benchmark, draft.model_id, draft.test,
+        draft.size_bytes, draft.unit, draft.better,
+    )  # fmt: skip
+
+
+def _by_settings(stated: dict[int, dict[str, str]]) -> list[tuple[list[int], dict[str, str], dict[str, str]]]:
+    """The members that share their settings; those that are not the usual; and those that the series' id rests on."""
+    firm, loose = {}, {}
+    for index, settings in stated.items():
+        firm[index], loose[index] = _sorted_out(settings)
+    for name, value in _OTHER_DEFAULTS.items():
+        # A table that says nothing of it joins the rows that differ from it in nothing else.
+        having = [_unusual(settings) for settings in firm.values() if settings.get(name) == value]
+        for index, settings in firm.items():
+            if having and name not in settings and _unusual(settings | {name: value}) in having:
+                firm[index] = settings | {name: value}
+
+    parts = []
+    for members in _groups(list(stated), lambda index: frozenset(_unusual(firm[index]).items())):
+        base = _unusual(firm[members[0]])
+        values: dict[str, list[str]] = defaultdict(list)
+        for name, value in dict.fromkeys(item for index in members for item in loose[index].items()):
+            values[name].append(value)
+        telling = {name: seen for name, seen in values.items() if len(seen) > 1}
+        for part in _groups(members, lambda i, t=telling: tuple(loose[i].get(name, t[name][0]) for name in t)):
+            own = {name: loose[part[0]].get(name, seen[0]) for name, seen in telling.items()}
+            # The first value seen stays out of the id, so that a series keeps its id when a second appears.
+            parts.append((part, base | own, base | {n: value for n, value in own.items() if value != telling[n][0]}))
+    return parts
+
+
+def _sorted_out(settings: dict[str, str]) -> tuple[dict[str, str], dict[str, str]]:
+    """The settings that always count, and those that count only where they are seen to differ.
+
+    The second kind has no default to go by: threads, a GPU's number, and the new fields of a release or a fork.
+    """
+    if (mode := settings.get("load_mode", "")) in _LOAD_MODES:
+        settings = {"use_mmap": "1"} | settings | _LOAD_MODES[mode]
+        del settings["load_mode"]
+    layers = settings.get("n_gpu_layers", "")
+    if layers == "-1" or (layers.isdecimal() and int(layers) >= 99):
+        settings = settings | {"n_gpu_layers": "all"}
+    complete = settings.keys() >= _SPELLED_OUT
+    firm, loose = {}, {}
+    for name, value in settings.items():
+        one_gpu = name == "devices" and re.fullmatch(r"[A-Za-z]+\d+", value)
+        new = complete and name not in USUAL_SETTINGS and name not in ("load_mode", "for")
+        (loose if name == "n_threads" or one_gpu or new else firm)[name] = value
+    return firm, loose
+
+
+def _unusual(settings: dict[str, str]) -> dict[str, str]:
+    return {name: value for name, value in settings.items() if USUAL_SETTINGS.get(name) != value}
+
+
+def _finished(
+    drafts: list[Series], backend: str | None, settings: dict[str, str], identifying: dict[str, str]
+) -> Series:
+    newest = drafts[-1]
+    memory_class = next((draft.memory_class for draft in reversed(drafts) if draft.memory_class), None)
+    identity = digest([_measured(newest), backend, identifying])[:12]
+    return replace(newest, id=identity, backend=backend, settings=settings, memory_class=memory_class)
+
+
+def _groups(members: Sequence[int], key: Callable[[int], Hashable]) -> list[list[int]]:
+    groups: dict[Hashable, list[int]] = defaultdict(list)
+    for member in members:
+        groups[key(member)].append(member)
+    return list(groups.values())
+
+
+def _only(values: set[str]) -> str | None:
+    return next(iter(values)) if len(values) == 1 else None

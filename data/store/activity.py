@@ -1,0 +1,173 @@
+"""What each machine has run, in which environments, and what failed."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+import msgspec
+
+from ..model.series import Aliases
+from .charts import Provenance, key_list
+from .database import Connection, Store
+
+STALE_AFTER = timedelta(hours=60)  # two nights missed
+_RECENT_RUNS = 10_000
+
+
+class Period(NamedTuple):
+    """The runs of one machine in one environment."""
+
+    environment: int
+    runs: int
+    first_run: datetime | None
+    last_run: datetime | None
+    first_build: int
+    last_build: int
+
+
+class Activity(NamedTuple):
+    periods: list[Period]  # oldest first
+    builds: list[int]  # those of the mainline, oldest first
+    others: list[int]  # variants and unknown builds
+    provenance: Provenance
+
+    @property
+    def runs(self) -> int:
+        return sum(period.runs for period in self.periods)
+
+    @property
+    def last_run(self) -> datetime | None:
+        return max((period.last_run for period in self.periods if period.last_run), default=None)
+
+    @property
+    def is_stale(self) -> bool:
+        """Figures with no date, such as a pasted table, are not from a machine that was expected to report."""
+        return self.last_run is not None and datetime.now(UTC) - self.last_run > STALE_AFTER
+
+
+class Fault(NamedTuple):
+    """All failures with one signature."""
+
+    signature: str
+    kind: str
+    runs: int
+    last_run: datetime | None
+    builds: list[int]  # the mainline oldest first, then the rest
+    failed: dict[int, int]  # series -> runs
+    newest_run: str
+    provenance: Provenance
+
+
+def store_version(store: Store) -> tuple[object, ...]:
+    """A value that differs whenever the store's runs or series do."""
+    with store.session() as connection:
+        return connection.execute("SELECT max(revision), count(*), (SELECT count(*) FROM runs) FROM series").fetchall()[
+            0
+        ]
+
+
+_PLACED_RUNS = """
+    SELECT runs.*, build_key, coalesce(position, 1000000000 + build_key) AS place, position
+    FROM runs JOIN reported_builds ON reported_builds.key = reported_build_key JOIN builds ON builds.key = build_key
+"""
+
+
+def machine_activity(store: Store) -> dict[str, Activity]:
+    """By machine, under the names that its series have."""
+    with store.session() as connection:
+        renamed = _machine_aliases(connection)
+        runs = (
+            f"(SELECT * REPLACE (coalesce($1[list_position($2, machine)], machine) AS machine) FROM ({_PLACED_RUNS}))"
+        )
+        names = [list(renamed.values()) or [""], list(renamed) or [""]]
+        periods = connection.execute(
+            f"""
+            SELECT machine, environment_key, count(*), min(started_at), max(started_at),
+                arg_min(build_key, place), coalesce(arg_max(build_key, position), arg_max(build_key, place))
+            FROM {runs} GROUP BY ALL ORDER BY max(started_at) NULLS FIRST, max(place), environment_key
+            """,
+            names,
+        ).fetchall()
+        machines = connection.execute(
+            f"""
+            SELECT machine, list(DISTINCT position) FILTER (position IS NOT NULL AND purpose != 'control'),
+                list(DISTINCT build_key) FILTER (position IS NULL),
+                list(DISTINCT source), list(DISTINCT note), bool_or(simulated)
+            FROM {runs} GROUP BY ALL ORDER BY machine
+            """,
+            names,
+        ).fetchall()
+        build_at = dict(connection.execute("SELECT position, key FROM builds").fetchall())
+    by_machine = defaultdict(list)
+    for machine, environment, count, first, last, *builds in periods:
+        by_machine[machine].append(Period(environment, count, _utc(first), _utc(last), *builds))
+    return {
+        machine: Activity(
+            by_machine[machine],
+            [build_at[p] for p in sorted(places or ())],
+            sorted(others or ()),
+            _provenance(*remarks),
+        )
+        for machine, places, others, *remarks in machines
+    }
+
+
+def recent_use(store: Store) -> dict[int, int]:
+    """How many of the newest measurements each series has."""
+    with store.session() as connection:
+        [(newest,)] = connection.execute("SELECT coalesce(max(key), 0) FROM runs").fetchall()
+        counts = "SELECT series_key, count(value) FROM points WHERE run_key > ? GROUP BY ALL"
+        return dict(connection.execute(counts, [newest - _RECENT_RUNS]).fetchall())
+
+
+def list_faults(store: Store) -> list[Fault]:
+    """The most recently stored first."""
+    with store.session() as connection:
+        connection.execute(f"CREATE OR REPLACE TEMP TABLE failed AS {_PLACED_RUNS} WHERE failure IS NOT NULL")
+        faults = connection.execute("""
+            SELECT signature, arg_max(failure, key), count(*), max(started_at), list(build_key ORDER BY place),
+                arg_max(id, key), list(DISTINCT source), list(DISTINCT note), bool_or(simulated)
+            FROM failed GROUP BY signature ORDER BY max(key) DESC
+        """).fetchall()
+        failed: dict[str, dict[int, int]] = defaultdict(dict)
+        for signature, series, runs in connection.execute("""
+            SELECT signature, series_key, count(*) FROM points JOIN failed ON failed.key = run_key
+            WHERE value IS NULL GROUP BY ALL ORDER BY ALL
+        """).fetchall():
+            failed[signature][series] = runs
+    return [
+        Fault(
+            signature, kind, runs, _utc(last), [*dict.fromkeys(builds)], failed[signature], run, _provenance(*remarks)
+        )
+        for signature, kind, runs, last, builds, run, *remarks in faults
+    ]
+
+
+def count_outcomes(
+    store: Store, signature: str, series: Collection[int], builds: Collection[int]
+) -> dict[int, tuple[int, int]]:
+    """For each series, how many runs at these builds passed, and how many failed with this signature."""
+    with store.session() as connection:
+        rows = connection.execute(
+            f"""
+            SELECT series_key, count(value),
+                count_if(value IS NULL AND run_key IN (SELECT key FROM runs WHERE signature = ?))::INTEGER
+            FROM points WHERE series_key IN {key_list(series)} AND build_key IN {key_list(builds)} GROUP BY series_key
+            """,
+            [signature],
+        ).fetchall()
+    return {key: (passed, failed) for key, passed, failed in sorted(rows) if passed or failed}
+
+
+def _machine_aliases(connection: Connection) -> dict[str, str]:
+    row = connection.execute("SELECT record FROM aliases").fetchone()
+    return msgspec.json.decode(row[0], type=Aliases).machine if row else {}
+
+
+def _provenance(sources: list[str | None], notes: list[str | None], simulated: bool) -> Provenance:
+    return Provenance({source for source in sources if source}, {note for note in notes if note}, simulated)
+
+
+def _utc(time: datetime | None) -> datetime | None:
+    return time and time.replace(tzinfo=UTC)

@@ -1,0 +1,140 @@
+"""The way into the store: Runs, or for large imports the same thing in columns."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ..bundle import MAX_RUN_BYTES
+from ..model.record import Record, digest
+from ..model.runs import Run
+from .batch import MEASUREMENT_COLUMNS, RUN_COLUMNS, ArrowTable, Batch, batch_of
+from .database import Connection, Store, naive_utc, stage
+from .derive import touch, update_builds, update_series
+from .forget import forget_runs
+from .reimports import retold
+from .selection import Selection
+
+
+@dataclass(frozen=True)
+class Added:
+    """How much was new."""
+
+    runs: int
+    measurements: int
+    replaced: int = 0  # stored runs that a fuller reading of the same log took the place of
+
+    def __add__(self, other: "Added") -> "Added":
+        return Added(self.runs + other.runs, self.measurements + other.measurements, self.replaced + other.replaced)
+
+
+def add_runs(store: Store, runs: Iterable[Run], uploader: str | None = None) -> Added:
+    """Store runs, all or none. What is already there, by run id and place in the run, stays as it is."""
+    return add_batch(store, batch_of(runs), uploader)
+
+
+def add_batch(store: Store, batch: Batch, uploader: str | None = None) -> Added:
+    with store.transaction() as connection:
+        _stage(connection, "incoming_runs", RUN_COLUMNS, batch.runs)
+        _stage(connection, "incoming_measurements", MEASUREMENT_COLUMNS, batch.measurements)
+        # A known run may have grown, but only its own sender may add to it.
+        connection.execute(
+            """
+            CREATE OR REPLACE TEMP TABLE known AS
+            SELECT id, key, uploader IS NOT DISTINCT FROM ? AS own, new.source
+            FROM runs JOIN incoming_runs new USING (id)
+            """,
+            [uploader],
+        )
+        connection.execute("""
+            DELETE FROM incoming_runs WHERE id IN (SELECT id FROM known);
+            DELETE FROM incoming_measurements USING (
+                SELECT id, own, max(ordinal) AS last FROM known JOIN measurements ON run_key = key GROUP BY ALL
+            ) WHERE run = id AND (ordinal <= last OR NOT own)
+        """)
+        lesser = retold(connection, batch.builds, batch.topics, uploader)
+        stale = _set_aside(connection, lesser) if lesser else {}
+        [(runs, measurements)] = connection.execute(
+            "SELECT (SELECT count(*) FROM incoming_runs), (SELECT count(*) FROM incoming_measurements)"
+        ).fetchall()
+        if measurements:
+            _insert(connection, batch, uploader)
+        if stale:
+            forget_runs(store, Selection(runs=list(stale)))
+        return Added(runs - len(stale), max(measurements - sum(stale.values()), 0), len(stale))
+
+
+def _set_aside(connection: Connection, ids: list[str]) -> dict[str, int]:
+    """Take these runs out of what is coming in. Those that are stored are returned, with their sizes."""
+    stage(connection, "lesser", {"id": "VARCHAR"}, [{"id": run} for run in ids])
+    stored = connection.execute("""
+        DELETE FROM incoming_runs WHERE id IN (FROM lesser);
+        DELETE FROM incoming_measurements WHERE run IN (FROM lesser);
+        SELECT id, count(*) FROM lesser JOIN runs USING (id) JOIN measurements ON run_key = key GROUP BY id
+    """)
+    return dict(stored.fetchall())
+
+
+def _insert(connection: Connection, batch: Batch, uploader: str | None) -> None:
+    _intern(connection, "environments", batch.environments, "SELECT environment FROM incoming_runs")
+    if _intern(connection, "reported_builds", batch.builds, "SELECT build FROM incoming_runs"):
+        update_builds(connection)
+    if _intern(connection, "subjects", batch.topics, "SELECT topic FROM incoming_measurements"):
+        update_series(connection, {topic.machine for topic in batch.topics})
+    connection.execute(
+        """
+        INSERT INTO runs BY NAME
+        SELECT
+            (SELECT coalesce(max(key), 0) FROM runs) + row_number() OVER (ORDER BY run.rowid) AS key,
+            run.* EXCLUDE (build, environment)
+                REPLACE (coalesce(purpose, 'history') AS purpose, coalesce(simulated, false) AS simulated),
+            b.key AS reported_build_key, e.key AS environment_key, ? AS uploader, ? AS stored_at
+        FROM incoming_runs AS run
+        JOIN reported_builds_keys AS b ON b.index = run.build JOIN environments_keys AS e ON e.index = run.environment
+        ORDER BY key
+        """,
+        [uploader, naive_utc(datetime.now(UTC))],
+    )
+    connection.execute("""
+        INSERT INTO measurements BY NAME
+        SELECT
+            runs.key AS run_key, s.key AS subject_key, reported_build_key, environment_key,
+            purpose = 'control' AS control, new.* EXCLUDE (run, topic)
+        FROM incoming_measurements AS new
+        JOIN runs ON runs.id = new.run JOIN subjects_keys AS s ON s.index = new.topic
+        ORDER BY run_key, ordinal
+    """)
+    touch(connection, "SELECT key FROM subjects_keys")
+
+
+def _intern(connection: Connection, table: str, records: Sequence[Record], used: str) -> int:
+    """Add the used records that `table` lacks and count them. `<table>_keys` then maps list index to key."""
+    rows = [{"index": index, "id": digest(record), "record": record} for index, record in enumerate(records)]
+    stage(connection, "offered", {"index": "INTEGER", "id": "VARCHAR", "record": "JSON"}, rows)
+    [(added,)] = connection.execute(f"""
+        DELETE FROM offered WHERE index NOT IN ({used});
+        INSERT INTO {table} (key, id, record)
+        SELECT (SELECT coalesce(max(key), 0) FROM {table}) + row_number() OVER (ORDER BY min(index)), id, first(record)
+        FROM offered ANTI JOIN {table} USING (id) GROUP BY id
+    """).fetchall()
+    connection.execute(
+        f"CREATE OR REPLACE TEMP TABLE {table}_keys AS SELECT index, key FROM offered JOIN {table} USING (id)"
+    )
+    return added
+
+
+def _stage(connection: Connection, name: str, columns: dict[str, str], rows: bytearray | ArrowTable) -> None:
+    if not isinstance(rows, bytearray):
+        stage(connection, name, columns, [])
+        connection.register("arrow_rows", rows)
+        connection.execute(f"INSERT INTO {name} BY NAME FROM arrow_rows")
+        connection.unregister("arrow_rows")
+        return
+    # DuckDB parses a file several times as fast as it does the same JSON in a parameter.
+    with TemporaryDirectory() as folder:
+        (path := Path(folder, "rows.jsonl")).write_bytes(rows)
+        connection.execute(
+            f"CREATE OR REPLACE TEMP TABLE {name} AS FROM read_ndjson(?, columns = {columns}, maximum_object_size = ?)",
+            [str(path), min(len(rows), 2 * MAX_RUN_BYTES) + 1],
+        )

@@ -1,0 +1,116 @@
+"""Series as arrays of runs, for analysis."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+
+import msgspec
+import numpy as np
+
+from ..model.points import POINT, Points, RunDetails
+from ..model.record import to_json
+from ..model.runs import Failure
+from .database import Store
+
+_RANGE = "1e-50 AND 1e50"  # no real figure is beyond it, and no ratio of two within it overflows
+_UNLISTED = -2  # the position of a build that was merged or added while the points were read
+_KEYS = "(SELECT unnest(?::JSON::INTEGER[]))"
+
+
+def count_points(store: Store) -> dict[int, int]:
+    """How many measurements each series has."""
+    with store.session() as connection:
+        return dict(connection.execute("""
+            SELECT series_key, sum(count) FROM (SELECT subject_key, count(*) AS count FROM measurements GROUP BY ALL)
+            JOIN subjects ON key = subject_key GROUP BY ALL
+        """).fetchall())  # fmt: skip
+
+
+def read_newest_run(store: Store) -> int:
+    with store.session() as connection:
+        return connection.execute("SELECT coalesce(max(key), 0) FROM runs").fetchall()[0][0]
+
+
+def load_points(
+    store: Store, series: Collection[int], positions: Mapping[int, int | None], newest_run: int
+) -> Callable[[int], Points]:
+    """What gives the points of any of these series, in no order. Runs newer than `positions` are left out."""
+    with store.session() as connection:
+        columns = connection.execute(
+            f"""
+            SELECT
+                series_key, build_key AS build, points.environment_key AS environment, run_key AS run,
+                coalesce(epoch(started_at), 0) AS time,
+                -- A run whose output is wrong may be fast for that very reason.
+                CASE WHEN value IS NULL OR failure = 'wrong_output' THEN 'NaN'::DOUBLE ELSE value END AS value,
+                CASE WHEN abs(stddev) < abs(value) THEN abs(stddev / value) ELSE 0 END::FLOAT AS scatter,
+                (hash(purpose, source, job) & 65535)::USMALLINT AS sitting,
+                CASE WHEN failure IS NULL THEN 0 ELSE hash(failure, signature) & 4294967295 END::UINTEGER AS fault,
+                purpose = 'confirm' AS confirm, control, simulated
+            FROM points JOIN runs ON runs.key = run_key
+            WHERE series_key IN {_KEYS} AND run_key <= ? AND (value IS NULL OR value = 0 OR abs(value) BETWEEN {_RANGE})
+            """,
+            [str(list(series)), newest_run],
+        ).fetchnumpy()
+    columns = {name: np.asarray(column) for name, column in columns.items()}
+    places = np.full(max(*positions, 0, columns["build"].max(initial=0)) + 1, _UNLISTED, "i4")
+    places[list(positions)] = [-1 if position is None else position for position in positions.values()]
+    keys = columns.pop("series_key")
+    columns["position"] = places.take(columns["build"])
+    points = np.empty(len(keys), POINT)
+    for name, column in columns.items():
+        points[name] = column
+    order = np.argsort(keys, kind="stable")
+    starts = np.concatenate(([0], np.bincount(keys, minlength=max(series) + 1).cumsum()))
+
+    def points_of(key: int) -> Points:
+        own = points.take(order[starts[key] : starts[key + 1]])
+        return own[own["position"] > _UNLISTED] if _UNLISTED in own["position"] else own
+
+    return points_of
+
+
+def load_passes(store: Store, series: Collection[int], positions: Mapping[int, int | None], newest_run: int) -> Points:
+    """One point for each mainline build at which any of these series gave a figure: its earliest."""
+    with store.session() as connection:
+        rows = connection.execute(
+            f"""
+            SELECT build_key, environment_key, key, coalesce(epoch(started_at), 0) FROM runs JOIN (
+                SELECT build_key, min(run_key) AS key FROM points
+                WHERE series_key IN {_KEYS} AND run_key <= ? AND value IS NOT NULL AND NOT control GROUP BY ALL
+            ) USING (key)
+            """,
+            [str(list(series)), newest_run],
+        ).fetchall()
+    rows = [(build, positions[build], *rest) for build, *rest in rows if positions.get(build) is not None]
+    points = np.zeros(len(rows), POINT)
+    points[["build", "position", "environment", "run", "time"]] = rows or 0
+    return points
+
+
+def run_details(store: Store, runs: Sequence[int]) -> dict[int, RunDetails]:
+    if not runs:
+        return {}
+    with store.session() as connection:
+        rows = connection.execute(
+            f"SELECT key, failure, signature, log, variables FROM runs WHERE key IN {_KEYS}", [str(list(runs))]
+        ).fetchall()
+    return {
+        key: RunDetails(
+            kind and Failure(kind=kind, signature=signature or kind, log=log or ""),
+            msgspec.json.decode(variables or "{}"),
+        )
+        for key, kind, signature, log, variables in rows
+    }
+
+
+def measured_in(store: Store, runs: Sequence[str]) -> set[tuple[str, str]]:
+    """The id of each series that these runs measured, with the name of the build."""
+    with store.session() as connection:
+        rows = connection.execute(
+            """
+            SELECT DISTINCT series.id, builds.name
+            FROM points JOIN series ON series.key = series_key JOIN builds ON builds.key = build_key
+            WHERE run_key IN (SELECT key FROM runs WHERE id IN (SELECT unnest(?::JSON::VARCHAR[])))
+            """,
+            [to_json(runs)],
+        ).fetchall()
+    return set(rows)

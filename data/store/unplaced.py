@@ -1,0 +1,50 @@
+"""Results that are in no history: those of variants, and of builds with neither number nor date."""
+
+from typing import NamedTuple
+
+from .database import Store
+
+
+class Gap(NamedTuple):
+    """Two builds of one series, of which at least one is a variant."""
+
+    test: str
+    better: str
+    worse: str
+    times: float
+
+
+def count_unordered(store: Store) -> int:
+    """How many commits have results, and nothing to say where they stand on the mainline."""
+    with store.session() as connection:
+        return connection.execute(
+            'SELECT count(*) FROM builds WHERE position IS NULL AND label IS NULL AND "commit" IS NOT NULL'
+            " AND key IN (SELECT build_key FROM points)"
+        ).fetchall()[0][0]
+
+
+def widest_variant_gap(store: Store) -> Gap | None:
+    """Among the variants that are based on one build, or on none, and that build itself."""
+    with store.session() as connection:
+        if not connection.execute("SELECT count(label) FROM builds").fetchall()[0][0]:
+            return None
+        row = connection.execute("""
+            WITH near AS (
+                SELECT key, coalesce(label, name) AS name, coalesce(number::VARCHAR, "commit", '') AS base FROM builds
+                QUALIFY count(label) OVER (PARTITION BY base) > 0
+            ), levels AS (
+                SELECT series_key, base, name, median(value) AS value
+                FROM points JOIN near ON near.key = build_key WHERE value > 0 GROUP BY ALL
+            ), gaps AS (
+                SELECT series_key, arg_max(name, value) AS high, arg_min(name, value) AS low,
+                    max(value) / min(value) AS times
+                FROM levels GROUP BY series_key, base HAVING count(*) > 1
+            )
+            SELECT test, coalesce(record->>'better', 'higher') AS direction, high, low, times
+            FROM gaps JOIN series ON series.key = series_key
+            WHERE direction != 'neither' AND test IS NOT NULL ORDER BY times DESC, id LIMIT 1
+        """).fetchone()
+    if row is None:
+        return None
+    test, direction, high, low, times = row
+    return Gap(test, high, low, times) if direction == "higher" else Gap(test, low, high, times)

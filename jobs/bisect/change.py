@@ -1,0 +1,76 @@
+"""Bisect a change, given nothing but the change."""
+
+import math
+from dataclasses import replace
+
+from msgspec import structs
+
+from ...analysis.memory.policies import find_policy
+from ...collectors.benchmarks import find_benchmark
+from ...collectors.benchmarks.workload import Workload
+from ...collectors.builds.source import BuildSource, Revision
+from ...data.errors import VkwatchError
+from ...data.model.bisections import Bisection
+from ...data.model.changes import Change, Shift
+from ...data.model.runs import Build
+from ..measure.measurer import Measurer, Point
+from ..measure.policies import custom_policies
+from .job import Request, bisect
+from .locate import Aim
+
+
+def bisect_change(measurer: Measurer, change: Change, seconds: float = math.inf) -> Bisection:
+    """One that runs out of time comes back as "stopped", and the next call resumes it."""
+    return bisect(measurer, replace(request_for(measurer, change), seconds=seconds))
+
+
+def request_for(
+    measurer: Measurer, change: Change, source: BuildSource | None = None, workload: Workload | None = None
+) -> Request:
+    """Measure the change's largest shift as this machine did before, in the same source unless one is given.
+
+    A change that was measured elsewhere needs a source, and a workload that has its model or its command.
+    """
+    if change.kind == "policy" or change.start == change.end:
+        raise VkwatchError(f"{change.id} is a difference within one build, so it has no commits to bisect.")
+    recalled = ((shift, point) for shift in change.shifts for point in measurer.recall([shift.series]))
+    shift, point = next(recalled, None) or _from_elsewhere(measurer, change, source, workload)
+    source = source or point.source
+    start = change.start or shift.start
+    signature = change.failure.signature if change.failure else None
+    return Request(
+        point=replace(point, source=source, revision=_find(source, change.end)),
+        good=start and _find(source, start),
+        aim=Aim(signature=signature, track=None if signature or point.workload.command else shift.series.test),
+        change=change.id,
+        invocation=f"vkwatch bisect {change.id}",
+    )
+
+
+def _from_elsewhere(
+    measurer: Measurer, change: Change, source: BuildSource | None, workload: Workload | None
+) -> tuple[Shift, Point]:
+    shift = change.shifts[0]
+    series, workload = shift.series, workload or Workload()
+    random_weights = series.model_facts and series.model_facts.random_weights
+    lacking = [
+        *(["--repo or --bin"] if source is None else []),
+        *([f"--model for {series.model}"] if series.model and not (workload.model or random_weights) else []),
+        *(["--command"] if series.benchmark == "command" and not workload.command else []),
+    ]
+    if lacking or source is None:
+        raise VkwatchError(f"This machine has no record of how {change.id} was measured. Give {' and '.join(lacking)}.")
+    if series.benchmark != "placement":
+        workload = structs.replace(workload, bench=series.benchmark, settings=series.settings | workload.settings)
+    workload = find_benchmark(workload.bench).module.narrow(workload, [series])
+    gpus = measurer.devices(workload)
+    gpu = next((gpu for gpu in gpus if gpu and gpu.name == series.device), gpus[0])
+    policy = find_policy(series.policy, custom_policies())
+    return shift, Point(workload=workload, source=source, revision=_find(source, change.end), policy=policy, gpu=gpu)
+
+
+def _find(source: BuildSource, build: Build) -> Revision:
+    if revision := source.find(build):
+        return revision
+    place = source.origin.repo or source.origin.bin or "the PATH"
+    raise VkwatchError(f"{build.name} is not in {place}. Give a --repo that has it, or a --bin folder of releases.")

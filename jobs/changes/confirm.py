@@ -1,0 +1,120 @@
+"""When a fresh result surprises, measure it again, and rerun the last good build on today's machine."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ...data.errors import VkwatchError
+from ...data.model.changes import Change, Shift
+from ...data.model.runs import Build, Purpose, Run
+from ...data.model.series import Series
+from ...data.store.database import StoreError
+from ...data.store.points import measured_in
+from ..measure.measurer import Measurer, Point
+from .current import current_changes
+
+MOST_FOLLOWED = 20  # surprises in one job; the rest wait for later builds
+_MOST_POINTS = 8  # that are measured again for one change, the largest moves first
+_ENOUGH_RUNS = 10  # a suspicion that has had so many is left to later builds
+_ROUNDS = 3  # when the largest move of a change proves to be an outlier, the next largest takes the lead
+
+Fresh = set[tuple[str, str]]  # ids of series, with names of builds
+Turn = tuple[Point, Purpose]
+
+
+def confirm_surprises(measurer: Measurer, runs: Sequence[Run]) -> list[Change]:
+    """Follow up the changes that these stored runs show, and return those that still stand."""
+    fresh = measured_in(measurer.store, [run.id for run in runs])
+    tried: Fresh = set()
+    rerun: list[Point] = []
+    standing = _shown(measurer, fresh)
+    for _ in range(_ROUNDS):
+        surprises = [pair for pair in standing if _is_unsettled(*pair) and _key(pair[1][0]) not in tried]
+        if not (surprises := surprises[: max(0, MOST_FOLLOWED - len(tried))]):
+            break
+        tried |= {_key(shifts[0]) for _, shifts in surprises}
+        for change, shifts in surprises:
+            series = [shift.series for shift in shifts if shift.end == shifts[0].end]
+            points = [point for point in _points(measurer, series, shifts[0].end)[:_MOST_POINTS] if point not in rerun]
+            if points and change.state == "suspected":
+                measurer.say(f"Measuring {shifts[0].end.name} again: {change.headline}")
+                _measure(measurer, [(point, "confirm") for _ in range(_repeats(change)) for point in points])
+                rerun += points
+
+        # An old build may have to be compiled, so only what survived its reruns gets a control.
+        followed = {_key(shift) for _, shifts in surprises for shift in shifts}
+        for change, shifts in _shown(measurer, fresh):
+            if _key(shifts[0]) in followed and _is_unsettled(change, shifts):
+                tried.add(_key(shifts[0]))
+                _measure(measurer, _with_control(measurer, change, shifts))
+        standing = _shown(measurer, fresh)
+    return [change for change, _ in standing]
+
+
+def _key(shift: Shift) -> tuple[str, str]:
+    return shift.series.id, shift.end.name
+
+
+def _shown(measurer: Measurer, fresh: Fresh) -> list[tuple[Change, list[Shift]]]:
+    """The open changes, each with those of its shifts that the fresh runs bear on."""
+    measured = {series for series, _ in fresh}
+
+    def is_fresh(change: Change, shift: Shift) -> bool:
+        # An outlier just before a drop makes it seem to start earlier. Measuring that build again sets it right.
+        doubtful = change.state == "suspected" and change.kind == "regression" and not shift.control
+        return _key(shift) in fresh or (doubtful and shift.series.id in measured and shift.runs_after < _ENOUGH_RUNS)
+
+    found = ((c, [shift for shift in c.shifts if is_fresh(c, shift)]) for c in current_changes(measurer.store))
+    return [(change, shifts) for change, shifts in found if shifts and change.is_open]
+
+
+def _is_unsettled(change: Change, shifts: list[Shift]) -> bool:
+    # A job remembers a failed build, and would only report it again.
+    if change.kind in ("policy", "drift") or (change.failure and change.failure.kind == "build"):
+        return False
+    return shifts[0].start is not None and (change.state == "suspected" or _lacks_control(shifts))
+
+
+def _lacks_control(shifts: list[Shift]) -> bool:
+    lead = shifts[0]
+    return lead.start != lead.end and lead.baseline is None and not any(shift.control for shift in shifts)
+
+
+def _with_control(measurer: Measurer, change: Change, shifts: list[Shift]) -> list[Turn]:
+    """The new build runs between the controls, so that both meet the same machine."""
+    lead = shifts[0]
+    new: list[Turn] = [(point, "confirm") for point in _points(measurer, [lead.series], lead.end)]
+    if not (new and lead.start and _lacks_control(shifts)):
+        return new
+    old: list[Turn] = [(point, "control") for point in _points(measurer, [lead.series], lead.start)]
+    if old:
+        measurer.say(f"Measuring {lead.start.name}, the last build before the change, on today's machine.")
+    else:
+        measurer.say(f"{lead.start.name} is no longer at hand, so no control can tell code from machine.")
+    return old + new + old * _repeats(change)
+
+
+def _points(measurer: Measurer, series: list[Series], build: Build) -> list[Point]:
+    """What measures these series at a build: from where they were last measured, or else from where it was."""
+    points = [
+        replace(point, revision=revision)
+        for point in measurer.recall(series)
+        if (revision := point.revision if point.revision.build.name == build.name else point.source.find(build))
+    ]
+    return points or measurer.recall(series, build)
+
+
+def _repeats(change: Change) -> int:
+    """A hang costs its whole timeout each time."""
+    return 0 if change.failure and change.failure.kind == "timeout" else 2
+
+
+def _measure(measurer: Measurer, turns: list[Turn]) -> None:
+    """What cannot be measured again does not undo the job that found it."""
+    for point, purpose in turns:
+        try:
+            measurer.measure(point, purpose=purpose)
+        except StoreError:
+            raise
+        except VkwatchError as error:
+            measurer.say(f"Could not measure {point.revision.build.name} again: {error}")
+            return

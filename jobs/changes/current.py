@@ -1,0 +1,102 @@
+"""Keep the store's changes current, and triage them."""
+
+import re
+import shlex
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ...data.errors import VkwatchError
+from ...data.model.changes import Change, State, Triage, ranked
+from ...data.store.changes import read_changes, read_standing, write_triage
+from ...data.store.database import Store
+from ...data.store.unplaced import count_unordered, widest_variant_gap
+
+RULES = 1  # raise it when the analysis changes, so that what stores keep is made again
+MAX_NOTE = 10_000
+MAX_LINK = 2_000
+_NOTABLE_GAP = 1.2  # about what two lone runs must differ by
+
+# The list last seen in each store, with its token, so that a page load need not decode it again.
+_lists: dict[Path, tuple[str | None, list[Change]]] = {}
+
+
+def current_changes(
+    store: Store, *, afresh: bool = False, say: Callable[[str], None] = lambda text: None
+) -> list[Change]:
+    """Every change, ranked, open ones first. Only series that were touched since the last call are analysed."""
+    while True:
+        with store.session():
+            standing = read_standing(store, RULES)
+            token, changes = _lists.get(store.path, (None, []))
+            if standing.analysed == standing.stamp and not afresh:
+                if token != standing.token:
+                    _, changes = _lists[store.path] = standing.token, read_changes(store)
+                break
+        from .analyse import analyse  # NumPy and the analysis take longer to load than a stored list does
+
+        analysis = analyse(store, RULES, afresh)
+        if analysis.token:
+            say(f"Analysed {analysis.analysed:,} of {analysis.series:,} series.")
+            _, changes = _lists[store.path] = analysis.token, analysis.changes
+            standing = read_standing(store, RULES)
+            break
+        afresh = False
+    return ranked([_triaged(change, standing.triage) for change in changes])
+
+
+def left_out(store: Store) -> Iterator[str]:
+    """What the store holds that no change can show, so that a short list is not taken for good news."""
+    with store.session():
+        unordered, gap = count_unordered(store), widest_variant_gap(store)
+    if unordered > 1:
+        yield (
+            f"Not analysed: {unordered:,} builds that have no place in history, since they lack a release's number. "
+            "Import each with --build bNNNN, or give a CSV a `build` or `commit_date` column."
+        )
+    if gap and gap.times >= _NOTABLE_GAP:
+        yield (
+            f"Variants are in no history, but {gap.better!r} beats {gap.worse!r} by up to {gap.times:.1f}x "
+            f"({gap.test}). See `vkwatch compare {shlex.join((gap.worse, gap.better))}`; if one is a policy or a "
+            "build, import it again with --map LABEL=policy=NAME or --map LABEL=b4678."
+        )
+
+
+def find_change(store: Store, id: str) -> Change:
+    """The change with this id, or with the only id that starts so. Raises VkwatchError if there is none."""
+    changes, name = current_changes(store), id.strip().lower()
+    found = [change for change in changes if name in (change.id, *change.aliases)]
+    found = found or [change for change in changes if len(name) >= 3 and change.id.startswith(name)]
+    if not found:
+        raise VkwatchError(f"No change has the id {id[:40]!r}. `vkwatch changes` lists them.")
+    if len(found) > 1:
+        raise VkwatchError(f"{id} could be any of {', '.join(change.id for change in found)}.")
+    return found[0]
+
+
+def triage(store: Store, id: str, state: State | None, note: str | None = None, link: str | None = None) -> Change:
+    """Set a change's state, or with None leave it to the evidence. A note or link of None stays; "" clears it."""
+    link = link and link.strip()
+    if link and (len(link) > MAX_LINK or not re.fullmatch(r"(?i)https?://[^\s<>\"\x00-\x1f\x7f-\x9f]+", link)):
+        raise VkwatchError(f"A link is one http or https address, of at most {MAX_LINK:,} characters.")
+    if note and len(note) > MAX_NOTE:
+        raise VkwatchError(f"A note may have at most {MAX_NOTE:,} characters.")
+    change = find_change(store, id)
+    with store.transaction():
+        old = _triage_of(change, read_standing(store, RULES).triage) or Triage()
+        note, link = (kept if new is None else new or None for new, kept in ((note, old.note), (link, old.link)))
+        write_triage(store, change.id, Triage(state=state, note=note, link=link))
+    return find_change(store, change.id)
+
+
+def _triage_of(change: Change, said: Mapping[str, Triage]) -> Triage | None:
+    return next((said[id] for id in (change.id, *change.aliases) if id in said), None)
+
+
+def _triaged(change: Change, said: Mapping[str, Triage]) -> Change:
+    """A person's word stands, except that a change which has ended is recovered, unless it was never real."""
+    if (triage := _triage_of(change, said)) is None:
+        return change
+    ended = change.state == "recovered" and triage.state != "dismissed"
+    return replace(change, triage=triage, state=change.state if ended else triage.state or change.state)

@@ -1,0 +1,107 @@
+"""Compare two sides by measuring both on this machine."""
+
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+
+from ...analysis.compare.notes import comparison_notes
+from ...analysis.compare.rounds import Budget, Settlement, settle
+from ...analysis.compare.rows import MARGIN, Comparison, Row, left_out
+from ...analysis.compare.sides import Side, find_driver, varied
+from ...analysis.memory.policies import effect
+from ...collectors.benchmarks.workload import Workload
+from ...collectors.builds.source import BuildSource, Revision
+from ...data.errors import VkwatchError
+from ...data.model.devices import same_card
+from ...data.model.hardware import Gpu
+from ...data.model.runs import Policy
+from ...data.text import counted
+from ..measure.measurer import Measurer, Point
+
+
+@dataclass(frozen=True)
+class Contender:
+    """A side, made ready to measure. Both have as many policies, and they meet in order."""
+
+    side: Side
+    source: BuildSource
+    revision: Revision
+    policies: Sequence[Policy]
+
+
+def compare_now(
+    measurer: Measurer,
+    a: Contender,
+    b: Contender,
+    workloads: Sequence[Workload],
+    *,
+    devices: Sequence[str] = (),
+    budget: Budget,
+    margin: float = MARGIN,
+    say: Callable[[str], None] = lambda text: None,
+) -> Comparison:
+    """Every run is stored, and only these runs count."""
+    job = f"compare-{uuid.uuid4().hex[:12]}"
+
+    def report(rounds: int, rows: list[Row]) -> None:
+        say(f"Round {rounds}: {sum(row.answer != 'unknown' for row in rows)} of {counted(len(rows), 'row')} settled.")
+
+    with measurer:
+        points = [
+            [
+                Point(workload=workload, source=own.source, revision=own.revision, policy=policy, gpu=gpu)
+                for own, policy, gpu in zip((a, b), policies, gpus, strict=True)
+            ]
+            for workload in workloads
+            for gpus in _device_pairs(measurer, workload, devices, a.side, b.side)
+            for policies in zip(a.policies, b.policies, strict=True)
+        ]
+        for point in chain.from_iterable(points):
+            measurer.validate(point)
+        measure = partial(measurer.measure, purpose="compare", job=job)
+        contests = [(partial(measure, first), partial(measure, second)) for first, second in points]
+        found = settle(contests, budget, varied(a.side, b.side), margin, after_round=report)
+    notes = comparison_notes(a.side, b.side, found.pairs, found.rows, margin)
+    notes = [_ending(found), *_idle_policies(points), *notes]
+    return Comparison(a.side, b.side, found.rows, left_out(found.pairs), notes, margin)
+
+
+def _device_pairs(
+    measurer: Measurer, workload: Workload, names: Sequence[str], a: Side, b: Side
+) -> list[tuple[Gpu | None, Gpu | None]]:
+    if a.driver is None or b.driver is None:
+        return [(gpu, gpu) for gpu in measurer.devices(workload, names)]
+    every = measurer.fingerprint.gpus
+    first, second = (find_driver(name, (gpu.driver for gpu in every)) for name in (a.driver, b.driver))
+    wanted = measurer.devices(workload, names) if names else every
+    pairs: list[tuple[Gpu | None, Gpu | None]] = [
+        (x, y)
+        for x in every
+        for y in every
+        if (x.driver, y.driver) == (first, second) and (x == y or same_card(x, y)) and (x in wanted or y in wanted)
+    ]
+    if not pairs:
+        raise VkwatchError(f"No GPU here has both drivers, {first} and {second}. `vkwatch doctor` lists the devices.")
+    return pairs
+
+
+def _idle_policies(points: Sequence[Sequence[Point]]) -> Iterator[str]:
+    alike = {
+        f"{a.policy.name} and {b.policy.name} use the same memory on {a.gpu.name}, so only noise can tell them apart."
+        for a, b in points
+        if a.gpu and a.gpu == b.gpu and a.revision == b.revision and a.policy != b.policy
+        if effect(a.gpu, a.policy, a.revision.build) == effect(a.gpu, b.policy, a.revision.build)
+    }
+    yield from sorted(alike)
+
+
+def _ending(found: Settlement) -> str:
+    reasons = {
+        "settled": "until every row was settled",
+        "runs": "until the budget of runs ended (--runs)",
+        "time": "until the budget of time ended (--budget)",
+        "interrupted": "until it was interrupted",
+    }
+    return f"Measured now: {counted(found.rounds, 'round')} in random order, {reasons[found.ending]}."

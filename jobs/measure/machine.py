@@ -1,0 +1,85 @@
+"""This machine as each policy's processes see it: its name, its GPUs and their environment."""
+
+import os
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+from ...collectors.benchmarks import find_benchmark
+from ...collectors.benchmarks.trial import Unsupported
+from ...collectors.benchmarks.workload import Workload
+from ...collectors.machine.devices import ALL, VISIBLE_DEVICES, at_indices, named, usable
+from ...collectors.machine.fingerprint import list_gpus, machine_name, take_fingerprint
+from ...collectors.machine.variables import left_in_the_shell
+from ...data.errors import VkwatchError
+from ...data.model.hardware import Fingerprint, Gpu
+from ...data.model.record import to_json
+from ...data.model.runs import Policy
+from .policies import custom_policies
+
+_CHOOSING_GPUS = {"-ts", "--tensor-split", "-dev", "--device", "-mg", "--main-gpu"}
+
+
+class Machine:
+    def __init__(self, say: Callable[[str], None]) -> None:
+        self._say = say
+        self._views: dict[str, Fingerprint] = {}
+
+    @cached_property
+    def inherited(self) -> dict[str, str]:
+        """The shell's variables, less those that only a policy may set."""
+        ignored = left_in_the_shell(custom_policies().values())
+        if ignored:
+            self._say(f"Ignoring {', '.join(ignored)} from the shell. To measure with it: --policy {ignored[0]}=VALUE")
+        return {name: value for name, value in os.environ.items() if name not in ignored}
+
+    @cached_property
+    def fingerprint(self) -> Fingerprint:
+        return take_fingerprint(self.inherited)
+
+    @cached_property
+    def name(self) -> str:
+        return machine_name(self.fingerprint)
+
+    def seen_by(self, policy: Policy) -> Fingerprint:
+        """A policy's driver variables can change the heaps, the order of the devices, or the driver itself."""
+        steering = {name: value for name, value in policy.variables.items() if not name.startswith(("GGML_", "VKW"))}
+        if not steering:
+            return self.fingerprint
+        if (key := to_json(steering)) not in self._views:
+            self._views[key] = take_fingerprint(self.inherited | steering)
+        return self._views[key]
+
+    def devices(self, workload: Workload, names: Sequence[str]) -> list[Gpu | None]:
+        """None stands for the program's own choice."""
+        benchmark, gpus = find_benchmark(workload.bench), self.fingerprint.gpus
+        if benchmark.needs_gpu and not gpus:
+            list_gpus(self.inherited)  # which says why
+        asked = [part.strip() for name in names for part in name.split(",")]
+        if asked and ALL not in asked:
+            return list(dict.fromkeys(gpu for name in asked for gpu in named(gpus, name)))
+        shown = self.inherited.get(VISIBLE_DEVICES)
+        found = usable(gpus) if shown is None else at_indices(gpus, shown)
+        if benchmark.needs_gpu:
+            if not found:
+                raise VkwatchError(f"{VISIBLE_DEVICES}={shown} names no device of this machine.")
+            return list(found)
+        shared = asked or shown or benchmark.devices == "all" or _CHOOSING_GPUS & set(workload.arguments)
+        if not found or benchmark.devices == "none" or (shared and len(found) > 1):
+            return [None]
+        return list(found)
+
+    def offered(self, gpu: Gpu | None, policy: Policy) -> list[Gpu]:
+        """The GPUs that ggml will see, in its order."""
+        gpus = self.seen_by(policy).gpus
+        shown = policy.variables.get(VISIBLE_DEVICES, None if gpu else self.inherited.get(VISIBLE_DEVICES))
+        if shown is not None:
+            return at_indices(gpus, shown)
+        if gpu:
+            same_card = sorted((g for g in gpus if g.id == gpu.id), key=lambda g: (g != gpu, g.driver != gpu.driver))
+            if not same_card:
+                raise Unsupported(f"Policy {policy.name} hides {gpu.name}.")
+            return same_card[:1]
+        # As ggml chooses: a card under one driver only, and an integrated one only where there is no other.
+        cards = [g for g in usable(gpus) if g.kind == "discrete"] or usable(gpus)
+        drivers = {g.id: g.driver for g in reversed(cards)}
+        return [g for g in cards if g.driver == drivers[g.id]]

@@ -1,0 +1,168 @@
+"""Where a night's runs go, and where a runner with no history finds its own: a server, or a folder of bundles."""
+
+import re
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ...data.bundle import SUFFIX, BundleError, bundle_bytes, read_bundle
+from ...data.errors import VkwatchError
+from ...data.model.bisections import Bisection
+from ...data.model.record import digest, to_json
+from ...data.model.runs import Run
+from ...data.privacy import scrub
+from ...data.store.backup import replacing
+from ...data.store.database import Store
+from ...data.text import counted
+from ..sharing.findings import Findings, counterpart, served_findings, stored_findings
+from ..sharing.remote import Remote
+from ..sharing.upload import outbox, upload
+
+BASELINE_RUNS = 2000
+
+
+class Destination:
+    """This one is nowhere: the runs stay in the store.
+
+    Each run is added to the spool before it is stored, and leaves it only for another safe place. So whatever
+    stops a night, the next one delivers it, and runs that no night made are never sent.
+    """
+
+    def __init__(self, store: Store, name: str = "nowhere") -> None:
+        self.store, self.home = store, Path(f"{store.path}.nights", digest(name)[:12])
+        self.spool = self.home / f"spool{SUFFIX}"
+
+    def open(self, machine: str) -> None:
+        self.home.mkdir(parents=True, exist_ok=True)
+        if self.spool.exists():  # nothing can be read after a torn end
+            _write(self.spool, self.spooled())
+
+    def spooled(self) -> list[Run]:
+        runs: list[Run] = []
+        with suppress(FileNotFoundError, BundleError), self.spool.open("rb") as file:
+            for run in read_bundle(file):
+                runs.append(run)
+        return runs
+
+    def baseline(self, machine: str) -> list[Run]:
+        return []
+
+    def deliver(self, runs: list[Run], machine: str) -> list[str]:
+        """Take charge of these runs, and pass on all that wait. Returns what went wrong."""
+        return []
+
+    def receipt(self) -> str | None:
+        return None
+
+    def findings(self) -> Findings:
+        return stored_findings(self.store)
+
+    def hurry(self) -> None:
+        """Try things once from now on."""
+
+
+class Server(Destination):
+    def __init__(self, store: Store, remote: Remote) -> None:
+        super().__init__(store, remote.url)
+        self.remote, self.sent = remote, 0
+
+    def baseline(self, machine: str) -> list[Run]:
+        return self.remote.runs(machine, BASELINE_RUNS)
+
+    def deliver(self, runs: list[Run], machine: str) -> list[str]:
+        result = upload(self.store, self.remote, runs)
+        self.sent += result.new_runs
+        return result.problems
+
+    def receipt(self) -> str:
+        sent = f"Uploaded {counted(self.sent, 'new run')} to {self.remote.url}."
+        folder = outbox(self.store, self.remote)
+        waiting = f" Unsent runs wait in {folder} for the next night." if any(folder.glob(f"*{SUFFIX}")) else ""
+        return sent + waiting
+
+    def findings(self) -> Findings:
+        """The server's, once it has been told of the bisections here that it lacks."""
+        own, served = stored_findings(self.store), served_findings(self.remote)
+        known = {bisection.id: bisection.updated_at for bisection in served.bisections}
+        for change in own.changes:
+            bisection = own.bisection_of(change)
+            is_news = bisection and known.get(bisection.id) != bisection.updated_at
+            if bisection and is_news and (theirs := counterpart(change, served.changes)):
+                sent, headers = _scrubbed(replace(bisection, change=theirs.id)), {"Content-Type": "application/json"}
+                self.remote.request("POST", "/bisections", dict, content=to_json(sent), headers=headers)
+                served.bisections.append(sent)
+        return served
+
+    def hurry(self) -> None:
+        self.remote.retries = 0
+
+
+class Folder(Destination):
+    """Bundles as FOLDER/MACHINE/TIME-ID.vkw.
+
+    The folder may be a checkout that is thrown away unless a later job commits it. So each bundle is also kept
+    beside the store, until another night finds it there.
+    """
+
+    def __init__(self, store: Store, path: Path) -> None:
+        if not path.is_dir():
+            raise VkwatchError(f"--history takes a folder, and {path} is not one.")
+        super().__init__(store, "folder")
+        self.path, self.waiting, self.written = path, self.home / "waiting", 0
+
+    def open(self, machine: str) -> None:
+        super().open(machine)
+        self.waiting.mkdir(exist_ok=True)
+        for bundle in self.waiting.glob(f"*{SUFFIX}"):
+            if (self._shelf(machine) / bundle.name).exists():
+                bundle.unlink()
+
+    def baseline(self, machine: str) -> list[Run]:
+        found: list[Run] = []
+        for bundle in sorted(self._shelf(machine).glob(f"*{SUFFIX}"), reverse=True):
+            if len(found) < BASELINE_RUNS:
+                with bundle.open("rb") as file:
+                    try:
+                        found[:0] = [run for run in read_bundle(file) if run.machine == machine]
+                    except BundleError as error:
+                        raise VkwatchError(f"{bundle}: {error}") from error
+        return found
+
+    def deliver(self, runs: list[Run], machine: str) -> list[str]:
+        if runs:
+            name = f"{runs[0].started_at:%Y%m%dT%H%M%SZ}-{digest([run.id for run in runs])[:8]}{SUFFIX}"
+            _write(self.waiting / name, runs)
+        try:
+            for bundle in self.waiting.glob(f"*{SUFFIX}"):
+                if not (target := self._shelf(machine) / bundle.name).exists():
+                    target.parent.mkdir(exist_ok=True)
+                    with replacing(target) as draft:
+                        shutil.copyfile(bundle, draft)
+                    self.written += 1
+        except OSError as error:
+            return [f"Cannot write to {self.path}: {error}. The next night will try again."]
+        return []
+
+    def receipt(self) -> str:
+        return f"Added {counted(self.written, 'bundle')} to {self.path}."
+
+    def _shelf(self, machine: str) -> Path:
+        return self.path / re.sub(r"[^A-Za-z0-9_-]", "_", machine)
+
+
+def _write(path: Path, runs: list[Run]) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(bundle_bytes(runs))
+
+
+def _scrubbed(bisection: Bisection) -> Bisection:
+    return replace(
+        bisection,
+        subject=scrub(bisection.subject),
+        headline=scrub(bisection.headline),
+        markdown=bisection.markdown and scrub(bisection.markdown),
+        notes=tuple(map(scrub, bisection.notes)),
+        probes=tuple(replace(probe, skipped=probe.skipped and scrub(probe.skipped)) for probe in bisection.probes),
+    )

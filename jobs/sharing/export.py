@@ -1,0 +1,94 @@
+"""Write a part of the store to a file, in a format that its name or the user chooses."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ...data.bundle import SUFFIX, write_bundle
+from ...data.errors import VkwatchError
+from ...data.model.runs import Measurement, Model, Run
+from ...data.model.series import USUAL_SETTINGS
+from ...data.store.backup import replacing
+from ...data.store.database import Store
+from ...data.store.queries import load_runs
+from ...data.store.results import write_results
+from ...data.store.selection import Selection
+
+_TEST = re.compile(r"(?:pp ?(\d+))?\+?(?:tg ?(\d+))?(?: @ d(\d+))?")
+# compare-llama-bench.py pairs rows on every setting of its era, and needs each to have a value.
+_ALL_SETTINGS = USUAL_SETTINGS | {"n_gpu_layers": "99", "n_threads": "0", "load_mode": "auto"}
+
+
+def _bundle(store: Store, selection: Selection, path: Path) -> int:
+    with path.open("wb") as file:
+        return write_bundle(load_runs(store, selection), file)
+
+
+def _llama_bench_lines(store: Store, selection: Selection, path: Path) -> int:
+    count = 0
+    with path.open("wb") as file:
+        for run in load_runs(store, selection):
+            for row in filter(None, (_llama_bench_row(run, measurement) for measurement in run.measurements)):
+                file.write(msgspec.json.encode(row) + b"\n")
+                count += 1
+    return count
+
+
+# Each format's writer, and what it counts.
+FORMATS: dict[str, tuple[Callable[[Store, Selection, Path], int], str]] = {
+    "bundle": (_bundle, "runs"),
+    "csv": (lambda *arguments: write_results(*arguments, form="csv"), "rows"),
+    "parquet": (lambda *arguments: write_results(*arguments, form="parquet"), "rows"),
+    "jsonl": (_llama_bench_lines, "llama-bench rows"),
+}
+
+
+def export(store: Store, selection: Selection, path: Path, form: str | None = None) -> str:
+    """Write the file, whole or not at all, and say how much it holds."""
+    form = form or ("bundle" if path.suffix == SUFFIX else path.suffix.lower().removeprefix("."))
+    if form not in FORMATS:
+        raise VkwatchError(f"End the name in {SUFFIX}, .csv, .parquet or .jsonl, or give --format {'|'.join(FORMATS)}.")
+    if path.resolve() == store.path:
+        raise VkwatchError("That is the store itself. Choose another name.")
+    write, things = FORMATS[form]
+    with replacing(path) as draft:
+        if not (count := write(store, selection, draft)):
+            raise VkwatchError(f"There are no {things} to export. Nothing was written.")
+    return f"{count:,} {things}"
+
+
+def _llama_bench_row(run: Run, measurement: Measurement) -> dict[str, Any] | None:
+    subject, build = measurement.subject, run.build
+    test = _TEST.fullmatch(subject.test or "?")
+    if subject.benchmark != "llama-bench" or measurement.value is None or not test:
+        return None
+    model, fingerprint = subject.model or Model(), run.environment.fingerprint
+    gpu = subject.device.name if subject.device else ""
+    return {
+        "build_commit": build.label or build.commit or build.name,
+        "build_number": 0 if build.label else build.number or 0,
+        "cpu_info": fingerprint.cpu if fingerprint else run.machine,
+        # The script would average policies together unless something that it pairs on tells them apart.
+        "gpu_info": gpu if run.policy.name == "default" else f"{gpu} [{run.policy.name}]",
+        "backends": subject.backend or "",
+        "model_filename": model.file or "",
+        "model_type": model.label or "",
+        "model_size": model.size_bytes or 0,
+        "model_n_params": model.parameters or 0,
+        **{name: _typed(name, value) for name, value in (_ALL_SETTINGS | subject.settings).items()},
+        **{name: int(size or 0) for name, size in zip(("n_prompt", "n_gen", "n_depth"), test.groups(), strict=True)},
+        "test_time": f"{run.started_at:%Y-%m-%dT%H:%M:%SZ}" if run.started_at else "",
+        "avg_ts": measurement.value,
+        "stddev_ts": measurement.stddev,
+        "samples_ts": measurement.samples,
+    }
+
+
+def _typed(name: str, value: str) -> int | str:
+    with suppress(ValueError):
+        return -1 if (name, value) == ("flash_attn", "auto") else int(value)
+    return value

@@ -1,0 +1,73 @@
+"""What an issue, a comment and a job summary say of a change."""
+
+import re
+from collections.abc import Callable, Iterator
+from urllib.parse import quote
+
+from ...analysis.changes.text import change_markdown
+from ...data.model.bisections import Bisection, Culprit
+from ...data.model.changes import Change
+from ...data.model.runs import Build
+from ...data.text import markdown_text
+from .findings import Findings
+
+_CANDIDATES = 10
+_CUT = "\n\n(Cut short here, to fit.)"
+
+
+def report(change: Change, findings: Findings) -> str:
+    parts = [change_markdown(change).rstrip()]
+    if bisection := findings.bisection_of(change):
+        parts += _verdict(bisection)
+    elif change.can_bisect and change.is_open and change.is_bad:
+        parts.append(f"To find the commit, on a machine that shows it: `vkwatch nightly --change {change.id}`")
+    if findings.url:
+        parts.append(f"[Charts and evidence]({quote(findings.url, ':/%')}/change?id={quote(change.id)})")
+    return "\n\n".join(parts)
+
+
+def title(change: Change, most: int) -> str:
+    """A title shows backslashes, so it cannot be escaped as Markdown is."""
+    text, span = (_inert(part).replace("`", "'") for part in (change.headline, f" ({change.span[:80]})"))
+    room = most - len(span) - 1
+    return f"{text if len(text) <= room else text[: room - 1] + '…'} {span}"
+
+
+def without_mentions(markdown: str) -> str:
+    return re.sub(r"(@|&(?:#0*64|#[xX]0*40|commat);)(?=\w)", "\\1\u2060", markdown)
+
+
+def fitted(markdown: str, most: int, size: Callable[[str], int] = len) -> str:
+    """Cut at the end of a line, so that no escape is parted from what it escapes."""
+    if size(markdown) <= most:
+        return markdown
+    kept, room = [], most - len(_CUT)
+    for line in markdown.split("\n"):
+        if (room := room - size(line) - 1) < 0:
+            break
+        kept.append(line)
+    return "\n".join(kept) + _CUT
+
+
+def _verdict(bisection: Bisection) -> Iterator[str]:
+    """From its fields: its own Markdown may have come from any runner."""
+    yield markdown_text(f"Bisected on {bisection.machine}: {bisection.headline}")
+    if bisection.culprits:
+        yield "\n".join(map(_culprit, bisection.culprits))
+
+
+def _culprit(culprit: Culprit) -> str:
+    if culprit.first_bad:
+        return f"- {_commit(culprit.first_bad)} {markdown_text(culprit.title or '')}".rstrip()
+    more = len(culprit.candidates) - _CANDIDATES
+    listed = ", ".join(map(_commit, culprit.candidates[:_CANDIDATES])) + (f" and {more} more" if more > 0 else "")
+    return f"- One of {listed}"
+
+
+def _commit(build: Build) -> str:
+    """In a code span, where it leaves no back-reference on the commit."""
+    return markdown_text(build.name) + (f" `{build.commit}`" if build.commit else "")
+
+
+def _inert(text: str) -> str:
+    return re.sub(r"@(?=\w)|#(?=\d)|\bGH-(?=\d)", "\\g<0>\u2060", " ".join(text.split()), flags=re.IGNORECASE)

@@ -1,0 +1,97 @@
+"""Send runs to a server through an outbox on disk, so that none is lost while the server is away."""
+
+import hashlib
+import io
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ...data.bundle import SUFFIX, bundle_bytes, read_bundle
+from ...data.errors import VkwatchError
+from ...data.model.record import Record, digest
+from ...data.model.runs import Run
+from ...data.store.backup import replacing
+from ...data.store.database import Store
+from .remote import Refused, Remote
+
+_MEASUREMENTS_A_BUNDLE = 10_000
+
+
+class Receipt(Record, frozen=True):
+    runs: int
+    new_runs: int
+
+
+@dataclass
+class Uploaded:
+    runs: int = 0
+    new_runs: int = 0
+    waiting: int = 0  # bundles still in the outbox
+    problems: list[str] = field(default_factory=list)
+
+
+def outbox(store: Store, remote: Remote) -> Path:
+    """One for each server, so that runs never go to a server that they were not meant for."""
+    return Path(f"{store.path}.outbox", digest(remote.url)[:12])
+
+
+def upload(store: Store, remote: Remote, runs: Iterable[Run]) -> Uploaded:
+    """Send these runs, and whatever earlier tries left behind."""
+    folder, result = outbox(store, remote), Uploaded()
+    folder.mkdir(parents=True, exist_ok=True)
+    for part in _parts(runs):
+        _keep(folder, part)
+    queue = sorted(folder.glob(f"*{SUFFIX}"))
+    try:
+        if queue and not remote.token:
+            raise VkwatchError("Set $VKWATCH_TOKEN to a token from `vkwatch token create NAME` on the server.")
+        while queue:
+            queue += _send(remote, queue.pop(), result)
+    except VkwatchError as error:
+        result.problems.append(str(error))
+    result.waiting = len(list(folder.glob(f"*{SUFFIX}")))
+    return result
+
+
+def _send(remote: Remote, path: Path, result: Uploaded) -> list[Path]:
+    """Send one bundle. Returns its halves if it was too large."""
+    try:
+        body = path.read_bytes()
+    except FileNotFoundError:  # another upload has sent it meanwhile
+        return []
+    halves = []
+    try:
+        receipt = remote.request("POST", "/upload", Receipt, content=body, headers={"Content-Type": "application/gzip"})
+        result.runs += receipt.runs
+        result.new_runs += receipt.new_runs
+    except Refused as error:
+        if error.status not in (400, 413):
+            raise
+        if error.status == 400 or len(runs := list(read_bundle(io.BytesIO(body)))) < 2:
+            result.problems.append(f"{path}: {error}")  # it stays, and does not hold up the rest
+            return []
+        middle = len(runs) // 2
+        halves = [_keep(path.parent, half) for half in (runs[:middle], runs[middle:])]
+    path.unlink(missing_ok=True)
+    return halves
+
+
+def _keep(folder: Path, runs: list[Run]) -> Path:
+    body = bundle_bytes(runs)
+    path = folder / f"{hashlib.sha256(body).hexdigest()[:16]}{SUFFIX}"
+    with replacing(path) as draft:
+        draft.write_bytes(body)
+    return path
+
+
+def _parts(runs: Iterable[Run]) -> Iterator[list[Run]]:
+    part: list[Run] = []
+    size = 0
+    for run in runs:
+        part.append(run)
+        size += len(run.measurements)
+        if size >= _MEASUREMENTS_A_BUNDLE:
+            yield part
+            part, size = [], 0
+    if part:
+        yield part

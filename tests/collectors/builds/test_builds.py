@@ -1,0 +1,268 @@
+import json
+import os
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import psutil
+import pytest
+
+from tiny_project import CMAKE, SOURCES, Project, speed
+from vkwatch.collectors.builds import open_source
+from vkwatch.collectors.builds.capacity import Capacity
+from vkwatch.collectors.builds.settings import BuildSettings
+from vkwatch.collectors.builds.source import Origin
+from vkwatch.collectors.machine.process import run_process
+from vkwatch.collectors.machine.variables import process_environment
+from vkwatch.data.errors import VkwatchError
+from vkwatch.data.model.runs import Policy
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    monkeypatch.setenv("CCACHE_DIR", str(tmp_path / "ccache"))
+    project = Project(tmp_path / "project")
+    project.commit(SOURCES | speed(10))
+    project.commit(speed(20))
+    return project
+
+
+def source_of(project, **origin):
+    return open_source(Origin(repo=str(project.root), **origin))
+
+
+def output(source, revision, command=None):
+    revision = source.resolve(revision) if isinstance(revision, str) else revision
+    binaries = source.prepare(revision, None if command else "bench")
+    assert binaries.failure is None, binaries.failure.log
+    env = process_environment(os.environ, binaries, Policy(), (), None)
+    finished = run_process(command or [binaries.folder / "bench"], env=env, cwd=binaries.checkout)
+    assert finished.ok, finished.log
+    return int(finished.stdout)
+
+
+@pytest.mark.parametrize("generator", ["Ninja", "Unix Makefiles"])
+def test_commits_build_as_the_checkout_is_configured_and_keep_their_own_libraries(project, generator):
+    # An RPATH, unlike a RUNPATH, comes before LD_LIBRARY_PATH.
+    project.configure("-G", generator, "-DFACTOR=3", "-DCMAKE_EXE_LINKER_FLAGS=-Wl,--disable-new-dtags")
+    project.write(speed(99))
+    before, source = project.state(), source_of(project)
+    assert not source.is_cached(source.resolve("b1"), "bench")
+    assert [output(source, name) for name in ("b1", "b2", "b1")] == [30, 60, 30]
+    assert source_of(project).is_cached(source.resolve("b1"), "bench")
+    facts = source.prepare(source.resolve("b1"), "bench").facts
+    assert "FACTOR=3" in facts["build options"]
+    assert source.prepare(source.resolve("b2"), "bench").facts == facts
+    assert facts["compiler"] == project.run("cc", "--version").splitlines()[0]
+    assert project.state() == before
+
+    inputs = source.inputs([source.resolve("b2")], "bench")
+    for path in ("lib/speed.c", "include/extra.h", "lib/new.c", "CMakeLists.txt", "moved/away.c"):
+        assert inputs.include_any([path]), path
+    assert not inputs.include_any(["README.md", "other/other.c", ".gitignore"])
+
+    project.configure("-DFACTOR=4")
+    assert not source_of(project).is_cached(source.resolve("b1"), "bench")
+
+
+def test_builds_side_by_side_keep_their_own_libraries_and_are_alike_but_for_their_code(project):
+    project.commit(speed("oops"))
+    project.commit(speed(40))
+    project.commit(speed(50))
+    project.configure("-DCMAKE_EXE_LINKER_FLAGS=-Wl,--disable-new-dtags")
+    source = source_of(project)
+    first, second, broken, fourth, fifth = (source.resolve(f"b{number}") for number in range(1, 6))
+    source.prepare_together([first, second, broken], "bench")
+    assert [source.is_cached(revision, "bench") for revision in (first, second, broken)] == [True, True, False]
+    source.prepare_together([fourth, fifth], "bench")
+    idle = list(Path(os.environ["VKWATCH_CACHE"]).glob("builds/*/idle"))
+    assert len(idle) == 3
+    for tree in idle:  # as a job that was killed leaves them
+        tree.rename(tree.with_name("tree"))
+    assert not any(source.prepare(first, "bench").failure or tree.with_name("tree").exists() for tree in idle)
+
+    assert [output(source, revision) for revision in (first, second, fourth, fifth)] == [10, 20, 40, 50]
+    assert source.prepare(broken, "bench").failure.signature.startswith("speed.c: error:")
+    assert source.prepare(first, "bench").facts == source.prepare(second, "bench").facts
+
+
+def test_a_build_takes_the_tree_that_is_nearest_in_history(project, tmp_path, monkeypatch):
+    for day in (1, 2, 20, 21):
+        monkeypatch.setenv("GIT_COMMITTER_DATE", f"2030-01-{day:02}T00:00:00Z")
+        project.commit(speed(day))
+    build = "cc -DFACTOR=1 -Iinclude app/main.c lib/speed.c -o bench && ./bench >> seen"
+    source = source_of(project, build_command=f"{build} && echo $(cat seen) >> {tmp_path}/log")
+    source.prepare_together([source.resolve("b3"), source.resolve("b6")], "bench")
+    assert [output(source, name) for name in ("b5", "b4")] == [20, 2]
+    assert (tmp_path / "log").read_text().splitlines()[2:] == ["21 20", "1 2"]
+
+
+@pytest.fixture
+def machine(monkeypatch, tmp_path):
+    def pretend(cores, gib):
+        monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(cores))
+        monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=gib * 2**30))
+
+    monkeypatch.delenv("CMAKE_BUILD_PARALLEL_LEVEL", raising=False)
+    monkeypatch.setattr("vkwatch.collectors.builds.capacity.CGROUP", tmp_path)
+    return pretend
+
+
+@pytest.mark.parametrize(
+    ("cores", "gib", "settings", "independent", "at_once", "jobs"),
+    [
+        (8, 32, {}, True, 1, 8),
+        (16, 128, {}, True, 3, 16),
+        (16, 16, {}, True, 2, 8),
+        (128, 512, {}, True, 4, 128),
+        (32, 128, {"jobs": 10}, True, 2, 5),
+        (32, 128, {}, False, 1, 32),
+        (2, 1, {"at_once": 3}, False, 3, 1),
+    ],
+)
+def test_builds_at_once_fit_the_machine(machine, cores, gib, settings, independent, at_once, jobs):
+    machine(cores, gib)
+    capacity = Capacity(BuildSettings(**settings), independent=independent)
+    assert (capacity.at_once, capacity.jobs(at_once)) == (at_once, jobs)
+
+
+@pytest.mark.parametrize(
+    ("cpu", "memory", "at_once", "jobs"),
+    [("max 100000", "max", 4, 64), ("250000 100000", "max", 1, 3), ("max 100000", 6 * 2**30, 1, 6)],
+)
+def test_builds_keep_to_a_containers_limits(machine, cpu, memory, at_once, jobs):
+    machine(64, 512)
+    Path("cpu.max").write_text(f"{cpu}\n")
+    Path("memory.max").write_text(f"{memory}\n")
+    capacity = Capacity(BuildSettings(), independent=True)
+    assert (capacity.at_once, capacity.jobs(at_once)) == (at_once, jobs)
+
+
+@pytest.mark.parametrize(("busy", "at_once"), [(11, 3), (15, 2)])
+def test_builds_that_fill_the_cores_become_fewer(machine, monkeypatch, busy, at_once):
+    machine(16, 128)
+    capacity, clock = Capacity(BuildSettings(), independent=True), SimpleNamespace(now=0)
+    monkeypatch.setattr(time, "monotonic", lambda: clock.now)
+    monkeypatch.setattr(os, "times", lambda: SimpleNamespace(children_user=busy * clock.now, children_system=0))
+    with capacity.trying(3):
+        clock.now += 60
+    assert capacity.at_once == at_once
+
+
+def test_commits_that_add_or_remove_a_text(project, tmp_path):
+    adding = project.commit({"app/knob.c": 'getenv("-KNOB (x)");\n'})
+    project.commit({"README.md": "-KNOB (x)\n"})
+    project.commit({"app/knob.c": 'getenv("-KNOB (x)"); // still\n'})
+    removing = project.commit({"app/knob.c": "\n"})
+    source = source_of(project)
+    assert source.mentioning("-KNOB (x)", source.resolve("b1"), source.resolve("HEAD")) == {adding, removing}
+    assert source.mentioning("-KNOB (x)", source.resolve(adding), source.resolve("HEAD~1")) == set()
+
+    project.git("config", "uploadpack.allowFilter", "true")
+    partial = Project(tmp_path / "partial", project, "--filter=blob:none")
+    before, source = partial.state(), source_of(partial)
+    assert source.mentioning("-KNOB (x)", source.resolve("b1"), source.resolve("HEAD")) == set()
+    assert partial.state() == before, "nothing is downloaded"
+
+
+def test_uncommitted_work_and_patches_are_variants(project, tmp_path):
+    project.configure()
+    project.write(speed(50) | {"lib/extra.h": "#define EXTRA 7\n"})
+    (tmp_path / "faster.diff").write_text(project.git("diff") + "\n")
+    before, source = project.state(), source_of(project)
+    work, patched = (
+        source.resolve("WORKTREE"),
+        source.variants.patched(source.resolve("HEAD"), tmp_path / "faster.diff"),
+    )
+    assert [output(source, revision) for revision in (work, patched, "HEAD")] == [57, 50, 20]
+    assert (work.build.label[:9], patched.build.label[:7], work.build.number) == ("worktree-", "faster-", 2)
+    assert source_of(project).resolve("WORKTREE") == work
+    assert project.state() == before
+    (tmp_path / "saved.diff").write_text(project.git("diff"), encoding="utf-16", newline="\r\n")
+    assert source.variants.patched(source.resolve("HEAD"), tmp_path / "saved.diff") == patched
+    project.write(speed(51))
+    assert source.resolve("WORKTREE").build.label != work.build.label
+    with pytest.raises(VkwatchError, match="does not apply to b1"):
+        source.variants.patched(source.resolve("b1"), tmp_path / "faster.diff")
+
+
+def test_a_commit_that_does_not_compile_is_a_failure_and_the_next_still_builds(project):
+    project.commit(speed("oops"))
+    project.commit(speed(40))
+    project.configure()
+    source = source_of(project)
+    assert output(source, "b2") == 20
+    failure = source.prepare(source.resolve("b3"), "bench").failure
+    assert failure.kind == "build"
+    assert failure.signature.startswith("speed.c: error:")
+    assert output(source, "b4") == 40
+
+
+def test_builds_are_incremental_and_go_through_ccache(project, tmp_path, monkeypatch):
+    project.configure()
+    (tmp_path / "tools").mkdir()
+    (tmp_path / "tools/ccache").write_text(f'#!/bin/sh\necho "$@" >> {tmp_path}/compiled\nexec "$@"\n')
+    (tmp_path / "tools/ccache").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}/tools:{os.environ['PATH']}")
+    source = source_of(project)
+    assert [output(source, name) for name in ("b1", "b2")] == [10, 20]
+    compiled = [line.rpartition("/")[2] for line in (tmp_path / "compiled").read_text().splitlines()]
+    assert [compiled.count(name) for name in ("speed.c", "main.c", "other.c")] == [2, 1, 0]
+
+
+def test_a_preset_sees_a_default_that_a_commit_changes(project):
+    project.write({"CMakeUserPresets.json": json.dumps({"version": 3, "configurePresets": [{"name": "mine"}]})})
+    project.commit({"CMakeLists.txt": CMAKE.replace("FACTOR 1", "FACTOR 2")})
+    source = source_of(project, preset="mine")
+    assert [output(source, name) for name in ("b2", "b3")] == [20, 40]
+    before, after = (source.prepare(source.resolve(name), "bench").facts for name in ("b2", "b3"))
+    assert before == after, "a commit's own default is no change of environment"
+    assert before["build options"].startswith("preset=mine")
+
+
+def test_a_shallow_sparse_clone_builds(project, tmp_path):
+    project.commit(speed(30) | {"models/large": "weights"})
+    clone = Project(tmp_path / "clone", project, "--depth=2")
+    clone.git("sparse-checkout", "set", "--no-cone", "/*", "!/models/")
+    clone.configure()
+    source = source_of(clone)
+    assert [output(source, name, "test ! -e models && build/bin/bench") for name in ("HEAD~1", "WORKTREE")] == [20, 30]
+    assert source.resolve("WORKTREE").paths == ()
+
+
+def test_a_command_returns_to_a_built_commit_without_building(project, tmp_path):
+    log = tmp_path / "builds.log"
+    source = source_of(project, build_command=f"cc -DFACTOR=1 -Iinclude app/main.c lib/speed.c -o out && echo >> {log}")
+    assert [output(source, name, "./out") for name in ("b1", "b2", "b1", "b2", "b2")] == [10, 20, 10, 20, 20]
+    assert log.read_text() == "\n\n"
+
+
+def test_the_cache_stays_under_its_cap(project):
+    Path("vkwatch.toml").write_text('[build]\ncache_size = "1KiB"\n')
+    source = source_of(project, build_command="cc -DFACTOR=1 -Iinclude app/main.c lib/speed.c -o bench")
+    assert [output(source, name) for name in ("b1", "b2")] == [10, 20]
+    assert [source.is_cached(source.resolve(name), "bench") for name in ("b1", "b2")] == [False, True]
+
+
+def test_a_plain_repository_is_only_checked_out_with_its_submodules(tmp_path):
+    inner, outer = Project(tmp_path / "inner"), Project(tmp_path / "outer")
+    inner.commit({"value.py": "VALUE = 1\n"})
+    outer.git("-c", "protocol.file.allow=always", "submodule", "add", str(inner.root), "inner")
+    outer.git("commit", "-m", "first")
+    inner.root = outer.root / "inner"
+    inner.commit({"value.py": "VALUE = 2\n"})
+    outer.git("commit", "-am", "second")
+    source, command = source_of(outer), "python -c 'from inner.value import VALUE; print(VALUE)'"
+    assert [output(source, name, command) for name in ("b1", "b2", "b1")] == [1, 2, 1]
+    with pytest.raises(VkwatchError, match="no CMake cache"):
+        source.prepare(source.resolve("HEAD"), "bench")
+
+
+def test_run_builds_and_measures_a_range(project, vkwatch):
+    project.commit(speed("oops"))
+    project.commit(speed(40))
+    project.configure()
+    arguments = ("--repo", project.root, "--last", 4, "--command", "build/bin/bench", "--processes", 1, "--no-confirm")
+    results = vkwatch("run", *arguments, "--json", code=2).json
+    found = [(row["build_number"], row["value"], row["failure"]) for row in results]
+    assert found == [(1, 10, None), (2, 20, None), (3, None, "build"), (4, 40, None)]

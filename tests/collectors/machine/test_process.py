@@ -1,0 +1,64 @@
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from vkwatch.collectors.machine.process import KEPT_BYTES, run_process, side_by_side
+
+
+def ends(pid):
+    for _ in range(500):
+        try:
+            if psutil.Process(pid).status() == psutil.STATUS_ZOMBIE:
+                return True
+        except psutil.NoSuchProcess:
+            return True
+        time.sleep(0.02)
+    return False
+
+
+def test_a_hang_times_out_and_its_whole_tree_ends():
+    finished = run_process(
+        "sleep 60 & echo $!; (setsid sleep 60 & echo $!); env -i sleep 60 & echo $!; wait", timeout=1
+    )
+    assert finished.timed_out and not finished.ok
+    assert [ends(int(pid)) for pid in finished.stdout.split()] == [True] * 3
+
+
+def test_what_a_program_leaves_behind_neither_blocks_nor_survives():
+    finished = run_process("sleep 60 & echo $!", timeout=30)
+    assert finished.ok
+    assert ends(int(finished.stdout))
+
+
+def test_a_program_ends_when_vkwatch_is_killed():
+    program = "sleep 0.2; echo $$ > pid; kill -9 $PPID; exec sleep 60"
+    script = f"from vkwatch.collectors.machine.process import run_process; run_process({program!r})"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == -9
+    assert ends(int(Path("pid").read_text()))
+
+
+def test_programs_side_by_side_run_at_once_and_keep_their_timeouts():
+    meeting = "touch {0}; until [ -e {1} ]; do sleep 0.02; done; echo {0}"
+    commands = [(meeting.format("a", "b"), 30), ("sleep 60", 0.3), (meeting.format("b", "a"), None)]
+    finished = side_by_side([lambda c=command, t=timeout: run_process(c, timeout=t) for command, timeout in commands])
+    assert [(each.stdout, each.timed_out) for each in finished] == [("a\n", False), ("", True), ("b\n", False)]
+
+
+def test_an_error_ends_the_programs_beside_it():
+    def fail():
+        run_process("until [ -s pid ]; do sleep 0.02; done")
+        raise ValueError
+
+    with pytest.raises(ValueError):
+        side_by_side([lambda: run_process("echo $$ > pid; sleep 60; touch survived"), fail])
+    assert ends(int(Path("pid").read_text()))
+    assert not Path("survived").exists()
+
+
+def test_a_flood_of_output_keeps_its_start_and_its_end():
+    text = run_process(f"echo first; head -c {2 * KEPT_BYTES} /dev/zero; printf '\\377last'").stdout
+    assert (text[:5], text[-5:], len(text)) == ("first", "\ufffdlast", KEPT_BYTES)

@@ -1,0 +1,240 @@
+"""The pages, in a real browser."""
+
+import re
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from browsing import PAGES, browsing, choose, download_csv, go_to, ready, shared_link
+from factories import make_run, subject
+from fleet import ASSERTION, STEP, build, fleet_runs
+from serving import Server
+from vkwatch.data.model.bisections import Bisection, Culprit, Probe
+from vkwatch.data.model.hardware import Device
+from vkwatch.data.model.runs import Build, Environment, Failure, Measurement, Model, Policy, Run
+from vkwatch.data.store.bisections import save_bisection
+from vkwatch.data.store.database import Store
+from vkwatch.data.store.forget import forget_runs
+from vkwatch.data.store.ingest import add_runs
+from vkwatch.data.store.queries import load_runs
+from vkwatch.data.store.selection import Selection
+from vkwatch.data.store.tokens import create_token
+from vkwatch.jobs.changes.current import current_changes, find_change
+
+DROP = "tg128 3.4x slower on Test GPU 560"
+PASTE = """Seen on my card:
+
+ggml_vulkan: 0 = Pasted GPU 7 (radv) | uma: 0 | fp16: 1 | warp size: 64
+| model         |     size | params | backend | ngl |  test |   before t/s |    patch t/s |
+| ------------- | -------: | -----: | ------- | --: | ----: | -----------: | -----------: |
+| llama 1B Q8_0 | 1.22 GiB | 1.24 B | Vulkan  |  99 | tg128 | 14.25 ± 0.05 | 51.75 ± 0.10 |
+"""
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """The fleet's store, its server's address and a browser."""
+    store = Store(tmp_path_factory.mktemp("site") / "store.duckdb")
+    add_runs(store, fleet_runs())
+    with Server("--db", store.path, cwd=store.path.parent) as server, browsing("http://127.0.0.1:") as page:
+        yield store, server.url, page
+
+
+def test_from_the_overview_to_a_change_its_triage_and_its_link(site):
+    store, url, page = site
+    page.goto(url)
+    overview = ready(page, "Overview")
+    for text in (DROP, ASSERTION.signature, "Last ran 5 days ago", "GGML_VK_DISABLE_HOST_VISIBLE_VIDMEM=1"):
+        expect(overview).to_contain_text(text)
+    assert DROP in " ".join(row["headline"] for row in download_csv(page))
+
+    page.get_by_role("link", name=DROP).click()
+    change = ready(page, DROP)
+    id = page.url.rpartition("=")[2]
+    expect(change).to_contain_text(f"vkwatch bisect {id}")
+    expect(change.locator(".legendtext")).to_have_text(["default", "device-local"])
+    commit = build(STEP).commit
+    expect(change.get_by_role("link", name=commit[:9])).to_have_attribute("href", re.compile(f"/commit/{commit}$"))
+
+    page.get_by_role("radio", name="accepted").click()
+    page.get_by_role("textbox", name="Note").fill("Known *cost*")
+    page.get_by_role("textbox", name="Link").fill("not an address")
+    page.get_by_role("button", name="Save").click()
+    expect(change).to_contain_text("A link is one http or https address")
+    page.get_by_role("textbox", name="Link").fill("https://example.org/fix")
+    page.get_by_role("button", name="Save").click()
+    expect(change.locator(".badge", has_text="accepted")).to_be_visible()
+    assert find_change(store, id).state == "accepted"
+
+    now = datetime.now(UTC)
+    save_bisection(store, Bisection(
+        id="b", change=id, machine="desk", state="finished", started_at=now, updated_at=now, good=build(STEP - 1),
+        bad=build(STEP), commits=2, subject="tg128", headline="The search has an answer.",
+        probes=(Probe(build=build(STEP), place=1, values=(14.7,)),),
+        culprits=(Culprit(first_bad=build(STEP), candidates=(build(STEP),), confidence=0.995),),
+    ))  # fmt: skip
+    page.goto(shared_link(page))
+    for text in ("Triage: Known *cost*", "The search has an answer.", "confidence 99.5%"):
+        expect(ready(page, DROP)).to_contain_text(text)
+    expect(go_to(page, "Overview")).not_to_contain_text(DROP)
+
+
+def test_a_timeline_view_and_its_points_reopen_from_their_link(site):
+    _, url, page = site
+    page.goto(f"{url}/timeline")
+    timeline = ready(page, "Timeline")
+    choose(page, "Test", "tg128")
+    expect(timeline.locator(".panel b")).to_have_text(["tg128 on Test GPU 560", "tg128 on Test APU 8"])
+    choose(page, "Policy", "default")
+    expect(timeline.locator(".legendtext")).to_have_text(["default", "default"])
+    for index, number in ((5, 7005), (25, 7025)):
+        expect(page.locator("[data-test-script-state=notRunning]")).to_be_attached()
+        page.locator(".scatterlayer .point").nth(index).click(force=True)
+        expect(timeline).to_contain_text(build(number).commit[:9])
+        expect(page.locator(".scatterlayer").first.locator(".point")).to_have_count(32 + (index == 25))
+    expect(timeline).to_contain_text(re.compile(r"against the first: −7\d%, slower"))
+    expect(timeline).to_contain_text("llama-bench -m model.gguf")
+    page.get_by_role("radio", name="Relative").click()
+    expect(timeline.locator(".ytitle").first).to_have_text("% of first build")
+
+    page.goto(shared_link(page))
+    expect(timeline.locator(".ytitle")).to_have_text(["% of first build"] * 2)
+    expect(timeline).to_contain_text("against the first")
+    rows = download_csv(page)
+    assert {(row["test"], row["policy"]) for row in rows} == {("tg128", "default")} and len(rows) == 61
+
+
+def test_a_timeline_link_shows_the_same_panels_after_others_outrank_them(site):
+    store, url, page = site
+    page.goto(f"{url}/timeline?page=2")
+    titles = ready(page, "Timeline").locator(".panel b")
+    expect(titles).to_have_count(6)
+    before, link = titles.all_inner_texts(), shared_link(page)
+    add_runs(store, [make_run(6000 + n % 2, machine="busy") for n in range(300)])
+    page.goto(link)
+    expect(titles).to_have_text(before)
+    forget_runs(store, Selection(machine="busy"))
+
+
+def test_the_other_pages_show_their_findings_and_give_their_data(site):
+    _, url, page = site
+    page.goto(f"{url}/compare?by=policy")
+    compare = ready(page, "Compare")
+    expect(compare.get_by_role("row").nth(1)).to_contain_text(re.compile(r"tg128.*3\.\d×.*faster"))
+    expect(compare.locator(".xtitle")).to_have_text("prompt size (tokens)")
+    [row] = [row for row in download_csv(page) if row["test"] == "tg128"]
+    assert float(row["low"]) < float(row["speed_ratio"]) < float(row["high"]) and row["answer"] == "faster"
+
+    memory = go_to(page, "Memory")
+    expect(memory.locator(".legendtext").first).to_have_text("DL+HV+HC (default)")
+    for text in ("up to 256 MiB", "device-local wins on Test GPU 560"):
+        expect(memory).to_contain_text(text)
+    assert len(download_csv(page)) == 19
+
+    machines = go_to(page, "Machines")
+    expect(machines).to_contain_text("Resizable BAR is off")
+    choose(page, "Beside", "laptop")
+    expect(machines.locator("mark", has_text="Mesa 24.0 to 24.3")).to_be_visible()
+    assert {"machine": "laptop", "fact": "stale", "value": "True"} in download_csv(page)
+    page.go_back()
+    expect(machines).not_to_contain_text("Side by side")
+
+    failures = go_to(page, "Failures")
+    expect(failures.get_by_role("row").nth(1)).to_have_text(re.compile(r"n_ubatch512 18 passed2048 3 failed"))
+    expect(failures).to_contain_text(ASSERTION.log)
+    assert [(row["first_build"], row["last_build"]) for row in download_csv(page)] == [("b7027", "b7029")]
+
+
+@pytest.mark.parametrize(
+    ("address", "title"),
+    [
+        ("timeline?device=gone&page=99&from=b1&point=x&point=a@b", "Timeline"),
+        ("change?id=nothing", "Changes"),
+        ("compare?by=colour&a=b1&test=gone", "Compare"),
+        ("failures?signature=gone&page=-1", "Failures"),
+    ],
+)
+def test_a_link_to_what_is_gone_still_opens(site, address, title):
+    _, url, page = site
+    page.goto(f"{url}/{address}")
+    ready(page, title)
+
+
+def test_a_bare_crash_log_is_blamed_on_no_setting(site, store):
+    crash = Measurement(subject=subject(None, model=None, unit=None), value=None)
+    passed = Measurement(subject=subject(settings={"flash_attn": "1"}), value=50.0)
+    add_runs(store, [
+        Run(machine="box", build=Build(number=5000), measurements=(passed,)),
+        Run(machine="box", failure=ASSERTION, measurements=(crash,)),
+    ])  # fmt: skip
+    page = site[2]
+    with Server() as server:
+        page.goto(f"{server.url}/failures")
+        settings = ready(page, "Failures").get_by_role("table")
+        expect(settings).to_contain_text("default 1 failed1 passed")
+        expect(settings).not_to_contain_text("flash_attn")
+
+
+def test_an_empty_store_says_what_to_run_and_takes_a_paste(site, store):
+    page = site[2]
+    with Server() as server:
+        page.goto(server.url)
+        for name in PAGES:
+            expect(go_to(page, name).locator(".empty pre").first).to_contain_text("vkwatch ")
+
+        page.get_by_role("textbox", name="Paste output").fill(PASTE)
+        page.get_by_role("button", name="Read").click()
+        page.get_by_role("textbox", name="patch").fill("policy=device-local")
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("row").last).to_contain_text(re.compile(r"Pasted GPU 7.*device-local.*51\.75 t/s"))
+        assert list(load_runs(store)) == []
+        page.get_by_role("button", name="Save").click()
+        page.get_by_role("link", name="See them on the timeline").click()
+        expect(ready(page, "Timeline").locator(".legendtext")).to_have_text(["default", "device-local"])
+        assert {(run.policy.name, run.measurements[0].value) for run in load_runs(store)} == {
+            ("default", 14.25), ("device-local", 51.75),
+        }  # fmt: skip
+
+
+def test_visitors_only_read_until_they_sign_in_and_uploaded_names_stay_text(site, store):
+    text = '<img id="made" src="x"> **bold** [a](b)'
+    what = subject(text, device=Device(name=text, driver=text), model=Model(label=text), settings={text: text})
+    shared = {"machine": text, "policy": Policy(text), "note": text, "source": text, "command": text, "simulated": True}
+    shared["environment"] = Environment(facts={text: text})
+    runs = [
+        Run(
+            build=Build(number=1000 + n, repository=text),
+            measurements=(Measurement(subject=what, value=value),),
+            **shared,
+        )
+        for n, value in enumerate([50.0, 50.2, 49.9, 50.1, 50.0, 10.0, 10.1, 10.0])
+    ]
+    failure = Failure(kind="crash", signature=text, log=text)
+    runs.append(
+        Run(build=Build(label=text), failure=failure, measurements=(Measurement(subject=what, value=None),), **shared)
+    )
+    add_runs(store, [*runs, make_run()])
+    Path("vkwatch.toml").write_text('[serve]\nhosts = ["vkwatch.example"]\n')
+    page = site[2]
+    with Server() as server:
+        page.goto(server.url)
+        for name in PAGES[:-1]:
+            shown = go_to(page, name)
+            if name != "Memory":
+                expect(shown).to_contain_text(text)
+                expect(shown).to_contain_text("simulated")
+            expect(page.locator("#made, a[href=b]")).to_have_count(0)
+        expect(go_to(page, "Import").get_by_role("textbox")).to_have_count(0)
+
+        address = f"{server.url}/change?id={current_changes(store)[0].id}"
+        page.goto(address)
+        expect(ready(page, text).get_by_role("button", name="Save")).to_have_count(0)
+        expect(page.locator("#made, a[href=b]")).to_have_count(0)
+        page.get_by_role("link", name="Sign in", exact=True).click()
+        page.get_by_label("Token").fill(create_token(store, "maintainer"))
+        page.get_by_role("button", name="Sign in").click()
+        ready(page, "Overview")
+        page.goto(address)
+        expect(page.get_by_role("button", name="Save")).to_be_visible()
