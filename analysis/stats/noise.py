@@ -1,7 +1,12 @@
-"""How much one run varies, and how far a move stands out from that. Figures are logarithms: 0.01 is 1%."""
+"""The one model of noise: how much the figure of one run varies, and how much evidence says so.
+
+The estimators work on whatever scale they are given. Callers mostly pass logarithms, so that 0.01 is 1%.
+"""
 
 import math
-from statistics import median
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from statistics import fmean, median
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +21,8 @@ _MOST_FROM_REPEATS = 6  # degrees of freedom: repeats say only so much about how
 
 
 class Noise(Record, frozen=True, array_like=True):
-    sigma: float  # of one run
-    dof: float  # how much evidence that rests on
+    sigma: float  # the standard deviation of one run
+    dof: float  # the degrees of freedom that it rests on; 0 if nothing is known
 
     def beside(self, other: "Noise") -> "Noise":
         """This estimate, helped by a less direct one. That can raise it, but never lower it."""
@@ -34,6 +39,53 @@ class Noise(Record, frozen=True, array_like=True):
 
 UNKNOWN = Noise(FLOOR, 0)
 USUAL = Noise(0.02, 5)  # assumed of a series until it, or its siblings, show otherwise
+
+
+def from_repeats(groups: Iterable[Sequence[float]]) -> Noise:
+    """The pooled standard deviation of runs about the mean of their own group, such as their build.
+
+    Snedecor and Cochran, Statistical Methods (1989), chapter 6. A group of one run adds nothing.
+    """
+    squares, dof = 0.0, 0
+    for group in filter(len, groups):
+        mean = fmean(group)
+        squares += math.fsum((value - mean) ** 2 for value in group)
+        dof += len(group) - 1
+    return Noise(math.sqrt(squares / dof) if dof else 0.0, dof)
+
+
+def differences(values: Sequence[float]) -> list[float]:
+    """Between successive values, scaled so that each varies as much as one value does."""
+    return [(new - old) / math.sqrt(2) for old, new in pairwise(values)]
+
+
+def from_differences(values: Sequence[float], steps: int = 0) -> Noise:
+    """From the mean square successive difference, which a slow change of level hardly affects.
+
+    Von Neumann and others, Annals of Mathematical Statistics 12 (1941). The largest `steps` differences are left out,
+    as they may be real. Neighbouring differences share a value, so each counts for two thirds of a degree of freedom.
+    """
+    sizes = sorted(map(abs, differences(values)), reverse=True)[steps:]
+    if not sizes:
+        return Noise(0.0, 0)
+    return Noise(math.sqrt(fmean(size * size for size in sizes)), 2 * len(sizes) / 3)
+
+
+def robust_spread(deviations: Iterable[float]) -> float:
+    """A standard deviation about zero that outliers and steps barely move: the scaled median absolute deviation.
+
+    Hampel, Journal of the American Statistical Association 69 (1974). The median is zero for a coarsely rounded figure
+    that seldom moves, so a share of the mean is its floor.
+    """
+    sizes = [abs(deviation) for deviation in deviations]
+    return max(median(sizes) / 0.6745, 0.4 * fmean(sizes)) if sizes else 0.0
+
+
+def pooled(noises: Iterable[Noise]) -> Noise:
+    """Several estimates of the same noise as one: their variances, weighted by their degrees of freedom."""
+    noises = list(noises)
+    dof = sum(noise.dof for noise in noises)
+    return Noise(math.sqrt(sum(noise.dof * noise.sigma**2 for noise in noises) / dof) if dof else 0.0, dof)
 
 
 def variance_share(runs: Floats | float) -> Floats | float:
@@ -53,7 +105,7 @@ def from_gaps(gaps: list[float]) -> Noise:
     return noise
 
 
-def from_repeats(deviations: Floats, dof: int) -> Noise:
+def from_deviations(deviations: Floats, dof: int) -> Noise:
     """From runs' distances to the mean of their build, each scaled to one run."""
     if not dof:
         return UNKNOWN

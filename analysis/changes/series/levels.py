@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ....data.model.measure import Better
 from ....data.model.points import Points
-from ...stats.noise import Floats, Noise, from_repeats
+from ...stats.noise import Floats, Noise, from_deviations
 from .signals import Control, Mark
 
 SITTING_SECONDS = 3600
@@ -75,7 +75,7 @@ class Levels:
         runs, repeated = np.repeat(self.runs, self.runs), np.repeat(self.runs > 1, self.runs)
         means = np.repeat(np.add.reduceat(self.run_heights, self.edges[:-1]), self.runs) / runs
         deviations = (self.run_heights - means)[repeated] / np.sqrt(1 - 1 / runs[repeated])
-        return from_repeats(deviations, len(self.points) - len(self))
+        return from_deviations(deviations, len(self.points) - len(self))
 
     def between(self, start: int, end: int) -> Points:
         return self.points[self.edges[start] : self.edges[end]]

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ....data.model.points import Points
 from ....data.model.series import Series
-from ...stats.noise import Noise, from_repeats, variance_share
+from ...stats.noise import Noise, from_deviations, variance_share
 from .levels import Levels, Setting, mark, passing
 from .signals import WEAK, Clue
 
@@ -66,7 +66,7 @@ def policy_clues(
         before, after = (median(runs["value"].tolist()) for runs in (old, new))
         logs = [np.log(runs["value"]) for runs in (old, new) if len(runs) > 1]
         deviations = np.concatenate([[], *((log - log.mean()) / math.sqrt(1 - 1 / len(log)) for log in logs)])
-        known = noise if noise.dof else from_repeats(deviations, len(deviations) - len(logs))
+        known = noise if noise.dof else from_deviations(deviations, len(deviations) - len(logs))
         inside = float(max(runs["scatter"].max() for runs in (old, new))) / 2
         builds = end - start + 1
         return Clue(
