@@ -8,7 +8,7 @@ import typer
 
 from ..data.store.results import count_results, list_results, write_results
 from ..data.store.selection import Selection
-from ..data.text import format_bytes, format_value
+from ..data.text import format_bytes, format_settings, format_value
 from .options import common
 from .options.common import open_store, print_table, say
 from .options.filters import with_filters
@@ -57,7 +57,7 @@ def _cells(row: dict[str, Any]) -> list[object]:
     row = row | {
         "device": f"{row['device']} [software]" if row["memory_class"] == "software" else row["device"],
         "model": f"{model} (random weights)".lstrip() if row["random_weights"] and "random" not in model else model,
-        "settings": " ".join(f"{name}={value}" for name, value in settings.items()),
+        "settings": format_settings(settings),
         "size": row["size_bytes"] and format_bytes(row["size_bytes"]),
         "result": f"{result} [simulated]" if row["simulated"] else result,
     }

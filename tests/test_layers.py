@@ -2,6 +2,8 @@ import ast
 import subprocess
 import sys
 import tomllib
+from collections import defaultdict
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -28,6 +30,45 @@ def offenders(folder, banned):
 def test_a_folder_imports_only_from_those_below_it():
     for depth, layer in enumerate(LAYERS):
         assert offenders(layer, [f"vkwatch.{above}." for above in LAYERS[:depth]]) == []
+
+
+def modules():
+    """Every source file by its module's name."""
+    paths = (path for layer in LAYERS for path in (ROOT / layer).rglob("*.py"))
+    names = {path: ".".join(["vkwatch", *path.relative_to(ROOT).with_suffix("").parts]) for path in paths}
+    return {name.removesuffix(".__init__"): path for path, name in names.items()}
+
+
+def import_graph():
+    known = modules()
+    return {
+        module: {name if name in known else name.rpartition(".")[0] for name in imports(path)} & known.keys() - {module}
+        for module, path in known.items()
+    }
+
+
+def test_no_modules_import_each_other_in_a_cycle():
+    graph = import_graph()
+    assert set(TopologicalSorter(graph).static_order()) == graph.keys()
+
+
+def test_no_packages_of_a_layer_import_each_other_in_a_cycle():
+    graph = defaultdict(set)
+    for module, imported in import_graph().items():
+        package = tuple(module.split(".")[:3])
+        graph[package] |= {tuple(name.split(".")[:3]) for name in imported} - {package}
+    assert set(TopologicalSorter(graph).static_order()) == graph.keys()
+
+
+def test_every_package_says_what_it_is_for():
+    packages = [path for path in modules().values() if path.name == "__init__.py"]
+    assert [path for path in packages if not ast.get_docstring(ast.parse(path.read_text(encoding="utf-8")))] == []
+
+
+def test_only_the_store_speaks_to_duckdb():
+    users = {path.parent for path in modules().values() if "duckdb" in imports(path)}
+    assert users == {ROOT / "data/store"}
+    assert offenders("data/model", ["vkwatch.data.store."]) == []
 
 
 def test_analysis_does_no_input_or_output():

@@ -18,16 +18,18 @@ class StoredBuild(NamedTuple):
 
 
 def merge_builds(reported: Mapping[int, Build]) -> dict[int, list[int]]:
-    """Group the keys of reports that name one build, by a hash of any length or by number, under the lowest key."""
+    """Group the keys of the reports that are the same build, under the lowest key.
+
+    A report with only a number joins the hash that has that number. If several have it, git's own report decides.
+    """
     groups: list[list[int]] = []
-    hashed = sorted(((build.label or "", build.commit, key) for key, build in reported.items() if build.commit))
-    longest = None
-    for label, commit, key in hashed:
-        if longest and label == longest[0] and commit.startswith(longest[1]):
+    # Sorted, a hash comes just before the longer ones that begin with it.
+    hashed = sorted((build.label or "", build.commit, key) for key, build in reported.items() if build.commit)
+    for *_, key in hashed:
+        if groups and reported[key].is_same(reported[groups[-1][-1]]):
             groups[-1].append(key)
         else:
             groups.append([key])
-        longest = label, commit
 
     numbered: dict[tuple[str | None, int | None], list[list[int]]] = defaultdict(list)
     for group in groups:
@@ -39,10 +41,10 @@ def merge_builds(reported: Mapping[int, Build]) -> dict[int, list[int]]:
         if not build.commit:
             unhashed[build.label, build.number].append(key)
     for name, keys in unhashed.items():
-        rivals = numbered[name]
-        rivals = [group for group in rivals if any(_from_git(reported[key]) for key in group)] or rivals
-        if len(rivals) == 1:
-            rivals[0].extend(keys)
+        candidates = numbered[name]
+        candidates = [group for group in candidates if any(_from_git(reported[key]) for key in group)] or candidates
+        if len(candidates) == 1:
+            candidates[0].extend(keys)
         else:
             groups.append(keys)
     return {min(group): group for group in groups}
@@ -65,7 +67,7 @@ def combine(reports: list[Build]) -> Build:
 def positions(builds: Mapping[int, Build]) -> dict[int, int]:
     """The place of each build on the mainline. Variants have none, nor do builds with neither number nor date."""
     mainline = {key: build for key, build in builds.items() if build.label is None}
-    vouched = {build.number for build in mainline.values() if _from_git(build)}
+    numbered_by_git = {build.number for build in mainline.values() if _from_git(build)}
     dated = sorted((b.number, b.committed_at) for b in mainline.values() if b.number is not None and b.committed_at)
     latest = list(accumulate((date for _, date in dated), max))
     order: dict[int, tuple[int, bool, float, int]] = {}
@@ -73,7 +75,7 @@ def positions(builds: Mapping[int, Build]) -> dict[int, int]:
         date = build.committed_at.timestamp() if build.committed_at else 0.0
         if build.number is not None:
             # A branch has the same count as the mainline commit beside it: git says which one is the mainline's.
-            if _from_git(build) or not build.commit or build.number not in vouched:
+            if _from_git(build) or not build.commit or build.number not in numbered_by_git:
                 order[key] = build.number, False, date, 0
         elif build.committed_at:
             before = bisect_right(latest, build.committed_at)

@@ -24,16 +24,16 @@ class KnownModel(NamedTuple):
 
 
 def identify_models(models: Sequence[Model | None], aliases: Mapping[str, str]) -> list[KnownModel | None]:
-    """Oldest first. A model keeps its id when a lookalike arrives."""
+    """Identify each of these models. Pass them oldest first, so that one keeps its id when a similar one arrives."""
     distinct = [model for model in dict.fromkeys(models) if model]
     shapes: dict[str, list[Model]] = defaultdict(list)
     for model in distinct:
         if shape := _shape(model):
             shapes[shape].append(model)
     groups = {
-        f"{shape}, {which}" if order else shape: members
+        f"{shape}, {file}" if order else shape: members
         for shape, alike in shapes.items()
-        for order, (which, members) in enumerate(_by_file(alike).items())
+        for order, (file, members) in enumerate(_by_file(alike).items())
     }
     whole = {name: list(members) for name, members in groups.items()}
     for model in distinct:
@@ -47,6 +47,7 @@ def identify_models(models: Sequence[Model | None], aliases: Mapping[str, str]) 
 
 
 def _shape(model: Model) -> str | None:
+    """The family, quantisation, size and parameter count, if the source gave enough."""
     if model.size_bytes is None or model.parameters is None:
         return None
     count = f"{model.parameters / 1e9:.2f} B" if model.parameters >= 1e9 else f"{model.parameters / 1e6:.2f} M"
@@ -74,22 +75,25 @@ def _file_key(model: Model) -> str | None:
 
 
 def _by_file(alike: list[Model]) -> dict[str | None, list[Model]]:
-    """A name without .gguf is that of a log. It is too loose to set against a real file's, but not another log's."""
+    """Split models of one shape by their files.
+
+    A name without .gguf was taken from a log's file name. It can tell two logs apart, but not a log from a real file.
+    """
     contents: dict[str | None, set[str]] = defaultdict(set)
     for model in alike:
         contents[_file_key(model)].update([model.digest] if model.digest else [])
 
-    def which(model: Model) -> str | None:
+    def file_identity(model: Model) -> str | None:
         digests = contents[_file_key(model)] if model.file else ()
         return model.digest or (next(iter(digests)) if len(digests) == 1 else _file_key(model))
 
-    logged = {which(m) for m in alike if m.file and not m.digest and not m.file.lower().endswith(".gguf")}
-    real = {which(m) for m in alike if m.digest or (m.file and m.file.lower().endswith(".gguf"))}
+    logged = {file_identity(m) for m in alike if m.file and not m.digest and not m.file.lower().endswith(".gguf")}
+    real = {file_identity(m) for m in alike if m.digest or (m.file and m.file.lower().endswith(".gguf"))}
     if len(logged) <= 1 and len(real) <= 1:
         return {None: alike}
     parts: dict[str | None, list[Model]] = defaultdict(list)
     for model in alike:
-        parts[which(model)].append(model)
+        parts[file_identity(model)].append(model)
     return parts
 
 
@@ -113,7 +117,7 @@ def _partial_id(model: Model) -> str:
 
 
 def _combined(members: list[Model]) -> Model:
-    """The fullest account, under the newest label that gives a size."""
+    """The report that says most about the model, under the newest label that states a size."""
     fullest = max(reversed(members), key=lambda m: (bool(m.digest), bool(_shape(m)), (m.file or "").endswith(".gguf")))
     labels = [m.label for m in members if m.label and bool(_shape(m)) == bool(_shape(fullest))]
     label = max(reversed(labels), key=lambda text: "?" not in text, default=None)
@@ -122,6 +126,7 @@ def _combined(members: list[Model]) -> Model:
 
 
 def _named(models: dict[str, Model]) -> dict[str, KnownModel]:
+    """Name each model by its label. Where labels are equal, add the size, then the file, then the digest."""
     names = {key: model.label or model.file for key, model in models.items()}
     for detail in (_size_detail, _file_detail, _digest_detail):
         holders = defaultdict(list)

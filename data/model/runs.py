@@ -80,7 +80,7 @@ class Model(Record, frozen=True, kw_only=True):
 
 
 class Subject(Record, frozen=True, kw_only=True):
-    """What a measurement is of, in its source's own terms. data/series.py decides which subjects are one series."""
+    """What a measurement is of, in its source's own terms. series.py decides which subjects are one series."""
 
     benchmark: Name
     test: Name | None  # None for a failure that names no test

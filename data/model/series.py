@@ -20,16 +20,37 @@ UNKNOWN_MACHINE = "imported-unknown"  # of imported results that name no hardwar
 
 # Settings with these values are left out of a series, so a format or an era that lacks the field still matches.
 USUAL_SETTINGS = {
-    "n_gpu_layers": "all", "n_batch": "2048", "n_ubatch": "512", "type_k": "f16", "type_v": "f16", "flash_attn": "0",
-    "use_mmap": "1", "split_mode": "layer", "main_gpu": "0", "no_kv_offload": "0", "tensor_split": "0.00",
-    "embeddings": "0", "cpu_mask": "0x0", "cpu_strict": "0", "poll": "50", "tensor_buft_overrides": "none",
-    "defrag_thold": "-1", "no_op_offload": "0", "n_cpu_moe": "0", "devices": "auto", "no_host": "0",
-    "use_direct_io": "0", "fit_target": "0", "fit_min_ctx": "0", "lazy_mode": "auto", "repack": "1",
-}  # fmt: skip
+    "n_gpu_layers": "all",
+    "n_batch": "2048",
+    "n_ubatch": "512",
+    "type_k": "f16",
+    "type_v": "f16",
+    "flash_attn": "0",
+    "use_mmap": "1",
+    "split_mode": "layer",
+    "main_gpu": "0",
+    "no_kv_offload": "0",
+    "tensor_split": "0.00",
+    "embeddings": "0",
+    "cpu_mask": "0x0",
+    "cpu_strict": "0",
+    "poll": "50",
+    "tensor_buft_overrides": "none",
+    "defrag_thold": "-1",
+    "no_op_offload": "0",
+    "n_cpu_moe": "0",
+    "devices": "auto",
+    "no_host": "0",
+    "use_direct_io": "0",
+    "fit_target": "0",
+    "fit_min_ctx": "0",
+    "lazy_mode": "auto",
+    "repack": "1",
+}
 # Markdown leaves out a default, and for some builds these were the defaults.
 _OTHER_DEFAULTS = {"use_mmap": "0", "flash_attn": "auto"}
 _LOAD_MODES = {"auto": {}, "mmap": {}, "none": {"use_mmap": "0"}, "dio": {"use_mmap": "0", "use_direct_io": "1"}}
-_SPELLED_OUT = {"n_batch", "n_ubatch", "type_k", "split_mode", "main_gpu"}  # a row with these shows every setting
+_FULL_ROW = {"n_batch", "n_ubatch", "type_k", "split_mode", "main_gpu"}  # a row with these shows every setting
 
 
 class Topic(Record, frozen=True):
@@ -86,27 +107,25 @@ class Series(Record, frozen=True, kw_only=True):
 
     def as_json(self) -> dict[str, Any]:
         """What the public JSON of a change and of a comparison both say of it."""
-        return {
-            "machine": self.machine, "device": self.device, "driver": self.driver, "policy": self.policy,
-            "benchmark": self.benchmark, "model": self.model, "test": self.test, "size_bytes": self.size_bytes,
-            "settings": self.settings, "unit": self.unit,
-        }  # fmt: skip
+        where = "machine", "device", "driver", "policy"
+        what = "benchmark", "model", "test", "size_bytes", "settings", "unit"
+        return {name: getattr(self, name) for name in (*where, *what)}
 
 
 def derive_series(topics: Sequence[Topic], aliases: Aliases) -> list[Series]:
     """The series of each topic. Pass all of a machine's topics together, oldest first.
 
-    What a source does not state never starts a series of its own while there is only one that it could belong to.
+    A result with no driver name, backend or setting joins an existing series if exactly one matches.
     """
     found: dict[int, Series] = {}
     machines = [aliases.machine.get(topic.machine, topic.machine) for topic in topics]
     for members in _groups(range(len(topics)), machines.__getitem__):
-        derived = _of_machine(machines[members[0]], [topics[index] for index in members], aliases)
+        derived = _series_of_machine(machines[members[0]], [topics[index] for index in members], aliases)
         found.update(zip(members, derived, strict=True))
     return [found[index] for index in range(len(topics))]
 
 
-def _of_machine(machine: str, topics: Sequence[Topic], aliases: Aliases) -> list[Series]:
+def _series_of_machine(machine: str, topics: Sequence[Topic], aliases: Aliases) -> list[Series]:
     devices = _identify_devices([topic.subject.device for topic in topics], aliases)
     models = identify_models([topic.subject.model for topic in topics], aliases.model)
     drafts = [
@@ -114,19 +133,19 @@ def _of_machine(machine: str, topics: Sequence[Topic], aliases: Aliases) -> list
         for topic, device, model in zip(topics, devices, models, strict=True)
     ]
     found: dict[int, Series] = {}
-    for members in _groups(range(len(drafts)), lambda index: _measured(drafts[index])):
+    for members in _groups(range(len(drafts)), lambda index: _identity(drafts[index])):
         backends = {drafts[index].backend for index in members} - {None}
         only = backends.pop() if len(backends) == 1 else None
         for same in _groups(members, lambda index, only=only: drafts[index].backend or only):
             for part, settings, identifying in _by_settings({index: drafts[index].settings for index in same}):
                 backend = drafts[same[0]].backend or only
-                series = _finished([drafts[index] for index in part], backend, settings, identifying)
+                series = _merge_drafts([drafts[index] for index in part], backend, settings, identifying)
                 found |= dict.fromkeys(part, series)
     return [found[index] for index in range(len(drafts))]
 
 
 def _identify_devices(devices: Sequence[Device | None], aliases: Aliases) -> list[Device | None]:
-    """Each with an id and a driver. A device known by name alone takes them from its only namesake that has them."""
+    """Give each device an id and a driver. One that lacks them takes those of the only device with its name."""
     named = {
         device: replace(device, name=aliases.device.get(device.name) or SEPARATOR.join(split_names(device.name)))
         for device in set(devices)
@@ -186,40 +205,40 @@ def _backend(subject: Subject) -> str | None:
     return ",".join(sorted(gpus)).replace("MTL", "Metal") or ("CPU" if listed else None)
 
 
-def _measured(draft: Series) -> Hashable:
-    return (
-        draft.machine, draft.device_id, draft.driver, draft.policy, draft.benchmark, draft.model_id, draft.test,
-        draft.size_bytes, draft.unit, draft.better,
-    )  # fmt: skip
+def _identity(draft: Series) -> Hashable:
+    """What all subjects of one series agree on, besides their backend and settings. Series ids rest on this order."""
+    where = draft.machine, draft.device_id, draft.driver, draft.policy
+    what = draft.benchmark, draft.model_id, draft.test, draft.size_bytes, draft.unit, draft.better
+    return *where, *what
 
 
 def _by_settings(stated: dict[int, dict[str, str]]) -> list[tuple[list[int], dict[str, str], dict[str, str]]]:
-    """The members that share their settings; those that are not the usual; and those that the series' id rests on."""
-    firm, loose = {}, {}
+    """Group members by their settings. Each group comes with the settings to show, and those that its id rests on."""
+    fixed, optional = {}, {}
     for index, settings in stated.items():
-        firm[index], loose[index] = _sorted_out(settings)
+        fixed[index], optional[index] = _split_settings(settings)
     for name, value in _OTHER_DEFAULTS.items():
         # A table that says nothing of it joins the rows that differ from it in nothing else.
-        having = [_unusual(settings) for settings in firm.values() if settings.get(name) == value]
-        for index, settings in firm.items():
-            if having and name not in settings and _unusual(settings | {name: value}) in having:
-                firm[index] = settings | {name: value}
+        stating = [_unusual(settings) for settings in fixed.values() if settings.get(name) == value]
+        for index, settings in fixed.items():
+            if stating and name not in settings and _unusual(settings | {name: value}) in stating:
+                fixed[index] = settings | {name: value}
 
     parts = []
-    for members in _groups(list(stated), lambda index: frozenset(_unusual(firm[index]).items())):
-        base = _unusual(firm[members[0]])
+    for members in _groups(list(stated), lambda index: frozenset(_unusual(fixed[index]).items())):
+        base = _unusual(fixed[members[0]])
         values: dict[str, list[str]] = defaultdict(list)
-        for name, value in dict.fromkeys(item for index in members for item in loose[index].items()):
+        for name, value in dict.fromkeys(item for index in members for item in optional[index].items()):
             values[name].append(value)
-        telling = {name: seen for name, seen in values.items() if len(seen) > 1}
-        for part in _groups(members, lambda i, t=telling: tuple(loose[i].get(name, t[name][0]) for name in t)):
-            own = {name: loose[part[0]].get(name, seen[0]) for name, seen in telling.items()}
+        varying = {name: seen for name, seen in values.items() if len(seen) > 1}
+        for part in _groups(members, lambda i, t=varying: tuple(optional[i].get(name, t[name][0]) for name in t)):
+            own = {name: optional[part[0]].get(name, seen[0]) for name, seen in varying.items()}
             # The first value seen stays out of the id, so that a series keeps its id when a second appears.
-            parts.append((part, base | own, base | {n: value for n, value in own.items() if value != telling[n][0]}))
+            parts.append((part, base | own, base | {n: value for n, value in own.items() if value != varying[n][0]}))
     return parts
 
 
-def _sorted_out(settings: dict[str, str]) -> tuple[dict[str, str], dict[str, str]]:
+def _split_settings(settings: dict[str, str]) -> tuple[dict[str, str], dict[str, str]]:
     """The settings that always count, and those that count only where they are seen to differ.
 
     The second kind has no default to go by: threads, a GPU's number, and the new fields of a release or a fork.
@@ -230,25 +249,25 @@ def _sorted_out(settings: dict[str, str]) -> tuple[dict[str, str], dict[str, str
     layers = settings.get("n_gpu_layers", "")
     if layers == "-1" or (layers.isdecimal() and int(layers) >= 99):
         settings = settings | {"n_gpu_layers": "all"}
-    complete = settings.keys() >= _SPELLED_OUT
-    firm, loose = {}, {}
+    complete = settings.keys() >= _FULL_ROW
+    fixed, optional = {}, {}
     for name, value in settings.items():
         one_gpu = name == "devices" and re.fullmatch(r"[A-Za-z]+\d+", value)
         new = complete and name not in USUAL_SETTINGS and name not in ("load_mode", "for")
-        (loose if name == "n_threads" or one_gpu or new else firm)[name] = value
-    return firm, loose
+        (optional if name == "n_threads" or one_gpu or new else fixed)[name] = value
+    return fixed, optional
 
 
 def _unusual(settings: dict[str, str]) -> dict[str, str]:
     return {name: value for name, value in settings.items() if USUAL_SETTINGS.get(name) != value}
 
 
-def _finished(
+def _merge_drafts(
     drafts: list[Series], backend: str | None, settings: dict[str, str], identifying: dict[str, str]
 ) -> Series:
     newest = drafts[-1]
     memory_class = next((draft.memory_class for draft in reversed(drafts) if draft.memory_class), None)
-    identity = digest([_measured(newest), backend, identifying])[:12]
+    identity = digest([_identity(newest), backend, identifying])[:12]
     return replace(newest, id=identity, backend=backend, settings=settings, memory_class=memory_class)
 
 

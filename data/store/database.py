@@ -113,6 +113,7 @@ class Store:
                 access.file.release()
 
     def _connect(self) -> Connection:
+        """DuckDB has no error type for a file that is in use, so its message has to tell."""
         deadline = time.monotonic() + _OUTSIDER_SECONDS
         while True:
             try:

@@ -11,9 +11,15 @@ from ..model.series import Aliases, Topic, derive_series
 from .database import Connection, Store, stage
 
 _BUILD_COLUMNS = {
-    "key": "INTEGER", "position": "INTEGER", "name": "VARCHAR", "commit": "VARCHAR", "number": "BIGINT",
-    "label": "VARCHAR", "record": "JSON", "reports": "INTEGER[]",
-}  # fmt: skip
+    "key": "INTEGER",
+    "position": "INTEGER",
+    "name": "VARCHAR",
+    "commit": "VARCHAR",
+    "number": "BIGINT",
+    "label": "VARCHAR",
+    "record": "JSON",
+    "reports": "INTEGER[]",
+}
 
 
 def set_aliases(store: Store, aliases: Aliases) -> None:
@@ -32,13 +38,24 @@ def update_builds(connection: Connection) -> None:
     groups = merge_builds(reported)
     builds = {key: combine([reported[report] for report in reports]) for key, reports in groups.items()}
     places = positions(builds)
-    stage(connection, "merged", _BUILD_COLUMNS, [
-        {
-            "key": key, "position": places.get(key), "name": build.name, "commit": build.commit,
-            "number": build.number, "label": build.label, "record": build, "reports": groups[key],
-        }
-        for key, build in builds.items()
-    ])  # fmt: skip
+    stage(
+        connection,
+        "merged",
+        _BUILD_COLUMNS,
+        [
+            {
+                "key": key,
+                "position": places.get(key),
+                "name": build.name,
+                "commit": build.commit,
+                "number": build.number,
+                "label": build.label,
+                "record": build,
+                "reports": groups[key],
+            }
+            for key, build in builds.items()
+        ],
+    )
     connection.execute("CREATE OR REPLACE TEMP TABLE placed AS SELECT unnest(reports) AS report, * FROM merged")
     moved = connection.execute("""
         SELECT list(report) FROM placed

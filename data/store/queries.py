@@ -96,21 +96,29 @@ def _load(connection: Connection, keys: list[int]) -> list[Run]:
     for run, subject, value, stddev, samples, extra in connection.execute(
         "SELECT run_key, subject_key, value, stddev, samples, extra FROM loaded_measurements ORDER BY run_key, ordinal"
     ).fetchall():
-        measurements[run].append(Measurement(
-            subject=topics[subject].subject, value=value, stddev=stddev, samples=tuple(samples or ()),
-            extra=msgspec.json.decode(extra) if extra else {},
-        ))  # fmt: skip
+        measurements[run].append(
+            Measurement(
+                subject=topics[subject].subject,
+                value=value,
+                stddev=stddev,
+                samples=tuple(samples or ()),
+                extra=msgspec.json.decode(extra) if extra else {},
+            )
+        )
     runs = []
     for row in fetch_dicts(connection.execute("FROM loaded_runs ORDER BY key")):
-        runs.append(Run(
-            measurements=tuple(measurements[row["key"]]),
-            build=builds[row["reported_build_key"]],
-            environment=environments[row["environment_key"]],
-            policy=Policy(row["policy"], msgspec.json.decode(row["variables"] or "{}")),
-            failure=row["failure"] and Failure(kind=row["failure"], signature=row["signature"], log=row["log"] or ""),
-            started_at=row["started_at"] and row["started_at"].replace(tzinfo=UTC),
-            **{name: row[name] for name in _STORED_AS_THEY_ARE},
-        ))  # fmt: skip
+        runs.append(
+            Run(
+                measurements=tuple(measurements[row["key"]]),
+                build=builds[row["reported_build_key"]],
+                environment=environments[row["environment_key"]],
+                policy=Policy(row["policy"], msgspec.json.decode(row["variables"] or "{}")),
+                failure=row["failure"]
+                and Failure(kind=row["failure"], signature=row["signature"], log=row["log"] or ""),
+                started_at=row["started_at"] and row["started_at"].replace(tzinfo=UTC),
+                **{name: row[name] for name in _STORED_AS_THEY_ARE},
+            )
+        )
     return runs
 
 

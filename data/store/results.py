@@ -49,11 +49,13 @@ def write_results(
 def series_history(store: Store, series_id: str) -> list[dict[str, Any]]:
     """One series along the mainline: the median and range of its runs at each build."""
     with store.session() as connection:
-        return fetch_dicts(connection.execute(
-            "SELECT build, commit, build_number, value, low, high, runs "
-            "FROM history WHERE series = ? ORDER BY position",
-            [series_id],
-        ))  # fmt: skip
+        return fetch_dicts(
+            connection.execute(
+                "SELECT build, commit, build_number, value, low, high, runs "
+                "FROM history WHERE series = ? ORDER BY position",
+                [series_id],
+            )
+        )
 
 
 def _query(
