@@ -81,7 +81,7 @@ def read_bundle(file: IO[bytes], max_bytes: int | None = None) -> Iterator[Run]:
             while line := packed.readline(MAX_RUN_BYTES + 1):
                 number, size = number + 1, size + len(line)
                 if len(line) > MAX_RUN_BYTES:
-                    raise BundleTooLarge(f"line {number}: a run may take at most {MAX_RUN_BYTES:,} bytes")
+                    raise BundleTooLarge(f"a run may take at most {MAX_RUN_BYTES:,} bytes", line=number)
                 if max_bytes is not None and size > max_bytes:
                     raise BundleTooLarge(f"the bundle unpacks to more than {max_bytes:,} bytes")
                 if line.startswith(b'{"format"'):  # bundles joined with cat
@@ -89,7 +89,7 @@ def read_bundle(file: IO[bytes], max_bytes: int | None = None) -> Iterator[Run]:
                 else:
                     yield _shallow(decode(line))
     except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
-        raise BundleError(f"line {number}: {error}") from error
+        raise BundleError(str(error), line=number) from error
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise BundleError(f"not a whole vkwatch bundle: {error}") from error
 

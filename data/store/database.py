@@ -1,5 +1,6 @@
 """The DuckDB file: who may open it when, and its schema's version."""
 
+import errno
 import os
 import threading
 import time
@@ -28,6 +29,10 @@ _MIGRATIONS = Path(__file__).with_name("migrations")
 
 class StoreError(VkwatchError):
     """The store cannot be opened or written; nothing is wrong with the request."""
+
+
+class DiskFull(StoreError):
+    """There is no room to write the store."""
 
 
 class _Access:
@@ -69,7 +74,7 @@ class Store:
                     self._migrate(access.connection)
                     yield access.connection
             except (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException) as error:
-                raise StoreError(f"Cannot use the store {self.path}: {error}") from error
+                raise self._unusable(error) from error
             finally:
                 access.connection = None
 
@@ -106,11 +111,16 @@ class Store:
                     with access.turnstile.acquire(poll_interval=_POLL_SECONDS):
                         access.file.acquire(poll_interval=_POLL_SECONDS)
             except OSError as error:
-                raise StoreError(f"Cannot use the store {self.path}: {error}") from error
+                raise self._unusable(error) from error
             try:
                 yield
             finally:
                 access.file.release()
+
+    def _unusable(self, error: Exception) -> StoreError:
+        """DuckDB passes on the system's words for a full disk, but not its error number."""
+        kind = DiskFull if os.strerror(errno.ENOSPC) in str(error) else StoreError
+        return kind(f"Cannot use the store {self.path}: {error}")
 
     def _connect(self) -> Connection:
         """DuckDB has no error type for a file that is in use, so its message has to tell."""

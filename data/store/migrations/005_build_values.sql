@@ -3,7 +3,12 @@ CREATE VIEW build_values AS
 SELECT
     series_key, build_key, median(value) AS value, min(value) AS low, max(value) AS high, max(stddev) AS stddev,
     count(value) AS runs, count(*) - count(value) AS failed, arg_max(environment_key, run_key) AS environment_key
-FROM points WHERE NOT control GROUP BY series_key, build_key;
+FROM (
+    -- A run whose output is wrong may be fast for that very reason, so it counts as failed.
+    SELECT * REPLACE (if(run_key IN (SELECT key FROM runs WHERE failure = 'wrong_output'), NULL, value) AS value)
+    FROM points WHERE NOT control
+)
+GROUP BY series_key, build_key;
 
 CREATE OR REPLACE VIEW history AS
 SELECT

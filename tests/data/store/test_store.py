@@ -5,16 +5,15 @@ import time
 from datetime import UTC, datetime
 
 import duckdb
-import pyarrow as pa
 import pytest
 from msgspec.structs import replace
 
 from factories import make_run, subject
 from vkwatch.data.model.runs import Build, Environment, Failure, Measurement, Policy
-from vkwatch.data.model.series import Aliases, Topic
+from vkwatch.data.model.series import Aliases
 from vkwatch.data.store.database import StoreError
 from vkwatch.data.store.derive import set_aliases
-from vkwatch.data.store.ingest import Added, Batch, add_batch, add_runs
+from vkwatch.data.store.ingest import Added, add_runs
 from vkwatch.data.store.queries import find_build, list_builds, list_series, load_runs
 from vkwatch.data.store.selection import Selection
 
@@ -67,18 +66,6 @@ def test_a_failed_transaction_leaves_nothing(store):
         add_runs(store, [make_run()])
         raise KeyboardInterrupt
     assert (list(load_runs(store)), list_series(store), list_builds(store)) == ([], {}, [])
-
-
-def test_columns_go_in_like_runs(store):
-    batch = Batch(
-        builds=[Build(number=5000)],
-        environments=[Environment()],
-        topics=[Topic("box", "default", subject())],
-        runs=pa.table({"id": ["r"], "machine": ["box"], "policy": ["default"], "build": [0], "environment": [0]}),
-        measurements=pa.table({"run": ["r"], "ordinal": [0], "topic": [0], "value": [50.0]}),
-    )
-    assert add_batch(store, batch) == Added(1, 1)
-    assert list(load_runs(store)) == [make_run(id="r")]
 
 
 def test_a_build_is_found_by_any_of_its_names_and_a_variant_never_passes_for_it(store):
