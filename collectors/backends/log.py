@@ -2,34 +2,19 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from ...data.model.hardware import Device, MemoryClass
 from ...data.model.runs import Measurement, Subject
+from . import BACKENDS
+from .backend import LoggedDevice
+from .vulkan import named_device
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
-_VULKAN = re.compile(r"(?:ggml_vulkan: (\d{1,3}) =|\bVulkan(\d{1,3}):) ([^|\n]{1,300}?) *\\?\| *(uma: [^<\r\n]{1,500})")
-_CUDA = re.compile(r"\bDevice (\d{1,3}): ([^,\n]{1,200}), (compute capability [\d.]+|gfx\w+)")
-_METAL = re.compile(r"ggml_metal\w*: (?:GPU name: +(?:MTL(\d+) \()?|picking default device: )([^()\r\n]{1,200})")
 _SUMMARY = re.compile(r"\b([A-Za-z]{2,10}\d{1,3}) {0,8}: ([^\n]{1,200}?) \(\d+ MiB, \d+ MiB free\)")
 _USED = re.compile(r"using device ([A-Za-z]{2,10}\d{0,3}) \((.{1,200}?)\)(?: \(([^()]*)\))? - \d+ MiB free")
 _BUFFER = re.compile(r": +(\w{1,40}) +(model |KV |RS |compute |)buffer size = +(\d+\.?\d*) MiB")
 _OFFLOADED = re.compile(r"offloaded (\d+)/\d+ layers to GPU")
-_DRIVER = re.compile(r"(.+) \(((?:[^()]|\([^()]*\))+)\)")
-_SOFTWARE = ("llvmpipe", "swiftshader")
-
-
-@dataclass(frozen=True)
-class LoggedDevice:
-    handle: str  # ggml's name for it: Vulkan0, CUDA1
-    device: Device
-    capabilities: dict[str, str] = field(default_factory=dict)
-
-    @property
-    def backend(self) -> str:
-        return self.handle.rstrip("0123456789")
 
 
 def without_colour(text: str) -> str:
@@ -42,19 +27,8 @@ def listed_devices(log: str) -> list[LoggedDevice]:
     if "MiB free" in log:
         for handle, name, *_ in (*_SUMMARY.findall(log), *_USED.findall(log)):
             found[handle] = LoggedDevice(handle, named_device(name))
-    if not any(listed.backend == "MTL" for listed in found.values()):
-        for index, name in _METAL.findall(log):
-            handle = f"MTL{index}" if index else "Metal"
-            found[handle] = LoggedDevice(handle, Device(name=name.strip()))
-    # The lines below say more of the same devices.
-    for index, name, architecture in _CUDA.findall(log):
-        backend = "ROCm" if architecture.startswith("gfx") or "ROCm devices" in log else "CUDA"
-        found[backend + index] = LoggedDevice(backend + index, Device(name=name), {"architecture": architecture})
-    for index, old_index, description, fields in _VULKAN.findall(log):
-        pairs = (part.partition(":") for part in fields.split("|"))
-        capabilities = {key.strip(): value.strip(' \\`"') for key, _, value in pairs if value}
-        handle = f"Vulkan{index or old_index}"
-        found[handle] = LoggedDevice(handle, _vulkan_device(description, capabilities), capabilities)
+    for backend in BACKENDS:  # a backend's own lines say more of the same devices
+        found |= {listed.handle: listed for listed in backend.read_devices(log)}
     return sorted(found.values(), key=lambda listed: listed.handle)
 
 
@@ -65,13 +39,6 @@ def used_devices(log: str) -> list[LoggedDevice] | None:
     if not handles:
         return None
     return [listed for listed in listed_devices(log) if listed.handle in handles]
-
-
-def named_device(name: str) -> Device:
-    """A device known by name alone. Some Mesa drivers sign the name."""
-    software = next((driver for driver in _SOFTWARE if name.lower().startswith(driver)), None)
-    driver = "radv" if "(RADV " in name else software
-    return Device(name=name, driver=driver, memory_class="software" if software else None)
 
 
 def placement(log: str) -> dict[str, float]:
@@ -121,18 +88,3 @@ def placement_measurements(log: str, subject: Subject) -> list[Measurement]:
         )
         measurements.append(Measurement(subject=about, value=float(value)))
     return measurements
-
-
-def _vulkan_device(description: str, capabilities: dict[str, str]) -> Device:
-    parts = _DRIVER.fullmatch(description)
-    # Before mid-2024 no driver followed the name, which can end in parentheses of its own.
-    if parts is None or (re.match(r"RADV |LLVM |[A-Z]{2,4}\d?( GT\d|$)", parts[2]) and parts[2] != "NVK"):
-        device = named_device(description)
-    else:
-        device = replace(named_device(parts[1]), driver=parts[2])
-    memory_class: MemoryClass | None = None
-    if capabilities.get("uma") == "1":
-        memory_class = "uma"
-    elif capabilities.get("rebar") == "1":
-        memory_class = "full_bar"
-    return replace(device, memory_class=device.memory_class or memory_class)

@@ -8,8 +8,8 @@ from ...data.errors import VkwatchError
 from ...data.model.runs import Measurement, Subject
 from ...data.model.series import Series
 from ...data.privacy import scrub
-from ..backends.failures import make_failure
 from ..backends.log import placement_measurements, without_colour
+from ..machine.failures import make_failure
 from ..machine.process import Finished
 from ..machine.toolchain import logged_toolchain
 from .trial import Outcome, Trial, failure_of, unfinished

@@ -2,7 +2,6 @@
 
 import dataclasses
 import statistics
-import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -16,10 +15,9 @@ from ...data.model.record import to_json
 from ...data.model.runs import Failure, Measurement, Subject
 from ...data.model.series import Series
 from ...data.text import format_bytes
-from ..backends.failures import make_failure
-from ..gpu import protocol
 from ..gpu.protocol import PREFIX, Cell, Reading, Request
-from ..machine.process import Finished
+from ..machine.failures import make_failure
+from ..machine.process import Finished, gpu_program
 from .trial import Outcome, Trial, Unsupported, failure_of
 from .workload import Workload
 
@@ -71,7 +69,7 @@ def run_child(
     cells = tuple(dict.fromkeys(planned.cell for planned in plan))
     samples = trial.workload.repetitions or (QUICK_SAMPLES if trial.workload.quick else SAMPLES)
     asked = to_json(Request(gpu=gpu_of(trial), cells=cells, samples=samples, **request))
-    finished = trial.run([sys.executable, "-P", "-m", f"{protocol.__package__}.{module}", asked])
+    finished = trial.run([*gpu_program(module), asked])
     readings, rest = {}, []
     for line in finished.stdout.splitlines():
         if line.startswith(PREFIX) and line.endswith("}"):
@@ -96,7 +94,7 @@ def outcome_of(
         raise Unsupported(" ".join(notes))
     ended = failure or failure_of(finished)
     if ended and ended.kind == "crash" and finished.returncode == 1:  # the child's last words name the cause
-        ended = make_failure("error", finished.stderr.strip().rpartition("\n")[2] or ended.signature, finished.log)
+        ended = make_failure("error", finished.last_error_line or ended.signature, finished.log)
     if any(planned.cell not in readings for planned in plan):
         failure = ended or make_failure("crash", "exited before its last test", finished.log)
     elif damaged := [reading.cell for reading in readings.values() if not reading.intact]:

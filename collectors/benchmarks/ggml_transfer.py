@@ -1,6 +1,5 @@
 """`ggml-transfer`: `ggml_backend_tensor_set` and `_get`, through the libraries of the build under test."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -8,10 +7,11 @@ from pathlib import Path
 
 from ...data.model.hardware import Device
 from ...data.model.runs import Subject
-from ..backends.failures import make_failure
 from ..backends.log import listed_devices
 from ..gpu.protocol import NO_DEVICE, TOO_OLD, Cell
 from ..machine.devices import capability_facts, recognise
+from ..machine.failures import make_failure
+from ..machine.system import library_name
 from .copies import Planned, gpu_of, narrow_to, outcome_of, run_child, sizes_of, tests_of
 from .trial import Outcome, Trial, Unsupported
 
@@ -55,5 +55,4 @@ def ggml_libraries(folders: Sequence[Path]) -> list[str]:
 
 
 def _library(folder: Path, name: str) -> Path | None:
-    pattern = re.compile(rf"(lib)?{name}(\.\d+)*\.(so|dylib|dll)(\.\d+)*")
-    return min((path for path in folder.glob(f"*{name}.*") if pattern.fullmatch(path.name)), default=None)
+    return min((path for path in folder.glob(f"*{name}.*") if library_name(path) == name), default=None)

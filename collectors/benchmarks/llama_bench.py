@@ -10,9 +10,9 @@ from ...data.model.devices import together
 from ...data.model.hardware import Device
 from ...data.model.runs import Measurement, Model, Subject
 from ...data.model.series import USUAL_SETTINGS, Series
-from ..backends.failures import cpu_fallback, make_failure
 from ..backends.log import listed_devices, named_device, placement_measurements, used_devices
 from ..machine.devices import capability_facts, expected_device, recognise_together, remember_device
+from ..machine.failures import cpu_fallback, make_failure
 from ..machine.process import run_process
 from ..readers.json_ import json_rows
 from ..readers.llama_bench import build_of, measurement_of

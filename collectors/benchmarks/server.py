@@ -20,10 +20,10 @@ from ...data.model.measure import Better
 from ...data.model.runs import Failure, Measurement, Subject
 from ...data.model.series import Series
 from ...data.privacy import scrub
-from ..backends.failures import cpu_fallback, find_failure, make_failure, timeout_failure
 from ..backends.log import listed_devices, placement_measurements, used_devices
 from ..builds.programs import mentions
 from ..machine.devices import capability_facts, recognise_together
+from ..machine.failures import cpu_fallback, find_failure, make_failure, timeout_failure
 from ..machine.process import Finished, Process, started
 from .trial import Outcome, Trial, unfinished
 from .workload import Workload

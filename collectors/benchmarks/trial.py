@@ -1,6 +1,5 @@
 """The contract between a benchmark and whoever runs it: a Trial goes in, one process runs, an Outcome comes out."""
 
-import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,9 +9,10 @@ from ...data.errors import VkwatchError
 from ...data.model.hardware import Device, Gpu
 from ...data.model.runs import Build, Failure, Measurement, Policy, Subject
 from ...data.model.series import Series
-from ..backends.failures import find_failure, timeout_failure
 from ..builds.source import Binaries
+from ..machine.failures import find_failure, timeout_failure
 from ..machine.process import Command, Finished, run_process
+from ..machine.system import find_program
 from ..models.files import ModelFile
 from .workload import Workload
 
@@ -36,13 +36,13 @@ class Trial:
         return self.gpu.device if self.gpu else None
 
     def program(self, name: str) -> Path:
-        found = shutil.which(name, path=self.binaries.folder)
+        found = find_program(name, self.binaries.folder)
         if not found and self.binaries.folder and (path := self.binaries.folder / name).is_file():
             raise VkwatchError(f"{path} may not be run, as happens with some unzip programs. Use `chmod +x` on it.")
         if not found:
             place = self.binaries.folder or "the PATH"
             raise VkwatchError(f"There is no {name} in {place}. Name its folder with --bin, or a checkout with --repo.")
-        return Path(found)
+        return found
 
     def run(self, command: Command) -> Finished:
         return run_process(command, env=self.env, cwd=self.binaries.checkout, timeout=self.workload.timeout)

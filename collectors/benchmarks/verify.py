@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ...data.errors import VkwatchError
 from ...data.model.runs import Failure, Measurement
-from ..backends.failures import make_failure
+from ..machine.failures import make_failure
 from .trial import Outcome, Trial
 
 _CANNOT_RUN = (126, 127)  # a shell's statuses for "not executable" and "not found"

@@ -4,14 +4,14 @@ LLVM compiles them in a few milliseconds, so there is no cache to keep warm or t
 """
 
 import ctypes
-import platform
-import sys
 import time
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 from llvmlite import binding, ir
+
+from ..machine.system import C_LIBRARY
 
 Call = tuple[int, ...]  # the address of a C function, then its arguments: pointers, sizes and handles
 Timer = Callable[[int], float]  # does something that many times, and gives the seconds that it took
@@ -31,7 +31,7 @@ def address(function: Any) -> int:
     return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
-LIBC = ctypes.cdll.ucrtbase if sys.platform == "win32" else ctypes.CDLL(None)
+LIBC = ctypes.CDLL(C_LIBRARY)
 MEMCPY = address(LIBC.memcpy)
 
 
@@ -89,7 +89,7 @@ def _stream_copy() -> tuple[object, int]:
         store.set_metadata("nontemporal", function.module.add_metadata([_INT(1)]))
 
     builder = _count_up(function, size, LINE, body)
-    if platform.machine().lower() in ("x86_64", "amd64"):
+    if binding.get_process_triple().startswith("x86_64"):
         builder.call(ir.Function(function.module, _signature(0), "llvm.x86.sse.sfence"), [])
     else:
         builder.fence("seq_cst")

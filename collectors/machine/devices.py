@@ -11,9 +11,8 @@ from ...data.errors import VkwatchError
 from ...data.model.devices import together
 from ...data.model.hardware import Device, Gpu
 from ...data.model.record import digest
-from ..backends.log import LoggedDevice
+from ..backends.backend import LoggedDevice
 
-VISIBLE_DEVICES = "GGML_VK_VISIBLE_DEVICES"
 ALL = "all"
 
 

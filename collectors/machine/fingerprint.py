@@ -2,14 +2,10 @@
 
 import math
 import os
-import platform
 import re
-import subprocess
-import sys
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
 
 import msgspec
 import psutil
@@ -19,20 +15,18 @@ from ...data.model.hardware import Fingerprint, Gpu
 from ...data.model.record import digest
 from ...data.model.runs import Policy
 from ...data.privacy import scrub
-from .. import gpu as gpu_package
+from ..backends import any_backend
+from . import system
+from .process import gpu_program, run_process
 
 _PROBE_SECONDS = 30
 _VENDORS = {"1002": "amd", "106b": "apple", "10de": "nvidia", "13b5": "arm", "5143": "qualcomm", "8086": "intel"}
 
 # These choose a device or a driver, which a series already names, so they are no facts of its environment.
-_SELECTING = re.compile(
-    r"(GGML_VK|CUDA|HIP|ROCR)_VISIBLE_DEVICES|VK_(ICD_FILENAMES|(ADD_)?DRIVER_FILES|LOADER_DRIVERS_(SELECT|DISABLE))"
-    r"|MESA_VK_DEVICE_SELECT|AMD_VULKAN_ICD|DRI_PRIME|__NV_PRIME_RENDER_OFFLOAD|__VK_LAYER_NV_optimus"
-)
+_SELECTING = re.compile(any_backend(lambda backend: backend.selecting_variables))
 _TUNING = re.compile(
-    r"(GGML_(VK|CUDA|OP|SCHED)|RADV|ACO|ANV|NVK|MVK_CONFIG)_\w+|(AMD|INTEL|NIR|TU)_DEBUG|LP_(NUM_THREADS|PERF)"
-    r"|LP_NATIVE_VECTOR_WIDTH|MESA_SHADER_CACHE_DISABLE|__GL_SHADER_DISK_CACHE|HSA_OVERRIDE_GFX_VERSION"
-    r"|VK_(INSTANCE_LAYERS|LOADER_LAYERS_(ENABLE|DISABLE))|OMP_(NUM_THREADS|PROC_BIND|WAIT_POLICY)|radv_\w+"
+    any_backend(lambda backend: backend.tuning_variables)
+    + r"|GGML_(OP|SCHED)_\w+|OMP_(NUM_THREADS|PROC_BIND|WAIT_POLICY)"
 )
 
 
@@ -43,31 +37,27 @@ def take_fingerprint(environment: Mapping[str, str] = os.environ) -> Fingerprint
         gpus = list_gpus(environment)
     steering = sorted(name for name in environment if _SELECTING.fullmatch(name) or _TUNING.fullmatch(name))
     return Fingerprint(
-        cpu=_cpu(),
+        cpu=system.cpu_name(),
         cores=psutil.cpu_count(logical=False) or os.cpu_count() or 1,
         memory_bytes=psutil.virtual_memory().total,
-        os=_os(),
-        kernel=platform.release(),
+        os=system.os_name(),
+        kernel=system.kernel_version(),
         gpus=gpus,
-        cards=_bus_cards(),
+        cards=system.pci_cards(),
         variables={name: scrub(environment[name]) for name in steering},
     )
 
 
 def list_gpus(environment: Mapping[str, str] = os.environ) -> tuple[Gpu, ...]:
     """Every Vulkan device, and at least one. A child process asks, since a broken driver can crash or hang it."""
-    command = [sys.executable, "-P", "-m", f"{gpu_package.__name__}.physical"]
-    try:
-        probe = subprocess.run(
-            command, env=environment, capture_output=True, text=True, errors="replace", timeout=_PROBE_SECONDS
-        )
-    except subprocess.TimeoutExpired as error:
-        raise VkwatchError(f"No Vulkan device: a driver gave no answer in {_PROBE_SECONDS} s.") from error
+    probe = run_process(gpu_program("physical"), env=environment, timeout=_PROBE_SECONDS)
+    if probe.timed_out:
+        raise VkwatchError(f"No Vulkan device: a driver gave no answer in {_PROBE_SECONDS} s.")
     # Drivers and layers print too, and some crash only as they unload.
     if answer := re.search(r'^\[\{".*\}\]$', probe.stdout, re.MULTILINE):
         return msgspec.json.decode(answer[0], type=tuple[Gpu, ...])
     if probe.returncode == 1:
-        raise VkwatchError(f"No Vulkan device: {probe.stderr.strip().rpartition(chr(10))[2]}.")
+        raise VkwatchError(f"No Vulkan device: {probe.last_error_line}.")
     if probe.returncode:
         raise VkwatchError(
             f"No Vulkan device: a driver crashed while it was listed (exit status {probe.returncode}). "
@@ -109,17 +99,6 @@ def environment_facts(fingerprint: Fingerprint, gpu: Gpu | None, policy: Policy)
     return {name: value for name, value in facts.items() if value is not None}
 
 
-def _bus_cards() -> tuple[str, ...]:
-    """Linux's list of display controllers, which holds even when a driver is broken or a variable hides a card."""
-    cards = []
-    for slot in Path("/sys/bus/pci/devices").glob("*"):
-        with suppress(OSError):
-            kind, vendor, device = ((slot / name).read_text().strip()[2:] for name in ("class", "vendor", "device"))
-            if kind.startswith("03") and not (slot / "physfn").exists():  # a driver can add virtual functions
-                cards.append(f"{vendor}:{device}")
-    return tuple(sorted(cards))
-
-
 def _vulkan_cards(fingerprint: Fingerprint) -> list[str]:
     """Vendor and device id of each card, once however many drivers offer it."""
     by_driver = Counter((gpu.id[:9], gpu.driver) for gpu in fingerprint.gpus if gpu.id and gpu.kind != "cpu")
@@ -127,18 +106,3 @@ def _vulkan_cards(fingerprint: Fingerprint) -> list[str]:
     for (card, _), count in by_driver.items():
         cards[card] = max(cards[card], count)
     return sorted(cards.elements())
-
-
-def _cpu() -> str:
-    with suppress(OSError):
-        if named := re.search(r"^(?:model name|Model|Hardware)\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.M):
-            return " ".join(named[1].split())
-    if sys.platform == "darwin":
-        return subprocess.check_output(["sysctl", "-n", "machdep.cpu.brand_string"], text=True).strip()
-    return platform.processor() or platform.machine()
-
-
-def _os() -> str:
-    with suppress(OSError):
-        return platform.freedesktop_os_release()["PRETTY_NAME"]
-    return platform.platform(terse=True)

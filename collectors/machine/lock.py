@@ -1,21 +1,18 @@
 """One job at a time measures or builds on a machine, whoever runs it and whichever store it uses."""
 
 import os
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-# Not $TMPDIR, which differs between users and between CI jobs.
-_SHARED_FOLDER = "/tmp" if os.name == "posix" else tempfile.gettempdir()
+from .system import SHARED_FOLDER
 
 
 @contextmanager
 def machine_lock(say: Callable[[str], None]) -> Iterator[None]:
     """A thread may take it again. The system frees it when its holder dies."""
-    path = os.environ.get("VKWATCH_LOCK") or Path(_SHARED_FOLDER, "vkwatch-machine.lock")
+    path = os.environ.get("VKWATCH_LOCK") or SHARED_FOLDER / "vkwatch-machine.lock"
     lock = FileLock(path, mode=0o666, is_singleton=True)
     try:
         lock.acquire(blocking=False)

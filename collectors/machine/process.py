@@ -2,9 +2,8 @@
 
 import math
 import os
-import shlex
-import signal
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -19,13 +18,15 @@ from typing import IO, TypeVar
 
 import psutil
 
+from .system import kill_process_group, shell_command, watchdog
+
 Command = str | Sequence[str | Path]  # a string goes to the shell
 
 KEPT_BYTES = 16 * 2**20  # of each stream: its start and its end
 _MARK = "VKWATCH_PROCESS"
 
 _T = TypeVar("_T")
-_called_off: ContextVar[threading.Event | None] = ContextVar("called_off", default=None)  # in side_by_side's threads
+_cancelled: ContextVar[threading.Event | None] = ContextVar("cancelled", default=None)  # in side_by_side's threads
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,10 @@ class Finished:
     def log(self) -> str:
         return "\n".join(text for text in (self.stdout, self.stderr) if text)
 
+    @property
+    def last_error_line(self) -> str:
+        return self.stderr.strip().rpartition("\n")[2]
+
 
 class Process:
     """A running program. It writes to files, so neither a full pipe nor a child that holds one can block us."""
@@ -53,16 +58,21 @@ class Process:
         self, command: Command, env: Mapping[str, str] | None, cwd: Path | None, out: IO[bytes], err: IO[bytes]
     ) -> None:
         shell = isinstance(command, str)
-        words = command if shell else [str(word) for word in command]
-        self.command = words if isinstance(words, str) else shlex.join(words)
+        self.command = command if shell else shell_command(command)
         self._out, self._err, self._killed = out, err, False
         self._mark = f"{_MARK}_{uuid.uuid4().hex.upper()}"
         self._older = set(psutil.pids())
         started = time.perf_counter()
         self._popen = subprocess.Popen(
-            words, shell=shell, env={**(os.environ if env is None else env), self._mark: "1"}, cwd=cwd,
-            stdin=subprocess.DEVNULL, stdout=out, stderr=err, start_new_session=True,
-        )  # fmt: skip
+            command,
+            shell=shell,
+            env={**(os.environ if env is None else env), self._mark: "1"},
+            cwd=cwd,
+            stdin=subprocess.DEVNULL,
+            stdout=out,
+            stderr=err,
+            start_new_session=True,
+        )
         self.pid = self._popen.pid
         # A thread, since Popen's own wait with a timeout polls, and would round a wall time up by as much as 50 ms.
         self._ended, self._seconds = threading.Event(), 0.0
@@ -74,10 +84,10 @@ class Process:
 
     def finish(self, timeout: float | None) -> Finished:
         """Wait for it, for that many seconds at most, and give its output."""
-        if called_off := _called_off.get():
+        if cancelled := _cancelled.get():
             deadline = math.inf if timeout is None else time.monotonic() + timeout
             while not self._ended.wait(0.1) and time.monotonic() < deadline:
-                if called_off.is_set():
+                if cancelled.is_set():
                     raise CancelledError
         else:
             self._ended.wait(timeout)
@@ -86,18 +96,17 @@ class Process:
         return Finished(self.command, self._popen.wait(), _text(self._out), _text(self._err), self._seconds, timed_out)
 
     def kill(self) -> None:
-        """End the whole tree. An inherited variable gives away those that left the process group."""
+        """End the whole tree. Children that left the process group are found by a variable that they inherit."""
         if self._killed:
             return
-        self._killed, doomed = True, []
+        self._killed = True
+        descendants = []
         for pid in set(psutil.pids()) - self._older:
             with suppress(psutil.Error):
                 if self._mark in (process := psutil.Process(pid)).environ():
-                    doomed += [process, *process.children(recursive=True)]
-        if os.name == "posix":
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self.pid, signal.SIGKILL)
-        for process in doomed:
+                    descendants += [process, *process.children(recursive=True)]
+        kill_process_group(self.pid)
+        for process in descendants:
             with suppress(psutil.Error):
                 process.kill()
         self._ended.wait()
@@ -114,7 +123,7 @@ def started(command: Command, *, env: Mapping[str, str] | None = None, cwd: Path
     with tempfile.TemporaryFile("a+b") as out, tempfile.TemporaryFile("a+b") as err:
         process = Process(command, env, cwd, out, err)
         try:
-            with _watchdog(process.pid):
+            with watchdog(process.pid):
                 yield process
         finally:
             process.kill()
@@ -129,29 +138,20 @@ def run_process(
 
 def side_by_side(tasks: Sequence[Callable[[], _T]]) -> list[_T]:
     """Each in a thread. An error in one, or Ctrl-C, ends the programs that the others are running."""
-    called_off = threading.Event()
-    with ThreadPoolExecutor(len(tasks), initializer=_called_off.set, initargs=(called_off,)) as pool:
+    cancelled = threading.Event()
+    with ThreadPoolExecutor(len(tasks), initializer=_cancelled.set, initargs=(cancelled,)) as pool:
         try:
             futures = [pool.submit(task) for task in tasks]
             for future in as_completed(futures):
                 future.result()
             return [future.result() for future in futures]
         finally:
-            called_off.set()
+            cancelled.set()
 
 
-@contextmanager
-def _watchdog(group: int) -> Iterator[None]:
-    """Ends the group if vkwatch itself is killed, or the next job would find the lock free and the GPU busy."""
-    if os.name != "posix":
-        yield
-        return
-    script = f"read _; kill -s KILL -- -{group}"
-    with subprocess.Popen(["/bin/sh", "-c", script], stdin=subprocess.PIPE, start_new_session=True) as watchdog:
-        try:
-            yield
-        finally:
-            watchdog.kill()
+def gpu_program(module: str) -> list[str]:
+    """The command that runs a module of collectors/gpu, which vkwatch's own process never loads."""
+    return [sys.executable, "-P", "-m", f"vkwatch.collectors.gpu.{module}"]
 
 
 def _text(file: IO[bytes]) -> str:

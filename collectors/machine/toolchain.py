@@ -1,37 +1,30 @@
 """What compiled a binary, and which GPU libraries it loads."""
 
 import re
-import shutil
-import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
-from ...analysis.changes.libraries import CUDA_TOOLKIT, LIBRARIES, ROCM_TOOLKIT
+from ...analysis.changes.libraries import LIBRARIES
+from ..backends import BACKENDS, any_backend
+from .system import library_name, list_linked_libraries
 
-_LIBRARY = re.compile(r"\b(lib(?:cudart|cublas|cublasLt|cuda|amdhip64|hipblas|rocblas|vulkan|MoltenVK|sycl)\.so[\d.]*) => (?!not found)")  # fmt: skip  # noqa: E501
-_TOOLKITS = {
-    "compiler": r"built with (.{1,200}?) for \w",
-    CUDA_TOOLKIT: r"(?:Cuda compilation tools, release |The CUDA compiler identification is NVIDIA )(\d+\.\d+)",
-    ROCM_TOOLKIT: r"HIP version: (\d+\.\d+)",
+_GPU_LIBRARIES = any_backend(lambda backend: backend.libraries)
+_LINKED = re.compile(rf"\b(lib(?:{_GPU_LIBRARIES})\.so[\d.]*) => (?!not found)")  # a line that `ldd` prints
+_TOOLKITS = {"compiler": r"built with (.{1,200}?) for \w"} | {
+    f"{backend.name} toolkit": backend.toolkit_version for backend in BACKENDS if backend.toolkit_version
 }
 
 
 def logged_toolchain(log: str) -> dict[str, str]:
     """Environment facts from the output of `--version`, `nvcc --version`, `hipcc --version`, CMake or `ldd`."""
     facts = {name: match[1] for name, pattern in _TOOLKITS.items() if (match := re.search(pattern, log))}
-    if "=>" in log and (libraries := sorted(set(_LIBRARY.findall(log)))):
+    if "=>" in log and (libraries := sorted(set(_LINKED.findall(log)))):
         facts[LIBRARIES] = ", ".join(libraries)
     return facts
 
 
 def loaded_libraries(program: Path, environment: Mapping[str, str]) -> dict[str, str]:
     """Environment facts on the GPU libraries that the loader gives this program and the ggml backends beside it."""
-    if not (ldd := shutil.which("ldd")):
-        return {}
-    folders = (program.parent, program.parent.parent / "lib")
-    backends = sorted(path for folder in folders for path in folder.glob("libggml-*.so") if "-cpu" not in path.name)
-    listing = subprocess.run(
-        [ldd, program, *backends], env=environment, capture_output=True, text=True, errors="replace"
-    )
-    facts = logged_toolchain(listing.stdout)
-    return {LIBRARIES: facts[LIBRARIES]} if LIBRARIES in facts else {}
+    files = (path for folder in (program.parent, program.parent.parent / "lib") for path in folder.glob("*ggml-*"))
+    backends = sorted(path for path in files if library_name(path) and "-cpu" not in path.name)
+    return logged_toolchain(list_linked_libraries([program, *backends], environment))

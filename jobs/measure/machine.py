@@ -4,12 +4,13 @@ import os
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
+from ...collectors.backends.vulkan import VISIBLE_DEVICES
 from ...collectors.benchmarks import find_benchmark
+from ...collectors.benchmarks.environment import left_in_the_shell
 from ...collectors.benchmarks.trial import Unsupported
 from ...collectors.benchmarks.workload import Workload
-from ...collectors.machine.devices import ALL, VISIBLE_DEVICES, at_indices, named, usable
+from ...collectors.machine.devices import ALL, at_indices, named, usable
 from ...collectors.machine.fingerprint import list_gpus, machine_name, take_fingerprint
-from ...collectors.machine.variables import left_in_the_shell
 from ...data.errors import VkwatchError
 from ...data.model.hardware import Fingerprint, Gpu
 from ...data.model.record import to_json

@@ -14,6 +14,7 @@ from msgspec import structs
 
 from ...analysis.memory.policies import POLICIES, transfer_only, why_unsupported
 from ...collectors.benchmarks import find_benchmark
+from ...collectors.benchmarks.environment import process_environment, why_ignored
 from ...collectors.benchmarks.trial import Outcome, Trial, Unsupported, unfinished
 from ...collectors.benchmarks.verify import check_output, withdrawn
 from ...collectors.benchmarks.workload import Workload
@@ -22,7 +23,6 @@ from ...collectors.builds.source import Binaries, BuildSource, Origin, Revision
 from ...collectors.machine.fingerprint import environment_facts
 from ...collectors.machine.lock import machine_lock
 from ...collectors.machine.toolchain import loaded_libraries
-from ...collectors.machine.variables import process_environment, why_ignored
 from ...collectors.models.files import RANDOM, open_model
 from ...data.bundle import append_to_bundle
 from ...data.errors import VkwatchError

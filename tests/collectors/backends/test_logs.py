@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 from factories import subject
 from vkwatch.analysis.changes.libraries import mismatch
-from vkwatch.collectors.backends.failures import LINE_LENGTH, LOG_LINES, find_failure
 from vkwatch.collectors.backends.log import listed_devices, placement, placement_measurements, used_devices
+from vkwatch.collectors.machine.failures import LINE_LENGTH, LOG_LINES, find_failure
 from vkwatch.collectors.machine.toolchain import logged_toolchain
 
 TWO_GPUS = """\

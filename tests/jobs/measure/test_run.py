@@ -10,8 +10,8 @@ import pytest
 
 from command import VKWATCH
 from vkwatch.analysis.memory.policies import POLICIES
+from vkwatch.collectors.benchmarks.environment import why_ignored
 from vkwatch.collectors.builds.source import Binaries
-from vkwatch.collectors.machine.variables import why_ignored
 from vkwatch.data.bundle import read_bundle
 from vkwatch.data.model.runs import Build, Policy
 from vkwatch.data.store.queries import list_series, load_runs

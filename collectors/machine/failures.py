@@ -1,0 +1,134 @@
+"""Why a process failed, from its log and exit status, in words that are the same wherever that fault happens."""
+
+import re
+
+from ...data.model.runs import Failure, FailureKind
+from ...data.privacy import scrub
+from ..backends import any_backend
+from ..backends.log import without_colour
+from .system import signal_name
+
+LOG_LINES = 60
+LINE_LENGTH = 500
+COMPILE_ERROR = re.compile(r"(?<![^\s/\\])[^\s/\\]+(?::\d+){1,2}: (?:fatal )?error: .*")
+
+_SOURCE = r"(?<![\w.-])([\w.-]{1,80}\.(?:c|cc|cpp|cu|cuh|h|hpp|m|mm)):\d+: "
+# ggml falls back to ordinary memory after these, and carries on.
+_HARMLESS = re.compile(r"pinned memory|retrying without", re.IGNORECASE)
+_DEVICE_LOST = any_backend(lambda backend: backend.device_lost)
+_TOO_LARGE = any_backend(lambda backend: backend.buffer_too_large)
+_NO_HOST_MEMORY = any_backend(lambda backend: backend.out_of_host_memory) + "|std::bad_alloc"
+_NO_DEVICE_MEMORY = any_backend(lambda backend: backend.out_of_device_memory)
+_NO_BUFFER = r"(?:failed|unable) to allocate \w+ buffer"
+_BACKEND_ERROR = any_backend(lambda backend: backend.other_error)
+_SIGNALS = {
+    "SIGSEGV": r"Segmentation fault|(?:signal|with) SIGSEGV|(?i:access violation|0xc0000005)",
+    "SIGILL": r"Illegal instruction|(?:signal|with) SIGILL",
+    "SIGBUS": r"Bus error|(?:signal|with) SIGBUS",
+    "SIGFPE": r"Floating point exception|(?:signal|with) SIGFPE",
+    "SIGABRT": r"^Aborted\b|Aborted +\(core dumped\)|Abort trap|(?:signal|with) SIGABRT",
+    "SIGKILL": r"^Killed\b|\d+ Killed\b",
+}
+
+# The first rule that matches wins: a cause comes before the abort or the segmentation fault that follows it.
+_RULES: list[tuple[FailureKind, str, str]] = [
+    ("device_lost", _DEVICE_LOST, "device lost"),
+    ("out_of_memory", _TOO_LARGE, "buffer over the device's size limit"),
+    ("out_of_memory", _NO_HOST_MEMORY, "out of host memory"),
+    ("out_of_memory", f"{_NO_DEVICE_MEMORY}|{_NO_BUFFER}", "out of device memory"),
+    ("assert", _SOURCE + r"GGML_ASSERT\((.*)\) failed", r"\1: GGML_ASSERT(\2)"),
+    ("assert", r"GGML_ASSERT: .*?" + _SOURCE + r"(.*\S)", r"\1: GGML_ASSERT(\2)"),
+    ("assert", r"GGML_ASSERT\((.*)\) failed", r"GGML_ASSERT(\1)"),
+    ("assert", _SOURCE + r".*Assertion [`'](.*)' failed", r"\1: assert(\2)"),
+    ("crash", _BACKEND_ERROR, r"\g<0>"),
+    ("assert", _SOURCE + r"(fatal error)(?!:)", r"\1: \2"),
+    ("crash", r"what\(\): +(.*\S)", r"uncaught exception: \1"),
+    ("crash", r"terminate called after throwing an instance of '([^']*)'", r"uncaught \1"),
+    *(("crash", pattern, name) for name, pattern in _SIGNALS.items()),
+    ("error", r"error: (failed to (?:load model|create context|run \w+|decode))", r"\1"),
+    ("error", r"error: (invalid (?:device|parameter for argument): \S+)", r"\1"),
+]
+# The rules are slow, so they read only the few lines that have a backend's message or a word that a rule needs.
+_SUSPECT_LINE = re.compile(
+    r"rror|ail|ASSERT|allo|what\(|terminate|SIG|fault|Illegal|xception|Abort|Killed|iolation|0000005"
+    f"|{_DEVICE_LOST}|{_TOO_LARGE}|{_NO_HOST_MEMORY}|{_NO_DEVICE_MEMORY}|{_BACKEND_ERROR}"
+)
+_ABORT_MESSAGE = re.compile(r"^\S*" + _SOURCE + r"(.*\S)", re.MULTILINE)
+_WRAPPED_EXIT = re.compile(r"\bfailed \(exit (\d{1,3})\)")
+
+
+def find_failure(log: str, returncode: int | None = None) -> Failure | None:
+    """The failure that a log shows. An exit status of 0 means that there is none, and any other that there is one."""
+    if returncode == 0:
+        return None
+    lines = _lines(log)
+    suspect = "\n".join(line for line in _without_harmless(lines) if _SUSPECT_LINE.search(line))
+    for kind, pattern, signature in _RULES:
+        if match := re.search(pattern, suspect, re.MULTILINE):
+            found = match.expand(signature)
+            if found == "SIGABRT":
+                return _aborted(lines)
+            return _failure(kind, found if kind == "assert" else _without_particulars(found), lines, match[0])
+    if returncode is None and (wrapped := _WRAPPED_EXIT.search(suspect)):
+        returncode = int(wrapped[1])
+    if not returncode:
+        return None
+    signal = signal_name(returncode)
+    if signal == "SIGABRT":
+        return _aborted(lines)
+    return _failure("crash", signal or f"exit status {returncode}", lines)
+
+
+def make_failure(kind: FailureKind, signature: str, log: str = "") -> Failure:
+    """A failure that the caller recognised itself, such as a failed check."""
+    return _failure(kind, signature, _lines(log))
+
+
+def timeout_failure(log: str) -> Failure:
+    return make_failure("timeout", "timed out", log)
+
+
+def cpu_fallback(log: str) -> Failure:
+    return make_failure("cpu_fallback", "no GPU was used", log)
+
+
+def build_failure(log: str, otherwise: str) -> Failure:
+    """A failed build, known by its first error without the line number."""
+    cause = COMPILE_ERROR.search(log) or re.search(r"undefined reference.*|CMake Error.*|^.*\b[Ee]rror\b.*", log, re.M)
+    return make_failure("build", re.sub(r"(:\d+)+", "", cause[0]) if cause else otherwise, log)
+
+
+def _aborted(lines: list[str]) -> Failure:
+    """GGML_ABORT prints FILE:LINE: and any message, which means something only if the process then aborted."""
+    if messages := list(_ABORT_MESSAGE.finditer("\n".join(lines[-10 * LOG_LINES :]))):
+        return _failure("assert", _without_particulars(messages[-1].expand(r"\1: \2")), lines, messages[-1][0])
+    return _failure("crash", "SIGABRT", lines)
+
+
+def _lines(log: str) -> list[str]:
+    return [without_colour(line[: 2 * LINE_LENGTH]).rstrip() for line in log.splitlines() if line.strip()]
+
+
+def _without_harmless(lines: list[str]) -> list[str]:
+    kept: list[str] = []
+    for line in lines:
+        if _HARMLESS.search(line):
+            # The allocator reports the same failed allocation just before.
+            while kept and re.search(f"{_NO_HOST_MEMORY}|{_NO_DEVICE_MEMORY}|{_NO_BUFFER}", kept[-1]):
+                kept.pop()
+        else:
+            kept.append(line)
+    return kept
+
+
+def _without_particulars(message: str) -> str:
+    without_paths = re.sub(r"(?:[A-Z]:|~)?[/\\][\w./\\-]+", "PATH", message)
+    return re.sub(r"\b0x[0-9a-fA-F]+\b|\b\d+(?:\.\d+)?\b", "N", without_paths)
+
+
+def _failure(kind: FailureKind, signature: str, lines: list[str], evidence: str = "") -> Failure:
+    tail = lines[-LOG_LINES:]
+    if evidence and not any(evidence in line for line in tail):  # a long backtrace came after it
+        tail = [*[line for line in lines if evidence in line][:1], "...", *tail]
+    log = "\n".join(scrub(line)[:LINE_LENGTH] for line in tail)
+    return Failure(kind=kind, signature=scrub(signature)[:LINE_LENGTH], log=log)
