@@ -6,21 +6,10 @@ from typing import Annotated
 
 from typer import Option
 
-from ..analysis.memory.doctor import Diagnosis, Question, diagnose
+from ..analysis.memory import text
+from ..analysis.memory.doctor import Diagnosis, diagnose
+from ..analysis.memory.findings import Question
 from ..analysis.memory.policies import all_policies
-from ..analysis.memory.text import (
-    LEGEND,
-    MEMORY_HEADER,
-    PLACEMENT_HEADER,
-    device_line,
-    device_title,
-    diagnosis_json,
-    doctor_markdown,
-    machine_line,
-    memory_rows,
-    placement_rows,
-    rules_line,
-)
 from ..data.errors import VkwatchError
 from ..data.model.hardware import Gpu
 from ..data.model.runs import Build
@@ -56,16 +45,14 @@ def command(
 
         fingerprint = take_fingerprint()
         gpus, variables = fingerprint.gpus or list_gpus(), fingerprint.variables
-        machine = machine_line(machine_name(fingerprint), fingerprint)
-    question = Question(
-        policies=all_policies(custom_policies()), buffer_size=parse_bytes(buffer_size), build=_build(build, Store(db)),
-        model_bytes=_model_bytes(model) if model else None, variables=variables,
-    )  # fmt: skip
+        machine = text.machine_line(machine_name(fingerprint), fingerprint)
+    policies, model_bytes = all_policies(custom_policies()), _model_bytes(model) if model else None
+    question = Question(policies, parse_bytes(buffer_size), _build(build, Store(db)), model_bytes, variables)
     diagnoses = diagnose(gpus, question)
     if json:
-        print_json([diagnosis_json(diagnosis, question) for diagnosis in diagnoses])
+        print_json([text.diagnosis_json(diagnosis, question) for diagnosis in diagnoses])
     elif markdown:
-        print_text(doctor_markdown(diagnoses, question, machine))
+        print_text(text.doctor_markdown(diagnoses, question, machine))
     else:
         _print(diagnoses, question, machine)
 
@@ -85,7 +72,7 @@ def _read(path: Path) -> Sequence[Gpu]:
 
 
 def _build(name: str | None, store: Store) -> Build | None:
-    """A number speaks for itself. The store may know the number or date of a hash or a label."""
+    """The rules go by a build's number or date. For a hash or a label, the store may know them."""
     if name is None or name in ("newest", "latest"):
         return None
     stored = list_builds(store, name) if store.path.exists() else []
@@ -99,10 +86,7 @@ def _build(name: str | None, store: Store) -> Build | None:
 def _model_bytes(model: str) -> int:
     path = Path(model).expanduser()
     if path.is_file():
-        first, count = re.subn(r"-\d{5}(-of-\d{5}\.gguf)$", r"\1", path.name)
-        shards = (
-            [p for p in path.parent.iterdir() if re.sub(r"-\d{5}(?=-of-)", "", p.name) == first] if count else [path]
-        )
+        shards = [other for other in path.parent.iterdir() if _unsharded(other) == _unsharded(path)]
         return sum(shard.stat().st_size for shard in shards)
     if re.fullmatch(r"[\d.]+ ?[bB]", model):
         raise VkwatchError(f"{model} reads like a count of parameters. Give the file, or its size, such as 4.5GiB.")
@@ -112,15 +96,20 @@ def _model_bytes(model: str) -> int:
         raise VkwatchError(f"{model} is neither a file nor a size such as 4.5GiB.") from None
 
 
+def _unsharded(path: Path) -> str:
+    """The name that all parts of a split GGUF share."""
+    return re.sub(r"-\d{5}(?=-of-\d{5}\.gguf$)", "", path.name)
+
+
 def _print(diagnoses: Sequence[Diagnosis], question: Question, machine: str | None) -> None:
     if machine:
         print_text(f"Machine {machine}")
-    print_text(rules_line(question))
+    print_text(text.rules_line(question))
     for diagnosis in diagnoses:
-        print_text(f"\n{device_title(diagnosis.gpu)}\n{device_line(diagnosis.gpu)}\n")
-        print_table(MEMORY_HEADER, memory_rows(diagnosis.gpu))
+        print_text(f"\n{text.device_title(diagnosis.gpu)}\n{text.device_line(diagnosis.gpu)}\n")
+        print_table(text.MEMORY_HEADER, text.memory_rows(diagnosis.gpu))
         print_text()
-        print_table(PLACEMENT_HEADER, placement_rows(diagnosis, question.buffer_size))
+        print_table(text.PLACEMENT_HEADER, text.placement_rows(diagnosis, question.buffer_size))
         for finding in diagnosis.findings:
             print_text(f"\n{finding.severity.title()}: {finding.text}\n  Fix: {finding.fix}")
-    print_text("\n" + LEGEND.format(size=format_bytes(question.buffer_size)))
+    print_text("\n" + text.LEGEND.format(size=format_bytes(question.buffer_size)))

@@ -1,0 +1,7 @@
+"""Which memory ggml's Vulkan backend puts a buffer in, and what about a device will make llama.cpp slow.
+
+`policies` has the built-in policies, and `custom` reads the user's. A policy sets some of ggml's `switches`.
+`placement` predicts where a buffer lands, from the memory `flags` that ggml asks for in each of its `eras`.
+`doctor` diagnoses a device: `device_checks` and `switch_checks` make its `findings`, and `text` formats the result.
+The numbers that were chosen by judgement are in `thresholds`.
+"""

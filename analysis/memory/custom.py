@@ -8,7 +8,9 @@ from typing import Any
 from ...data.errors import VkwatchError
 from ...data.model.runs import Policy
 from ...data.text import parse_bytes
-from .policies import MEMORY_ORDER, OFF_WORDS, POLICIES, PROPOSALS, VARIABLES, order_text, parse_order
+from .flags import order_text, parse_order
+from .policies import POLICIES, PROPOSALS
+from .switches import MEMORY_ORDER, OFF_WORDS, VARIABLES
 
 # Lower case, with or without the prefix: `suballocation_block_size`, `max_allocation_size`.
 SHORT_NAMES = {
@@ -52,7 +54,7 @@ def _settings(table: Mapping[str, Any]) -> dict[str, object]:
     pairs: list[tuple[str, object]] = []
     for key, value in table.items():
         if key in _VARIABLE_TABLES:
-            pairs += _listed(key, value)
+            pairs += _variable_table(key, value)
         elif key.lower().replace("-", "_") in SHORT_NAMES or key.isupper():
             pairs.append((key, value))
         elif key not in _OTHER_KEYS:
@@ -70,7 +72,7 @@ def _settings(table: Mapping[str, Any]) -> dict[str, object]:
     return settings
 
 
-def _listed(key: str, value: object) -> list[tuple[str, object]]:
+def _variable_table(key: str, value: object) -> list[tuple[str, object]]:
     if isinstance(value, dict):
         return list(value.items())
     if isinstance(value, list) and all(isinstance(item, str) and "=" in item for item in value):

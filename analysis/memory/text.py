@@ -5,30 +5,37 @@ from typing import Any
 
 from ...data.model.hardware import Fingerprint, Gpu
 from ...data.text import format_bytes, markdown_table, markdown_text
-from .doctor import Band, Diagnosis, Question
-from .policies import Landing, eras, flag_names, support
+from .doctor import Diagnosis
+from .eras import possible_eras
+from .findings import Question
+from .flags import flag_names
+from .placement import Landing, SizeRange, outcomes
+from .switches import support
 
 MEMORY_HEADER = ("Heap", "Size", "Kind", "Memory types")
 PLACEMENT_HEADER = ("Policy", "Buffer size", "Type", "Heap", "Flags", "Builds")
 LEGEND = "DL device-local, HV host-visible, HC host-coherent, CA host-cached. * holds for a buffer of {size}."
 
 _CLASSES = {
-    "uma": "memory shared with the CPU", "full_bar": "the CPU sees all of VRAM",
-    "small_bar": "the CPU sees part of VRAM", "no_bar": "the CPU sees none of VRAM", "software": "runs on the CPU",
-}  # fmt: skip
+    "uma": "memory shared with the CPU",
+    "full_bar": "the CPU sees all of VRAM",
+    "small_bar": "the CPU sees part of VRAM",
+    "no_bar": "the CPU sees none of VRAM",
+    "software": "runs on the CPU",
+}
 
 
 def machine_line(machine: str, fingerprint: Fingerprint) -> str:
-    return (
-        f"{machine}: {fingerprint.cpu}, {fingerprint.cores} cores, {format_bytes(fingerprint.memory_bytes)}; "
-        f"{fingerprint.os}, kernel {fingerprint.kernel}"
-    )
+    hardware = f"{fingerprint.cpu}, {fingerprint.cores} cores, {format_bytes(fingerprint.memory_bytes)}"
+    return f"{machine}: {hardware}; {fingerprint.os}, kernel {fingerprint.kernel}"
 
 
 def rules_line(question: Question) -> str:
     if question.build is None:
         return "By the rules of the newest known build, and of earlier ones where they differ."
-    doubt = " Its era is not known, so every possible outcome is shown." if len(eras(question.build)) > 1 else ""
+    doubt = (
+        " Its era is not known, so every possible outcome is shown." if len(possible_eras(question.build)) > 1 else ""
+    )
     return f"By the rules of {question.build.name}.{doubt}"
 
 
@@ -53,27 +60,25 @@ def memory_rows(gpu: Gpu) -> list[tuple[object, ...]]:
 
 def placement_rows(diagnosis: Diagnosis, buffer_size: int) -> list[tuple[object, ...]]:
     return [
-        (name, _sizes(band, buffer_size), *_place(outcome.landing), outcome.builds)
-        for name, bands in diagnosis.bands.items()
-        for band in bands
-        for outcome in band.outcomes
+        (name, _range_text(sizes, buffer_size), *_place(outcome.landing), outcome.builds)
+        for name, ranges in diagnosis.size_ranges.items()
+        for sizes in ranges
+        for outcome in sizes.outcomes
     ]
 
 
 def doctor_markdown(diagnoses: Sequence[Diagnosis], question: Question, machine: str | None = None) -> str:
     """A block for a bug report."""
-    parts = [
-        "### vkwatch doctor",
-        markdown_text(" ".join(filter(None, (machine and f"{machine}.", rules_line(question))))),
-    ]
+    rules = rules_line(question)
+    parts = ["### vkwatch doctor", markdown_text(f"{machine}. {rules}" if machine else rules)]
     for diagnosis in diagnoses:
         rows = placement_rows(diagnosis, question.buffer_size)
-        shown = len(PLACEMENT_HEADER) - (not any(row[-1] for row in rows))
+        header = PLACEMENT_HEADER if any(builds for *_, builds in rows) else PLACEMENT_HEADER[:-1]
         parts += [
             f"#### {markdown_text(device_title(diagnosis.gpu))}",
             markdown_text(device_line(diagnosis.gpu)),
             markdown_table(MEMORY_HEADER, memory_rows(diagnosis.gpu)),
-            markdown_table(PLACEMENT_HEADER[:shown], [row[:shown] for row in rows]),
+            markdown_table(header, [row[: len(header)] for row in rows]),
             "\n".join(f"- **{f.severity.title()}:** {markdown_text(f.sentence)}" for f in diagnosis.findings),
         ]
     parts.append(markdown_text(LEGEND.format(size=format_bytes(question.buffer_size))))
@@ -82,26 +87,28 @@ def doctor_markdown(diagnoses: Sequence[Diagnosis], question: Question, machine:
 
 def diagnosis_json(diagnosis: Diagnosis, question: Question) -> dict[str, Any]:
     gpu = diagnosis.gpu
-    policies = {
-        name: _landing_json(found[-1].landing) | {
-            "supported": support(question.policies[name], question.build),
-            "variables": question.policies[name].variables,
+    policies = {}
+    for name, policy in question.policies.items():
+        found = outcomes(gpu, policy, question.buffer_size, question.build)
+        policies[name] = _landing_json(found[-1].landing) | {
+            "supported": support(policy, question.build),
+            "variables": policy.variables,
             "outcomes": [_landing_json(outcome.landing) | {"builds": outcome.builds} for outcome in found],
         }
-        for name, found in diagnosis.outcomes.items()
-    }  # fmt: skip
+    fields = ("driver", "memory_class", "index", "id", "kind", "driver_version", "heaps", "types")
     return {
-        "name": gpu.name or None, "driver": gpu.driver, "memory_class": gpu.memory_class, "policies": policies,
+        "name": gpu.name or None,
+        **{field: getattr(gpu, field) for field in fields},
+        "buffer_size": question.buffer_size,
+        "policies": policies,
         "warnings": [finding.sentence for finding in diagnosis.findings if finding.severity == "warning"],
         "findings": [finding._asdict() for finding in diagnosis.findings],
-        "index": gpu.index, "id": gpu.id, "kind": gpu.kind, "driver_version": gpu.driver_version,
-        "heaps": gpu.heaps, "types": gpu.types, "buffer_size": question.buffer_size,
-    }  # fmt: skip
+    }
 
 
-def _sizes(band: Band, buffer_size: int) -> str:
-    start = f"{format_bytes(band.start)} to" if band.start else "up to"
-    return f"{start} {format_bytes(band.end)}{' *' if band.start < buffer_size <= band.end else ''}"
+def _range_text(sizes: SizeRange, buffer_size: int) -> str:
+    start = f"{format_bytes(sizes.start)} to" if sizes.start else "up to"
+    return f"{start} {format_bytes(sizes.end)}{' *' if sizes.start < buffer_size <= sizes.end else ''}"
 
 
 def _place(found: Landing | None) -> tuple[object, ...]:
@@ -109,8 +116,5 @@ def _place(found: Landing | None) -> tuple[object, ...]:
 
 
 def _landing_json(found: Landing | None) -> dict[str, Any]:
-    return {
-        "memory_type": found and found.memory_type,
-        "heap": found and found.heap,
-        "flags": found and flag_names(found.granted),
-    }
+    names = ("memory_type", "heap", "flags")
+    return dict(zip(names, _place(found), strict=True)) if found else dict.fromkeys(names)

@@ -10,7 +10,7 @@ from ...analysis.compare.notes import comparison_notes
 from ...analysis.compare.rounds import Budget, Settlement, settle
 from ...analysis.compare.rows import MARGIN, Comparison, Row, left_out
 from ...analysis.compare.sides import Side, find_driver, varied
-from ...analysis.memory.policies import effect
+from ...analysis.memory.placement import effect
 from ...collectors.benchmarks.workload import Workload
 from ...collectors.builds.source import BuildSource, Revision
 from ...data.errors import VkwatchError

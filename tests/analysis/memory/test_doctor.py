@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from msgspec import structs
 
 from gpus import APU, CACHED_UMA, FULL_BAR, GIB, NO_BAR, SMALL_BAR, SOFTWARE, numbered, vulkaninfo
-from vkwatch.analysis.memory.doctor import Question, diagnose
+from vkwatch.analysis.memory.doctor import diagnose
+from vkwatch.analysis.memory.findings import Question
 from vkwatch.collectors.machine.fingerprint import list_gpus
 from vkwatch.collectors.readers.vulkaninfo import MAX_BYTES, read_vulkaninfo
 from vkwatch.data.errors import VkwatchError
@@ -143,6 +144,7 @@ def test_two_drivers_are_not_two_cards():
 
 def test_too_little_heap():
     assert "more than this device's 8 GiB" in warnings(FULL_BAR, model_bytes=9 * GIB)["too_little_heap"]
+    assert "too little for the KV cache" in warnings(FULL_BAR, model_bytes=int(7.5 * GIB))["too_little_heap"]
     assert "split it" in warnings(FULL_BAR, FULL_BAR, model_bytes=9 * GIB)["too_little_heap"]
     assert "too_little_heap" not in warnings(APU, model_bytes=6 * GIB)
     assert "default and device-local" in warnings(FULL_BAR, buffer_size=9 * GIB)["buffer_fits_nowhere"]
@@ -159,8 +161,9 @@ def test_json_by_size_and_build_with_a_users_policy(vkwatch, tmp_path):
     def places(*options):
         devices = vkwatch("doctor", "--vulkaninfo", "-", "--json", *options, input=DUMP).json
         assert [(d["name"], d["driver"], d["memory_class"]) for d in devices[:2]] == [
-            ("Old Card", "radv", "small_bar"), ("APU", "radv", "uma"),
-        ]  # fmt: skip
+            ("Old Card", "radv", "small_bar"),
+            ("APU", "radv", "uma"),
+        ]
         assert "software device" in devices[2]["warnings"][0]
         return [(policy["memory_type"], policy["heap"]) for policy in devices[0]["policies"].values()]
 
