@@ -8,14 +8,26 @@ from ...data.model.changes import Change, Shift
 from ...data.model.record import digest
 from ...data.model.runs import Build
 from ...data.model.series import Series
+from ...data.model.snapshot import Snapshot
 from ..memory.policies import POLICIES
 from . import text as change_text
 from .cause import find_cause
 from .fleet import Fleet, overlap, rig
 from .grouping import COMPANY, Event, failure_of, find_events, largest_first
-from .series.signals import Clue, Mark
+from .ids import with_lasting_ids
+from .series.signals import Clue, Mark, Summary
+from .summaries import summarise_all
 
 _SYNTHETIC = ("transfer", "ggml-transfer")
+
+
+def analyse(snapshot: Snapshot) -> tuple[dict[int, Summary], list[Change]]:
+    summaries = summarise_all(snapshot)
+    runs = {c.end.run for summary in summaries.values() for c in summary.clues if c.kind in ("failure", "policy")}
+    shown = {(s.series.id, s.end.name) for c in snapshot.changes if c.kind == "regression" for s in c.shifts}
+    details = snapshot.run_details(list(runs))
+    fleet = Fleet(snapshot.series, summaries, snapshot.builds, snapshot.environments, details, shown)
+    return summaries, with_lasting_ids(find_changes(fleet), snapshot.changes, snapshot.builds.values(), snapshot.triage)
 
 
 def find_changes(fleet: Fleet) -> list[Change]:

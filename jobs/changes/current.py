@@ -9,41 +9,44 @@ from msgspec.structs import replace
 
 from ...data.errors import VkwatchError
 from ...data.model.changes import Change, State, Triage, ranked
-from ...data.store.changes import read_changes, read_standing, write_triage
+from ...data.store.changes import read_changes, read_stamps, read_triage, write_analysis, write_triage
 from ...data.store.database import Store
 from ...data.store.unplaced import count_unordered, widest_variant_gap
 
-RULES = 1  # raise it when the analysis changes, so that what stores keep is made again
+RULES = 2  # raise it when the analysis changes, so that what stores keep is made again
 MAX_NOTE = 10_000
 MAX_LINK = 2_000
 _NOTABLE_GAP = 1.2  # about what two lone runs must differ by
 
-# The list last seen in each store, with its token, so that a page load need not decode it again.
-_lists: dict[Path, tuple[str | None, list[Change]]] = {}
+# The changes last seen in each store, with their token, so that a page load need not decode them again.
+_decoded: dict[Path, tuple[str | None, list[Change]]] = {}
 
 
 def current_changes(
     store: Store, *, afresh: bool = False, say: Callable[[str], None] = lambda text: None
 ) -> list[Change]:
     """Every change, ranked, open ones first. Only series that were touched since the last call are analysed."""
-    while True:
-        with store.session():
-            standing = read_standing(store, RULES)
-            token, changes = _lists.get(store.path, (None, []))
-            if standing.analysed == standing.stamp and not afresh:
-                if token != standing.token:
-                    _, changes = _lists[store.path] = standing.token, read_changes(store)
-                break
-        from .analyse import analyse  # NumPy and the analysis take longer to load than a stored list does
+    with store.session():
+        token, analysed, stamp = read_stamps(store, RULES)
+        if analysed == stamp and not afresh:
+            if store.path not in _decoded or _decoded[store.path][0] != token:
+                _decoded[store.path] = token, read_changes(store)
+            return _with_triage(_decoded[store.path][1], read_triage(store))
 
-        analysis = analyse(store, RULES, afresh)
-        if analysis.token:
-            say(f"Analysed {analysis.analysed:,} of {analysis.series:,} series.")
-            _, changes = _lists[store.path] = analysis.token, analysis.changes
-            standing = read_standing(store, RULES)
-            break
-        afresh = False
-    return ranked([_triaged(change, standing.triage) for change in changes])
+        # NumPy and the analysis take longer to load than stored changes do.
+        from ...analysis.changes.find import analyse
+        from ...analysis.changes.summaries import find_families
+        from ...data.store.snapshot import read_snapshot
+
+        snapshot = read_snapshot(store, RULES, find_families, afresh)
+
+    summaries, changes = analyse(snapshot)
+    token = write_analysis(store, snapshot, summaries, changes)
+    if token is None:  # another analysis was stored meanwhile, and its ids may have been shown
+        return current_changes(store, say=say)
+    say(f"Analysed {len(snapshot.stale):,} of {len(snapshot.series):,} series.")
+    _decoded[store.path] = token, changes
+    return _with_triage(changes, snapshot.triage)
 
 
 def left_out(store: Store) -> Iterator[str]:
@@ -84,14 +87,19 @@ def triage(store: Store, id: str, state: State | None, note: str | None = None, 
         raise VkwatchError(f"A note may have at most {MAX_NOTE:,} characters.")
     change = find_change(store, id)
     with store.transaction():
-        old = _triage_of(change, read_standing(store, RULES).triage) or Triage()
-        note, link = (kept if new is None else new or None for new, kept in ((note, old.note), (link, old.link)))
-        write_triage(store, change.id, Triage(state=state, note=note, link=link))
+        old = _triage_of(change, read_triage(store)) or Triage()
+        note = old.note if note is None else note
+        link = old.link if link is None else link
+        write_triage(store, change.id, Triage(state=state, note=note or None, link=link or None))
     return find_change(store, change.id)
 
 
 def _triage_of(change: Change, said: Mapping[str, Triage]) -> Triage | None:
     return next((said[id] for id in (change.id, *change.aliases) if id in said), None)
+
+
+def _with_triage(changes: list[Change], said: Mapping[str, Triage]) -> list[Change]:
+    return ranked([_triaged(change, said) for change in changes])
 
 
 def _triaged(change: Change, said: Mapping[str, Triage]) -> Change:

@@ -12,12 +12,12 @@ from vkwatch.jobs.changes.current import current_changes
 def night(vkwatch, tmp_path):
     """Measure one more release, from a folder of its own. Every release is slowed by the machine's `load`."""
 
-    def run(number, speed, code=0):
+    def run(number, speed, code=0, processes=1):
         program = tmp_path / f"b{number}" / "llama-bench"
-        program.parent.mkdir()
+        program.parent.mkdir(exist_ok=True)
         program.write_text(f"#!/bin/sh\nspeed=$({speed}) || exit 3\necho $((speed / $(cat {tmp_path}/load)))\n")
         program.chmod(0o755)
-        return vkwatch("run", "--bin", program.parent, "--command", "llama-bench", "--processes", 1, code=code)
+        return vkwatch("run", "--bin", program.parent, "--command", "llama-bench", "--processes", processes, code=code)
 
     (tmp_path / "load").write_text("1")
     run(5000, "echo 300")
@@ -50,6 +50,14 @@ def test_an_outlier_costs_two_reruns_and_no_control(night, store, tmp_path):
     night(5001, f"echo >> {calls}; [ $(wc -l < {calls}) = 2 ] && echo 100 || echo 300")
     assert current_changes(store) == []
     assert purposes(store) == {("history", 5000): 1, ("history", 5001): 1, ("confirm", 5001): 2}
+
+
+def test_reruns_outnumber_the_runs_that_prompted_them(night, store, tmp_path):
+    night(5000, "echo 300", processes=3)
+    calls = tmp_path / "calls"
+    night(5001, f"echo >> {calls}; [ $(wc -l < {calls}) -le 4 ] && echo 100 || echo 300", processes=3)
+    assert current_changes(store) == []
+    assert (purposes(store)["history", 5001], purposes(store)["confirm", 5001]) == (3, 4)
 
 
 def test_a_new_failure_is_confirmed_too(night, store):

@@ -4,17 +4,22 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import duckdb
 import pytest
 
 from histories import changes_after, noisy, outline, runs_of
+from vkwatch.analysis.changes.find import analyse
+from vkwatch.analysis.changes.summaries import find_families
 from vkwatch.analysis.changes.text import change_markdown
 from vkwatch.data.errors import VkwatchError
 from vkwatch.data.model.hardware import Device
+from vkwatch.data.store.changes import write_analysis
 from vkwatch.data.store.database import Store
 from vkwatch.data.store.forget import forget_runs
 from vkwatch.data.store.ingest import add_runs
 from vkwatch.data.store.selection import Selection
-from vkwatch.jobs.changes.current import current_changes, find_change, triage
+from vkwatch.data.store.snapshot import read_snapshot
+from vkwatch.jobs.changes.current import RULES, current_changes, find_change, triage
 
 
 def test_a_change_from_first_sight_to_recovery(store, vkwatch):
@@ -92,13 +97,47 @@ def test_only_touched_series_are_analysed_again(store):
     assert (said, len(found)) == (["Analysed 5 of 5 series.", "Analysed 1 of 5 series."], 1)
 
 
+def test_analysis_reads_the_store_once_and_writes_it_once(store, monkeypatch):
+    add_runs(store, runs_of([50, 50, 20, 20]))
+    opened, connect = [], duckdb.connect
+    monkeypatch.setattr(duckdb, "connect", lambda *args, **options: opened.append(args) or connect(*args, **options))
+    assert (len(current_changes(store)), len(opened)) == (1, 2)
+    assert (len(current_changes(store)), len(opened)) == (1, 3)
+
+
+def test_a_snapshot_leaves_out_runs_that_arrive_between_its_batches(store, monkeypatch):
+    monkeypatch.setattr("vkwatch.data.store.snapshot._FEW_FAMILIES", 0)
+    monkeypatch.setattr("vkwatch.data.store.snapshot._POINTS_AT_ONCE", 1)
+    add_runs(store, [run for test in "abc" for run in runs_of([50, 50, 20, 20], test=test)])
+    snapshot = read_snapshot(store, RULES, find_families)
+    add_runs(store, [run for test in "abc" for run in runs_of([50, 50], first=104, test=test)])
+    summaries, [change] = analyse(snapshot)
+    assert (change.state, len(change.shifts)) == ("confirmed", 3)
+    assert write_analysis(store, snapshot, summaries, [change])
+    assert write_analysis(store, snapshot, summaries, []) is None
+    assert [(later.id, later.state) for later in current_changes(store)] == [(change.id, "recovered")]
+
+
+def test_summaries_of_earlier_rules_are_never_decoded_and_ids_and_triage_stay(store):
+    [change] = changes_after(store, runs_of([50, 50, 20, 20]))
+    with store.transaction() as connection:
+        connection.execute("""
+            UPDATE summaries SET stamp = '5f0c1e', record = '["another shape"]';
+            UPDATE analysis SET stamp = '1/1/1';
+            UPDATE findings SET id = 'r000001', record = replace(record, id, 'r000001');
+            INSERT INTO triage VALUES ('r000001', 'accepted', 'Meant', NULL, '2026-01-01')
+        """)
+    [later] = current_changes(store)
+    assert (later.id, later.aliases, later.state, later.triage.note) == ("r000001", (change.id,), "accepted", "Meant")
+
+
 def test_a_current_list_loads_no_analysis(store):
     changes_after(store, runs_of([50, 20]))
     script = """
 import sys
 from vkwatch.data.store.database import Store
 from vkwatch.jobs.changes.current import current_changes
-print(len(current_changes(Store())), "numba" in sys.modules, "vkwatch.jobs.changes.analyse" in sys.modules)
+print(len(current_changes(Store())), "numba" in sys.modules, "vkwatch.analysis.changes.find" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "1 False False\n"
 
