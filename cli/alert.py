@@ -1,4 +1,4 @@
-"""`vkwatch alert`: bring GitHub up to date, and say nothing twice."""
+"""`vkwatch alert`: bring GitHub's issues, or a pull request's comment, up to date."""
 
 import sys
 from pathlib import Path
@@ -8,9 +8,12 @@ from msgspec.structs import replace
 from typer import Option
 
 from ..collectors.readers.text import decode_text
+from ..data.config import section
 from ..data.errors import VkwatchError
-from ..jobs.sharing.alerts import Issues, alert_settings, keep_comment, open_github
+from ..jobs.sharing.alerts import AlertSettings
+from ..jobs.sharing.comment import keep_comment
 from ..jobs.sharing.findings import served_findings, stored_findings
+from ..jobs.sharing.issues import Issues
 from ..jobs.sharing.remote import Remote
 from .options.common import Db, Json, open_store, print_json, print_text, say
 
@@ -28,15 +31,15 @@ def command(
     json: Json = False,
 ) -> None:
     """Keep one GitHub issue for each confirmed change, or one comment on a pull request. Reads $GITHUB_TOKEN."""
-    settings = alert_settings()
+    settings = section("alerts", AlertSettings)
     settings = replace(settings, repository=repository or settings.repository, api_url=api_url or settings.api_url)
-    github = open_github(settings, say)
+    github = settings.connect(say)
     if pull_request:
-        pending = [keep_comment(github, pull_request, _markdown(comment), dry_run)]
+        pending = [keep_comment(github, pull_request, _read_comment(comment), dry_run)]
     elif comment:
         raise VkwatchError("--comment needs --pull-request.")
     else:
-        findings = served_findings(Remote(url, say=say)) if url else stored_findings(open_store(db))
+        findings = served_findings(Remote(url, say)) if url else stored_findings(open_store(db))
         pending = Issues(github, settings, findings, dry_run).keep_current()
     actions = []
     for action in pending:
@@ -49,7 +52,7 @@ def command(
         say("This was a dry run." if dry_run else f"{github.repository} is up to date.")
 
 
-def _markdown(path: Path | None) -> str:
+def _read_comment(path: Path | None) -> str:
     piped = path is None or str(path) == "-"
     if piped and sys.stdin.isatty():
         raise VkwatchError("Give the comment with --comment FILE, or pipe `vkwatch compare --markdown` in.")

@@ -25,12 +25,12 @@ def command(
     driver: import_.Driver = None,
     model: import_.Model = None,
     mappings: import_.Map = None,
-    retries: Annotated[int, typer.Option(min=0, max=100, help="Further tries after a passing error.")] = 5,
+    retries: Annotated[int, typer.Option(min=0, max=100, help="Further tries after a temporary error.")] = 5,
     db: Db = None,
     json: Json = False,
 ) -> None:
     """Send results to a server. What cannot be sent is kept, and goes with the next upload."""
-    store, remote, labels = open_store(db), Remote(url, retries=retries, say=say), parse_mappings(mappings)
+    store, remote, labels = open_store(db), Remote(url, say, retries), parse_mappings(mappings)
     options = Options(
         machine=machine, build=build, policy=policy, device=device, driver=driver, model=model, labels=labels
     )

@@ -8,17 +8,18 @@ from typing import Annotated
 
 from typer import Exit, Option
 
+from ...data.config import section
 from ...data.errors import VkwatchError
 from ...data.store.database import Store
 from ...jobs.nightly.delivery import Destination, Folder, Server
-from ...jobs.nightly.night import Night, Orders
+from ...jobs.nightly.night import Night, Plan
 from ...jobs.nightly.summary import summary_json, summary_markdown
-from ...jobs.sharing.alerts import alert_settings, open_github
+from ...jobs.sharing.alerts import AlertSettings
 from ...jobs.sharing.remote import Remote
 from ..options.common import Db, Json, open_store, print_json, print_text, say
 from ..options.workload import Measuring, with_measuring
 from ..run.report import say_progress
-from .settings import NightlySettings, beside_config, nightly_settings, suite_of
+from .settings import NightlySettings, beside_config, suite_of
 
 
 @with_measuring
@@ -47,7 +48,7 @@ def command(
     The suite is [[nightly.suite]] in vkwatch.toml. Without one it is llama-bench at pp128, pp512, pp2048 and tg128,
     and both transfer benchmarks, under each policy that makes a difference on the device.
     """
-    settings, alerts, store = nightly_settings(), alert_settings(), open_store(db)
+    settings, alerts, store = section("nightly", NightlySettings), section("alerts", AlertSettings), open_store(db)
     if repo and measuring.bin:
         raise VkwatchError("Give --repo to build commits or --bin for ready-made binaries, not both.")
     measuring = replace(
@@ -55,34 +56,36 @@ def command(
         repo=None if measuring.bin else repo or beside_config(settings.repo) or Path.cwd(),
         machine=settings.machine if measuring.machine is None else measuring.machine,
     )
-    orders = Orders(
-        origin=measuring.origin, suite=suite_of(settings, measuring, processes), rev=rev, update=update,
-        budget=settings.budget if budget is None else budget, bisect=settings.bisect if bisect is None else bisect,
-        bisect_budget=settings.bisect_budget, change=change and change.strip().lower(), out=out,
-        alerts=(open_github(alerts, say), alerts) if alerts.issues else None,
-    )  # fmt: skip
+    plan = Plan(
+        origin=measuring.origin,
+        suite=suite_of(settings, measuring, processes),
+        rev=rev,
+        update=update,
+        budget=settings.budget if budget is None else budget,
+        bisect=settings.bisect if bisect is None else bisect,
+        bisect_budget=settings.bisect_budget,
+        change=change and change.strip().lower(),
+        out=out,
+        alerts=(alerts.connect(say), alerts) if alerts.issues else None,
+    )
     destination = _destination(store, settings, url, history, retries)
     if summary:
         summary.open("a").close()  # a bad path fails now, not in the morning
-    for name in ("VKWATCH_TOKEN", *["GITHUB_TOKEN"] * alerts.issues):
-        os.environ.pop(name, None)  # the code that is built and measured has no use for them
+    os.environ.pop("VKWATCH_TOKEN", None)  # the code that is built and measured must not see the tokens
+    if alerts.issues:
+        del os.environ["GITHUB_TOKEN"]
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
-    account = Night(measuring.measurer(store), destination, orders, say_progress).run()
-    markdown = summary_markdown(account)
+    outcome = Night(measuring.measurer(store), destination, plan, say_progress).run()
+    markdown = summary_markdown(outcome)
     if summary:
         with summary.open("a", encoding="utf-8") as file:
             file.write(markdown)
     if json:
-        print_json(summary_json(account))
+        print_json(summary_json(outcome))
     else:
         print_text(f"\n{markdown.rstrip()}")
-    if account.interrupted:
-        raise Exit(130)
-    if gate and not account.problems and any(found.gates for found in account.changes):
-        raise Exit(1)
-    if account.problems or not account.runs or any(run.failure for run in account.runs):
-        raise Exit(2)
+    raise Exit(outcome.exit_code(gate))
 
 
 def _destination(
@@ -94,7 +97,7 @@ def _destination(
         raise VkwatchError("Results go to a server (url) or to a folder (history), not to both.")
     if not url:
         return Folder(store, history) if history else Destination(store)
-    remote = Remote(url, retries=retries, say=say)
+    remote = Remote(url, say, retries)
     if not remote.token:
         say("$VKWATCH_TOKEN is not set, so tonight's runs will wait for a night that has it.")
     return Server(store, remote)

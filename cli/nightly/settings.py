@@ -11,19 +11,19 @@ from msgspec import Meta
 from ...collectors.benchmarks import find_benchmark
 from ...collectors.benchmarks.llama_bench_flags import TEST_FLAGS, split_arguments
 from ...collectors.models.files import HUB, RANDOM
-from ...data.config import config_path, section
+from ...data.config import config_path
 from ...data.errors import VkwatchError
 from ...data.model.record import Record
-from ...jobs.nightly.suite import Entry
+from ...jobs.nightly.suite import SuiteEntry
 from ..options.workload import Measuring
 
 USUAL_TESTS = ["pp128", "pp512", "pp2048", "tg128"]
 
 # Flags that would be errors for the other benchmarks of a suite.
 _MEANT_FOR = {"test": "llama-bench", "arguments": "llama-bench", "memory_order": "transfer"}
-_LISTS = ("policy", "device", "model", "test", "size")
-_OF_THE_NIGHT = ("bin", "build", "repo", "build_command", "build_dir", "preset", "no_build", "machine", "out")
-_OF_AN_ENTRY = tuple(field.name for field in fields(Measuring) if field.name not in _OF_THE_NIGHT)
+_LIST_OPTIONS = ("policy", "device", "model", "test", "size")
+_NIGHT_OPTIONS = ("bin", "build", "repo", "build_command", "build_dir", "preset", "no_build", "machine", "out")
+_ENTRY_OPTIONS = tuple(field.name for field in fields(Measuring) if field.name not in _NIGHT_OPTIONS)
 
 Processes = Annotated[int, Meta(ge=1)] | None
 
@@ -42,16 +42,12 @@ class NightlySettings(Record, frozen=True, forbid_unknown_fields=True):
     suite: tuple[dict[str, Any], ...] = ()
 
 
-def nightly_settings() -> NightlySettings:
-    return section("nightly", NightlySettings)
-
-
 def beside_config(path: str | None) -> Path | None:
     """A path in the file is relative to the file, since a timer starts in any folder."""
     return (config_path() or Path()).absolute().parent / Path(path).expanduser() if path else None
 
 
-def suite_of(settings: NightlySettings, flags: Measuring, processes: int | None) -> list[Entry]:
+def suite_of(settings: NightlySettings, flags: Measuring, processes: int | None) -> list[SuiteEntry]:
     """--bench or --command replaces the suite. Other flags override each entry that they make sense for."""
     usual = [{"bench": "llama-bench"}, {"bench": "ggml-transfer"}, {"bench": "transfer"}]
     tables = [{"bench": flags.benchmark}] if flags.bench or flags.command else settings.suite or usual
@@ -67,10 +63,10 @@ def suite_of(settings: NightlySettings, flags: Measuring, processes: int | None)
 
 def _entries(
     table: dict[str, Any], settings: NightlySettings, flags: Measuring, processes: int | None, alone: bool
-) -> list[Entry]:
-    own = _measuring({"device": settings.device} | table)
+) -> list[SuiteEntry]:
+    own = _parse_entry({"device": settings.device} | table)
     if find_benchmark(own.benchmark).uses_model and not own.model:
-        own = replace(own, model=_measuring({"model": settings.model}).model)
+        own = replace(own, model=_parse_entry({"model": settings.model}).model)
     measuring = replace(own, **dict(_overrides(flags, own.benchmark, alone)))
     if not (find_benchmark(measuring.benchmark).uses_model or measuring.command):
         measuring = replace(measuring, model=None)
@@ -78,19 +74,19 @@ def _entries(
         measuring = replace(measuring, test=USUAL_TESTS)
     policies = measuring.policies() if measuring.policy or measuring.memory_order else None
     processes = processes or msgspec.convert(table.get("processes"), Processes) or settings.processes
-    return [Entry(workload, policies, measuring.device or (), processes) for workload in measuring.workloads()]
+    return [SuiteEntry(workload, policies, measuring.device or (), processes) for workload in measuring.workloads()]
 
 
 def _names_tests(measuring: Measuring) -> bool:
     return bool(split_arguments(tuple(measuring.arguments or ())).values.keys() & TEST_FLAGS.keys() - {"n_depth"})
 
 
-def _measuring(table: dict[str, Any]) -> Measuring:
+def _parse_entry(table: dict[str, Any]) -> Measuring:
     values = {name.replace("-", "_"): value for name, value in table.items() if value is not None}
     values.pop("processes", None)
-    if unknown := [name for name in values if name not in _OF_AN_ENTRY]:
-        raise VkwatchError(f"there is no option {unknown[0]}. Choose from processes, {', '.join(_OF_AN_ENTRY)}.")
-    for name in values.keys() & _LISTS:
+    if unknown := [name for name in values if name not in _ENTRY_OPTIONS]:
+        raise VkwatchError(f"there is no option {unknown[0]}. Choose from processes, {', '.join(_ENTRY_OPTIONS)}.")
+    for name in values.keys() & _LIST_OPTIONS:
         values[name] = list(map(str, values[name] if isinstance(values[name], list) else [values[name]]))
     if "model" in values:
         values["model"] = [m if m.startswith((HUB, RANDOM)) else str(beside_config(m)) for m in values["model"]]
@@ -102,7 +98,7 @@ def _measuring(table: dict[str, Any]) -> Measuring:
 
 
 def _overrides(flags: Measuring, bench: str, alone: bool) -> Iterator[tuple[str, Any]]:
-    for name in _OF_AN_ENTRY:
+    for name in _ENTRY_OPTIONS:
         applies = alone or bench == _MEANT_FOR.get(name, bench)
         if applies and (value := getattr(flags, name)) not in (getattr(Measuring, name), []):
             yield name, value

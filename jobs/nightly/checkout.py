@@ -11,12 +11,12 @@ from ...collectors.builds.source import BuildSource, Revision
 from ...data.errors import VkwatchError
 from ...data.model.runs import Build
 
-LOOK_BACK = 200  # commits
+_LOOK_BACK = 200  # commits
 _FETCH_SECONDS = 1800
 
 
 def fetch(repository: Repository) -> None:
-    """From the remotes that can hold the mainline."""
+    """Fetch `upstream`, else `origin`, else the first remote."""
     remotes = repository.git.remote().split()
     for remote in [name for name in ("upstream", "origin") if name in remotes][:1] or remotes[:1]:
         try:
@@ -55,31 +55,26 @@ def fast_forward(repository: Repository, tip: str) -> str | None:
 def skipped_commits(
     source: BuildSource, head: Revision, covered: Sequence[Build], targets: Collection[str | None]
 ) -> list[Revision]:
-    """Those since the oldest covered build that can change what is measured, the most telling first."""
-    if head.build.label or not (oldest := source.before(head, LOOK_BACK)):
+    """The unmeasured commits since the oldest covered build, except those that cannot affect the benchmarks."""
+    if head.build.label or not (oldest := source.before(head, _LOOK_BACK)):
         return []
-    older = any(b.number and oldest.build.number and b.number < oldest.build.number for b in covered)
+    covered_earlier = any(b.number and oldest.build.number and b.number < oldest.build.number for b in covered)
     inputs = [source.inputs([head], target) for target in targets]
-    line: list[Revision | None] = [None] if older else []  # None for a build that is covered
+    commits: list[Revision | None] = [None] if covered_earlier else []  # None for a build that is covered
     for revision in [oldest, *source.between(oldest, head)][:-1]:
-        if is_among(revision.build, covered):
-            line.append(None)
-        elif line and not revision.build.label and any(each.include_any(revision.paths) for each in inputs):
-            line.append(revision)
-    return list(_halving([*line, None]))
+        if any(map(revision.build.is_same, covered)):
+            commits.append(None)
+        elif commits and not revision.build.label and any(each.include_any(revision.paths) for each in inputs):
+            commits.append(revision)
+    return list(_widest_gaps_first([*commits, None]))
 
 
-def is_among(build: Build, builds: Sequence[Build]) -> bool:
-    """By hash where both have one: a rewritten branch uses its numbers again."""
-    return any(b.commit[:7] == build.commit[:7] if b.commit and build.commit else b.name == build.name for b in builds)
-
-
-def _halving(line: list[Revision | None]) -> Iterator[Revision]:
+def _widest_gaps_first(commits: list[Revision | None]) -> Iterator[Revision]:
     """The middle of the widest gap, again and again, so that wherever time runs out the rest are evenly spread."""
-    while any(line):
-        ends = [index for index, revision in enumerate(line) if revision is None]
+    while any(commits):
+        ends = [index for index, revision in enumerate(commits) if revision is None]
         start, end = max(pairwise(ends), key=lambda gap: (gap[1] - gap[0], gap[1]))
         middle = (start + end + 1) // 2
-        if revision := line[middle]:
+        if revision := commits[middle]:
             yield revision
-        line[middle] = None
+        commits[middle] = None

@@ -1,8 +1,8 @@
 """Where a night's runs go, and where a runner with no history finds its own: a server, or a folder of bundles."""
 
 import re
-import shutil
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -13,18 +13,18 @@ from ...data.model.bisections import Bisection
 from ...data.model.record import digest, to_json
 from ...data.model.runs import Run
 from ...data.privacy import scrub
-from ...data.store.backup import replacing
 from ...data.store.database import Store
 from ...data.text import counted
-from ..sharing.findings import Findings, counterpart, served_findings, stored_findings
+from ..sharing.findings import Findings, served_findings, stored_findings
+from ..sharing.matching import counterpart
 from ..sharing.remote import Remote
-from ..sharing.upload import outbox, upload
+from ..sharing.upload import outbox, upload, write_whole
 
-BASELINE_RUNS = 2000
+_BASELINE_RUNS = 2000
 
 
 class Destination:
-    """This one is nowhere: the runs stay in the store.
+    """The default destination, which leaves the runs in the store.
 
     Each run is added to the spool before it is stored, and leaves it only for another safe place. So whatever
     stops a night, the next one delivers it, and runs that no night made are never sent.
@@ -36,8 +36,8 @@ class Destination:
 
     def open(self, machine: str) -> None:
         self.home.mkdir(parents=True, exist_ok=True)
-        if self.spool.exists():  # nothing can be read after a torn end
-            _write(self.spool, self.spooled())
+        if self.spool.exists():  # write it again, since runs added after a half-written one could not be read
+            write_whole(self.spool, bundle_bytes(self.spooled()))
 
     def spooled(self) -> list[Run]:
         runs: list[Run] = []
@@ -50,17 +50,17 @@ class Destination:
         return []
 
     def deliver(self, runs: list[Run], machine: str) -> list[str]:
-        """Take charge of these runs, and pass on all that wait. Returns what went wrong."""
+        """Keep these runs safe, and pass them on with any from earlier nights. Returns the problems."""
         return []
 
-    def receipt(self) -> str | None:
+    def describe_delivery(self) -> str | None:
         return None
 
     def findings(self) -> Findings:
         return stored_findings(self.store)
 
-    def hurry(self) -> None:
-        """Try things once from now on."""
+    def stop_retrying(self) -> None:
+        """After an interruption, the night should end quickly."""
 
 
 class Server(Destination):
@@ -69,33 +69,34 @@ class Server(Destination):
         self.remote, self.sent = remote, 0
 
     def baseline(self, machine: str) -> list[Run]:
-        return self.remote.runs(machine, BASELINE_RUNS)
+        newest_first = self.remote.items("/runs", Run, page_size=1000, machine=machine)
+        return list(islice(newest_first, _BASELINE_RUNS))[::-1]
 
     def deliver(self, runs: list[Run], machine: str) -> list[str]:
         result = upload(self.store, self.remote, runs)
         self.sent += result.new_runs
         return result.problems
 
-    def receipt(self) -> str:
+    def describe_delivery(self) -> str:
         sent = f"Uploaded {counted(self.sent, 'new run')} to {self.remote.url}."
         folder = outbox(self.store, self.remote)
         waiting = f" Unsent runs wait in {folder} for the next night." if any(folder.glob(f"*{SUFFIX}")) else ""
         return sent + waiting
 
     def findings(self) -> Findings:
-        """The server's, once it has been told of the bisections here that it lacks."""
+        """The server's findings, after sending it the local bisections that it lacks."""
         own, served = stored_findings(self.store), served_findings(self.remote)
         known = {bisection.id: bisection.updated_at for bisection in served.bisections}
         for change in own.changes:
             bisection = own.bisection_of(change)
-            is_news = bisection and known.get(bisection.id) != bisection.updated_at
-            if bisection and is_news and (theirs := counterpart(change, served.changes)):
+            is_new = bisection and known.get(bisection.id) != bisection.updated_at
+            if bisection and is_new and (theirs := counterpart(change, served.changes)):
                 sent, headers = _scrubbed(replace(bisection, change=theirs.id)), {"Content-Type": "application/json"}
                 self.remote.request("POST", "/bisections", dict, content=to_json(sent), headers=headers)
                 served.bisections.append(sent)
         return served
 
-    def hurry(self) -> None:
+    def stop_retrying(self) -> None:
         self.remote.retries = 0
 
 
@@ -116,13 +117,13 @@ class Folder(Destination):
         super().open(machine)
         self.waiting.mkdir(exist_ok=True)
         for bundle in self.waiting.glob(f"*{SUFFIX}"):
-            if (self._shelf(machine) / bundle.name).exists():
+            if (self._folder_of(machine) / bundle.name).exists():
                 bundle.unlink()
 
     def baseline(self, machine: str) -> list[Run]:
         found: list[Run] = []
-        for bundle in sorted(self._shelf(machine).glob(f"*{SUFFIX}"), reverse=True):
-            if len(found) < BASELINE_RUNS:
+        for bundle in sorted(self._folder_of(machine).glob(f"*{SUFFIX}"), reverse=True):
+            if len(found) < _BASELINE_RUNS:
                 with bundle.open("rb") as file:
                     try:
                         found[:0] = [run for run in read_bundle(file) if run.machine == machine]
@@ -133,28 +134,22 @@ class Folder(Destination):
     def deliver(self, runs: list[Run], machine: str) -> list[str]:
         if runs:
             name = f"{runs[0].started_at:%Y%m%dT%H%M%SZ}-{digest([run.id for run in runs])[:8]}{SUFFIX}"
-            _write(self.waiting / name, runs)
+            write_whole(self.waiting / name, bundle_bytes(runs))
         try:
             for bundle in self.waiting.glob(f"*{SUFFIX}"):
-                if not (target := self._shelf(machine) / bundle.name).exists():
+                if not (target := self._folder_of(machine) / bundle.name).exists():
                     target.parent.mkdir(exist_ok=True)
-                    with replacing(target) as draft:
-                        shutil.copyfile(bundle, draft)
+                    write_whole(target, bundle.read_bytes())
                     self.written += 1
         except OSError as error:
             return [f"Cannot write to {self.path}: {error}. The next night will try again."]
         return []
 
-    def receipt(self) -> str:
+    def describe_delivery(self) -> str:
         return f"Added {counted(self.written, 'bundle')} to {self.path}."
 
-    def _shelf(self, machine: str) -> Path:
+    def _folder_of(self, machine: str) -> Path:
         return self.path / re.sub(r"[^A-Za-z0-9_-]", "_", machine)
-
-
-def _write(path: Path, runs: list[Run]) -> None:
-    with replacing(path) as draft:
-        draft.write_bytes(bundle_bytes(runs))
 
 
 def _scrubbed(bisection: Bisection) -> Bisection:

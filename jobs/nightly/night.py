@@ -1,10 +1,10 @@
-"""A runner's night. A step that fails is noted, and the others still run."""
+"""The steps of a runner's night. A step that fails is recorded, and the others still run."""
 
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from ...collectors.builds import open_source
@@ -19,49 +19,34 @@ from ...data.model.series import Aliases
 from ...data.privacy import scrub
 from ...data.store.database import StoreError
 from ...data.store.ingest import add_runs
-from ...data.store.nights import covered_builds
+from ...data.store.nights import covered_builds, results_of
 from ..changes.confirm import confirm_surprises
 from ..changes.current import current_changes, find_change
 from ..measure.collect import Progress, collect
 from ..measure.measurer import Measurer
-from ..sharing.alerts import Action, AlertSettings, Issues
-from ..sharing.findings import Findings, counterpart, is_called, stored_findings
+from ..sharing.alerts import AlertSettings
+from ..sharing.findings import stored_findings
 from ..sharing.github import GitHub
-from .checkout import fast_forward, fetch, is_among, mainline_tip, skipped_commits
+from ..sharing.issues import Issues
+from ..sharing.matching import counterpart, has_id
+from .checkout import fast_forward, fetch, mainline_tip, skipped_commits
 from .delivery import Destination, Server
-from .suite import Entry
+from .outcome import Outcome
+from .suite import SuiteEntry
 
 
 @dataclass(frozen=True, kw_only=True)
-class Orders:
+class Plan:
     origin: Origin
-    suite: Sequence[Entry]
+    suite: Sequence[SuiteEntry]
     rev: str | None = None
     update: bool = True
     budget: float = 0  # seconds for skipped commits
     bisect: bool = False
-    bisect_budget: float = math.inf  # seconds for all of a night's
-    change: str | None = None  # one to bisect in any case
+    bisect_budget: float = math.inf  # seconds for all of the night's bisections
+    change: str | None = None  # the id of a change to bisect in any case
     out: Path | None = None
     alerts: tuple[GitHub, AlertSettings] | None = None
-
-
-@dataclass
-class Account:
-    """What happened, in plain text that is safe to publish."""
-
-    machine: str
-    head: Build | None = None
-    title: str = ""
-    runs: list[Run] = field(default_factory=list)  # of the suite, at the head
-    caught_up: list[Build] = field(default_factory=list)
-    passed_over: int = 0
-    changes: list[Change] = field(default_factory=list)  # on this machine: open, or just ended
-    findings: Findings = field(default_factory=lambda: Findings([], []))
-    alerts: list[Action] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)
-    interrupted: bool = False
 
 
 class _OutOfTime(Exception):
@@ -70,79 +55,80 @@ class _OutOfTime(Exception):
 
 class Night:
     def __init__(
-        self, measurer: Measurer, destination: Destination, orders: Orders, report: Callable[[Progress], None]
+        self, measurer: Measurer, destination: Destination, plan: Plan, report: Callable[[Progress], None]
     ) -> None:
-        self.measurer, self.destination, self.orders, self.report = measurer, destination, orders, report
-        self.store, self.account = measurer.store, Account(measurer.machine)
+        self.measurer, self.destination, self.plan, self.report = measurer, destination, plan, report
+        self.store, self.outcome = measurer.store, Outcome(measurer.machine)
         self._bisected: set[str] = set()
-        self._bisect_seconds = orders.bisect_budget
-        self._undelivered: list[str] = []
+        self._bisect_seconds = plan.bisect_budget
+        self._delivery_problems: list[str] = []
         measurer.out = destination.spool
 
-    def run(self) -> Account:
-        account = self.account
-        if self.orders.out:
-            append_to_bundle(self.orders.out, [])
+    def run(self) -> Outcome:
+        outcome = self.outcome
+        if self.plan.out:
+            append_to_bundle(self.plan.out, [])
         source = self._open_source()
         with self.measurer:
-            self.destination.open(account.machine)
+            self.destination.open(outcome.machine)
             try:
                 with self._step():
-                    self._work(source)
+                    self._measure_and_follow_up(source)
             except KeyboardInterrupt:
-                account.interrupted = True
+                outcome.interrupted = True
                 self._problem("The night was interrupted. Finished runs are kept, and the next night goes on.")
-                self.destination.hurry()
-            self._share()
-        for problem in self._undelivered:
+                self.destination.stop_retrying()
+            self._deliver()
+        for problem in self._delivery_problems:
             self._problem(problem)
-        self._note(self.destination.receipt())
-        account.changes = [] if account.interrupted else self._news()
-        if self.orders.alerts and not account.interrupted:
+        self._note(self.destination.describe_delivery())
+        outcome.results = results_of(self.store, outcome.runs)
+        outcome.changes = [] if outcome.interrupted else self._changes_to_report()
+        if self.plan.alerts and not outcome.interrupted:
             with self._step("No alerts."):
-                self._alert(*self.orders.alerts)
-        return account
+                self._alert(*self.plan.alerts)
+        return outcome
 
     def _open_source(self) -> BuildSource:
         """A folder that cannot be built is refused before anything is fetched into it."""
-        benchmarks = [entry.benchmark for entry in self.orders.suite if entry.benchmark.uses_build]
-        source = open_source(self.orders.origin if benchmarks else Origin())
+        benchmarks = [entry.benchmark for entry in self.plan.suite if entry.benchmark.uses_build]
+        source = open_source(self.plan.origin if benchmarks else Origin())
         for benchmark in benchmarks:
             source.is_cached(source.resolve("HEAD"), benchmark.target)
         return source
 
-    def _work(self, source: BuildSource) -> None:
+    def _measure_and_follow_up(self, source: BuildSource) -> None:
         source, head = self._update(source)
-        self.account.head, self.account.title = head.build, head.title
+        self.outcome.head, self.outcome.title = head.build, head.title
         with self._step("No baseline."):
             self._take_baseline()
-        covered = covered_builds(self.store, self.account.machine)
+        covered = covered_builds(self.store, self.outcome.machine)
         if not covered and head.build != Build():
             self._note("This machine has no earlier build to compare with. Tonight's is the baseline for the next.")
-        elif is_among(head.build, covered):
+        elif any(map(head.build.is_same, covered)):
             self._note("No new commit. The same one was measured again, since the machine can change too.")
-        repeatable = self._measure(source, head, self.orders.suite, self.account.runs)
-        self._follow_up(self.account.runs)
-        if self.orders.change:
+        repeatable = self._measure(source, head, self.plan.suite, self.outcome.runs)
+        self._follow_up(self.outcome.runs)
+        if self.plan.change:
             with self._step():
-                self._bisect(self._own_change(self.orders.change))
+                self._bisect(self._local_change(self.plan.change))
         if repeatable and (runs := self._catch_up(source, head, repeatable)):
             self._follow_up(runs)
 
     def _update(self, source: BuildSource) -> tuple[BuildSource, Revision]:
-        if not (isinstance(source, Repository) and self.orders.update):
-            return source, source.resolve(self.orders.rev or "HEAD")
+        if not (isinstance(source, Repository) and self.plan.update):
+            return source, source.resolve(self.plan.rev or "HEAD")
         with self._step():
             fetch(source)
         tip = mainline_tip(source)
-        if not self.orders.rev and (reason := fast_forward(source, tip)):
+        if not self.plan.rev and (reason := fast_forward(source, tip)):
             self._note(f"The checkout was left as it is: {reason}.")
         source = Repository(source.origin)  # what it knew of branches and tags is out of date
-        return source, source.resolve(self.orders.rev or tip)
+        return source, source.resolve(self.plan.rev or tip)
 
     def _take_baseline(self) -> None:
-        """Until it has once worked, and again if the store has been lost."""
-        machine, taken = self.account.machine, self.destination.home / "has-baseline"
+        """Fetch this machine's earlier runs, unless that has been done and the store still has its history."""
+        machine, taken = self.outcome.machine, self.destination.home / "has-baseline"
         if not (taken.exists() and covered_builds(self.store, machine)):
             taken.unlink(missing_ok=True)
             if added := add_runs(self.store, self.destination.baseline(machine), uploader="baseline").runs:
@@ -150,8 +136,8 @@ class Night:
             taken.touch()
 
     def _measure(
-        self, source: BuildSource, revision: Revision, suite: Sequence[Entry], runs: list[Run], deadline: float = 0
-    ) -> list[Entry]:
+        self, source: BuildSource, revision: Revision, suite: Sequence[SuiteEntry], runs: list[Run], deadline: float = 0
+    ) -> list[SuiteEntry]:
         """Add to `runs`, and return the entries that are worth trying on another commit."""
 
         def report(progress: Progress) -> None:
@@ -172,19 +158,19 @@ class Night:
                     repeatable.append(entry)
         return repeatable
 
-    def _catch_up(self, source: BuildSource, head: Revision, suite: Sequence[Entry]) -> list[Run]:
+    def _catch_up(self, source: BuildSource, head: Revision, suite: Sequence[SuiteEntry]) -> list[Run]:
         """A commit is begun only if it should fit in what is left of the budget."""
-        covered, targets = covered_builds(self.store, self.account.machine), {e.benchmark.target for e in suite}
+        covered, targets = covered_builds(self.store, self.outcome.machine), {e.benchmark.target for e in suite}
         skipped, runs = skipped_commits(source, head, covered, targets), []
-        deadline = time.monotonic() + self.orders.budget
-        needed = sum(run.seconds or 0 for run in self.account.runs if run.build.name == head.build.name)
-        self.account.passed_over = len(skipped)
+        deadline = time.monotonic() + self.plan.budget
+        needed = sum(run.seconds or 0 for run in self.outcome.runs if run.build.is_same(head.build))
+        self.outcome.passed_over = len(skipped)
         with suppress(_OutOfTime):
             for revision in skipped:
                 if (started := time.monotonic()) + needed >= deadline:
                     break
-                self.account.caught_up.append(revision.build)
-                self.account.passed_over -= 1
+                self.outcome.caught_up.append(revision.build)
+                self.outcome.passed_over -= 1
                 self._measure(source, revision, suite, runs, deadline)
                 needed = time.monotonic() - started
         return runs
@@ -193,18 +179,18 @@ class Night:
         with self._step("Could not confirm."):
             if runs:
                 confirm_surprises(self.measurer, runs)
-        self._share()  # before anything long, and to learn what people have already answered
+        self._deliver()  # before a long bisection, and to learn which changes people have triaged
         own = stored_findings(self.store)
-        for change in self._here(own.changes) if self.orders.bisect else ():
-            answered = not (counterpart(change, self.account.findings.changes) or change).is_open
+        for change in self._on_this_machine(own.changes) if self.plan.bisect else ():
+            triaged = not (counterpart(change, self.outcome.findings.changes) or change).is_open
             certain = change.gates and change.state == "confirmed"
-            if certain and change.can_bisect and not (answered or own.bisection_of(change)):
+            if certain and change.can_bisect and not (triaged or own.bisection_of(change)):
                 self._bisect(change)
 
-    def _own_change(self, id: str) -> Change:
-        theirs = next((change for change in self.account.findings.changes if is_called(change, id)), None)
+    def _local_change(self, id: str) -> Change:
+        theirs = next((change for change in self.outcome.findings.changes if has_id(change, id)), None)
         if not (change := counterpart(theirs, current_changes(self.store)) if theirs else find_change(self.store, id)):
-            raise VkwatchError(f"{self.account.machine} does not show change {id}, so it cannot bisect it.")
+            raise VkwatchError(f"{self.outcome.machine} does not show change {id}, so it cannot bisect it.")
         return change
 
     def _bisect(self, change: Change) -> None:
@@ -222,44 +208,47 @@ class Night:
             self._note(f"Bisected {change.span}. {bisect_change(self.measurer, change, self._bisect_seconds).headline}")
         self._bisect_seconds -= time.monotonic() - started
 
-    def _share(self) -> None:
+    def _deliver(self) -> None:
         """Deliver the spool, and read the findings: the destination's, or the store's if it lacks runs."""
         runs = self.destination.spooled()
-        if self.orders.out:
-            append_to_bundle(self.orders.out, runs)
-        self._undelivered = self.destination.deliver(runs, self.account.machine)
+        if self.plan.out:
+            append_to_bundle(self.plan.out, runs)
+        self._delivery_problems = self.destination.deliver(runs, self.outcome.machine)
         self.destination.spool.unlink(missing_ok=True)
-        if self.account.interrupted:
+        if self.outcome.interrupted:
             return
-        try:
-            self.account.findings = stored_findings(self.store) if self._undelivered else self.destination.findings()
-        except StoreError:
-            raise
-        except VkwatchError as error:
-            self._undelivered.append(str(error))
-            self.account.findings = stored_findings(self.store)
+        if not self._delivery_problems:
+            try:
+                self.outcome.findings = self.destination.findings()
+                return
+            except StoreError:
+                raise
+            except VkwatchError as error:
+                self._delivery_problems.append(str(error))
+        self.outcome.findings = stored_findings(self.store)
 
-    def _news(self) -> list[Change]:
-        """This machine's changes, as the fleet sees them where it does."""
-        account, shared = self.account, self.account.findings.changes
-        tonight = [build.name for build in (account.head, *account.caught_up) if build]
+    def _changes_to_report(self) -> list[Change]:
+        """This machine's changes, in the server's version where it has one."""
+        outcome, shared = self.outcome, self.outcome.findings.changes
+        tonight = [build for build in (outcome.head, *outcome.caught_up) if build]
 
         def current(changes: Sequence[Change]) -> list[Change]:
-            return [c for c in changes if c.is_open or (c.recovered and c.recovered.name in tonight)]
+            return [c for c in changes if c.is_open or (c.recovered and any(map(c.recovered.is_same, tonight)))]
 
-        own = [counterpart(change, shared) or change for change in current(self._here(current_changes(self.store)))]
-        return ranked(current(list({change.id: change for change in (*own, *self._here(shared))}.values())))
+        local = current(self._on_this_machine(current_changes(self.store)))
+        changes = [counterpart(change, shared) or change for change in local] + self._on_this_machine(shared)
+        return ranked(current(list({change.id: change for change in changes}.values())))
 
-    def _here(self, changes: Sequence[Change]) -> list[Change]:
-        names = self.account.machine, section("aliases", Aliases).machine.get(self.account.machine)
+    def _on_this_machine(self, changes: Sequence[Change]) -> list[Change]:
+        names = self.outcome.machine, section("aliases", Aliases).machine.get(self.outcome.machine)
         return [change for change in changes if any(shift.series.machine in names for shift in change.shifts)]
 
     def _alert(self, github: GitHub, settings: AlertSettings) -> None:
-        if isinstance(self.destination, Server) and not self.account.findings.url:
-            raise VkwatchError("They follow the server, which lacks tonight's results.")
-        for action in Issues(github, settings, self.account.findings).keep_current():
+        if isinstance(self.destination, Server) and not self.outcome.findings.url:
+            raise VkwatchError("Issues follow the server's changes, and it lacks tonight's results.")
+        for action in Issues(github, settings, self.outcome.findings).keep_current():
             if action.action != "unchanged":
-                self.account.alerts.append(action)
+                self.outcome.alerts.append(action)
 
     @contextmanager
     def _step(self, preface: str = "") -> Iterator[None]:
@@ -271,12 +260,12 @@ class Night:
             self._problem(f"{preface} {error}".strip())
 
     def _problem(self, text: str) -> None:
-        self._tell(self.account.problems, text)
+        self._record(self.outcome.problems, text)
 
     def _note(self, text: str | None) -> None:
-        self._tell(self.account.notes, text)
+        self._record(self.outcome.notes, text)
 
-    def _tell(self, said: list[str], text: str | None) -> None:
-        if text and scrub(text) not in said:
+    def _record(self, texts: list[str], text: str | None) -> None:
+        if text and scrub(text) not in texts:
             self.measurer.say(text)
-            said.append(scrub(text))
+            texts.append(scrub(text))

@@ -15,7 +15,7 @@ from ..measure.policies import custom_policies
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class SuiteEntry:
     workload: Workload
     policies: Sequence[Policy] | None = None  # None for each that makes a difference on the device
     devices: Sequence[str] = ()
@@ -32,10 +32,10 @@ class Entry:
         return [
             Point(workload=self.workload, source=source, revision=revision, policy=policy, gpu=gpu)
             for gpu in measurer.devices(self.workload, self.devices)
-            for policy in self.policies or self._telling_policies(gpu, revision.build)
+            for policy in self.policies or self._distinct_policies(gpu, revision.build)
         ]
 
-    def _telling_policies(self, gpu: Gpu | None, build: Build) -> list[Policy]:
+    def _distinct_policies(self, gpu: Gpu | None, build: Build) -> list[Policy]:
         if gpu is None:
             return [POLICIES["default"]]
         policies = (POLICIES | custom_policies()).values()

@@ -1,78 +1,82 @@
-"""A night's account, as Markdown for a job summary and as JSON."""
+"""A night's outcome, as Markdown for a job summary and as JSON."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from statistics import median
 from typing import Any
 
-from ...data.model.devices import short_name
-from ...data.model.hardware import Device
+from ...data.model.bisections import Bisection
 from ...data.model.runs import Failure, Run
 from ...data.privacy import scrub
-from ...data.text import counted, format_bytes, format_value, markdown_code, markdown_table, markdown_text
-from ..sharing.messages import fitted, report
-from .night import Account
+from ...data.store.nights import Result
+from ...data.text import counted, format_settings, markdown_code, markdown_table, markdown_text
+from ..sharing.messages import change_report, truncated
+from .outcome import Outcome
 
 _MAX_BYTES = 1_000_000  # GitHub drops a summary of more than 1 MiB
-_IN_FULL = 10
+_MAX_DETAILED = 10
 _LOG_LINES = 15
+_RESULT_COLUMNS = ("Device", "Policy", "Benchmark", "Model", "Test", "Median", "Runs")
 
 
-def summary_markdown(account: Account) -> str:
-    changes, head = account.changes, account.head
-    heading = f"{account.machine} at {head.name}" if head else account.machine
-    listed = [(c.id, c.kind, c.state, "" if c.kind == "policy" else c.cause, c.span, c.headline) for c in changes]
-    pressing = [change for change in changes if change.is_open and change.is_bad][:_IN_FULL]
+def summary_markdown(outcome: Outcome) -> str:
+    changes, head = outcome.changes, outcome.head
+    heading = f"{outcome.machine} at {head.name}" if head else outcome.machine
+    overview = [(c.id, c.kind, c.state, "" if c.kind == "policy" else c.cause, c.span, c.headline) for c in changes]
+    open_and_bad = [change for change in changes if change.is_open and change.is_bad][:_MAX_DETAILED]
     parts = [
         f"## vkwatch: {markdown_text(heading)}",
-        f"**{_verdict(account)}**",
-        _bullets([*account.problems, *_doings(account), *account.notes, *map(str, account.alerts)]),
-        *_table("Changes", ("Id", "Kind", "State", "Cause", "Builds", "What"), listed),
-        *(report(change, account.findings) for change in pressing),
-        *_failures(account.runs),
-        *_table("Results", ("Device", "Policy", "Benchmark", "Model", "Test", "Median", "Runs"), _rows(account.runs)),
+        f"**{_verdict(outcome)}**",
+        _bullets([*outcome.problems, *_work_done(outcome), *outcome.notes, *map(str, outcome.alerts)]),
+        *_table("Changes", ("Id", "Kind", "State", "Cause", "Builds", "What"), overview),
+        *(change_report(change, outcome.findings) for change in open_and_bad),
+        *_failures(outcome.runs),
+        *_table("Results", _RESULT_COLUMNS, _result_rows(outcome.results)),
     ]
-    return fitted("\n\n".join(filter(None, parts)), _MAX_BYTES, lambda text: len(text.encode())) + "\n"
+    return truncated("\n\n".join(filter(None, parts)), _MAX_BYTES, lambda text: len(text.encode())) + "\n"
 
 
-def summary_json(account: Account) -> dict[str, Any]:
-    head, bisections = account.head, map(account.findings.bisection_of, account.changes)
+def summary_json(outcome: Outcome) -> dict[str, Any]:
+    head, bisections = outcome.head, map(outcome.findings.bisection_of, outcome.changes)
     return {
-        "machine": account.machine, "commit": head and head.commit, "build_number": head and head.number,
-        "runs": len(account.runs), "failures": [failure.kind for failure in _distinct_failures(account.runs)],
-        "caught_up": [build.commit or build.name for build in account.caught_up], "passed_over": account.passed_over,
-        "changes": [change.as_json() for change in account.changes],
-        "bisections": [
-            {
-                "change": bisection.change, "headline": bisection.headline,
-                "first_bad": next((c.first_bad and c.first_bad.commit for c in bisection.culprits), None),
-            }
-            for bisection in filter(None, bisections)
-        ],
-        "alerts": account.alerts, "notes": account.notes, "problems": account.problems,
-    }  # fmt: skip
+        "machine": outcome.machine,
+        "commit": head and head.commit,
+        "build_number": head and head.number,
+        "runs": len(outcome.runs),
+        "failures": [failure.kind for failure in _distinct_failures(outcome.runs)],
+        "caught_up": [build.commit or build.name for build in outcome.caught_up],
+        "passed_over": outcome.passed_over,
+        "changes": [change.as_json() for change in outcome.changes],
+        "bisections": [_bisection_json(bisection) for bisection in bisections if bisection],
+        "alerts": outcome.alerts,
+        "notes": outcome.notes,
+        "problems": outcome.problems,
+    }
 
 
-def _verdict(account: Account) -> str:
-    bad = [change for change in account.changes if change.is_open and change.is_bad]
+def _bisection_json(bisection: Bisection) -> dict[str, Any]:
+    first_bad = bisection.culprits[0].first_bad if bisection.culprits else None
+    return {"change": bisection.change, "headline": bisection.headline, "first_bad": first_bad and first_bad.commit}
+
+
+def _verdict(outcome: Outcome) -> str:
+    bad = [change for change in outcome.changes if change.is_open and change.is_bad]
     confirmed = sum(change.state == "confirmed" for change in bad)
-    counts = (
-        (confirmed, "confirmed change", " for the worse"), (len(bad) - confirmed, "suspected change", ""),
-        (sum(run.failure is not None for run in account.runs), "failed run", ""),
-        (len(account.problems), "problem", ""),
-    )  # fmt: skip
-    found = [counted(count, noun) + rest for count, noun, rest in counts if count]
-    return f"{', '.join(found)}." if found else "No regression is open." if account.runs else "Nothing was measured."
+    failed = sum(run.failure is not None for run in outcome.runs)
+    counts = {"suspected change": len(bad) - confirmed, "failed run": failed, "problem": len(outcome.problems)}
+    found = [f"{counted(confirmed, 'confirmed change')} for the worse"] if confirmed else []
+    found += [counted(count, noun) for noun, count in counts.items() if count]
+    if found:
+        return f"{', '.join(found)}."
+    return "No regression is open." if outcome.runs else "Nothing was measured."
 
 
-def _doings(account: Account) -> Iterator[str]:
-    if account.head and account.runs:
-        commit = f" ({account.head.commit[:9]}, {account.title})" if account.head.commit and account.title else ""
-        yield f"Measured {account.head.name}{commit} in {counted(len(account.runs), 'run')}."
-    if account.caught_up:
-        yield f"Caught up on {', '.join(build.name for build in account.caught_up)}."
-    if account.passed_over:
-        yield f"Skipped commits that the budget left for another night: {account.passed_over}."
+def _work_done(outcome: Outcome) -> Iterator[str]:
+    if outcome.head and outcome.runs:
+        commit = f" ({outcome.head.short_commit}, {outcome.title})" if outcome.head.commit and outcome.title else ""
+        yield f"Measured {outcome.head.name}{commit} in {counted(len(outcome.runs), 'run')}."
+    if outcome.caught_up:
+        yield f"Caught up on {', '.join(build.name for build in outcome.caught_up)}."
+    if outcome.passed_over:
+        yield f"Skipped commits that the budget left for another night: {outcome.passed_over}."
 
 
 def _distinct_failures(runs: Sequence[Run]) -> list[Failure]:
@@ -80,35 +84,23 @@ def _distinct_failures(runs: Sequence[Run]) -> list[Failure]:
 
 
 def _failures(runs: Sequence[Run]) -> Iterator[str]:
-    for failure in _distinct_failures(runs)[:_IN_FULL]:
+    for failure in _distinct_failures(runs)[:_MAX_DETAILED]:
         yield f"### Failed: {markdown_text(scrub(f'{failure.kind}, {failure.signature}'))}"
         if failure.log:
             yield markdown_code(scrub("\n".join(failure.log.splitlines()[-_LOG_LINES:])))
 
 
-def _rows(runs: Sequence[Run]) -> list[Sequence[object]]:
-    """Of a transfer, only the largest size, in the memory that the policy uses."""
-    found: dict[tuple[str | None, ...], dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for run in runs:
-        sweeps = len({tuple(m.subject.settings.items()) for m in run.measurements if m.subject.better != "neither"}) > 1
-        for m in run.measurements:
-            subject, model = m.subject, m.subject.model
-            if m.value is not None and subject.better != "neither" and "memory" not in subject.settings:
-                settings = [f"{name}={value}" for name, value in subject.settings.items() if sweeps]
-                test = scrub(" ".join([subject.test or "", *settings]))
-                weights = model and (model.label or model.file)
-                key = _device(subject.device), run.policy.name, subject.benchmark, weights, test, subject.unit
-                found[key][subject.size_bytes or 0].append(m.value)
-    rows: list[Sequence[object]] = []
-    for (*cells, test, unit), by_size in found.items():
-        size, values = max(by_size.items())
-        name = f"{test} of {format_bytes(size)}" if size else test
-        rows.append([*cells, name, format_value(median(values), unit), len(values)])
-    return rows
-
-
-def _device(device: Device | None) -> str | None:
-    return device and short_name(device.name) + ", a software device" * (device.memory_class == "software")
+def _result_rows(results: Sequence[Result]) -> list[Sequence[object]]:
+    """Of a transfer, only the largest size is shown, in the memory that the policy uses."""
+    rows = {}
+    for series, value, runs in sorted(results, key=lambda result: result.series.size_bytes or 0):
+        if value is not None and series.measure.has_direction and "memory" not in series.settings:
+            device = series.device_name + (", a software device" if series.memory_class == "software" else "")
+            cells, settings = (device, series.policy, series.benchmark, series.model), format_settings(series.settings)
+            test = scrub(f"{series.test_name} {settings}")
+            all_but_size = cells, series.device_id, series.driver, series.test, settings, series.unit
+            rows[all_but_size] = [*cells, test, series.measure.format(value), runs]
+    return list(rows.values())
 
 
 def _table(title: str, header: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:

@@ -1,7 +1,6 @@
-"""Write a part of the store to a file, in a format that its name or the user chooses."""
+"""Write a part of the store to a file: a bundle, a table, or rows for llama.cpp's compare-llama-bench.py."""
 
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -17,34 +16,13 @@ from ...data.store.database import Store
 from ...data.store.queries import load_runs
 from ...data.store.results import write_results
 from ...data.store.selection import Selection
+from ...data.text import counted
+
+FORMATS = {"bundle": "run", "csv": "row", "parquet": "row", "jsonl": "llama-bench row"}  # and what each holds
 
 _TEST = re.compile(r"(?:pp ?(\d+))?\+?(?:tg ?(\d+))?(?: @ d(\d+))?")
 # compare-llama-bench.py pairs rows on every setting of its era, and needs each to have a value.
 _ALL_SETTINGS = USUAL_SETTINGS | {"n_gpu_layers": "99", "n_threads": "0", "load_mode": "auto"}
-
-
-def _bundle(store: Store, selection: Selection, path: Path) -> int:
-    with path.open("wb") as file:
-        return write_bundle(load_runs(store, selection), file)
-
-
-def _llama_bench_lines(store: Store, selection: Selection, path: Path) -> int:
-    count = 0
-    with path.open("wb") as file:
-        for run in load_runs(store, selection):
-            for row in filter(None, (_llama_bench_row(run, measurement) for measurement in run.measurements)):
-                file.write(msgspec.json.encode(row) + b"\n")
-                count += 1
-    return count
-
-
-# Each format's writer, and what it counts.
-FORMATS: dict[str, tuple[Callable[[Store, Selection, Path], int], str]] = {
-    "bundle": (_bundle, "runs"),
-    "csv": (lambda *arguments: write_results(*arguments, form="csv"), "rows"),
-    "parquet": (lambda *arguments: write_results(*arguments, form="parquet"), "rows"),
-    "jsonl": (_llama_bench_lines, "llama-bench rows"),
-}
 
 
 def export(store: Store, selection: Selection, path: Path, form: str | None = None) -> str:
@@ -54,17 +32,31 @@ def export(store: Store, selection: Selection, path: Path, form: str | None = No
         raise VkwatchError(f"End the name in {SUFFIX}, .csv, .parquet or .jsonl, or give --format {'|'.join(FORMATS)}.")
     if path.resolve() == store.path:
         raise VkwatchError("That is the store itself. Choose another name.")
-    write, things = FORMATS[form]
     with replacing(path) as draft:
-        if not (count := write(store, selection, draft)):
-            raise VkwatchError(f"There are no {things} to export. Nothing was written.")
-    return f"{count:,} {things}"
+        if not (count := _write(store, selection, draft, form)):
+            raise VkwatchError(f"There are no {FORMATS[form]}s to export. Nothing was written.")
+    return counted(count, FORMATS[form])
+
+
+def _write(store: Store, selection: Selection, path: Path, form: str) -> int:
+    if form == "csv" or form == "parquet":
+        return write_results(store, selection, path, form)
+    with path.open("wb") as file:
+        if form == "bundle":
+            return write_bundle(load_runs(store, selection), file)
+        rows = (_llama_bench_row(run, m) for run in load_runs(store, selection) for m in run.measurements)
+        count = 0
+        for row in filter(None, rows):
+            file.write(msgspec.json.encode(row) + b"\n")
+            count += 1
+        return count
 
 
 def _llama_bench_row(run: Run, measurement: Measurement) -> dict[str, Any] | None:
+    """None for what is not llama-bench's, and for a control, which the script would average into its build."""
     subject, build = measurement.subject, run.build
     test = _TEST.fullmatch(subject.test or "?")
-    if subject.benchmark != "llama-bench" or measurement.value is None or not test:
+    if subject.benchmark != "llama-bench" or measurement.value is None or run.purpose == "control" or not test:
         return None
     model, fingerprint = subject.model or Model(), run.environment.fingerprint
     gpu = subject.device.name if subject.device else ""

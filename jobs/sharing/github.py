@@ -1,24 +1,28 @@
-"""The part of GitHub's REST API that alerts use: issues and comments, with its paging and its limits."""
+"""A client for GitHub's issues and comments, with its paging and its rate limits.
+
+It is built on httpx because githubkit follows a page link to any host with the token, and by default repeats a POST
+whose answer was lost, which can open an issue twice.
+"""
 
 import re
 import time
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from itertools import count
 from typing import Any, TypeVar
 
 import httpx
-import msgspec
 
 from ...data.errors import VkwatchError
 from ...data.model.record import Record
+from .http import Refused, TemporaryError, Unavailable, decode, header_number, parse_address, retrying, send
 
 API = "https://api.github.com"
 MAX_BODY = 65_536  # characters, of an issue or a comment
 MAX_TITLE = 256
 
 _RETRIES = 4
-_LONGEST_WAIT = 900  # seconds; a limit that lasts longer is left to the next call
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_LONGEST_WAIT = 900  # seconds; a rate limit that lasts longer ends the command
 _ADVICE = {
     401: "Check $GITHUB_TOKEN.",
     403: "The token needs write access to issues, or to pull requests for a comment.",
@@ -34,10 +38,6 @@ class User(Record, frozen=True):
     type: str = "User"
 
 
-class Label(Record, frozen=True):
-    name: str
-
-
 class Comment(Record, frozen=True):
     id: int
     html_url: str = ""
@@ -51,153 +51,111 @@ class Issue(Record, frozen=True):
     state: str
     html_url: str = ""
     body: str | None = None
-    user: User | None = None
-    labels: tuple[Label, ...] = ()
     pull_request: dict[str, Any] | None = None
 
 
-class _Complaint(Record, frozen=True):
-    message: str = ""
+class _ErrorBody(Record, frozen=True):
+    message: str
     errors: list[dict[str, Any] | str] | None = None
 
 
-class GitHubError(VkwatchError):
-    def __init__(self, response: httpx.Response) -> None:
-        self.status = response.status_code
-        said = f"GitHub answered {self.status} to {response.request.method} {response.url.path}: {_reason(response)}"
-        super().__init__(f"{said.rstrip('.')}. {_ADVICE.get(self.status, '')}".rstrip())
-
-
-class Uncertain(VkwatchError):
-    """A POST got no clear answer. It may have worked, so look before sending it again."""
+class RateLimited(TemporaryError):
+    """GitHub turned the request away, so even a POST is safe to repeat."""
 
 
 class GitHub:
-    def __init__(self, repository: str, token: str, api: str = API, say: Callable[[str], None] = print) -> None:
+    """Paths are relative to the repository, such as "/issues"."""
+
+    def __init__(self, repository: str, token: str, api: str, say: Callable[[str], None]) -> None:
         if not re.fullmatch(r"[\w-]+/(?!\.\.?$)[\w.-]+", repository, re.ASCII):
             raise VkwatchError(f"{repository!r} is not a GitHub repository. Write OWNER/NAME.")
         if not (token and token.isascii() and token.isprintable()):
-            raise VkwatchError("Set $GITHUB_TOKEN to a token that may write issues in " + repository + ".")
-        try:
-            address = httpx.URL(api)
-        except httpx.InvalidURL as error:
-            raise VkwatchError(f"{api} is not an address: {error}") from error
-        if not address.host or not (
-            address.scheme == "https" or (address.scheme == "http" and address.host in _LOOPBACK)
-        ):
+            raise VkwatchError(f"Set $GITHUB_TOKEN to a token that may write issues in {repository}.")
+        address = parse_address(api)
+        schemes = ("https", "http") if address.host in ("localhost", "127.0.0.1", "::1") else ("https",)
+        if not address.host or address.scheme not in schemes:
             raise VkwatchError(f"GitHub's API address must start with https://, as {API} does.")
         self.repository, self.say = repository, say
-        headers = {
-            "Authorization": f"Bearer {token}", "Accept": "application/vnd.github+json",
-            "X-GitHub-Api-Version": "2022-11-28", "User-Agent": "vkwatch",
-        }  # fmt: skip
         # A renamed repository redirects. httpx drops the token from a redirect to another host.
-        self._client = httpx.Client(base_url=address, headers=headers, timeout=30, follow_redirects=True)
-        self._not_before = self._no_write_before = 0.0
+        self._client = httpx.Client(base_url=address, timeout=30, follow_redirects=True)
+        self._client.headers.update({"Authorization": f"Bearer {token}", "User-Agent": "vkwatch"})
+        self._client.headers.update({"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"})
+        self._quota_back_at = self._next_write_at = 0.0
+        self._default_waits = (60 * 2**n for n in count())  # for rate limits that do not say how long they last
 
     @cached_property
     def login(self) -> str | None:
-        """Whose token it is. A workflow's token, or an app's, is nobody's."""
+        """The token's user. A workflow's token, or an app's, has none."""
         try:
-            return _decoded(self._request("GET", "/user"), User).login
-        except GitHubError as error:
+            return decode(self._request("GET", "/user"), User).login
+        except Refused as error:
             if error.status not in (403, 404):
                 raise
             return None
 
-    def issues(self, **filters: str) -> list[Issue]:
-        """Open and closed, oldest first, so that a new one cannot shift the pages."""
-        listed = self._pages("/issues", Issue, state="all", sort="created", direction="asc", **filters)
-        return [issue for issue in listed if issue.pull_request is None]
-
-    def comments(self, number: int) -> Iterator[Comment]:
-        return self._pages(f"/issues/{number}/comments", Comment)
-
-    def create_issue(self, **fields: object) -> Issue:
-        return self._write("POST", "/issues", Issue, fields)
-
-    def edit_issue(self, number: int, **fields: object) -> Issue:
-        return self._write("PATCH", f"/issues/{number}", Issue, fields)
-
-    def create_comment(self, number: int, body: str) -> Comment:
-        return self._write("POST", f"/issues/{number}/comments", Comment, {"body": body})
-
-    def edit_comment(self, id: int, body: str) -> Comment:
-        return self._write("PATCH", f"/issues/comments/{id}", Comment, {"body": body})
-
-    def _write(self, method: str, path: str, shape: type[T], fields: dict[str, object]) -> T:
-        time.sleep(max(0.0, self._no_write_before - time.time()))
-        try:
-            return _decoded(self._request(method, f"/repos/{self.repository}{path}", json=fields), shape)
-        finally:
-            self._no_write_before = time.time() + 1  # the pause that GitHub asks for
-
-    def _pages(self, path: str, shape: type[T], **query: str) -> Iterator[T]:
+    def items(self, path: str, shape: type[T], **query: str) -> Iterator[T]:
         response = self._request("GET", f"/repos/{self.repository}{path}", params=query | {"per_page": "100"})
-        while True:
-            yield from _decoded(response, list[shape])
-            if not (following := response.links.get("next", {}).get("url")):
-                return
-            address, own = response.url.join(following), self._client.base_url
+        yield from decode(response, list[shape])
+        while "next" in response.links:
+            address, own = response.url.join(response.links["next"]["url"]), self._client.base_url
             if (address.scheme, address.netloc) != (own.scheme, own.netloc):
-                raise VkwatchError(f"GitHub's next page is on another host, {address.host}. The token stays here.")
+                raise VkwatchError(f"GitHub's next page is on another host, {address.host}. The token was not sent.")
             response = self._request("GET", address)
+            yield from decode(response, list[shape])
 
-    def _request(self, method: str, address: str | httpx.URL, **options: Any) -> httpx.Response:
-        problem = ""
-        for attempt in range(_RETRIES + 1):
-            self._wait(problem or "GitHub's rate limit is used up.")
-            try:
-                response = self._client.request(method, address, **options)
-            except httpx.RequestError as error:
-                problem, wait = f"GitHub cannot be reached ({error or type(error).__name__}).", None
-            else:
-                wait = _limited_for(response, attempt)
-                self._not_before = time.time() + (wait or 0)
-                if response.is_success:
-                    return response
-                if response.status_code < 500 and (wait is None or response.status_code not in (403, 429)):
-                    raise GitHubError(response)
-                problem = f"GitHub answered {response.status_code}: {_reason(response).rstrip('.')}."
-                wait = None if response.is_server_error else wait
-            if wait is None:
-                self._not_before = max(self._not_before, time.time() + 0.5 * 2**attempt)
-                if method == "POST":
-                    raise Uncertain(problem)
-        raise VkwatchError(problem)
+    def create(self, path: str, shape: type[T], find: Callable[[], T | None], **fields: object) -> T:
+        """A POST whose answer was lost may have worked, so `find` looks for its result before it is sent again."""
+        retry = retrying(Unavailable, _RETRIES, self.say)
 
-    def _wait(self, why: str) -> None:
-        seconds = self._not_before - time.time()
-        if seconds > _LONGEST_WAIT:
-            raise VkwatchError(f"{why} Try again in {seconds / 60:.0f} minutes.")
-        if seconds > 0:
-            self.say(f"{why} Waiting {seconds:.1f} s.")
-            time.sleep(seconds)
+        def find_or_post() -> T:
+            found = find() if retry.statistics["attempt_number"] > 1 else None
+            return found or decode(self._request("POST", f"/repos/{self.repository}{path}", json=fields), shape)
+
+        return retry(find_or_post)
+
+    def edit(self, path: str, **fields: object) -> None:
+        self._request("PATCH", f"/repos/{self.repository}{path}", json=fields)
+
+    def _request(self, method: str, url: str | httpx.URL, **options: Any) -> httpx.Response:
+        safe_to_repeat = RateLimited if method == "POST" else TemporaryError
+        return retrying(safe_to_repeat, _RETRIES, self.say)(self._send, method, url, **options)
+
+    def _send(self, method: str, url: str | httpx.URL, **options: Any) -> httpx.Response:
+        if (wait := self._quota_back_at - time.time()) > 0:
+            raise _rate_limited("GitHub's rate limit is used up.", wait)
+        if method != "GET":
+            time.sleep(max(0, self._next_write_at - time.time()))
+        response = send(self._client, "GitHub", method, url, **options)
+        if method != "GET":
+            self._next_write_at = time.time() + 1  # the pause between writes that GitHub asks for
+        if header_number(response, "x-ratelimit-remaining") == 0:
+            self._quota_back_at = (header_number(response, "x-ratelimit-reset") or 0) + 1
+        if not response.is_success:
+            raise self._error(response)
+        return response
+
+    def _error(self, response: httpx.Response) -> VkwatchError:
+        status, reason = response.status_code, _reason(response).rstrip(".")
+        message = f"GitHub answered {status} to {response.request.method} {response.url.path}: {reason}."
+        wait = header_number(response, "retry-after") or max(0, self._quota_back_at - time.time())
+        if response.is_server_error:
+            return Unavailable(message, min(wait, _LONGEST_WAIT))
+        # A secondary limit can be a 403 with no header. GitHub then tells it from a refusal by its message alone.
+        if status == 429 or (status == 403 and (wait or "rate limit" in reason.lower())):
+            return _rate_limited(message, wait or next(self._default_waits))
+        return Refused(f"{message} {_ADVICE.get(status, '')}".rstrip(), status)
 
 
-def _limited_for(response: httpx.Response, attempt: int) -> float | None:
-    """How long a rate limit asks for silence, in the order that GitHub documents."""
-    after, reset = (response.headers.get(name, "") for name in ("retry-after", "x-ratelimit-reset"))
-    if after.isdecimal():
-        return int(after)
-    if response.headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
-        return max(0.0, int(reset) - time.time()) + 1
-    if response.status_code == 429 or (response.status_code == 403 and "rate limit" in _reason(response).lower()):
-        return 60 * 2**attempt
-    return None
-
-
-def _decoded(response: httpx.Response, shape: type[T]) -> T:
-    try:
-        return msgspec.json.decode(response.content, type=shape)
-    except msgspec.DecodeError as error:
-        raise VkwatchError(f"{response.url.host} does not answer as GitHub's API does: {error}") from error
+def _rate_limited(message: str, wait: float) -> VkwatchError:
+    if wait > _LONGEST_WAIT:
+        return VkwatchError(f"{message} Try again in {wait / 60:.0f} minutes.")
+    return RateLimited(message, wait)
 
 
 def _reason(response: httpx.Response) -> str:
     try:
-        complaint = msgspec.json.decode(response.content, type=_Complaint)
-    except msgspec.DecodeError:
+        body = decode(response, _ErrorBody)
+    except VkwatchError:
         return response.reason_phrase
-    details = (e if isinstance(e, str) else str(e.get("message") or e.get("code")) for e in complaint.errors or ())
-    return "; ".join([complaint.message or response.reason_phrase, *details])
+    details = (e if isinstance(e, str) else str(e.get("message") or e.get("code")) for e in body.errors or ())
+    return "; ".join([body.message, *details])

@@ -8,14 +8,14 @@ from ...analysis.changes.text import change_markdown
 from ...data.model.bisections import Bisection, Culprit
 from ...data.model.changes import Change
 from ...data.model.runs import Build
-from ...data.text import markdown_text
+from ...data.text import listed, markdown_text
 from .findings import Findings
+from .github import MAX_TITLE
 
-_CANDIDATES = 10
-_CUT = "\n\n(Cut short here, to fit.)"
+_TRUNCATION_NOTICE = "\n\n(Cut short here, to fit.)"
 
 
-def report(change: Change, findings: Findings) -> str:
+def change_report(change: Change, findings: Findings) -> str:
     parts = [change_markdown(change).rstrip()]
     if bisection := findings.bisection_of(change):
         parts += _verdict(bisection)
@@ -26,10 +26,10 @@ def report(change: Change, findings: Findings) -> str:
     return "\n\n".join(parts)
 
 
-def title(change: Change, most: int) -> str:
+def issue_title(change: Change) -> str:
     """A title shows backslashes, so it cannot be escaped as Markdown is."""
-    text, span = (_inert(part).replace("`", "'") for part in (change.headline, f" ({change.span[:80]})"))
-    room = most - len(span) - 1
+    text, span = (_without_references(part).replace("`", "'") for part in (change.headline, f" ({change.span[:80]})"))
+    room = MAX_TITLE - len(span) - 1
     return f"{text if len(text) <= room else text[: room - 1] + '…'} {span}"
 
 
@@ -37,20 +37,20 @@ def without_mentions(markdown: str) -> str:
     return re.sub(r"(@|&(?:#0*64|#[xX]0*40|commat);)(?=\w)", "\\1\u2060", markdown)
 
 
-def fitted(markdown: str, most: int, size: Callable[[str], int] = len) -> str:
-    """Cut at the end of a line, so that no escape is parted from what it escapes."""
+def truncated(markdown: str, most: int, size: Callable[[str], int] = len) -> str:
+    """Cut at the end of a line, so that no backslash is separated from the character that it escapes."""
     if size(markdown) <= most:
         return markdown
-    kept, room = [], most - len(_CUT)
+    kept, room = [], most - len(_TRUNCATION_NOTICE)
     for line in markdown.split("\n"):
         if (room := room - size(line) - 1) < 0:
             break
         kept.append(line)
-    return "\n".join(kept) + _CUT
+    return "\n".join(kept) + _TRUNCATION_NOTICE
 
 
 def _verdict(bisection: Bisection) -> Iterator[str]:
-    """From its fields: its own Markdown may have come from any runner."""
+    """Written from the bisection's fields, since its own Markdown may have come from any runner and is not trusted."""
     yield markdown_text(f"Bisected on {bisection.machine}: {bisection.headline}")
     if bisection.culprits:
         yield "\n".join(map(_culprit, bisection.culprits))
@@ -59,15 +59,13 @@ def _verdict(bisection: Bisection) -> Iterator[str]:
 def _culprit(culprit: Culprit) -> str:
     if culprit.first_bad:
         return f"- {_commit(culprit.first_bad)} {markdown_text(culprit.title or '')}".rstrip()
-    more = len(culprit.candidates) - _CANDIDATES
-    listed = ", ".join(map(_commit, culprit.candidates[:_CANDIDATES])) + (f" and {more} more" if more > 0 else "")
-    return f"- One of {listed}"
+    return f"- One of {listed([_commit(build) for build in culprit.candidates], most=10)}"
 
 
 def _commit(build: Build) -> str:
-    """In a code span, where it leaves no back-reference on the commit."""
+    """The hash is in a code span, so that GitHub adds no reference to the commit's page."""
     return markdown_text(build.name) + (f" `{build.commit}`" if build.commit else "")
 
 
-def _inert(text: str) -> str:
+def _without_references(text: str) -> str:
     return re.sub(r"@(?=\w)|#(?=\d)|\bGH-(?=\d)", "\\g<0>\u2060", " ".join(text.split()), flags=re.IGNORECASE)

@@ -1,40 +1,26 @@
-"""A vkwatch server, as a runner talks to it."""
+"""A client for a vkwatch server's API."""
 
 import os
-import random
-import time
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from itertools import count
+from typing import Any, TypeVar
 
 import httpx
-import msgspec
 
 from ...data.errors import VkwatchError
-from ...data.model.runs import Run
+from .http import Refused, Unavailable, decode, header_number, parse_address, retrying, send
 
-_PASSING = {408, 429, 500, 502, 503, 504, 507}
-_LONGEST_PAUSE = 60
-_PAGE = 1000
+_TEMPORARY_STATUSES = {408, 429, 500, 502, 503, 504, 507}
+_LONGEST_RETRY_AFTER = 60  # seconds
 
-
-class Unreachable(VkwatchError):
-    """No answer but passing errors, after every retry."""
-
-
-class Refused(VkwatchError):
-    def __init__(self, status: int, reason: str) -> None:
-        super().__init__(f"The server answered {status}: {reason}")
-        self.status = status
+T = TypeVar("T")
 
 
 class Remote:
     """The token comes from $VKWATCH_TOKEN. Redirects are not followed, so it goes to this address alone."""
 
-    def __init__(self, url: str, *, retries: int = 5, say: Callable[[str], None] = lambda text: None) -> None:
-        try:
-            address = httpx.URL(url)
-        except httpx.InvalidURL as error:
-            raise VkwatchError(f"{url} is not an address: {error}") from error
+    def __init__(self, url: str, say: Callable[[str], None], retries: int = 5) -> None:
+        address = parse_address(url)
         if address.scheme not in ("http", "https") or not address.host or address.userinfo:
             raise VkwatchError("The server's address must look like https://vkwatch.example.org, with no password.")
         self.url = str(address.copy_with(query=None, fragment=None)).rstrip("/").removesuffix("/api")
@@ -45,51 +31,32 @@ class Remote:
         headers = {"Authorization": f"Bearer {self.token}"} if self.token else {}
         self._client = httpx.Client(base_url=f"{self.url}/api", headers=headers, timeout=httpx.Timeout(300, connect=10))
 
-    def request(self, method: str, path: str, shape: Any, **options: Any) -> Any:
-        """The answer as `shape`. Every request of the API is safe to repeat, so passing errors are retried."""
-        attempt = 0
-        while True:
-            pause = min(0.5 * 2**attempt, _LONGEST_PAUSE) * random.uniform(0.5, 1)
-            try:
-                response = self._client.request(method, path, **options)
-            except httpx.RequestError as error:
-                problem = f"{self.url} cannot be reached ({error or type(error).__name__})."
-            else:
-                if response.status_code not in _PASSING:
-                    return _decoded(response, shape)
-                problem = f"{self.url} answered {response.status_code}: {_reason(response)}"
-                asked = response.headers.get("retry-after", "")
-                pause += min(int(asked), _LONGEST_PAUSE) if asked.isdecimal() else 0
-            if attempt == self.retries:
-                raise Unreachable(problem)
-            attempt += 1
-            self.say(f"{problem} Trying again in {pause:.1f} s.")
-            time.sleep(pause)
+    def request(self, method: str, path: str, shape: type[T], **options: Any) -> T:
+        """The answer as `shape`. Every request of this API is safe to repeat."""
+        return decode(retrying(Unavailable, self.retries, self.say)(self._send, method, path, **options), shape)
 
-    def runs(self, machine: str, most: int) -> list[Run]:
-        """A machine's latest runs, oldest first."""
-        found: list[Run] = []
-        while (limit := min(_PAGE, most - len(found))) > 0:
-            query = {"machine": machine, "limit": limit, "offset": len(found)}
-            found += (page := self.request("GET", "/runs", list[Run], params=query))
-            if len(page) < limit:
-                break
-        return found[::-1]
+    def items(self, path: str, shape: type[T], page_size: int = 200, **query: str) -> Iterator[T]:
+        """The items of a list, fetched a page at a time as they are needed."""
+        for offset in count(step=page_size):
+            page = self.request("GET", path, list[shape], params=query | {"limit": page_size, "offset": offset})
+            yield from page
+            if len(page) < page_size:
+                return
 
-
-def _decoded(response: httpx.Response, shape: Any) -> Any:
-    if not response.is_success:
-        raise Refused(response.status_code, _reason(response))
-    try:
-        return msgspec.json.decode(response.content, type=shape)
-    except msgspec.DecodeError as error:  # such as a proxy's sign-in page, which must not pass for a receipt
-        raise Refused(response.status_code, f"but not as vkwatch does ({error}). Check the address.") from error
+    def _send(self, method: str, path: str, **options: Any) -> httpx.Response:
+        response = send(self._client, self.url, method, path, **options)
+        if response.is_success:
+            return response
+        message = f"{self.url} answered {response.status_code}: {_reason(response)}"
+        if response.status_code in _TEMPORARY_STATUSES:
+            raise Unavailable(message, min(header_number(response, "retry-after") or 0, _LONGEST_RETRY_AFTER))
+        raise Refused(message, response.status_code)
 
 
 def _reason(response: httpx.Response) -> str:
     if response.is_redirect:
         return f"it has moved to {response.headers.get('location')}."
     try:
-        return msgspec.json.decode(response.content, type=dict[str, str])["error"]
-    except (msgspec.DecodeError, KeyError):
-        return response.reason_phrase
+        return decode(response, dict[str, str])["error"]
+    except (VkwatchError, KeyError):
+        return f"{response.reason_phrase}."

@@ -12,9 +12,10 @@ from ...data.model.record import Record, digest
 from ...data.model.runs import Run
 from ...data.store.backup import replacing
 from ...data.store.database import Store
-from .remote import Refused, Remote
+from .http import Refused
+from .remote import Remote
 
-_MEASUREMENTS_A_BUNDLE = 10_000
+_MEASUREMENTS_PER_BUNDLE = 10_000
 
 
 class Receipt(Record, frozen=True):
@@ -31,7 +32,7 @@ class Uploaded:
 
 
 def outbox(store: Store, remote: Remote) -> Path:
-    """One for each server, so that runs never go to a server that they were not meant for."""
+    """The folder of unsent bundles. Each server has its own, so that runs never go to the wrong one."""
     return Path(f"{store.path}.outbox", digest(remote.url)[:12])
 
 
@@ -39,8 +40,8 @@ def upload(store: Store, remote: Remote, runs: Iterable[Run]) -> Uploaded:
     """Send these runs, and whatever earlier tries left behind."""
     folder, result = outbox(store, remote), Uploaded()
     folder.mkdir(parents=True, exist_ok=True)
-    for part in _parts(runs):
-        _keep(folder, part)
+    for batch in _batches(runs):
+        _enqueue(folder, batch)
     queue = sorted(folder.glob(f"*{SUFFIX}"))
     try:
         if queue and not remote.token:
@@ -71,27 +72,31 @@ def _send(remote: Remote, path: Path, result: Uploaded) -> list[Path]:
             result.problems.append(f"{path}: {error}")  # it stays, and does not hold up the rest
             return []
         middle = len(runs) // 2
-        halves = [_keep(path.parent, half) for half in (runs[:middle], runs[middle:])]
+        halves = [_enqueue(path.parent, half) for half in (runs[:middle], runs[middle:])]
     path.unlink(missing_ok=True)
     return halves
 
 
-def _keep(folder: Path, runs: list[Run]) -> Path:
+def _enqueue(folder: Path, runs: list[Run]) -> Path:
     body = bundle_bytes(runs)
     path = folder / f"{hashlib.sha256(body).hexdigest()[:16]}{SUFFIX}"
-    with replacing(path) as draft:
-        draft.write_bytes(body)
+    write_whole(path, body)
     return path
 
 
-def _parts(runs: Iterable[Run]) -> Iterator[list[Run]]:
-    part: list[Run] = []
+def write_whole(path: Path, content: bytes) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(content)
+
+
+def _batches(runs: Iterable[Run]) -> Iterator[list[Run]]:
+    batch: list[Run] = []
     size = 0
     for run in runs:
-        part.append(run)
+        batch.append(run)
         size += len(run.measurements)
-        if size >= _MEASUREMENTS_A_BUNDLE:
-            yield part
-            part, size = [], 0
-    if part:
-        yield part
+        if size >= _MEASUREMENTS_PER_BUNDLE:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

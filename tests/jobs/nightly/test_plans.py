@@ -7,10 +7,11 @@ import pytest
 
 import gpus
 from nights import Project, git
-from vkwatch.cli.nightly.settings import nightly_settings, suite_of
+from vkwatch.cli.nightly.settings import NightlySettings, suite_of
 from vkwatch.cli.options.workload import Measuring
 from vkwatch.collectors.builds.repository import Repository
 from vkwatch.collectors.builds.source import Origin, Revision
+from vkwatch.data.config import section
 from vkwatch.data.errors import VkwatchError
 from vkwatch.data.model.runs import Build
 from vkwatch.jobs.nightly.checkout import fast_forward, fetch, mainline_tip, skipped_commits
@@ -119,7 +120,7 @@ def test_skipped_commits_halve_the_widest_gap_and_leave_out_what_changes_nothing
 
 def suite(text="", **flags):
     Path("vkwatch.toml").write_text(text)
-    return suite_of(nightly_settings(), Measuring(**flags), None)
+    return suite_of(section("nightly", NightlySettings), Measuring(**flags), None)
 
 
 def policies(entry, gpu):

@@ -16,10 +16,12 @@ from vkwatch.data.store.database import Store
 from vkwatch.data.store.ingest import add_runs
 from vkwatch.jobs.changes.current import current_changes, triage
 from vkwatch.jobs.sharing import github as client
-from vkwatch.jobs.sharing.alerts import AlertSettings, Issues, keep_comment
+from vkwatch.jobs.sharing.alerts import AlertSettings
+from vkwatch.jobs.sharing.comment import keep_comment
 from vkwatch.jobs.sharing.findings import Findings, stored_findings
-from vkwatch.jobs.sharing.github import GitHub
-from vkwatch.jobs.sharing.messages import fitted
+from vkwatch.jobs.sharing.github import GitHub, Issue
+from vkwatch.jobs.sharing.issues import Issues
+from vkwatch.jobs.sharing.messages import truncated
 
 
 @pytest.fixture
@@ -28,6 +30,7 @@ def clock(monkeypatch):
     slept = []
     shared = SimpleNamespace(time=lambda: time.time() + sum(slept), sleep=slept.append, slept=slept)
     monkeypatch.setattr(client, "time", shared)
+    monkeypatch.setattr("tenacity.nap.time", shared)
     monkeypatch.setattr(github_stand_in, "time", shared)
     return shared
 
@@ -39,7 +42,7 @@ def github(clock):
 
 
 def connect(github, token="workflow-token", repository=REPOSITORY):
-    return GitHub(repository, token, github.url)
+    return GitHub(repository, token, github.url, print)
 
 
 def alert(github, source, token="workflow-token", repository=REPOSITORY, **settings):
@@ -227,7 +230,7 @@ def test_refusals_name_their_cause(github, store):
     with pytest.raises(VkwatchError, match=r"404.*repository's name"):
         alert(github, store, repository="team/absent")
     with pytest.raises(VkwatchError, match=r"422.*body is too long"):
-        connect(github).create_issue(title="Long", body="x" * 65537)
+        connect(github).create("/issues", Issue, lambda: None, title="Long", body="x" * 65537)
     github.has_issues = False
     with pytest.raises(VkwatchError, match=r"410.*Turn issues on"):
         alert(github, store)
@@ -266,8 +269,8 @@ def test_a_pull_request_gets_one_comment(github):
 
 
 @given(st.lists(st.text(max_size=60), max_size=20).map("\n".join), st.integers(40, 400))
-def test_fitted_text_fits_and_keeps_whole_lines(text, most):
-    cut = fitted(text, most)
+def test_truncated_text_fits_and_keeps_whole_lines(text, most):
+    cut = truncated(text, most)
     assert len(cut) <= most
     kept = cut.removesuffix("\n\n(Cut short here, to fit.)")
     assert not kept or f"{text}\n".startswith(f"{kept}\n")
