@@ -34,7 +34,7 @@ jobs:
         run: |
           vkwatch import history
           vkwatch report --out site
-      - uses: actions/upload-pages-artifact@v4
+      - uses: actions/upload-pages-artifact@v5
         with:
           path: site
           retention-days: 7
@@ -52,7 +52,7 @@ jobs:
       url: ${{ steps.deploy.outputs.page_url }}
     steps:
       - id: deploy
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5
 
   # Once for the fleet, and away from the runners, which need no right to write.
   alert:

@@ -1,13 +1,13 @@
 """`vkwatch nightly`: the one command that a runner needs."""
 
 import os
-import signal
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 from typer import Exit, Option
 
+from ...collectors.machine.system import interrupt_on_termination
 from ...data.config import section
 from ...data.errors import VkwatchError
 from ...data.store.database import Store
@@ -74,7 +74,7 @@ def command(
     os.environ.pop("VKWATCH_TOKEN", None)  # the code that is built and measured must not see the tokens
     if alerts.issues:
         del os.environ["GITHUB_TOKEN"]
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    interrupt_on_termination()
 
     outcome = Night(measuring.measurer(store), destination, plan, say_progress).run()
     markdown = summary_markdown(outcome)

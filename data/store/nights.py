@@ -31,14 +31,23 @@ def covered_builds(store: Store, machine: str) -> list[Build]:
 
 
 def results_of(store: Store, runs: Sequence[Run]) -> list[Result]:
-    """The build's value in each series that these runs measured. Where they name no build, only they count."""
+    """The build's value in each series that these runs measured.
+
+    A benchmark that needs no build is followed by the clock, so its value comes from these runs alone.
+    """
     query = """
-        WITH given AS (SELECT points.* FROM points JOIN runs ON runs.key = run_key WHERE runs.id IN (SELECT unnest(?)))
-        SELECT any_value(series.record), list(value) FROM points SEMI JOIN given USING (series_key, build_key)
+        SELECT series.record, builds.record != '{}', build_values.value, build_values.runs, list(points.value)
+        FROM points JOIN build_values USING (series_key, build_key) JOIN runs ON runs.key = run_key
         JOIN series ON series.key = series_key JOIN builds ON builds.key = build_key
-        WHERE value IS NOT NULL AND NOT control AND (builds.record != '{}' OR run_key IN (SELECT run_key FROM given))
-        GROUP BY series_key, build_key ORDER BY min(subject_key)
+        WHERE runs.id IN (SELECT unnest(?)) AND points.value IS NOT NULL AND failure IS DISTINCT FROM 'wrong_output'
+        GROUP BY ALL ORDER BY min(subject_key)
     """
     with store.session() as connection:
         rows = connection.execute(query, [[run.id for run in runs]]).fetchall()
-    return [Result(msgspec.json.decode(record, type=Series), build_value(found), len(found)) for record, found in rows]
+    results = []
+    for record, has_build, value, count, figures in rows:
+        series = msgspec.json.decode(record, type=Series)
+        results.append(
+            Result(series, value, count) if has_build else Result(series, build_value(figures), len(figures))
+        )
+    return results

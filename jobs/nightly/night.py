@@ -1,6 +1,5 @@
 """The steps of a runner's night. A step that fails is recorded, and the others still run."""
 
-import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -39,14 +38,14 @@ from .suite import SuiteEntry
 class Plan:
     origin: Origin
     suite: Sequence[SuiteEntry]
-    rev: str | None = None
-    update: bool = True
-    budget: float = 0  # seconds for skipped commits
-    bisect: bool = False
-    bisect_budget: float = math.inf  # seconds for all of the night's bisections
-    change: str | None = None  # the id of a change to bisect in any case
-    out: Path | None = None
-    alerts: tuple[GitHub, AlertSettings] | None = None
+    rev: str | None
+    update: bool
+    budget: float  # seconds for skipped commits
+    bisect: bool
+    bisect_budget: float  # seconds for all of the night's bisections
+    change: str | None  # the id of a change to bisect in any case
+    out: Path | None
+    alerts: tuple[GitHub, AlertSettings] | None
 
 
 class _OutOfTime(Exception):
@@ -246,9 +245,8 @@ class Night:
     def _alert(self, github: GitHub, settings: AlertSettings) -> None:
         if isinstance(self.destination, Server) and not self.outcome.findings.url:
             raise VkwatchError("Issues follow the server's changes, and it lacks tonight's results.")
-        for action in Issues(github, settings, self.outcome.findings).keep_current():
-            if action.action != "unchanged":
-                self.outcome.alerts.append(action)
+        actions = Issues(github, settings, self.outcome.findings).keep_current()
+        self.outcome.alerts.extend(action for action in actions if action.action != "unchanged")
 
     @contextmanager
     def _step(self, preface: str = "") -> Iterator[None]:

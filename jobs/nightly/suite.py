@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...analysis.memory.policies import POLICIES, distinct_policies, transfer_only
+from ...analysis.memory.policies import POLICIES, distinct_policies
+from ...analysis.memory.switches import transfer_only
 from ...collectors.benchmarks import Benchmark, find_benchmark
 from ...collectors.benchmarks.workload import Workload
 from ...collectors.builds import open_source

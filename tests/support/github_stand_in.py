@@ -27,7 +27,7 @@ class GitHubStandIn:
         self.requests = []  # (method, path, status)
         self.has_issues = True
         self.remaining, self.reset = 1000, int(time.time()) + 3600
-        self.troubles = []  # for the next writes: a secondary limit, or a 502 before or after it takes effect
+        self.troubles = []  # for the next writes: a rate limit, a 502 before or after it takes effect, or no answer
         self.before_write = lambda: None
         self.too_soon = 0  # requests made while a limit asked for silence
         self._silent_until, self._lock = 0.0, threading.Lock()
@@ -90,14 +90,16 @@ class GitHubStandIn:
         if token == "read-only-token":
             raise Refusal(403, "Resource not accessible by integration")
         trouble = self.troubles.pop(0) if self.troubles else None
-        if trouble == "secondary, no header":
+        if trouble in ("429, no header", "403, no header"):
             self._silent_until = time.time() + 60
-            raise Refusal(429, _SECONDARY)
+            raise Refusal(int(trouble[:3]), _SECONDARY)
         if trouble == "secondary":
             self._silent_until = time.time() + 2
             raise Refusal(403, _SECONDARY, {"Retry-After": "2"})
         self.before_write()
         written = trouble != "502 before" and self._write(method, route[1], fields, TOKENS[token])
+        if trouble == "no answer":
+            raise Refusal(None, "")
         if trouble:
             raise Refusal(502, "Server Error")
         return 201 if method == "POST" else 200, written, {}
@@ -160,6 +162,8 @@ class GitHubStandIn:
                         status, answer, headers = refusal.answer
                     github.requests.append((self.command, self.path, status))
                     body = json.dumps(answer).encode()
+                if status is None:
+                    return
                 limits = {"X-RateLimit-Remaining": github.remaining, "X-RateLimit-Reset": github.reset}
                 self.send_response(status)
                 for name, value in (limits | headers | {"Content-Length": len(body)}).items():

@@ -62,6 +62,12 @@ def test_tables(vkwatch, runs):
     ]  # fmt: skip
 
 
+def test_controls_are_not_exported_as_llama_bench_rows(vkwatch, store):
+    add_runs(store, [make_run(5000, {"tg128": 50.0}), replace(make_run(5000, {"tg128": 9.0}), purpose="control")])
+    vkwatch("export", "all.jsonl")
+    assert json.loads(Path("all.jsonl").read_text())["avg_ts"] == 50.0
+
+
 def test_an_empty_export_leaves_the_old_file(vkwatch, runs):
     Path("old.csv").write_text("kept")
     vkwatch("export", "old.csv", "--machine", "nobody", code=2)

@@ -152,5 +152,7 @@ def test_the_usual_suite_needs_no_settings(vkwatch, store, llama_bin):
     night = vkwatch("nightly", "--bin", llama_bin, "--quick", "--processes", 1, "--test", "tg4", "--size", "64KiB")
     assert "No regression is open." in night.stdout
     assert "a software device" in night.stdout
+    assert " 64 KiB" in night.stdout
+    print(night.stdout)
     builds = {m.subject.benchmark: run.build.number for run in load_runs(store) for m in run.measurements}
     assert builds == {"llama-bench": 9222, "placement": 9222, "ggml-transfer": 9222, "transfer": None}
