@@ -167,7 +167,7 @@ def ggml_rows(folder: Path, index: int, sizes: Sequence[int], c: ctypes.CDLL) ->
             with ggml.tensor(backend, size) as tensor:
                 if not tensor:
                     continue
-                tests, pattern = Tests(host, ggml, tensor, size), host.pattern()
+                tests, pattern = Tests(host, ggml.function, tensor, size), host.pattern()
                 for test, data in (("tensor_set", pattern.address), ("tensor_get", host.sink)):
                     reference = c_loop(c.time_ggml, address(ggml.function(f"ggml_backend_{test}")), tensor, data)
                     yield compare(f"{test} / C", size, getattr(tests, test)(pattern), reference, LIKE_C)

@@ -2,7 +2,6 @@
 
 import inspect
 import re
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import wraps
@@ -12,20 +11,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 from msgspec.structs import replace
 from typer import Argument, Option
 
-from ...analysis.memory.custom import parse_policy
 from ...analysis.memory.policies import MEMORY_ORDER, find_policy
 from ...collectors.benchmarks import BENCHMARKS, find_benchmark
 from ...collectors.benchmarks.workload import Workload
 from ...collectors.builds import open_source
 from ...collectors.builds.source import BuildSource, Origin
+from ...collectors.machine.system import find_program
 from ...collectors.models.files import HUB, RANDOM
 from ...data.errors import VkwatchError
 from ...data.model.record import digest
 from ...data.model.runs import Policy
-from ...data.privacy import scrub
 from ...data.store.database import Store
 from ...data.text import parse_bytes
-from ...jobs.measure.policies import custom_policies
+from ...jobs.measure.policies import custom_policies, inline_policy
 from .common import Command, say, with_parameters
 
 if TYPE_CHECKING:
@@ -73,14 +71,18 @@ class Measuring:
 
     @property
     def origin(self) -> Origin:
-        folder = (
-            self.bin.parent if self.bin and shutil.which(self.bin.expanduser().absolute()) else self.bin
-        )  # the program itself
+        names_a_program = self.bin and find_program(str(self.bin.expanduser().absolute()))
+        folder = self.bin.parent if self.bin and names_a_program else self.bin
         return Origin(
-            repo=_absolute(self.repo), bin=_absolute(folder), build=self.build, build_command=self.build_command,
-            build_dir=_absolute(self.build_dir), preset=self.preset, no_build=self.no_build,
+            repo=_absolute(self.repo),
+            bin=_absolute(folder),
+            build=self.build,
+            build_command=self.build_command,
+            build_dir=_absolute(self.build_dir),
+            preset=self.preset,
+            no_build=self.no_build,
             cwd=None if self.repo else str(Path.cwd()),
-        )  # fmt: skip
+        )
 
     @property
     def benchmark(self) -> str:
@@ -92,8 +94,8 @@ class Measuring:
         if not (origin.repo or origin.bin):
             if or_repository or self.build_command or self.preset or self.build_dir:
                 origin = replace(origin, repo=str(Path.cwd()), cwd=None)
-            elif target and (program := shutil.which(target)):
-                origin = replace(origin, bin=str(Path(program).resolve().parent))
+            elif target and (program := find_program(target)):
+                origin = replace(origin, bin=str(program.resolve().parent))
             elif target:
                 raise VkwatchError(
                     f"{target} is not on the PATH. Name its folder with --bin, or a checkout with --repo."
@@ -114,22 +116,34 @@ class Measuring:
             raise VkwatchError(f"{arguments[0]} follows no option. Repeat one for each value: --model A --model B.")
         return [
             Workload(
-                bench=bench, tests=split_commas(self.test), quick=self.quick, arguments=tuple(arguments),
-                timeout=self.timeout, check=self.check, model=model, repetitions=self.repetitions,
-                sizes=tuple(map(parse_bytes, split_commas(self.size))), memory_order=self.memory_order,
-                prompt_tokens=self.prompt_tokens, reply_tokens=self.reply_tokens, turns=self.turns,
-                command=self.command, metric=self.metric, wall_time=self.wall_time, name=self.name, unit=self.unit,
+                bench=bench,
+                tests=split_commas(self.test),
+                quick=self.quick,
+                arguments=tuple(arguments),
+                timeout=self.timeout,
+                check=self.check,
+                model=model,
+                repetitions=self.repetitions,
+                sizes=tuple(map(parse_bytes, split_commas(self.size))),
+                prompt_tokens=self.prompt_tokens,
+                reply_tokens=self.reply_tokens,
+                turns=self.turns,
+                command=self.command,
+                metric=self.metric,
+                wall_time=self.wall_time,
+                name=self.name,
+                unit=self.unit,
                 better="lower" if self.lower_is_better or self.wall_time else "higher",
             )
             for model in list(dict.fromkeys(map(_model_name, models))) or [None]
-        ]  # fmt: skip
+        ]
 
     def policies(self) -> list[Policy]:
         custom = custom_policies()
         texts = [part for text in self.policy or () for part in ([text] if "=" in text else split_commas([text]))]
         if self.memory_order:
             texts = [*(texts or ["default"]), f"{MEMORY_ORDER}={self.memory_order}"]
-        found = [_own_policy(text) if "=" in text else find_policy(text, custom) for text in texts or ["default"]]
+        found = [inline_policy(text) if "=" in text else find_policy(text, custom) for text in texts or ["default"]]
         if len({policy.name for policy in found}) < len(distinct := {digest(policy): policy for policy in found}):
             raise VkwatchError("Two of these policies have one name and different variables.")
         return list(distinct.values())
@@ -157,18 +171,6 @@ def with_measuring(command: Command) -> Command:
 
 def split_commas(values: Sequence[str] | None) -> tuple[str, ...]:
     return tuple(dict.fromkeys(part.strip() for value in values or () for part in value.split(",") if part.strip()))
-
-
-def _own_policy(text: str) -> Policy:
-    """`[NAME:]VAR=VALUE`, with further variables after spaces or commas. Unnamed, it is named for what it sets."""
-    name, _, pairs = text.partition(":") if re.match(r"[^=]*:", text) else ("", "", text)
-    table = {"variables": re.split(r"[\s,]+(?=[A-Za-z_]\w*=)", pairs.strip())}
-    try:
-        variables = parse_policy("unnamed", table).variables
-        words = re.findall(r"[a-z0-9]+", re.sub(r"GGML_VK_|VKWATCH_MEMORY_|=1$", "", scrub(pairs)).lower())
-        return parse_policy(name or f"{'-'.join(words)[:60]}-{digest(variables)[:4]}", table)
-    except VkwatchError as error:
-        raise VkwatchError(f"--policy {text}: {error}") from None
 
 
 def _without_models(arguments: Sequence[str]) -> tuple[list[str], list[str]]:

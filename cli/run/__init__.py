@@ -1,4 +1,4 @@
-"""`vkwatch run`: measure, store, and follow up what surprises."""
+"""`vkwatch run`: measure, store, and measure a surprising result again. `report` prints the results."""
 
 from dataclasses import replace
 from itertools import takewhile

@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import timedelta
-from statistics import median
 from typing import NamedTuple
 
+from ...data.model.devices import short_name
 from ...data.model.runs import Build, Measurement, Run
 from ...data.model.series import USUAL_SETTINGS
-from ...data.text import format_bytes, format_value
+from ...data.model.value import build_value
+from ...data.text import format_bytes, format_settings, format_value
 from ...jobs.measure.collect import Progress
 from ..options.common import print_table, print_text, say
 
@@ -19,7 +20,7 @@ _ADVICE = {
     "timeout": "\nIf it was only slow, allow more seconds with --timeout.",
 }
 
-Results = list[float | str]  # of each process: a value, or the kind of its failure
+Results = list[tuple[Run, Measurement]]
 
 
 class _Row(NamedTuple):
@@ -51,13 +52,13 @@ def say_failures(runs: Sequence[Run]) -> None:
 
 
 def print_summary(runs: Sequence[Run]) -> None:
-    """The median over processes. What all rows share is said once, above them."""
+    """Each build's value over these runs. What all rows share is said once, above them."""
     table: dict[_Row, dict[int | None, Results]] = defaultdict(lambda: defaultdict(list))
     for run in runs:
         for m in _shown(run):
-            failure = run.failure.kind if run.failure else ""
-            table[_row(run, m)][m.subject.size_bytes].append(failure if m.value is None else m.value)
-    shared = {name: values.pop() for name in _Row._fields[:-2] if len(values := {getattr(r, name) for r in table}) == 1}
+            table[_row(run, m)][m.subject.size_bytes].append((run, m))
+    found = {name: {getattr(row, name) for row in table} for name in _Row._fields if name not in ("test", "unit")}
+    shared = {name: values.pop() for name, values in found.items() if len(values) == 1}
     for name, value in {"machine": runs[0].machine, **shared}.items():
         if value:
             print_text(f"{name}: {value}")
@@ -66,17 +67,17 @@ def print_summary(runs: Sequence[Run]) -> None:
     blank = dict.fromkeys(shared, "")
     if sizes := sorted({size for cells in table.values() for size in cells if size}):
         columns = [format_bytes(size) for size in sizes]
-        rows = [[*row._replace(**blank), *(_median(cells[size]) for size in sizes)] for row, cells in table.items()]
+        rows = [[*row._replace(**blank), *(_value(cells[size]) for size in sizes)] for row, cells in table.items()]
     else:
         columns = ["median", "range", "runs"]
-        rows = [[*row._replace(**blank), _median(cells[None]), *_spread(cells[None])] for row, cells in table.items()]
+        rows = [[*row._replace(**blank), _value(cells[None]), *_spread(cells[None])] for row, cells in table.items()]
     print_table([*_Row._fields, *columns], rows, right=columns)
     for note in dict.fromkeys(run.note for run in runs if run.note):
         print_text(f"\nNote: {note}")
 
 
 def _shown(run: Run) -> list[Measurement]:
-    return [m for m in run.measurements if m.subject.better != "neither"]
+    return [m for m in run.measurements if m.subject.measure.has_direction]
 
 
 def _name(build: Build) -> str:
@@ -86,6 +87,7 @@ def _name(build: Build) -> str:
 def _row(run: Run, measurement: Measurement) -> _Row:
     subject = measurement.subject
     device, model = subject.device, subject.model
+    software = ", a software device" if device and device.memory_class == "software" else ""
     usual = USUAL_SETTINGS | {"n_gpu_layers": "999", "load_mode": "mmap"}
     if "-t" not in (run.command or "").split():
         usual["n_threads"] = subject.settings.get("n_threads", "")
@@ -93,21 +95,21 @@ def _row(run: Run, measurement: Measurement) -> _Row:
     settings = subject.settings | {name: str(value) for name, value in measurement.extra.items() if name == "memory"}
     return _Row(
         build=_name(run.build),
-        device=device.name + (", a software device" if device.memory_class == "software" else "") if device else "",
+        device=short_name(device.name) + software if device else "",
         policy=run.policy.name,
         model=(model.label or model.file or "") if model else "",
-        settings=" ".join(f"{name}={value}" for name, value in settings.items() if usual.get(name) != value),
+        settings=format_settings({name: value for name, value in settings.items() if usual.get(name) != value}),
         test=subject.test or "",
         unit=subject.unit or "",
     )
 
 
-def _median(results: Results) -> str:
-    values = [result for result in results if not isinstance(result, str)]
-    failures = sorted({result for result in results if isinstance(result, str)})
-    return ", ".join([*([format_value(median(values))] if values else []), *failures])
+def _value(results: Results) -> str:
+    value = build_value(m.value for _, m in results)
+    failures = sorted({run.failure.kind for run, m in results if run.failure and m.value is None})
+    return ", ".join(failures if value is None else [format_value(value), *failures])
 
 
 def _spread(results: Results) -> tuple[str, int]:
-    values = [result for result in results if not isinstance(result, str)]
+    values = [m.value for _, m in results if m.value is not None]
     return f"{format_value(min(values))} to {format_value(max(values))}" if len(values) > 1 else "", len(results)

@@ -1,4 +1,8 @@
-"""The benchmarks. A new one is a module that meets trial.BenchmarkModule, and a line here."""
+"""The benchmarks. A new one is a module that meets `trial.BenchmarkModule`, and a line in the table below.
+
+`workload` says what to measure, `trial` is the contract, `environment` gives a process its variables, and `verify`
+runs the user's check of its output. `copies` is what the two transfer benchmarks share.
+"""
 
 from dataclasses import dataclass
 from importlib import import_module
@@ -30,7 +34,7 @@ class Benchmark:
 BENCHMARKS = {
     "transfer": Benchmark("transfer", uses_build=False, processes=1, warm_up=False),
     "ggml-transfer": Benchmark("ggml_transfer", target="llama-bench", warm_up=False),
-    "llama-bench": Benchmark("llama_bench", target="llama-bench", uses_model=True, needs_gpu=False),
+    "llama-bench": Benchmark("llama_bench.measure", target="llama-bench", uses_model=True, needs_gpu=False),
     "server": Benchmark("server", target="llama-server", uses_model=True, needs_gpu=False, devices="all"),
     "command": Benchmark("command", needs_gpu=False, devices="none"),
 }

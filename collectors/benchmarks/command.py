@@ -16,7 +16,7 @@ from .trial import Outcome, Trial, failure_of, unfinished
 from .workload import Workload
 
 SKIP = 125  # the exit status for "this commit cannot be measured", as in git bisect
-NO_FIGURE = "the command printed no figure"  # a bisect by exit status knows such a run by this
+NO_FIGURE = "the command printed no figure"  # a bisect by exit status looks for this signature
 
 # Digits that end a word, as in tg128, are not a figure. Commas count only between groups of three.
 _NUMBER = re.compile(
@@ -35,16 +35,10 @@ def subjects(trial: Trial) -> list[Subject]:
     if not workload.command:
         raise VkwatchError("The `command` benchmark needs --command, such as --command './bench.sh'.")
     unit = "s" if workload.wall_time else workload.unit
-    return [
-        Subject(
-            benchmark="command",
-            test=workload.name or scrub(workload.command)[:500],
-            unit=unit,
-            better="lower" if _TIME_UNIT.fullmatch(unit or "") else workload.better,
-            device=trial.device,
-            settings={"metric": workload.metric} if workload.metric and not workload.name else {},
-        )
-    ]
+    better = "lower" if _TIME_UNIT.fullmatch(unit or "") else workload.better
+    test = workload.name or scrub(workload.command)[:500]
+    settings = {"metric": workload.metric} if workload.metric and not workload.name else {}
+    return [Subject(benchmark="command", test=test, unit=unit, better=better, device=trial.device, settings=settings)]
 
 
 def narrow(workload: Workload, series: Sequence[Series]) -> Workload:
@@ -75,7 +69,7 @@ def measure(trial: Trial) -> Outcome:
 
 
 def _figure(finished: Finished, metric: re.Pattern[str] | None) -> float:
-    """The last figure on standard output, else on standard error, where programs also put their chatter."""
+    """The last figure on standard output, else on standard error, where programs also write their logs."""
     for stream in (finished.stdout, finished.stderr):
         text = without_colour(stream)
         if metric:

@@ -29,7 +29,7 @@ QUICK_SAMPLES = 5
 
 
 class Planned(NamedTuple):
-    """A measurement to be, and the cell whose reading it is made from."""
+    """A measurement that is still to be made, and the cell whose reading will give its value."""
 
     subject: Subject
     cell: Cell
@@ -57,7 +57,7 @@ def tests_of(workload: Workload, known: Sequence[str]) -> list[str]:
     return [test for test in known if test in (workload.tests or known)]
 
 
-def narrow_to(workload: Workload, series: Sequence[Series]) -> Workload:
+def narrow_transfers(workload: Workload, series: Sequence[Series]) -> Workload:
     tests, sizes = {s.test for s in series if s.test}, {s.size_bytes for s in series if s.size_bytes}
     return replace(workload, tests=tuple(sorted(tests)) or workload.tests, sizes=tuple(sorted(sizes)) or workload.sizes)
 
@@ -93,7 +93,7 @@ def outcome_of(
     if not measurements:
         raise Unsupported(" ".join(notes))
     ended = failure or failure_of(finished)
-    if ended and ended.kind == "crash" and finished.returncode == 1:  # the child's last words name the cause
+    if ended and ended.kind == "crash" and finished.returncode == 1:  # the child's last line names the cause
         ended = make_failure("error", finished.last_error_line or ended.signature, finished.log)
     if any(planned.cell not in readings for planned in plan):
         failure = ended or make_failure("crash", "exited before its last test", finished.log)

@@ -14,14 +14,11 @@ from ..builds.source import Binaries
 from ..machine.system import LIBRARY_PATH_VARIABLE, library_name
 
 
-def left_in_the_shell(policies: Iterable[Policy]) -> list[str]:
+def policy_variables_in_shell(policies: Iterable[Policy]) -> list[str]:
     """The inherited variables that would make one policy act as another."""
     owned = {pair for policy in policies for pair in policy.variables.items()}
-    return sorted(
-        name
-        for name, value in os.environ.items()
-        if name != VISIBLE_DEVICES and (name.startswith(SWITCH_PREFIX) or (name, value) in owned)
-    )
+    switches = {name for name in os.environ if name.startswith(SWITCH_PREFIX)}
+    return sorted((switches | {name for name, value in owned if os.environ.get(name) == value}) - {VISIBLE_DEVICES})
 
 
 def process_environment(
@@ -38,14 +35,16 @@ def process_environment(
         if folders:
             env[name] = os.pathsep.join(filter(None, (*map(str, folders), env.get(name))))
     given = {
-        "PWD": binaries.checkout, "VKWATCH_BIN": binaries.folder, "VKWATCH_MODEL": model,
+        "PWD": binaries.checkout,
+        "VKWATCH_BIN": binaries.folder,
+        "VKWATCH_MODEL": model,
         "VKWATCH_COMMIT": binaries.build.commit,
-    }  # fmt: skip
+    }
     return env | {name: str(value) for name, value in given.items() if value}
 
 
 def why_ignored(policy: Policy, binaries: Binaries, program: str) -> str | None:
-    """A sentence, if this build does not read the policy's ggml variables. Its own bytes know best."""
+    """A sentence, if this build does not read the policy's ggml variables. Its binaries are searched for them."""
     wanted = [name for name in policy.variables if name.startswith(SWITCH_PREFIX)]
     if not wanted:
         return None

@@ -9,27 +9,27 @@ from ...data.model.hardware import Device
 from ...data.model.runs import Subject
 from ..backends.log import listed_devices
 from ..gpu.protocol import NO_DEVICE, TOO_OLD, Cell
-from ..machine.devices import capability_facts, recognise
+from ..machine.devices import capability_facts, identify
 from ..machine.failures import make_failure
 from ..machine.system import library_name
-from .copies import Planned, gpu_of, narrow_to, outcome_of, run_child, sizes_of, tests_of
+from .copies import Planned, gpu_of, narrow_transfers, outcome_of, run_child, sizes_of, tests_of
 from .trial import Outcome, Trial, Unsupported
 
 TESTS = ("tensor_set", "tensor_get")
 
-narrow = narrow_to
+narrow = narrow_transfers
 
 
 def measure(trial: Trial) -> Outcome:
     backend, libraries = f"Vulkan{trial.gpus.index(gpu_of(trial))}", ggml_libraries(trial.binaries.libraries)
     readings, finished = run_child(trial, "ggml", _plan(trial, trial.device), libraries=libraries, backend=backend)
-    if TOO_OLD in finished.stderr:
+    if finished.returncode == TOO_OLD:
         raise Unsupported(f"{trial.binaries.build.name} lacks ggml's device API, which dates from October 2024.")
     failure = None
-    if NO_DEVICE in finished.stderr:
+    if finished.returncode == NO_DEVICE:
         failure = make_failure("cpu_fallback", "ggml found no Vulkan device", finished.log)
     used = [listed for listed in listed_devices(finished.stderr) if listed.handle == backend]
-    plan = _plan(trial, recognise(used[0], trial.gpus) if used else trial.device)
+    plan = _plan(trial, identify(used[0], trial.gpus) if used else trial.device)
     return replace(outcome_of(plan, readings, finished, failure), facts=capability_facts(used))
 
 
@@ -49,10 +49,7 @@ def _plan(trial: Trial, device: Device | None) -> list[Planned]:
 def ggml_libraries(folders: Sequence[Path]) -> list[str]:
     """ggml's base library, where the build has one, and its registry."""
     for folder in folders:
-        if registry := _library(folder, "ggml"):
-            return [str(path) for path in (_library(folder, "ggml-base"), registry) if path]
+        files = {library_name(path): str(path) for path in sorted(folder.glob("*ggml*"), reverse=True)}
+        if "ggml" in files:
+            return [files[name] for name in ("ggml-base", "ggml") if name in files]
     raise Unsupported("ggml-transfer needs a build with shared libraries, and this one has no libggml.")
-
-
-def _library(folder: Path, name: str) -> Path | None:
-    return min((path for path in folder.glob(f"*{name}.*") if library_name(path) == name), default=None)

@@ -7,9 +7,9 @@ import shlex
 import socket
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from functools import partial
 from itertools import cycle, islice, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import httpx
 from msgspec.structs import replace
@@ -20,31 +20,30 @@ from ...data.model.measure import Better
 from ...data.model.runs import Failure, Measurement, Subject
 from ...data.model.series import Series
 from ...data.privacy import scrub
-from ..backends.log import listed_devices, placement_measurements, used_devices
+from ..backends.log import placement_measurements
 from ..builds.programs import mentions
-from ..machine.devices import capability_facts, recognise_together
+from ..machine.devices import logged_gpus
 from ..machine.failures import cpu_fallback, find_failure, make_failure, timeout_failure
 from ..machine.process import Finished, Process, started
 from .trial import Outcome, Trial, unfinished
 from .workload import Workload
 
-# How it is reached is ours to choose, so that it stays on loopback whatever a reporter used.
-_OURS = {"--host", "--port", "--api-key", "--api-key-file", "--api-prefix", "--ssl-key-file", "--ssl-cert-file"}
+# These are dropped from the user's arguments, so that the server stays on loopback whatever a reporter used.
+_NETWORK = {"--host", "--port", "--api-key", "--api-key-file", "--api-prefix", "--ssl-key-file", "--ssl-cert-file"}
 _LAYERS = ("-ngl", "--gpu-layers", "--n-gpu-layers")
 _WORDS = "the a of and to in that river stone light winter market engine garden letter north slowly carried under"
 _CRASH_SECONDS = 5  # a dying server drops the connection before it has printed why
 
 
-@dataclass(frozen=True)
-class _Conversation:
+class _Conversation(NamedTuple):
     prompt: int
     reply: int
     turns: int
 
-    @classmethod
-    def of(cls, workload: Workload) -> "_Conversation":
-        prompt, reply = (64, 16) if workload.quick else (512, 128)
-        return cls(workload.prompt_tokens or prompt, workload.reply_tokens or reply, workload.turns or 2)
+
+def _conversation(workload: Workload) -> _Conversation:
+    prompt, reply = workload.default_tokens
+    return _Conversation(workload.prompt_tokens or prompt, workload.reply_tokens or reply, workload.turns or 2)
 
 
 class _BadAnswer(Exception):
@@ -52,9 +51,9 @@ class _BadAnswer(Exception):
 
 
 def subjects(trial: Trial) -> list[Subject]:
-    talk = _Conversation.of(trial.workload)
+    talk = _conversation(trial.workload)
     settings = {"prompt": str(talk.prompt), "reply": str(talk.reply)}
-    if arguments := _their_arguments(trial.workload):
+    if arguments := _user_arguments(trial.workload):
         settings["arguments"] = scrub(shlex.join(arguments))
     metrics: list[tuple[str, str, Better]] = [
         ("time to first token", "s", "lower"),
@@ -62,14 +61,9 @@ def subjects(trial: Trial) -> list[Subject]:
         (f"tg{talk.reply}", "t/s", "higher"),
     ]
     device, model = together([gpu.device for gpu in trial.gpus]), trial.model and trial.model.facts
-    return [
-        Subject(
-            benchmark="server", test=f"{test}, turn {turn}", unit=unit, better=better, device=device,
-            model=model, settings=settings,
-        )
-        for turn in range(1, talk.turns + 1)
-        for test, unit, better in metrics
-    ]  # fmt: skip
+    about = partial(Subject, benchmark="server", device=device, model=model, settings=settings)
+    turns = range(1, talk.turns + 1)
+    return [about(test=f"{test}, turn {n}", unit=unit, better=better) for n in turns for test, unit, better in metrics]
 
 
 def narrow(workload: Workload, series: Sequence[Series]) -> Workload:
@@ -77,7 +71,7 @@ def narrow(workload: Workload, series: Sequence[Series]) -> Workload:
 
 
 def measure(trial: Trial) -> Outcome:
-    wanted, talk = subjects(trial), _Conversation.of(trial.workload)
+    wanted, talk = subjects(trial), _conversation(trial.workload)
     port, key = _free_port(), secrets.token_hex(16)
     deadline = time.monotonic() + trial.workload.timeout
     values: list[float] = []
@@ -98,36 +92,30 @@ def measure(trial: Trial) -> Outcome:
             problem = error
         finished = server.finish(_CRASH_SECONDS if isinstance(problem, httpx.TransportError) else 0)
 
-    failure = _failure(problem, finished)
-    listed, used = listed_devices(finished.log), used_devices(finished.log)
-    used = listed if used is None else used
-    if not (failure or used or _asks_for_cpu(trial.workload)):
+    failure, gpus = _failure(problem, finished), logged_gpus(finished.log, trial.gpus)
+    if not (failure or gpus.used or _asks_for_cpu(trial.workload)):
         failure, values = cpu_fallback(finished.log), []
-    if ran_on := recognise_together(used, trial.gpus) or (values and Device(name="CPU")):
-        wanted = [replace(subject, device=ran_on) for subject in wanted]
+    if gpus.used or values:
+        wanted = [replace(subject, device=gpus.used or Device(name="CPU")) for subject in wanted]
     measurements = [Measurement(subject=s, value=value) for s, value in zip(wanted, values, strict=False)]
     measurements += unfinished(wanted[len(values) :])
     if not failure:
-        offered = recognise_together(listed, trial.gpus)
-        whole = replace(wanted[0], test=f"{talk.turns} turns", device=offered)
+        whole = replace(wanted[0], test=f"{talk.turns} turns", device=gpus.offered)
         measurements += placement_measurements(finished.log, whole)
-    return Outcome(measurements=measurements, failure=failure, command=finished.command, facts=capability_facts(used))
+    return Outcome(measurements=measurements, failure=failure, command=finished.command, facts=gpus.facts)
 
 
 def _asks_for_cpu(workload: Workload) -> bool:
-    return any(
-        flag in (*_LAYERS, "-dev", "--device") and value in ("0", "none")
-        for flag, value in pairwise(workload.arguments)
-    )
+    flags = (*_LAYERS, "-dev", "--device")
+    return any(flag in flags and value in ("0", "none") for flag, value in pairwise(workload.arguments))
 
 
-def _their_arguments(workload: Workload) -> list[str]:
-    words = workload.arguments
-    return [word for before, word in zip(("", *words), words, strict=False) if not _OURS & {before, word}]
+def _user_arguments(workload: Workload) -> list[str]:
+    return [word for before, word in pairwise(("", *workload.arguments)) if not _NETWORK & {before, word}]
 
 
 def _command(trial: Trial, talk: _Conversation, port: int) -> list[str]:
-    program, theirs = trial.program("llama-server"), _their_arguments(trial.workload)
+    program, given = trial.program("llama-server"), _user_arguments(trial.workload)
     defaults: dict[tuple[str, ...], object] = {
         ("-c", "--ctx-size"): talk.turns * (talk.prompt + talk.reply) + 256,
         _LAYERS: 99,
@@ -138,10 +126,8 @@ def _command(trial: Trial, talk: _Conversation, port: int) -> list[str]:
     common = (path for folder in trial.binaries.libraries for path in folder.glob("*llama-common*"))
     if mentions([program, *common], "adjust with the `-lv N`"):
         defaults["-lv", "--verbosity", "--log-verbosity"] = 4
-    ours = [
-        str(word) for flags, value in defaults.items() if not set(flags) & set(theirs) for word in (flags[0], value)
-    ]
-    return [str(program), *ours, *theirs, "--host", "127.0.0.1", "--port", str(port)]
+    added = [word for flags, value in defaults.items() if set(flags).isdisjoint(given) for word in (flags[0], value)]
+    return [str(word) for word in (program, *added, *given, "--host", "127.0.0.1", "--port", port)]
 
 
 def _free_port() -> int:
@@ -149,7 +135,7 @@ def _free_port() -> int:
         return listener.getsockname()[1]
 
 
-def _left(deadline: float) -> float:
+def _until(deadline: float) -> float:
     if (seconds := deadline - time.monotonic()) <= 0:
         raise TimeoutError
     return seconds
@@ -158,7 +144,7 @@ def _left(deadline: float) -> float:
 def _wait_until_ready(client: httpx.Client, server: Process, deadline: float) -> None:
     while True:
         try:
-            if client.get("/health", timeout=_left(deadline)).is_success:
+            if client.get("/health", timeout=_until(deadline)).is_success:
                 return
         except httpx.NetworkError:
             if not server.running:
@@ -166,26 +152,32 @@ def _wait_until_ready(client: httpx.Client, server: Process, deadline: float) ->
         time.sleep(0.05)
 
 
-def _converse(client: httpx.Client, talk: _Conversation, nonsense: bool, deadline: float) -> Iterator[list[float]]:
+def _converse(client: httpx.Client, talk: _Conversation, is_random: bool, deadline: float) -> Iterator[list[float]]:
     """Each turn's three figures. Prompts are sent as tokens, so their length is exact with any vocabulary."""
 
     def tokenize(text: str) -> list[int]:
-        return _checked(client.post("/tokenize", json={"content": text}, timeout=_left(deadline))).json()["tokens"]
+        return _checked(client.post("/tokenize", json={"content": text}, timeout=_until(deadline))).json()["tokens"]
 
     request: dict[str, Any] = {
-        "n_predict": talk.reply, "ignore_eos": True, "cache_prompt": True, "seed": 1, "stream": True,
+        "n_predict": talk.reply,
+        "ignore_eos": True,
+        "cache_prompt": True,
+        "seed": 1,
+        "stream": True,
         "return_tokens": True,
-    }  # fmt: skip
-    if nonsense:
+    }
+    if is_random:
         # Random weights produce broken UTF-8, which the server holds back or refuses.
         request["logit_bias"] = [[tokenize("a")[-1], 100]]
     words, history = random.Random(1), []
     for _ in range(talk.turns):
         history += islice(cycle(tokenize(" ".join(words.choices(_WORDS.split(), k=talk.prompt)))), talk.prompt)
         sent, waited, chunks = time.perf_counter(), None, []
-        with client.stream("POST", "/completion", json=request | {"prompt": history}, timeout=_left(deadline)) as reply:
+        with client.stream(
+            "POST", "/completion", json=request | {"prompt": history}, timeout=_until(deadline)
+        ) as reply:
             for line in _checked(reply).iter_lines():
-                _left(deadline)
+                _until(deadline)
                 if line.startswith(("data: {", "error: {")):
                     waited = waited or time.perf_counter() - sent
                     chunks.append(json.loads(line.partition(" ")[2]))
@@ -194,9 +186,8 @@ def _converse(client: httpx.Client, talk: _Conversation, nonsense: bool, deadlin
             raise _BadAnswer(last.get("error", last).get("message", "the reply ended early"))
         if last["timings"]["predicted_n"] < talk.reply:
             raise _BadAnswer("the reply was cut short; the context may be too small for this conversation")
-        history += [t for chunk in chunks for t in chunk.get("tokens", ())] or tokenize(
-            "".join(chunk["content"] for chunk in chunks)
-        )
+        tokens = [token for chunk in chunks for token in chunk.get("tokens", ())]  # older builds return only text
+        history += tokens or tokenize("".join(chunk["content"] for chunk in chunks))
         yield [waited, last["timings"]["prompt_per_second"], last["timings"]["predicted_per_second"]]
 
 

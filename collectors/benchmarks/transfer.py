@@ -1,6 +1,7 @@
 """`transfer`: bandwidth into and out of each memory type, straight on Vulkan."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -9,7 +10,7 @@ from ...data.model.hardware import Gpu, MemoryFlag
 from ...data.model.runs import Subject
 from ...data.model.series import Series
 from ..gpu.protocol import Cell
-from .copies import SIZES, Planned, gpu_of, narrow_to, outcome_of, run_child, sizes_of, tests_of
+from .copies import SIZES, Planned, gpu_of, narrow_transfers, outcome_of, run_child, sizes_of, tests_of
 from .trial import Outcome, Trial, Unsupported
 from .workload import Workload
 
@@ -33,7 +34,7 @@ def subjects(trial: Trial) -> list[Subject]:
 
 def narrow(workload: Workload, series: Sequence[Series]) -> Workload:
     memories = sorted({one.settings.get("memory", _OWN) for one in series})
-    return replace(narrow_to(workload, series), settings={"memory": ";".join(memories)})
+    return replace(narrow_transfers(workload, series), settings={"memory": ";".join(memories)})
 
 
 def memory_labels(gpu: Gpu) -> dict[int, str]:
@@ -64,16 +65,9 @@ def _plan(trial: Trial) -> list[Planned]:
 
 def _at_size(trial: Trial, tests: Sequence[str], size: int) -> Iterator[Planned]:
     gpu, wanted = gpu_of(trial), trial.workload.settings.get("memory")
-
-    def subject(test: str, settings: dict[str, str]) -> Subject:
-        unit, better = ("us", "lower") if test in LATENCIES else ("GB/s", "higher")
-        return Subject(
-            benchmark="transfer", test=test, unit=unit, better=better, device=gpu.device, backend="Vulkan",
-            size_bytes=size, settings=settings,
-        )  # fmt: skip
-
+    about = partial(Subject, benchmark="transfer", device=gpu.device, backend="Vulkan", size_bytes=size)
     if "memcpy" in tests:
-        yield Planned(subject("memcpy", {}), Cell("memcpy", size), {})
+        yield Planned(about(test="memcpy", unit="GB/s"), Cell("memcpy", size), {})
     own = landing(gpu, trial.policy, size, trial.binaries.build)
     landings = {name: landing(gpu, policy, size, trial.binaries.build) for name, policy in POLICIES.items()}
     for index, label in memory_labels(gpu).items():
@@ -97,5 +91,6 @@ def _at_size(trial: Trial, tests: Sequence[str], size: int) -> Iterator[Planned]
         for test in tests:
             unmapped = test in MAPPED and not memory.has(MemoryFlag.HOST_VISIBLE)
             if test != "memcpy" and not unmapped and (test not in LATENCIES or size == SIZES[0]):
-                cell = Cell(LATENCIES.get(test, test), size, index)
-                yield Planned(subject(test, {} if is_own else {"memory": label}), cell, extra)
+                unit, better = ("us", "lower") if test in LATENCIES else ("GB/s", "higher")
+                subject = about(test=test, unit=unit, better=better, settings={} if is_own else {"memory": label})
+                yield Planned(subject, Cell(LATENCIES.get(test, test), size, index), extra)

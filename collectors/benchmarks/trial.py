@@ -1,4 +1,4 @@
-"""The contract between a benchmark and whoever runs it: a Trial goes in, one process runs, an Outcome comes out."""
+"""The contract between a benchmark and its caller: a Trial goes in, one process runs, an Outcome comes out."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -36,13 +36,13 @@ class Trial:
         return self.gpu.device if self.gpu else None
 
     def program(self, name: str) -> Path:
-        found = find_program(name, self.binaries.folder)
-        if not found and self.binaries.folder and (path := self.binaries.folder / name).is_file():
-            raise VkwatchError(f"{path} may not be run, as happens with some unzip programs. Use `chmod +x` on it.")
-        if not found:
-            place = self.binaries.folder or "the PATH"
-            raise VkwatchError(f"There is no {name} in {place}. Name its folder with --bin, or a checkout with --repo.")
-        return found
+        folder = self.binaries.folder
+        if found := find_program(name, folder):
+            return found
+        if folder and (folder / name).is_file():
+            raise VkwatchError(f"{folder / name} is not executable, as some unzip programs leave it. Use `chmod +x`.")
+        place = folder or "the PATH"
+        raise VkwatchError(f"There is no {name} in {place}. Name its folder with --bin, or a checkout with --repo.")
 
     def run(self, command: Command) -> Finished:
         return run_process(command, env=self.env, cwd=self.binaries.checkout, timeout=self.workload.timeout)
@@ -66,11 +66,11 @@ class BenchmarkModule(Protocol):
     def measure(self, trial: Trial) -> Outcome: ...
 
     def subjects(self, trial: Trial) -> list[Subject]:
-        """What `measure` would measure, at least one, found without running anything: a failed build fails these."""
+        """What `measure` would measure, found without running anything. A failed build is stored against these."""
         ...
 
     def narrow(self, workload: Workload, series: Sequence[Series]) -> Workload:
-        """The least of a workload that measures these of its series again."""
+        """The smallest part of a workload that measures these series again."""
         ...
 
 
@@ -78,7 +78,7 @@ def failure_of(finished: Finished) -> Failure | None:
     """Why a process failed, or None if it exited with 0."""
     if finished.timed_out:
         return timeout_failure(finished.log)
-    return None if finished.ok else find_failure(finished.log, finished.returncode)
+    return find_failure(finished.log, finished.returncode)
 
 
 def unfinished(subjects: Iterable[Subject]) -> list[Measurement]:

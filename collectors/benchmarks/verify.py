@@ -1,4 +1,4 @@
-"""Faster can mean broken: the user's own check of a build's output."""
+"""The user's own check of a build's output, since a faster build may be a broken one."""
 
 from dataclasses import replace
 
@@ -17,11 +17,11 @@ def check_output(trial: Trial) -> Failure | None:
     return None if finished.ok else make_failure("wrong_output", "the check command failed", finished.log)
 
 
-def withdrawn(outcome: Outcome, failure: Failure) -> Outcome:
-    """Its figures become no data points, and stay readable in `extra`."""
+def without_figures(outcome: Outcome, failure: Failure) -> Outcome:
+    """The outcome as a failure. Its figures are no longer data points, but stay readable in `extra`."""
     measurements = [
         Measurement(subject=m.subject, value=None, extra=m.extra | {"measured": m.value})
         for m in outcome.measurements
-        if m.subject.better != "neither"
+        if m.subject.measure.has_direction
     ]
     return replace(outcome, measurements=measurements, failure=failure)

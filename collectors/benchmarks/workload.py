@@ -6,7 +6,7 @@ from ...data.model.measure import Better
 from ...data.model.record import Record
 
 
-class Workload(Record, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Workload(Record, frozen=True, kw_only=True):
     """One process's work. Each benchmark reads its own fields, and fills in what is empty or None."""
 
     bench: str = "llama-bench"
@@ -23,7 +23,6 @@ class Workload(Record, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     # transfer and ggml-transfer
     sizes: tuple[int, ...] = ()
-    memory_order: str | None = None  # such as "HV+HC+CA > DL"
 
     # server
     prompt_tokens: int | None = None
@@ -37,3 +36,8 @@ class Workload(Record, frozen=True, kw_only=True, forbid_unknown_fields=True):
     name: str | None = None
     unit: str | None = None
     better: Better = "higher"
+
+    @property
+    def default_tokens(self) -> tuple[int, int]:
+        """The lengths of a prompt and of a reply, where the user gives none."""
+        return (64, 16) if self.quick else (512, 128)

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from ctypes import c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -37,14 +38,14 @@ class Ggml:
             if function := getattr(library, name, None):
                 function.restype, function.argtypes = result, arguments
                 return function
-        sys.exit(f"{TOO_OLD}{name}")
+        sys.exit(TOO_OLD)
 
     @contextmanager
     def backend(self, name: str) -> Iterator[int]:
         device = self._device(name)
         backend = device and self.function("ggml_backend_dev_init", c_void_p, c_void_p, c_char_p)(device, None)
         if not backend:
-            sys.exit(f"{NO_DEVICE}{name}")
+            sys.exit(NO_DEVICE)
         yield backend
         self.function("ggml_backend_free", None, c_void_p)(backend)
 
@@ -72,7 +73,7 @@ def main() -> None:
     from .tensors import measure
 
     with ggml.backend(request.backend) as backend:
-        for reading in measure(ggml, backend, request.cells, request.samples):
+        for reading in measure(ggml.function, partial(ggml.tensor, backend), request.cells, request.samples):
             report(reading)
 
 

@@ -4,8 +4,8 @@ from ...data.model.hardware import Gpu
 from ...data.model.record import Record, to_json
 
 PREFIX = "vkwatch reading: "  # drivers and layers print to the same stream
-NO_DEVICE = "ggml has no device called "
-TOO_OLD = "ggml has no function called "
+NO_DEVICE = 64  # the exit status where ggml does not offer the device
+TOO_OLD = 65  # the exit status where ggml lacks a function
 
 
 class Cell(Record, frozen=True, array_like=True):

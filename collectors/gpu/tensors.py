@@ -1,21 +1,21 @@
 """The tests of `ggml-transfer`: a build's `ggml_backend_tensor_set` and `_get`, timed and then verified."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from itertools import groupby
-from typing import TYPE_CHECKING
 
 from .loops import Timer, address, timer
 from .protocol import Cell, Reading
 from .sampling import Copy, HostMemory, Pattern, affordable, read, within_memory
 
-if TYPE_CHECKING:
-    from .ggml import Ggml
+FindFunction = Callable[[str], object]  # one of ggml's, by name
+Allocate = Callable[[int], AbstractContextManager[int | None]]  # a tensor of that many bytes, if there is room
 
 
 class Tests:
-    def __init__(self, host: HostMemory, ggml: "Ggml", tensor: int, size: int) -> None:
+    def __init__(self, host: HostMemory, function: FindFunction, tensor: int, size: int) -> None:
         self._sink, self._tensor, self._size = host.sink, tensor, size
-        self._set, self._get = (address(ggml.function(f"ggml_backend_tensor_{way}")) for way in ("set", "get"))
+        self._set, self._get = (address(function(f"ggml_backend_tensor_{way}")) for way in ("set", "get"))
 
     def tensor_set(self, pattern: Pattern) -> Copy:
         return Copy(lambda size: self._setter(pattern, size), lambda size: self._holds(pattern, size))
@@ -40,13 +40,13 @@ class Tests:
         return True
 
 
-def measure(ggml: "Ggml", backend: int, cells: Sequence[Cell], samples: int) -> Iterator[Reading]:
+def measure(function: FindFunction, allocate: Allocate, cells: Sequence[Cell], samples: int) -> Iterator[Reading]:
     cells = within_memory(cells)
     host = HostMemory(max((cell.size for cell in cells), default=0))
     for size, group in groupby(cells, lambda cell: cell.size):
-        with ggml.tensor(backend, size) as tensor:
+        with allocate(size) as tensor:
             for cell in group:
                 if tensor:
-                    yield read(cell, getattr(Tests(host, ggml, tensor, size), cell.test)(host.pattern()), samples)
+                    yield read(cell, getattr(Tests(host, function, tensor, size), cell.test)(host.pattern()), samples)
                 else:
                     yield Reading(cell=cell, skipped="ggml could not allocate the buffer")

@@ -1,19 +1,25 @@
 """Which GPUs a process is offered, and which of them it turns out to have used."""
 
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Sequence
+from typing import NamedTuple
 
-import msgspec
-
-from ...data.config import cache_path
 from ...data.errors import VkwatchError
 from ...data.model.devices import together
 from ...data.model.hardware import Device, Gpu
 from ...data.model.record import digest
 from ..backends.backend import LoggedDevice
+from ..backends.log import listed_devices, used_devices
+from .cache import read_cached, write_cached
 
-ALL = "all"
+
+class LoggedGpus(NamedTuple):
+    """What the log of a llama.cpp process says of its GPUs. Several GPUs count as one device."""
+
+    used: Device | None
+    offered: Device | None  # placement is filed under this one, so that a model which leaves a GPU stays in its series
+    backend: str | None
+    facts: dict[str, str]
+    is_silent: bool  # it names no device, not even the CPU
 
 
 def usable(gpus: Sequence[Gpu]) -> list[Gpu]:
@@ -31,45 +37,51 @@ def at_indices(gpus: Sequence[Gpu], indices: str) -> list[Gpu]:
 def named(gpus: Sequence[Gpu], name: str) -> list[Gpu]:
     """By index, or by part of the name of the device or its driver."""
     text = name.lower().removeprefix("vulkan")
-    found = at_indices(gpus, text) if len(text) <= 2 and text.isdecimal() else []
-    if not found and not (len(text) <= 2 and text.isdecimal()):
+    if len(text) <= 2 and text.isdecimal():
+        found = at_indices(gpus, text)
+    else:
         found = [gpu for gpu in gpus if name.lower() in f"{gpu.name} {gpu.driver} {gpu.id}".lower()]
     if not found:
         listed = "; ".join(f"{gpu.index} = {gpu.name}" for gpu in gpus) or "none"
-        raise VkwatchError(f"No Vulkan device answers to {name}. This machine has {listed}.")
+        raise VkwatchError(f"No Vulkan device matches {name}. This machine has {listed}.")
     return found
 
 
-def recognise(logged: LoggedDevice, offered: Sequence[Gpu]) -> Device:
-    """The fingerprint's record of a device in a log. The log is believed: a binary can bring its own loader."""
-    index, said = logged.handle.removeprefix("Vulkan"), logged.device
-    if index.isdecimal() and int(index) < len(offered):
-        gpu = offered[int(index)]
-        if gpu.name == said.name and said.driver in (None, gpu.driver):
-            return gpu.device
-    return said
+def logged_gpus(log: str, gpus: Sequence[Gpu]) -> LoggedGpus:
+    """`gpus` are those that ggml was shown. Where the log does not say which held the model, all that it lists did."""
+    listed, holding_model = listed_devices(log), used_devices(log)
+    used = listed if holding_model is None else holding_model
+    backend = used[0].backend if used else None
+    return LoggedGpus(
+        used=together([identify(logged, gpus) for logged in used]),
+        offered=together([identify(logged, gpus) for logged in listed if backend in (None, logged.backend)]),
+        backend=backend,
+        facts=capability_facts(used),
+        is_silent=not listed and holding_model is None,
+    )
 
 
-def recognise_together(logged: Iterable[LoggedDevice], offered: Sequence[Gpu]) -> Device | None:
-    return together([recognise(one, offered) for one in logged])
+def identify(logged: LoggedDevice, gpus: Sequence[Gpu]) -> Device:
+    """The fingerprint's record of a logged device. If they differ the log wins: a binary can bring its own loader."""
+    for index, gpu in enumerate(gpus):
+        if logged.handle == f"Vulkan{index}" and logged.device.name == gpu.name:
+            return gpu.device if logged.device.driver in (None, gpu.driver) else logged.device
+    return logged.device
 
 
-def expected_device(offered: Sequence[Gpu]) -> Device | None:
+def expected_device(gpus: Sequence[Gpu]) -> Device | None:
     """Where a process that dies before naming its device would have run: where the last one did."""
-    with suppress(FileNotFoundError, msgspec.DecodeError):
-        return msgspec.json.decode(_last_used(offered).read_bytes(), type=Device)
-    return together([gpu.device for gpu in offered])
+    return read_cached(_last_used(gpus), Device) or together([gpu.device for gpu in gpus])
 
 
-def remember_device(offered: Sequence[Gpu], used: Device) -> None:
-    """Among several, what a process uses depends on its flags, so the last one is no guide."""
-    if len(offered) <= 1 and used != expected_device(offered):
-        (file := _last_used(offered)).parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(msgspec.json.encode(used))
+def remember_device(gpus: Sequence[Gpu], used: Device) -> None:
+    """Among several GPUs, what a process uses depends on its flags, so the last one is no guide."""
+    if len(gpus) <= 1 and used != expected_device(gpus):
+        write_cached(_last_used(gpus), used)
 
 
-def _last_used(offered: Sequence[Gpu]) -> Path:
-    return cache_path() / "devices" / f"{digest([gpu.device for gpu in offered])}.json"
+def _last_used(gpus: Sequence[Gpu]) -> str:
+    return f"devices/{digest([gpu.device for gpu in gpus])}"
 
 
 def capability_facts(used: Sequence[LoggedDevice]) -> dict[str, str]:

@@ -1,20 +1,20 @@
-"""Find, fetch or make a model, and know it by its content."""
+"""Find, fetch or make a model, and identify it by its content."""
 
 import hashlib
 import re
-import uuid
+import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
 from msgspec.structs import replace
 
 from ...data.config import cache_path
 from ...data.errors import VkwatchError
 from ...data.model.record import digest
 from ...data.model.runs import Model
+from ..machine.cache import read_cached, write_cached
 
 HUB = "hf:"
 RANDOM = "random:"
@@ -28,11 +28,11 @@ class ModelFile:
     path: Path
     facts: Model
 
-    def called(self, label: str) -> Model:
+    def with_label(self, label: str) -> Model:
         """Its facts under llama.cpp's name for it, which is kept for the runs that fail before they print one."""
         facts = replace(self.facts, label=f"{label} (random weights)" if self.facts.random_weights else label)
         if facts != self.facts:
-            _write_facts(self.path, facts)
+            write_cached(_cache_name(self.path), facts)
         return facts
 
 
@@ -44,11 +44,11 @@ def open_model(name: str, say: Callable[[str], None]) -> ModelFile:
         path = _download(name.removeprefix(HUB).lstrip("/")) if name.startswith(HUB) else Path(name)
     if missing := [part for part in _parts(path) if not part.is_file()]:
         raise VkwatchError(f"There is no model file at {missing[0]}.")
-    with suppress(FileNotFoundError, msgspec.DecodeError):
-        return ModelFile(path, msgspec.json.decode(_facts_file(path).read_bytes(), type=Model))
-    say(f"Reading {path.name}, once, to know it by its content.")
-    facts = replace(_read_facts(path), random_weights=name.startswith(RANDOM))
-    _write_facts(path, facts)
+    facts = read_cached(_cache_name(path), Model)
+    if facts is None:
+        say(f"Computing the checksum of {path.name}. This happens once for each file.")
+        facts = replace(_read_facts(path), random_weights=name.startswith(RANDOM))
+        write_cached(_cache_name(path), facts)
     return ModelFile(path, facts)
 
 
@@ -59,15 +59,9 @@ def _parts(path: Path) -> list[Path]:
     return [path.with_name(f"{stem}-{index:05}-of-{split[1]}.gguf") for index in range(1, int(split[1]) + 1)]
 
 
-def _facts_file(path: Path) -> Path:
+def _cache_name(path: Path) -> str:
     states = [(state.st_size, state.st_mtime_ns, state.st_ctime_ns) for state in map(Path.stat, _parts(path))]
-    return cache_path() / "models" / f"{digest([str(path), states])}.json"
-
-
-def _write_facts(path: Path, facts: Model) -> None:
-    file = _facts_file(path)
-    file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_bytes(msgspec.json.encode(facts))
+    return f"models/{digest([str(path), states])}"
 
 
 def _read_facts(path: Path) -> Model:
@@ -99,12 +93,9 @@ def _generate(size: str, say: Callable[[str], None]) -> Path:
 
         say(f"Making a {size} model with random weights. --model measures a real one.")
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f"{uuid.uuid4().hex}.partial")
-        try:
-            write_random_model(partial, SHAPES[size])
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:  # so that no half-written model is left
+            write_random_model(Path(folder, path.name), SHAPES[size])
+            Path(folder, path.name).replace(path)
     return path
 
 
@@ -131,20 +122,17 @@ def _hub_files(repository: str) -> list[str]:
 
     try:
         return hub.list_repo_files(repository)
-    except Exception as unreachable:
+    except Exception:
         with suppress(FileNotFoundError):
             snapshot = Path(hub.snapshot_download(repository, local_files_only=True))
             return [path.relative_to(snapshot).as_posix() for path in snapshot.rglob("*.gguf")]
-        raise unreachable from None
+        raise
 
 
 def _choose_file(files: list[str], quantization: str | None, repository: str) -> str:
     """With none named, the only model, or else Q4_K_M, as llama.cpp chooses."""
-    models = [
-        file
-        for file in files
-        if file.endswith(".gguf") and "mmproj" not in file and _parts(Path(file))[0] == Path(file)
-    ]
+    first_parts = [file for file in files if file.endswith(".gguf") and _parts(Path(file))[0] == Path(file)]
+    models = [file for file in first_parts if "mmproj" not in file]
     pattern = rf"(?i)[-._/]{re.escape(quantization or 'Q4_K_M')}(-00001-of-\d+)?\.gguf$"
     matching = models if len(models) == 1 and not quantization else [f for f in models if re.search(pattern, f"/{f}")]
     if len(matching) != 1:

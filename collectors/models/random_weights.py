@@ -44,9 +44,14 @@ def write_random_model(path: Path, shape: Shape) -> None:
 
     width, keys, hidden = shape.width, shape.kv_heads * head, shape.feed_forward
     layer = {
-        "attn_q": (width, width), "attn_k": (keys, width), "attn_v": (keys, width), "attn_output": (width, width),
-        "ffn_gate": (hidden, width), "ffn_up": (hidden, width), "ffn_down": (width, hidden),
-    }  # fmt: skip
+        "attn_q": (width, width),
+        "attn_k": (keys, width),
+        "attn_v": (keys, width),
+        "attn_output": (width, width),
+        "ffn_gate": (hidden, width),
+        "ffn_up": (hidden, width),
+        "ffn_down": (width, hidden),
+    }
     matrices = dict.fromkeys(("token_embd", "output"), (shape.vocabulary, width))
     matrices |= {f"blk.{index}.{name}": size for index in range(shape.layers) for name, size in layer.items()}
     for name, (rows, columns) in matrices.items():

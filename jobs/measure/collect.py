@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 
-from ...collectors.benchmarks import find_benchmark
 from ...collectors.benchmarks.trial import Unsupported
 from ...collectors.benchmarks.workload import Workload
 from ...collectors.builds.source import BuildSource, Revision
@@ -16,12 +15,13 @@ from ...data.model.record import digest
 from ...data.model.runs import Policy, Run
 from ...data.store.queries import load_runs
 from ...data.store.selection import Selection
-from .measurer import Measurer, Point
+from .measurer import Measurer
+from .points import Point
 
 QUICK_PROCESSES = 2
 
 # Another process would only say the same, and a hang would take as long again. A crash may be a flaky one.
-_SETTLED = ("build", "cpu_fallback", "timeout", "wrong_output")
+_NOT_REPEATED = ("build", "cpu_fallback", "timeout", "wrong_output")
 
 
 @dataclass
@@ -62,7 +62,7 @@ def collect(
     processes: int | None = None,
     report: Callable[[Progress], None] = lambda progress: None,
 ) -> Collected:
-    """The same points after an interruption go on where they stopped; after the end, they are a new job."""
+    """After an interruption, the same points resume their job. Once it has ended, they start a new one."""
     names = {id(point): measurer.identity(point) for point in points}
     queue = [(point, f"{names[id(point)]}-{turn}") for point, turn in _interleaved(points, processes)]
     with measurer:
@@ -73,25 +73,25 @@ def collect(
         stored = {run.id: run for run in load_runs(measurer.store, Selection(job=job))}
         if stored:
             measurer.say(f"Resuming: {len(stored)} of {len(queue)} runs are stored already.")
-        collected, pace, dropped = Collected(), _Pace(measurer, points), set()
+        collected, stopwatch, dropped = Collected(), _Stopwatch(measurer, points), set()
         for index, (point, step) in enumerate(queue):
             if id(point) in dropped:
                 continue
             run_id = digest([job, step])
             try:
-                run = stored.get(run_id) or pace.measure(point, job, run_id)
+                run = stored.get(run_id) or stopwatch.measure(point, job, run_id)
             except Unsupported as reason:
                 dropped.add(id(point))
                 if str(reason) not in collected.unsupported:
                     collected.unsupported.append(str(reason))
                 continue
             collected.runs.append(run)
-            if run.failure and run.failure.kind in _SETTLED:
+            if run.failure and run.failure.kind in _NOT_REPEATED:
                 dropped.add(id(point))
             if run_id not in stored:
                 left = [later for later, _ in queue[index + 1 :] if id(later) not in dropped]
                 done = len(collected.runs)
-                report(Progress(run, done, done + len(left), pace.seconds_for(left)))
+                report(Progress(run, done, done + len(left), stopwatch.seconds_for(left)))
         journal.unlink()
     return collected
 
@@ -99,15 +99,14 @@ def collect(
 def _interleaved(points: Sequence[Point], processes: int | None) -> Iterator[tuple[Point, int]]:
     """A revision's points take turns, and a different one leads each round, so that drift favours none."""
     for _, group in groupby(points, key=lambda point: (point.revision.key, point.revision.build.label)):
-        counted = [(point, processes or _usual_processes(point.workload)) for point in group]
+        counted = [(point, processes or _usual_processes(point)) for point in group]
         for turn in range(max(count for _, count in counted)):
             lead = turn % len(counted) if len(counted) > 2 else 0
             yield from ((point, turn) for point, count in counted[lead:] + counted[:lead] if turn < count)
 
 
-def _usual_processes(workload: Workload) -> int:
-    usual = find_benchmark(workload.bench).processes
-    return min(usual, QUICK_PROCESSES) if workload.quick else usual
+def _usual_processes(point: Point) -> int:
+    return min(point.benchmark.processes, QUICK_PROCESSES) if point.workload.quick else point.benchmark.processes
 
 
 def _journal(measurer: Measurer, steps: list[str]) -> Path:
@@ -121,12 +120,12 @@ def _journal(measurer: Measurer, steps: list[str]) -> Path:
     return path
 
 
-class _Pace:
-    """Measures, and from how long that takes tells how long the rest will."""
+class _Stopwatch:
+    """Times each build and process, to estimate how long the rest of a job will take."""
 
     def __init__(self, measurer: Measurer, points: Sequence[Point]) -> None:
         self.measurer = measurer
-        self.unbuilt = {point.revision.key for point in points if not measurer.is_cached(point)}
+        self.unbuilt = {point.revision.key for point in points if point.needs_building}
         self.builds: list[float] = []
         self.processes: dict[int, float] = {}  # by workload
 

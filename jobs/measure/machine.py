@@ -6,12 +6,13 @@ from functools import cached_property
 
 from ...collectors.backends.vulkan import VISIBLE_DEVICES
 from ...collectors.benchmarks import find_benchmark
-from ...collectors.benchmarks.environment import left_in_the_shell
+from ...collectors.benchmarks.environment import policy_variables_in_shell
 from ...collectors.benchmarks.trial import Unsupported
 from ...collectors.benchmarks.workload import Workload
-from ...collectors.machine.devices import ALL, at_indices, named, usable
+from ...collectors.machine.devices import at_indices, named, usable
 from ...collectors.machine.fingerprint import list_gpus, machine_name, take_fingerprint
 from ...data.errors import VkwatchError
+from ...data.model.devices import same_card
 from ...data.model.hardware import Fingerprint, Gpu
 from ...data.model.record import to_json
 from ...data.model.runs import Policy
@@ -23,12 +24,12 @@ _CHOOSING_GPUS = {"-ts", "--tensor-split", "-dev", "--device", "-mg", "--main-gp
 class Machine:
     def __init__(self, say: Callable[[str], None]) -> None:
         self._say = say
-        self._views: dict[str, Fingerprint] = {}
+        self._fingerprints: dict[str, Fingerprint] = {}
 
     @cached_property
     def inherited(self) -> dict[str, str]:
         """The shell's variables, less those that only a policy may set."""
-        ignored = left_in_the_shell(custom_policies().values())
+        ignored = policy_variables_in_shell(custom_policies().values())
         if ignored:
             self._say(f"Ignoring {', '.join(ignored)} from the shell. To measure with it: --policy {ignored[0]}=VALUE")
         return {name: value for name, value in os.environ.items() if name not in ignored}
@@ -43,12 +44,12 @@ class Machine:
 
     def seen_by(self, policy: Policy) -> Fingerprint:
         """A policy's driver variables can change the heaps, the order of the devices, or the driver itself."""
-        steering = {name: value for name, value in policy.variables.items() if not name.startswith(("GGML_", "VKW"))}
-        if not steering:
+        variables = {name: value for name, value in policy.variables.items() if not name.startswith(("GGML_", "VKW"))}
+        if not variables:
             return self.fingerprint
-        if (key := to_json(steering)) not in self._views:
-            self._views[key] = take_fingerprint(self.inherited | steering)
-        return self._views[key]
+        if (key := to_json(variables)) not in self._fingerprints:
+            self._fingerprints[key] = take_fingerprint(self.inherited | variables)
+        return self._fingerprints[key]
 
     def devices(self, workload: Workload, names: Sequence[str]) -> list[Gpu | None]:
         """None stands for the program's own choice."""
@@ -56,7 +57,7 @@ class Machine:
         if benchmark.needs_gpu and not gpus:
             list_gpus(self.inherited)  # which says why
         asked = [part.strip() for name in names for part in name.split(",")]
-        if asked and ALL not in asked:
+        if asked and "all" not in asked:
             return list(dict.fromkeys(gpu for name in asked for gpu in named(gpus, name)))
         shown = self.inherited.get(VISIBLE_DEVICES)
         found = usable(gpus) if shown is None else at_indices(gpus, shown)
@@ -76,11 +77,11 @@ class Machine:
         if shown is not None:
             return at_indices(gpus, shown)
         if gpu:
-            same_card = sorted((g for g in gpus if g.id == gpu.id), key=lambda g: (g != gpu, g.driver != gpu.driver))
-            if not same_card:
+            # The very same device if it is still there, else that card under its driver, else under any driver.
+            found = sorted((g for g in gpus if g.id == gpu.id), key=lambda g: (g != gpu, g.driver != gpu.driver))
+            if not found:
                 raise Unsupported(f"Policy {policy.name} hides {gpu.name}.")
-            return same_card[:1]
+            return found[:1]
         # As ggml chooses: a card under one driver only, and an integrated one only where there is no other.
         cards = [g for g in usable(gpus) if g.kind == "discrete"] or usable(gpus)
-        drivers = {g.id: g.driver for g in reversed(cards)}
-        return [g for g in cards if g.driver == drivers[g.id]]
+        return [card for index, card in enumerate(cards) if not any(same_card(card, g) for g in cards[:index])]

@@ -13,12 +13,12 @@ from pathlib import Path
 from msgspec import structs
 
 from ...analysis.memory.policies import POLICIES, transfer_only, why_unsupported
-from ...collectors.benchmarks import find_benchmark
 from ...collectors.benchmarks.environment import process_environment, why_ignored
 from ...collectors.benchmarks.trial import Outcome, Trial, Unsupported, unfinished
-from ...collectors.benchmarks.verify import check_output, withdrawn
+from ...collectors.benchmarks.verify import check_output, without_figures
 from ...collectors.benchmarks.workload import Workload
 from ...collectors.builds import open_source
+from ...collectors.builds.releases import stamp_of
 from ...collectors.builds.source import Binaries, BuildSource, Origin, Revision
 from ...collectors.machine.fingerprint import environment_facts
 from ...collectors.machine.lock import machine_lock
@@ -34,27 +34,22 @@ from ...data.store.database import Store
 from ...data.store.ingest import add_runs
 from ...data.store.measured_points import POINT, newest_points
 from .machine import Machine
-from .points import Point, Remembered, load_point, remembered, save_point
+from .points import Point, SavedPoint, load_point, save_point
 
-__all__ = ["Measurer", "Point"]
+Say = Callable[[str], None]
 
 
 class Measurer:
     """`with measurer:` keeps other jobs off the machine throughout; otherwise each call does so for itself."""
 
     def __init__(
-        self,
-        store: Store,
-        *,
-        machine: str | None = None,
-        out: Path | None = None,
-        say: Callable[[str], None] = lambda text: None,
+        self, store: Store, *, machine: str | None = None, out: Path | None = None, say: Say = lambda text: None
     ) -> None:
         if machine is not None and not 0 < len(machine.strip()) <= 200:
             raise VkwatchError("A machine's name takes 1 to 200 characters.")
         self.store, self.out, self.say = store, out, say
-        self._named, self._here, self._say_once = machine, Machine(say), cache(say)
-        self._holds: list[ExitStack] = []
+        self._given_name, self._here, self._say_once = machine, Machine(say), cache(say)
+        self._locks: list[ExitStack] = []
         self._sources: dict[Origin, BuildSource] = {}
         self._model_paths: dict[str, str] = {}
         self._warm: set[str] = set()
@@ -62,13 +57,13 @@ class Measurer:
         self._libraries: dict[str, dict[str, str]] = {}
 
     def __enter__(self) -> "Measurer":
-        hold = ExitStack()
-        hold.enter_context(machine_lock(self.say))
-        self._holds.append(hold)
+        lock = ExitStack()
+        lock.enter_context(machine_lock(self.say))
+        self._locks.append(lock)
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._holds.pop().close()
+        self._locks.pop().close()
 
     @property
     def fingerprint(self) -> Fingerprint:
@@ -76,7 +71,7 @@ class Measurer:
 
     @property
     def machine(self) -> str:
-        return self._named or self._here.name
+        return self._given_name or self._here.name
 
     def devices(self, workload: Workload, names: Sequence[str] = ()) -> list[Gpu | None]:
         """The devices with these indices or names, else all that the workload should be measured on."""
@@ -84,36 +79,34 @@ class Measurer:
 
     def is_cached(self, point: Point) -> bool:
         """Whether measuring it needs no build."""
-        benchmark = find_benchmark(point.workload.bench)
-        return not benchmark.uses_build or point.source.is_cached(point.revision, benchmark.target)
+        return not point.needs_building
 
     def identity(self, point: Point) -> str:
         """The same for the same point, in any process."""
-        return digest(self._memory(point))
+        return digest(self._to_save(point))
 
     def validate(self, point: Point) -> None:
         """Raise now for a bad model, test or bundle, and not after the first build."""
         with suppress(Unsupported):
-            find_benchmark(point.workload.bench).module.subjects(self._trial(point, Binaries(build=Build())))
+            point.benchmark.module.subjects(self._trial(point, Binaries(build=Build())))
         if self.out:
             self.out.parent.mkdir(parents=True, exist_ok=True)
             append_to_bundle(self.out, [])
 
     def prepare(self, point: Point) -> Binaries:
         """Build it, unless it is cached. A build would disturb a measurement, so it holds the machine too."""
-        benchmark = find_benchmark(point.workload.bench)
-        if not benchmark.uses_build:
+        if not point.benchmark.uses_build:
             return Binaries(build=point.revision.build)
         with self:
-            if not self.is_cached(point):
+            if point.needs_building:
                 self.say(f"Building {point.revision.build.name}  {point.revision.title}".rstrip())
-            return point.source.prepare(point.revision, benchmark.target)
+            return point.source.prepare(point.revision, point.benchmark.target)
 
     def prepare_together(self, points: Sequence[Point]) -> None:
         """Build revisions of one source side by side, no more than its `at_once`."""
         with self:
             self.say(f"Building {', '.join(point.revision.build.name for point in points)} side by side")
-            target = find_benchmark(points[0].workload.bench).target
+            target = points[0].benchmark.target
             points[0].source.prepare_together([point.revision for point in points], target)
 
     def measure(
@@ -125,8 +118,8 @@ class Measurer:
         warm_up: bool = True,
         id: str | None = None,
     ) -> Run:
-        """Build if need be, warm up the first time, run one process and store it. Raises trial.Unsupported."""
-        benchmark, memory = find_benchmark(point.workload.bench), self._memory(point)
+        """Build if need be, warm up the first time, run one process and store it. Raises `Unsupported`."""
+        benchmark, saved = point.benchmark, self._to_save(point)
         self._sources[point.source.origin] = point.source
         if transfer_only(point.policy) and benchmark.uses_build:
             raise Unsupported(why_unsupported(point.policy, None))
@@ -141,16 +134,23 @@ class Measurer:
             else:
                 outcome = benchmark.module.measure(trial)
             seconds = time.perf_counter() - started
-            outcome = self._checked(outcome, trial, digest(memory))
-            mark = {POINT: save_point(memory)}
+            outcome = self._checked(outcome, trial, digest(saved))
+            mark = {POINT: save_point(saved)}
             run = Run(
-                id=id or uuid.uuid4().hex, machine=memory.machine, policy=point.policy,
-                build=_believed(trial.binaries.build, outcome.build),
+                id=id or uuid.uuid4().hex,
+                machine=saved.machine,
+                policy=point.policy,
+                build=_fill_in_build(trial.binaries.build, outcome.build),
                 measurements=tuple(structs.replace(m, extra=m.extra | mark) for m in outcome.measurements),
-                environment=self._environment(trial, outcome), failure=outcome.failure, started_at=started_at,
-                seconds=seconds, command=outcome.command, purpose=purpose, job=job,
+                environment=self._environment(trial, outcome, benchmark.target),
+                failure=outcome.failure,
+                started_at=started_at,
+                seconds=seconds,
+                command=outcome.command,
+                purpose=purpose,
+                job=job,
                 note=" ".join(filter(None, (note, outcome.note))) or None,
-            )  # fmt: skip
+            )
             try:
                 if self.out:
                     append_to_bundle(self.out, [run])
@@ -169,34 +169,49 @@ class Measurer:
             groups[names.get(one.id, "")].append(one)
         points = []
         for name, members in groups.items():
-            memory = load_point(name)
-            if not memory or (build and not memory.is_still_there()):
+            saved = load_point(name)
+            if not saved or (build and not saved.runs_the_same_code()):
                 continue
-            if memory.hardware == self._here.name and self._named in (None, memory.machine):
+            if saved.hardware == self._here.name and self._given_name in (None, saved.machine):
                 with suppress(VkwatchError):  # its repository or its GPU is gone
-                    points.append(self._restore(memory, members))
+                    point = self._restore(saved)
+                    points.append(replace(point, workload=point.benchmark.module.narrow(point.workload, members)))
         return points
 
-    def _restore(self, memory: Remembered, series: Sequence[Series]) -> Point:
-        gpus = [gpu for gpu in self.fingerprint.gpus if memory.gpu and gpu.id == memory.gpu[0]]
-        gpu = max(gpus, key=lambda gpu: (gpu.id, gpu.driver) == memory.gpu, default=None)
-        if memory.gpu and not gpu:
+    def _restore(self, saved: SavedPoint) -> Point:
+        gpus = [gpu for gpu in self.fingerprint.gpus if saved.gpu and gpu.id == saved.gpu[0]]
+        gpu = max(gpus, key=lambda gpu: (gpu.id, gpu.driver) == saved.gpu, default=None)
+        if saved.gpu and not gpu:
             raise Unsupported("The device is gone.")
-        if memory.origin not in self._sources:
-            self._sources[memory.origin] = open_source(memory.origin)
-        source = self._sources[memory.origin]
-        revision = source.find(memory.build) if memory.build != Build() and not memory.build.label else None
+        if saved.origin not in self._sources:
+            self._sources[saved.origin] = open_source(saved.origin)
+        source = self._sources[saved.origin]
+        found = source.find(saved.build) if saved.build != Build() and not saved.build.label else None
+        revision = found or Revision(key=saved.revision, build=saved.build)
         return Point(
-            workload=find_benchmark(memory.workload.bench).module.narrow(memory.workload, series),
-            source=source, revision=revision or Revision(key=memory.revision, build=memory.build),
-            policy=memory.policy, gpu=gpu, machine=memory.machine,
-        )  # fmt: skip
+            workload=saved.workload,
+            source=source,
+            revision=revision,
+            policy=saved.policy,
+            gpu=gpu,
+            machine=saved.machine,
+        )
 
-    def _memory(self, point: Point) -> Remembered:
-        return remembered(point, point.machine or self.machine, self._here.name)
+    def _to_save(self, point: Point) -> SavedPoint:
+        return SavedPoint(
+            workload=point.workload,
+            origin=point.source.origin,
+            revision=point.revision.key,
+            build=point.revision.build,
+            policy=point.policy,
+            gpu=point.gpu and (point.gpu.id, point.gpu.driver),
+            machine=point.machine or self.machine,
+            hardware=self._here.name,
+            stamp=stamp_of(Path(point.revision.key)) if point.source.origin.bin else "",
+        )
 
     def _trial(self, point: Point, binaries: Binaries) -> Trial:
-        workload, benchmark = point.workload, find_benchmark(point.workload.bench)
+        workload, benchmark = point.workload, point.benchmark
         gpus = self._here.offered(point.gpu, point.policy)
         software = all(gpu.kind == "cpu" for gpu in gpus)
         name = workload.model or (RANDOM + ("tiny" if software else "small") if benchmark.uses_model else None)
@@ -206,10 +221,14 @@ class Measurer:
         # A command that is no part of a device's series still needs ggml told to accept a software one.
         forced = gpus if point.gpu or software or benchmark.devices == "each" else []
         return Trial(
-            workload=workload, binaries=binaries, policy=point.policy, gpus=tuple(gpus), model=model,
+            workload=workload,
+            binaries=binaries,
+            policy=point.policy,
+            gpus=tuple(gpus),
+            model=model,
             gpu=gpus[0] if point.gpu and len(gpus) == 1 else None,
             env=process_environment(self._here.inherited, binaries, point.policy, forced, model and model.path),
-        )  # fmt: skip
+        )
 
     def _note_on_policy(self, trial: Trial, program: str | None) -> str | None:
         policy = trial.policy
@@ -217,7 +236,7 @@ class Measurer:
         if reason and POLICIES.get(policy.name) == policy:
             raise Unsupported(f"Policy {policy.name} is unsupported: {reason}")
         if reason:
-            self._say_once(f"Policy {policy.name} runs all the same, but {reason}")
+            self._say_once(f"Policy {policy.name} is measured anyway, but {reason}")
         return reason
 
     def _warm_up(self, point: Point, trial: Trial) -> None:
@@ -226,7 +245,7 @@ class Measurer:
         if (key := self.identity(replace(point, policy=policy))) not in self._warm:
             self._say_once("Warming up: the first process of each build is not kept.")
             brief = replace(trial, workload=structs.replace(trial.workload, repetitions=1))
-            find_benchmark(point.workload.bench).module.measure(brief)
+            point.benchmark.module.measure(brief)
             self._warm.add(key)
 
     def _checked(self, outcome: Outcome, trial: Trial, key: str) -> Outcome:
@@ -234,11 +253,10 @@ class Measurer:
             return outcome
         if key not in self._checks:
             self._checks[key] = check_output(trial)
-        return withdrawn(outcome, failure) if (failure := self._checks[key]) else outcome
+        return without_figures(outcome, failure) if (failure := self._checks[key]) else outcome
 
-    def _environment(self, trial: Trial, outcome: Outcome) -> Environment:
-        fingerprint, target = self._here.seen_by(trial.policy), find_benchmark(trial.workload.bench).target
-        device = outcome.measurements[0].subject.device
+    def _environment(self, trial: Trial, outcome: Outcome, target: str | None) -> Environment:
+        fingerprint, device = self._here.seen_by(trial.policy), outcome.measurements[0].subject.device
         gpu = next((g for g in trial.gpus if device is None or (g.id and g.id in (device.id or ""))), None)
         facts = environment_facts(fingerprint, gpu, trial.policy) | trial.binaries.facts
         if target and trial.binaries.folder and (program := trial.binaries.folder / target).exists():
@@ -248,12 +266,12 @@ class Measurer:
         return Environment(facts=facts | outcome.facts, fingerprint=fingerprint)
 
 
-def _believed(known: Build, reported: Build | None) -> Build:
-    """Binaries misreport, so theirs only fills a gap, and only where it agrees with the rest."""
-    if reported and known == Build():
-        return reported
-    if reported and known.commit is None and known.number is not None and known.number == reported.number:
-        return structs.replace(known, commit=reported.commit)
-    if reported and known.number is None and known.commit and known.commit.startswith(reported.commit or "?"):
-        return known if known.committed_at else structs.replace(known, number=reported.number)
-    return known
+def _fill_in_build(known: Build, reported: Build | None) -> Build:
+    """Binaries can misreport their build, so what they print only fills gaps, and only if it names the same build."""
+    if known == Build():
+        return reported or known
+    if not reported or not known.is_same(structs.replace(reported, label=known.label)):
+        return known
+    # A commit with a date came from a repository, which gave it no number because none can be trusted.
+    number = reported.number if known.number is None and not known.committed_at else known.number
+    return structs.replace(known, commit=known.commit or reported.commit, number=number)

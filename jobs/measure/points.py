@@ -1,19 +1,17 @@
-"""A point to measure, and this machine's memory of the points that it has measured.
+"""A point to measure, and the form in which it is saved so that it can be measured again.
 
-That memory holds paths and commands, so it stays in the cache: nothing that arrives in a bundle is ever run.
+A saved point holds paths and commands, so it stays in this machine's cache: nothing from a bundle is ever run.
 """
 
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
-
+from ...collectors.benchmarks import Benchmark, find_benchmark
 from ...collectors.benchmarks.workload import Workload
 from ...collectors.builds.releases import stamp_of
 from ...collectors.builds.source import BuildSource, Origin, Revision
-from ...data.config import cache_path
+from ...collectors.machine.cache import read_cached, write_cached
 from ...data.model.hardware import Gpu
 from ...data.model.record import Record, digest
 from ...data.model.runs import Build, Policy
@@ -30,8 +28,16 @@ class Point:
     gpu: Gpu | None
     machine: str | None = None  # the name that it was measured under before
 
+    @property
+    def benchmark(self) -> Benchmark:
+        return find_benchmark(self.workload.bench)
 
-class Remembered(Record, frozen=True, kw_only=True):
+    @property
+    def needs_building(self) -> bool:
+        return self.benchmark.uses_build and not self.source.is_cached(self.revision, self.benchmark.target)
+
+
+class SavedPoint(Record, frozen=True, kw_only=True):
     workload: Workload
     origin: Origin
     revision: str
@@ -42,31 +48,17 @@ class Remembered(Record, frozen=True, kw_only=True):
     hardware: str  # a home folder, and so the cache, can be shared between machines
     stamp: str = ""  # of ready-made binaries
 
-    def is_still_there(self) -> bool:
-        """Whether running it again would run the same code. Only a commit or unchanged binaries promise that."""
+    def runs_the_same_code(self) -> bool:
+        """Only a commit, or binaries that have not been replaced, can promise that."""
         return bool(self.origin.repo or (self.stamp and self.stamp == stamp_of(Path(self.revision))))
 
 
-def remembered(point: Point, machine: str, hardware: str) -> Remembered:
-    return Remembered(
-        workload=point.workload, origin=point.source.origin, revision=point.revision.key, build=point.revision.build,
-        policy=point.policy, gpu=point.gpu and (point.gpu.id, point.gpu.driver), machine=machine, hardware=hardware,
-        stamp=stamp_of(Path(point.revision.key)) if point.source.origin.bin else "",
-    )  # fmt: skip
-
-
-def save_point(memory: Remembered) -> str:
-    name = digest(memory)
-    _file(name).parent.mkdir(parents=True, exist_ok=True)
-    _file(name).write_bytes(msgspec.json.encode(memory))
+def save_point(point: SavedPoint) -> str:
+    name = digest(point)
+    write_cached(f"points/{name}", point)
     return name
 
 
-def load_point(name: str) -> Remembered | None:
-    with suppress(FileNotFoundError, msgspec.DecodeError):
-        return msgspec.json.decode(_file(name).read_bytes(), type=Remembered) if re.fullmatch(r"\w{24}", name) else None
-    return None
-
-
-def _file(name: str) -> Path:
-    return cache_path() / "points" / f"{name}.json"
+def load_point(name: str) -> SavedPoint | None:
+    """The name comes from a stored run, which may have been imported, so it must not act as a path."""
+    return read_cached(f"points/{name}", SavedPoint) if re.fullmatch(r"\w{24}", name) else None

@@ -33,9 +33,25 @@ def test_a_command_with_no_sure_figure_is_a_failure(vkwatch, command, failure):
 
 def converse(vkwatch, llama_bin, *arguments, code=0):
     vkwatch(
-        "run", "--bench", "server", "--bin", llama_bin, "--build", "b9222", "--quick", "--no-confirm",
-        "--prompt-tokens", "16", "--reply-tokens", "4", "--turns", "2", "--", *arguments, code=code,
-    )  # fmt: skip
+        "run",
+        "--bench",
+        "server",
+        "--bin",
+        llama_bin,
+        "--build",
+        "b9222",
+        "--quick",
+        "--no-confirm",
+        "--prompt-tokens",
+        "16",
+        "--reply-tokens",
+        "4",
+        "--turns",
+        "2",
+        "--",
+        *arguments,
+        code=code,
+    )
     return vkwatch("results", "--json").json
 
 

@@ -34,9 +34,13 @@ def faulty(tmp_path_factory):
 def trial_of(gpu, policy="default", env=None, libraries=(), build=None, **workload):
     usual = {"bench": "transfer", "sizes": (2048,), "repetitions": 1}
     return Trial(
-        workload=Workload(**usual | workload), binaries=Binaries(build=Build(number=build), libraries=libraries),
-        policy=find_policy(policy), gpu=gpu, gpus=(gpu,), env=os.environ | (env or {}),
-    )  # fmt: skip
+        workload=Workload(**usual | workload),
+        binaries=Binaries(build=Build(number=build), libraries=libraries),
+        policy=find_policy(policy),
+        gpu=gpu,
+        gpus=(gpu,),
+        env=os.environ | (env or {}),
+    )
 
 
 def with_fault(lavapipe, faulty, fault, **workload):
@@ -62,8 +66,11 @@ def test_quick_run_measures_every_test_and_records_what_was_granted(vkwatch):
     assert (write["unit"], latency["unit"]) == ("GB/s", "us")
     assert latency["value"] == pytest.approx(2048 / upload["value"] / 1000)
     assert [write["extra"][name] for name in ("memory_type", "heap", "flags_asked", "flags_granted")] == [
-        0, 0, "DL+HV+HC", "DL+HV+HC+CA",
-    ]  # fmt: skip
+        0,
+        0,
+        "DL+HV+HC",
+        "DL+HV+HC+CA",
+    ]
 
 
 def test_a_driver_crash_costs_one_run_and_keeps_its_finished_cells(vkwatch, faulty, tmp_path):
@@ -71,8 +78,9 @@ def test_a_driver_crash_costs_one_run_and_keeps_its_finished_cells(vkwatch, faul
     options = ("--size", "2KiB", "--policy", "unlucky,default", "--json")
     rows = vkwatch("run", "--bench", "transfer", *options, env=faulty, code=2).json
     assert {(row["policy"], row["test"], row["failure"]) for row in rows if row["value"] is None} == {
-        ("unlucky", "gpu_read", "crash"), ("unlucky", "gpu_write", "crash"),
-    }  # fmt: skip
+        ("unlucky", "gpu_read", "crash"),
+        ("unlucky", "gpu_write", "crash"),
+    }
     assert len(rows) == 2 * len(transfer.TESTS)
 
 
@@ -214,9 +222,23 @@ def test_long_patterns_have_different_checksums():
 
 def test_ggml_transfer_makes_series_of_a_build_by_policy(vkwatch, llama_bin):
     rows = vkwatch(
-        "run", "--bench", "ggml-transfer", "--bin", llama_bin, "--build", "b9222", "--policy", "default,device-local",
-        "--size", "2KiB,1MiB", "--processes", "1", "--device", "llvmpipe", "--json",
-    ).json  # fmt: skip
+        "run",
+        "--bench",
+        "ggml-transfer",
+        "--bin",
+        llama_bin,
+        "--build",
+        "b9222",
+        "--policy",
+        "default,device-local",
+        "--size",
+        "2KiB,1MiB",
+        "--processes",
+        "1",
+        "--device",
+        "llvmpipe",
+        "--json",
+    ).json
     assert sorted((row["policy"], row["test"], row["size_bytes"]) for row in rows) == [
         (policy, test, size)
         for policy in ("default", "device-local")

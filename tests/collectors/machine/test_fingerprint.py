@@ -11,9 +11,13 @@ from vkwatch.data.model.hardware import Fingerprint, MemoryHeap
 from vkwatch.data.model.runs import Policy
 
 BOX = Fingerprint(
-    cpu="AMD Ryzen 7 7840U w/ Radeon 780M Graphics", cores=8, memory_bytes=31 * GIB, os="Debian 12", kernel="6.1",
+    cpu="AMD Ryzen 7 7840U w/ Radeon 780M Graphics",
+    cores=8,
+    memory_bytes=31 * GIB,
+    os="Debian 12",
+    kernel="6.1",
     gpus=(FULL_BAR,),
-)  # fmt: skip
+)
 
 
 def test_lavapipe_is_described_and_only_steering_variables_are_kept():
@@ -26,8 +30,10 @@ def test_lavapipe_is_described_and_only_steering_variables_are_kept():
     assert [memory.flags for memory in gpu.types] == [15]
     assert gpu.heaps[0].size >= GIB
     assert {name: value for name, value in fingerprint.variables.items() if name in shell} == {
-        "RADV_PERFTEST": "nogttspill", "GGML_VK_DISABLE_F16": "1", "VK_ADD_DRIVER_FILES": "~/driver.json",
-    }  # fmt: skip
+        "RADV_PERFTEST": "nogttspill",
+        "GGML_VK_DISABLE_F16": "1",
+        "VK_ADD_DRIVER_FILES": "~/driver.json",
+    }
 
 
 def no_loader(folder):
@@ -80,9 +86,14 @@ def test_other_hardware_has_another_name(change):
 def test_facts_leave_out_the_policy_and_the_choice_of_device():
     variables = {"RADV_PERFTEST": "sam", "RADV_DEBUG": "", "GGML_VK_VISIBLE_DEVICES": "1"}
     assert environment_facts(replace(BOX, variables=variables), SMALL_BAR, Policy("own", {"RADV_PERFTEST": "x"})) == {
-        "os": "Debian 12", "kernel": "6.1", "driver": "radv", "driver version": "Mesa 24.1",
-        "memory class": "small_bar", "heaps": "4 GiB device, 8 GiB host, 0.25 GiB device", "RADV_DEBUG": "",
-    }  # fmt: skip
+        "os": "Debian 12",
+        "kernel": "6.1",
+        "driver": "radv",
+        "driver version": "Mesa 24.1",
+        "memory class": "small_bar",
+        "heaps": "4 GiB device, 8 GiB host, 0.25 GiB device",
+        "RADV_DEBUG": "",
+    }
 
 
 def test_a_heap_that_moves_by_a_few_pages_between_boots_is_no_event():

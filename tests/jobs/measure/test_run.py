@@ -30,9 +30,14 @@ def script(path, text):
 def stand_in(path, speed=100, number=1, before=""):
     """A llama-bench with no help and no log, on a GPU that the fingerprint does not list."""
     row = {
-        "build_commit": "abc1234", "build_number": number, "gpu_info": "Other GPU", "backends": "Vulkan",
-        "model_type": "llama 7B Q4_0", "n_gen": 4, "avg_ts": speed,
-    }  # fmt: skip
+        "build_commit": "abc1234",
+        "build_number": number,
+        "gpu_info": "Other GPU",
+        "backends": "Vulkan",
+        "model_type": "llama 7B Q4_0",
+        "n_gen": 4,
+        "avg_ts": speed,
+    }
     script(path / "llama-bench", f"{before}\ncase $1 in -m) echo '{json.dumps(row)}';; esac")
 
 

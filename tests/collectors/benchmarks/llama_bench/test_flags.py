@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vkwatch.collectors.benchmarks.llama_bench import narrow
-from vkwatch.collectors.benchmarks.llama_bench_flags import flags_for, request_of
+from vkwatch.collectors.benchmarks.llama_bench.flags import flags_for, request_of
+from vkwatch.collectors.benchmarks.llama_bench.measure import narrow
 from vkwatch.collectors.benchmarks.trial import Unsupported
 from vkwatch.collectors.benchmarks.workload import Workload
 from vkwatch.data.errors import VkwatchError
@@ -63,9 +63,18 @@ def test_any_flags_give_tests_or_a_clear_error(arguments):
 
 def test_a_sweep_narrows_to_one_series():
     series = Series(
-        id="", machine="", device=None, device_id=None, driver=None, policy="default", benchmark="llama-bench",
-        model=None, test="pp64", unit="t/s", settings={"flash_attn": "1"},
-    )  # fmt: skip
+        id="",
+        machine="",
+        device=None,
+        device_id=None,
+        driver=None,
+        policy="default",
+        benchmark="llama-bench",
+        model=None,
+        test="pp64",
+        unit="t/s",
+        settings={"flash_attn": "1"},
+    )
     narrowed = narrow(Workload(arguments=("-p", "32,64", "-ub", "128,512", "-fa", "0,1", "--prio", "1")), [series])
     assert list(request_of(narrowed).combinations()) == [("pp64", {"n_ubatch": "512", "flash_attn": "1"})]
     assert request_of(narrowed).others == ["--prio", "1"]

@@ -1,37 +1,34 @@
 """llama-bench: prompt processing and generation, on the device that really ran them."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from ...data.errors import VkwatchError
-from ...data.model.devices import together
-from ...data.model.hardware import Device
-from ...data.model.runs import Measurement, Model, Subject
-from ...data.model.series import USUAL_SETTINGS, Series
-from ..backends.log import listed_devices, named_device, placement_measurements, used_devices
-from ..machine.devices import capability_facts, expected_device, recognise_together, remember_device
-from ..machine.failures import cpu_fallback, make_failure
-from ..machine.process import run_process
-from ..readers.json_ import json_rows
-from ..readers.llama_bench import build_of, measurement_of
-from .llama_bench_flags import FLAGS, TEST_FLAGS, flags_for, request_of, split_arguments
-from .trial import Outcome, Trial, failure_of, unfinished
-from .workload import Workload
+from ....data.errors import VkwatchError
+from ....data.model.devices import together
+from ....data.model.hardware import Device
+from ....data.model.runs import Measurement, Model, Subject
+from ....data.model.series import USUAL_SETTINGS, Series
+from ...backends.log import placement_measurements
+from ...backends.vulkan import VULKAN, named_device
+from ...machine.devices import expected_device, logged_gpus, remember_device
+from ...machine.failures import cpu_fallback, make_failure
+from ...machine.process import run_process
+from ...readers.json_ import json_rows
+from ...readers.llama_bench import build_of, measurement_of
+from ..trial import Outcome, Trial, failure_of, unfinished
+from ..workload import Workload
+from .flags import FLAGS, TEST_FLAGS, flags_for, request_of, split_arguments
 
 _usages: dict[tuple[Path, int], str] = {}
 
 
 def subjects(trial: Trial) -> list[Subject]:
-    device = expected_device(trial.gpus)
-    return [
-        Subject(
-            benchmark="llama-bench", test=test, unit="t/s", device=device, backend="Vulkan",
-            model=trial.model and trial.model.facts, settings=settings,
-        )
-        for test, settings in request_of(trial.workload).combinations()
-    ]  # fmt: skip
+    device, model = expected_device(trial.gpus), trial.model and trial.model.facts
+    about = partial(Subject, benchmark="llama-bench", unit="t/s", device=device, backend=VULKAN.name, model=model)
+    return [about(test=test, settings=settings) for test, settings in request_of(trial.workload).combinations()]
 
 
 def narrow(workload: Workload, series: Sequence[Series]) -> Workload:
@@ -57,44 +54,32 @@ def measure(trial: Trial) -> Outcome:
     except VkwatchError as error:
         failure = failure or make_failure("error", f"llama-bench printed a bad row: {error}", finished.log)
 
-    listed, named = listed_devices(finished.stderr), used_devices(finished.stderr)
-    used = listed if named is None else named
-    ran_on = recognise_together(used, trial.gpus)
-    if not listed and named is None and rows:
-        ran_on = _device_in_row(rows[0], trial)
+    gpus = logged_gpus(finished.stderr, trial.gpus)
+    ran_on = _device_in_row(rows[0], trial) if gpus.is_silent and rows else gpus.used
     if measured and ran_on is None and not all(_asks_for_cpu(m.subject) for m in measured):
         failure, measured = cpu_fallback(finished.log), []
     elif not (failure or measured):
         failure = make_failure("error", "llama-bench printed no results", finished.log)
 
     model = _model(trial, measured)
-    backend = used[0].backend if used else measured[0].subject.backend if measured else "Vulkan"
-    measurements = [_placed(m, ran_on or Device(name="CPU"), model, backend) for m in measured]
-    if ran_on and backend == "Vulkan":
+    backend = gpus.backend or (measured[0].subject.backend if measured else VULKAN.name)
+    as_run = partial(replace, model=model, backend=backend)
+    measurements = [replace(m, subject=as_run(m.subject, device=ran_on or Device(name="CPU"))) for m in measured]
+    if ran_on and backend == VULKAN.name:
         remember_device(trial.gpus, ran_on)
     if failure:
-        left = [
-            replace(subject, device=ran_on or subject.device, model=model, backend=backend)
-            for subject in _unmeasured(wanted, measured)
-        ]
+        left = [as_run(subject, device=ran_on or subject.device) for subject in _unmeasured(wanted, measured)]
         # If it printed every row and then crashed, there is no telling which test did the harm.
         measurements = [*measurements, *unfinished(left)] if left else unfinished(m.subject for m in measurements)
     elif len({tuple(m.subject.settings.items()) for m in measured}) == 1:  # a sweep has no single placement
-        # On all the GPUs that it was offered, so that a model which leaves one stays in its series.
-        offered = recognise_together((logged for logged in listed if logged.backend == backend), trial.gpus)
         largest = max(zip(rows, measurements, strict=True), key=lambda pair: _tokens(pair[0]))[1].subject
-        measurements += placement_measurements(finished.stderr, replace(largest, device=offered or largest.device))
-    return Outcome(
-        measurements=measurements,
-        failure=failure,
-        command=finished.command,
-        facts=capability_facts(used),
-        build=build_of(rows[0]) if measured else None,
-    )
+        measurements += placement_measurements(finished.stderr, replace(largest, device=gpus.offered or largest.device))
+    build = build_of(rows[0]) if measured else None
+    return Outcome(measurements=measurements, failure=failure, command=finished.command, facts=gpus.facts, build=build)
 
 
 def _device_in_row(row: dict[str, object], trial: Trial) -> Device | None:
-    """For a wrapper that keeps the log to itself. An empty `gpu_info` means the CPU; a missing one says nothing."""
+    """For a wrapper that hides the log. An empty `gpu_info` means the CPU; a missing one says nothing."""
     offered = together([gpu.device for gpu in trial.gpus])
     if "gpu_info" not in row or (offered and row["gpu_info"] == offered.name):
         return offered
@@ -110,16 +95,12 @@ def _usage(program: Path, trial: Trial) -> str:
 
 def _model(trial: Trial, measured: Sequence[Measurement]) -> Model:
     assert trial.model
-    said = measured[0].subject.model if measured else None
-    if not (said and said.label):
+    printed = measured[0].subject.model if measured else None
+    if not (printed and printed.label):
         return trial.model.facts
-    facts = trial.model.called(said.label)
+    facts = trial.model.with_label(printed.label)
     # The file's own figures come first: builds have differed on whether a tied tensor counts twice.
-    return facts if facts.size_bytes else replace(facts, size_bytes=said.size_bytes, parameters=said.parameters)
-
-
-def _placed(measurement: Measurement, device: Device, model: Model, backend: str | None) -> Measurement:
-    return replace(measurement, subject=replace(measurement.subject, device=device, model=model, backend=backend))
+    return facts if facts.size_bytes else replace(facts, size_bytes=printed.size_bytes, parameters=printed.parameters)
 
 
 def _unmeasured(wanted: Sequence[Subject], measured: Sequence[Measurement]) -> list[Subject]:

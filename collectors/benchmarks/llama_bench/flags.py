@@ -1,0 +1,170 @@
+"""llama-bench's command line, for a workload and a build of any age."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice, product
+from typing import NamedTuple
+
+from ....data.errors import VkwatchError
+from ...readers.llama_bench import setting_text, test_name
+from ..trial import Unsupported
+from ..workload import Workload
+
+
+class Flag(NamedTuple):
+    short: str
+    long: str
+    pinned: str | None = None  # passed always, since llama-bench's default differs between builds
+
+
+# By the names that llama-bench's JSON gives the same things.
+TEST_FLAGS = {
+    "n_prompt": Flag("-p", "--n-prompt"),
+    "n_gen": Flag("-n", "--n-gen"),
+    "pg": Flag("-pg", "-pg"),
+    "n_depth": Flag("-d", "--n-depth"),
+}
+SETTING_FLAGS = {
+    "n_gpu_layers": Flag("-ngl", "--n-gpu-layers", "999"),
+    "n_batch": Flag("-b", "--batch-size", "2048"),
+    "n_ubatch": Flag("-ub", "--ubatch-size", "512"),
+    "type_k": Flag("-ctk", "--cache-type-k", "f16"),
+    "type_v": Flag("-ctv", "--cache-type-v", "f16"),
+    "flash_attn": Flag("-fa", "--flash-attn", "0"),
+    "split_mode": Flag("-sm", "--split-mode", "layer"),
+    "load_mode": Flag("-lm", "--load-mode", "mmap"),
+    "use_mmap": Flag("-mmp", "--mmap", "1"),
+    "use_direct_io": Flag("-dio", "--direct-io", "0"),
+    "poll": Flag("--poll", "--poll", "50"),
+    "n_threads": Flag("-t", "--threads"),
+    "main_gpu": Flag("-mg", "--main-gpu"),
+    "no_kv_offload": Flag("-nkvo", "--no-kv-offload"),
+    "tensor_split": Flag("-ts", "--tensor-split"),
+    "embeddings": Flag("-embd", "--embeddings"),
+    "cpu_mask": Flag("-C", "--cpu-mask"),
+    "cpu_strict": Flag("--cpu-strict", "--cpu-strict"),
+    "tensor_buft_overrides": Flag("-ot", "--override-tensor"),
+    "no_op_offload": Flag("-nopo", "--no-op-offload"),
+    "n_cpu_moe": Flag("-ncmoe", "--n-cpu-moe"),
+    "devices": Flag("-dev", "--device"),
+    "no_host": Flag("--no-host", "--no-host"),
+    "fit_target": Flag("-fitt", "--fit-target"),
+    "fit_min_ctx": Flag("-fitc", "--fit-ctx"),
+    "lazy_mode": Flag("-lzm", "--lazy-mode"),
+}
+FLAGS = TEST_FLAGS | SETTING_FLAGS | {"repetitions": Flag("-r", "--repetitions")}
+MOST_COMBINATIONS = 10_000
+
+_NAMES = {spelling: name for name, flag in FLAGS.items() for spelling in (flag.short, flag.long)}
+_ALWAYS = {"-p", "-n", "-r"}
+_OLD_LOADING = {"use_mmap", "use_direct_io"}  # load_mode replaces these
+_LOADING = {"load_mode", *_OLD_LOADING}
+_TEST = re.compile(r"(?:pp ?(\d{1,9}))?\+?(?:tg ?(\d{1,9}))?(?: ?@ ?d(\d{1,9}))?")
+_RANGE = re.compile(r"(\d{1,9})-(\d{1,9})(?:([+*])(\d{1,9}))?")
+
+
+class Request(NamedTuple):
+    """A workload in llama-bench's terms: each flag's values, and the words that vkwatch only passes on."""
+
+    values: dict[str, list[str]]
+    others: list[str]
+
+    def combinations(self) -> Iterator[tuple[str, dict[str, str]]]:
+        """The test and the settings of each row that it asks for."""
+        values = defaultdict(list, self.values)
+        sizes = [(p, "0") for p in values["n_prompt"]] + [("0", n) for n in values["n_gen"]]
+        sizes += [tuple(pair.split(",")) for pair in values["pg"]]
+        depths = values["n_depth"] or ["0"]
+        tests = [name for depth in depths for p, n in sizes if (name := test_name(int(p), int(n), int(depth)))]
+        names = [name for name in self.values if name in SETTING_FLAGS]
+        for *chosen, test in product(*(values[name] for name in names), tests):
+            yield test, {name: _as_printed(name, value) for name, value in zip(names, chosen, strict=True)}
+
+
+def split_arguments(arguments: tuple[str, ...]) -> Request:
+    values, others, words = defaultdict(list), [], iter(arguments)
+    for word in words:
+        if word in ("-o", "--output"):
+            raise VkwatchError("vkwatch chooses llama-bench's output format. `vkwatch export` writes others.")
+        if (name := _NAMES.get(word)) is None:
+            others.append(word)
+        elif (text := next(words, None)) is None:
+            raise VkwatchError(f"llama-bench's {word} needs a value.")
+        else:
+            values[name] += [text] if name == "pg" else [v for part in text.split(",") for v in _expanded(part)]
+    for name in values.keys() & TEST_FLAGS:
+        if not all(re.fullmatch(r"\d{1,9},\d{1,9}" if name == "pg" else r"\d{1,9}", value) for value in values[name]):
+            raise VkwatchError(f"llama-bench's {FLAGS[name].short} takes numbers of tokens, not {values[name][-1]}.")
+    return Request(dict(values), others)
+
+
+def request_of(workload: Workload) -> Request:
+    """Flags that are passed through act as they do on llama-bench itself, but on top of any named tests."""
+    values, others = split_arguments(workload.arguments)
+    for test in workload.tests:
+        prompt, generated, depth = _parse_test(test)
+        if prompt and generated:
+            values.setdefault("pg", []).append(f"{prompt},{generated}")
+        else:
+            values.setdefault("n_prompt" if prompt else "n_gen", []).append(str(prompt or generated))
+        if depth or any("@" in other for other in workload.tests):
+            values.setdefault("n_depth", []).append(str(depth))
+    prompt, generated = (0, 0) if workload.tests else workload.default_tokens
+    repetitions = str(workload.repetitions or (2 if workload.quick else 5))
+    values = {"n_prompt": [str(prompt)], "n_gen": [str(generated)], "repetitions": [repetitions]} | values
+    if unknown := workload.settings.keys() - SETTING_FLAGS:
+        raise VkwatchError(f"llama-bench has no setting {min(unknown)}. It has {', '.join(SETTING_FLAGS)}.")
+    values |= {name: [value] for name, value in workload.settings.items()}
+    request = Request({name: list(dict.fromkeys(listed)) for name, listed in values.items()}, others)
+    count = len(list(islice(request.combinations(), MOST_COMBINATIONS + 1)))
+    if not 0 < count <= MOST_COMBINATIONS:
+        raise VkwatchError(f"These flags ask for {f'more than {MOST_COMBINATIONS:,}' if count else 'no'} tests.")
+    return request
+
+
+def flags_for(request: Request, usage: str) -> list[str]:
+    """`usage` is this build's --help. Giving a flag twice would add a value, so what the user set is not pinned."""
+    known = set(re.findall(r"(?<![\w-])--?[a-zA-Z][\w-]*", usage))
+    pinned = {name: [flag.pinned] for name, flag in SETTING_FLAGS.items() if flag.pinned and flag.short in known}
+    if request.values.keys() & _LOADING:
+        pinned.pop("load_mode", None)
+    if "load_mode" in pinned or request.values.keys() & _LOADING:
+        pinned = {name: values for name, values in pinned.items() if name not in _OLD_LOADING}
+    words = []
+    for name, values in (pinned | request.values).items():
+        if name == "n_depth" and values == ["0"]:
+            continue
+        for value in values if name == "pg" else [",".join(values)]:
+            words += [FLAGS[name].short, value]
+    words += request.others
+    lacking = [word for word in words if re.fullmatch(r"--?[a-zA-Z][\w-]*", word) and word not in known | _ALWAYS]
+    if lacking and "--n-prompt" in known:
+        raise Unsupported(f"This build's llama-bench has no {lacking[0]}.")
+    return words
+
+
+def _parse_test(test: str) -> tuple[int, int, int]:
+    match = _TEST.fullmatch(test.strip().lower())
+    prompt, generated, depth = (int(number or 0) for number in match.groups()) if match else (0, 0, 0)
+    if not (prompt or generated):
+        raise VkwatchError(f"{test} is not a test of llama-bench. Write pp512, tg128, pp512+tg128 or tg128@d4096.")
+    return prompt, generated, depth
+
+
+def _expanded(value: str) -> list[str]:
+    """A range such as 16-64*2, written out, since older builds take none."""
+    if not (match := _RANGE.fullmatch(value)):
+        return [value]
+    number, last, step, values = int(match[1]), int(match[2]), int(match[4] or 1), []
+    while number <= last and len(values) <= MOST_COMBINATIONS:
+        values.append(str(number))
+        number = number * step if match[3] == "*" else number + step
+    if not 0 < len(values) <= MOST_COMBINATIONS:
+        raise VkwatchError(f"The range {value} is empty, or too long.")
+    return values
+
+
+def _as_printed(name: str, value: str) -> str:
+    parts = re.split("[/;]", value) if name == "tensor_split" else [value]
+    return "/".join(setting_text(name, part) or "" for part in parts)
