@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from msgspec.structs import replace
 from typer import Argument, Option
 
-from ...analysis.memory.policies import MEMORY_ORDER, find_policy
+from ...analysis.memory.policies import find_policy
+from ...analysis.memory.switches import MEMORY_ORDER
 from ...collectors.benchmarks import BENCHMARKS, find_benchmark
 from ...collectors.benchmarks.workload import Workload
 from ...collectors.builds import open_source

@@ -5,7 +5,9 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from ...analysis.memory.policies import POLICIES, flag_names, landing
+from ...analysis.memory.flags import flag_names
+from ...analysis.memory.placement import landing
+from ...analysis.memory.policies import POLICIES
 from ...data.model.hardware import Gpu, MemoryFlag
 from ...data.model.runs import Subject
 from ...data.model.series import Series

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from ...analysis.memory.policies import Order, first_match
+from ...analysis.memory.flags import Order
+from ...analysis.memory.placement import first_match
 from ...data.model.hardware import Gpu, MemoryFlag
 from .binding import vk
 from .loops import Call, Poll, timer

@@ -7,7 +7,7 @@ from itertools import groupby
 
 import msgspec
 
-from ...analysis.memory.policies import STAGING_ORDER
+from ...analysis.memory.flags import STAGING_ORDER
 from ...data.model.hardware import MemoryFlag
 from .binding import vk
 from .device import Buffer, Device, Unmeasurable, once

@@ -12,7 +12,8 @@ from pathlib import Path
 
 from msgspec import structs
 
-from ...analysis.memory.policies import POLICIES, transfer_only, why_unsupported
+from ...analysis.memory.policies import POLICIES, why_unsupported
+from ...analysis.memory.switches import transfer_only
 from ...collectors.benchmarks.environment import process_environment, why_ignored
 from ...collectors.benchmarks.trial import Outcome, Trial, Unsupported, unfinished
 from ...collectors.benchmarks.verify import check_output, without_figures
