@@ -17,7 +17,7 @@ from ...collectors.benchmarks import BENCHMARKS, find_benchmark
 from ...collectors.benchmarks.workload import Workload
 from ...collectors.builds import open_source
 from ...collectors.builds.source import BuildSource, Origin
-from ...collectors.machine.system import find_program
+from ...collectors.machine.system import find_program, require_program
 from ...collectors.models.files import HUB, RANDOM
 from ...data.errors import VkwatchError
 from ...data.model.record import digest
@@ -95,49 +95,33 @@ class Measuring:
         if not (origin.repo or origin.bin):
             if or_repository or self.build_command or self.preset or self.build_dir:
                 origin = replace(origin, repo=str(Path.cwd()), cwd=None)
-            elif target and (program := find_program(target)):
-                origin = replace(origin, bin=str(program.resolve().parent))
             elif target:
-                raise VkwatchError(
-                    f"{target} is not on the PATH. Name its folder with --bin, or a checkout with --repo."
-                )
+                origin = replace(origin, bin=str(require_program(target).resolve().parent))
         return open_source(origin)
 
     def workloads(self) -> list[Workload]:
         """One for each model."""
         bench, arguments, models = self.benchmark, self.arguments or [], self.model or []
         if find_benchmark(bench).uses_model:
-            arguments, theirs = _without_models(arguments)
-            models = models or theirs  # a reporter's arguments name a file on the reporter's disk
+            arguments, named_in_flags = _without_models(arguments)
+            models = models or named_in_flags  # a reporter's arguments name a file on the reporter's disk
         if (bench == "command") != bool(self.command):
             raise VkwatchError("--bench command and --command go together.")
         if bench == "command" and arguments:
             raise VkwatchError(f"Put {arguments[0]} inside the quotes of --command.")
         if arguments and not arguments[0].startswith("-"):
             raise VkwatchError(f"{arguments[0]} follows no option. Repeat one for each value: --model A --model B.")
-        return [
-            Workload(
-                bench=bench,
-                tests=split_commas(self.test),
-                quick=self.quick,
-                arguments=tuple(arguments),
-                timeout=self.timeout,
-                check=self.check,
-                model=model,
-                repetitions=self.repetitions,
-                sizes=tuple(map(parse_bytes, split_commas(self.size))),
-                prompt_tokens=self.prompt_tokens,
-                reply_tokens=self.reply_tokens,
-                turns=self.turns,
-                command=self.command,
-                metric=self.metric,
-                wall_time=self.wall_time,
-                name=self.name,
-                unit=self.unit,
-                better="lower" if self.lower_is_better or self.wall_time else "higher",
-            )
-            for model in list(dict.fromkeys(map(_model_name, models))) or [None]
-        ]
+        # An option that is named as a field of the workload goes into it as it is, unless it is listed below.
+        as_given = {name: value for name, value in vars(self).items() if name in Workload.__struct_fields__}
+        workload = replace(
+            Workload(**as_given),
+            bench=bench,
+            arguments=tuple(arguments),
+            tests=split_commas(self.test),
+            sizes=tuple(map(parse_bytes, split_commas(self.size))),
+            better="lower" if self.lower_is_better or self.wall_time else "higher",
+        )
+        return [replace(workload, model=model) for model in dict.fromkeys(map(_model_name, models)) or [None]]
 
     def policies(self) -> list[Policy]:
         custom = custom_policies()
@@ -145,7 +129,8 @@ class Measuring:
         if self.memory_order:
             texts = [*(texts or ["default"]), f"{MEMORY_ORDER}={self.memory_order}"]
         found = [inline_policy(text) if "=" in text else find_policy(text, custom) for text in texts or ["default"]]
-        if len({policy.name for policy in found}) < len(distinct := {digest(policy): policy for policy in found}):
+        distinct = {digest(policy): policy for policy in found}
+        if len({policy.name for policy in found}) < len(distinct):
             raise VkwatchError("Two of these policies have one name and different variables.")
         return list(distinct.values())
 

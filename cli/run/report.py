@@ -20,7 +20,7 @@ _ADVICE = {
     "timeout": "\nIf it was only slow, allow more seconds with --timeout.",
 }
 
-Results = list[tuple[Run, Measurement]]
+Results = list[tuple[float | None, Run]]  # each run, with its figure
 
 
 class _Row(NamedTuple):
@@ -55,8 +55,9 @@ def print_summary(runs: Sequence[Run]) -> None:
     """Each build's value over these runs. What all rows share is said once, above them."""
     table: dict[_Row, dict[int | None, Results]] = defaultdict(lambda: defaultdict(list))
     for run in runs:
+        is_wrong = run.failure and run.failure.kind == "wrong_output"  # as in the store, none of its figures count
         for m in _shown(run):
-            table[_row(run, m)][m.subject.size_bytes].append((run, m))
+            table[_row(run, m)][m.subject.size_bytes].append((None if is_wrong else m.value, run))
     found = {name: {getattr(row, name) for row in table} for name in _Row._fields if name not in ("test", "unit")}
     shared = {name: values.pop() for name, values in found.items() if len(values) == 1}
     for name, value in {"machine": runs[0].machine, **shared}.items():
@@ -105,11 +106,11 @@ def _row(run: Run, measurement: Measurement) -> _Row:
 
 
 def _value(results: Results) -> str:
-    value = build_value(m.value for _, m in results)
-    failures = sorted({run.failure.kind for run, m in results if run.failure and m.value is None})
+    value = build_value(figure for figure, _ in results)
+    failures = sorted({run.failure.kind for figure, run in results if run.failure and figure is None})
     return ", ".join(failures if value is None else [format_value(value), *failures])
 
 
 def _spread(results: Results) -> tuple[str, int]:
-    values = [m.value for _, m in results if m.value is not None]
+    values = [figure for figure, _ in results if figure is not None]
     return f"{format_value(min(values))} to {format_value(max(values))}" if len(values) > 1 else "", len(results)

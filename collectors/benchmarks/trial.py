@@ -12,7 +12,7 @@ from ...data.model.series import Series
 from ..builds.source import Binaries
 from ..machine.failures import find_failure, timeout_failure
 from ..machine.process import Command, Finished, run_process
-from ..machine.system import find_program
+from ..machine.system import require_program
 from ..models.files import ModelFile
 from .workload import Workload
 
@@ -36,13 +36,7 @@ class Trial:
         return self.gpu.device if self.gpu else None
 
     def program(self, name: str) -> Path:
-        folder = self.binaries.folder
-        if found := find_program(name, folder):
-            return found
-        if folder and (folder / name).is_file():
-            raise VkwatchError(f"{folder / name} is not executable, as some unzip programs leave it. Use `chmod +x`.")
-        place = folder or "the PATH"
-        raise VkwatchError(f"There is no {name} in {place}. Name its folder with --bin, or a checkout with --repo.")
+        return require_program(name, self.binaries.folder)
 
     def run(self, command: Command) -> Finished:
         return run_process(command, env=self.env, cwd=self.binaries.checkout, timeout=self.workload.timeout)

@@ -16,6 +16,8 @@ from pathlib import Path
 
 import psutil
 
+from ...data.errors import VkwatchError
+
 _WINDOWS, _MACOS = sys.platform == "win32", sys.platform == "darwin"
 
 LIBRARY_PATH_VARIABLE = "PATH" if _WINDOWS else "DYLD_LIBRARY_PATH" if _MACOS else "LD_LIBRARY_PATH"
@@ -41,6 +43,15 @@ def find_program(name: str, folder: Path | None = None) -> Path | None:
     """The program in that folder or, with no folder, on the PATH."""
     found = shutil.which(name, path=folder)
     return Path(found) if found else None
+
+
+def require_program(name: str, folder: Path | None = None) -> Path:
+    if found := find_program(name, folder):
+        return found
+    if folder and (folder / name).is_file():
+        raise VkwatchError(f"{folder / name} is not executable, as some unzip programs leave it. Use `chmod +x`.")
+    place = f"in {folder}" if folder else "on the PATH"
+    raise VkwatchError(f"{name} is not {place}. Name its folder with --bin, or a checkout with --repo.")
 
 
 def list_linked_libraries(files: Iterable[Path], environment: Mapping[str, str]) -> str:

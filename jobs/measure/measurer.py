@@ -19,8 +19,7 @@ from ...collectors.benchmarks.trial import Outcome, Trial, Unsupported, unfinish
 from ...collectors.benchmarks.verify import check_output, without_figures
 from ...collectors.benchmarks.workload import Workload
 from ...collectors.builds import open_source
-from ...collectors.builds.releases import stamp_of
-from ...collectors.builds.source import Binaries, BuildSource, Origin, Revision
+from ...collectors.builds.source import Binaries, BuildSource, Origin
 from ...collectors.machine.fingerprint import environment_facts
 from ...collectors.machine.lock import machine_lock
 from ...collectors.machine.toolchain import loaded_libraries
@@ -122,8 +121,8 @@ class Measurer:
         """Build if need be, warm up the first time, run one process and store it. Raises `Unsupported`."""
         benchmark, saved = point.benchmark, self._to_save(point)
         self._sources[point.source.origin] = point.source
-        if transfer_only(point.policy) and benchmark.uses_build:
-            raise Unsupported(why_unsupported(point.policy, None))
+        if benchmark.uses_build and transfer_only(point.policy) and (reason := why_unsupported(point.policy, None)):
+            raise Unsupported(reason)
         with self:
             trial = self._trial(point, self.prepare(point))
             note = self._note_on_policy(trial, benchmark.target)
@@ -175,51 +174,29 @@ class Measurer:
                 continue
             if saved.hardware == self._here.name and self._given_name in (None, saved.machine):
                 with suppress(VkwatchError):  # its repository or its GPU is gone
-                    point = self._restore(saved)
+                    point = saved.restore(self._source(saved.origin), self.fingerprint.gpus)
                     points.append(replace(point, workload=point.benchmark.module.narrow(point.workload, members)))
         return points
 
-    def _restore(self, saved: SavedPoint) -> Point:
-        gpus = [gpu for gpu in self.fingerprint.gpus if saved.gpu and gpu.id == saved.gpu[0]]
-        gpu = max(gpus, key=lambda gpu: (gpu.id, gpu.driver) == saved.gpu, default=None)
-        if saved.gpu and not gpu:
-            raise Unsupported("The device is gone.")
-        if saved.origin not in self._sources:
-            self._sources[saved.origin] = open_source(saved.origin)
-        source = self._sources[saved.origin]
-        found = source.find(saved.build) if saved.build != Build() and not saved.build.label else None
-        revision = found or Revision(key=saved.revision, build=saved.build)
-        return Point(
-            workload=saved.workload,
-            source=source,
-            revision=revision,
-            policy=saved.policy,
-            gpu=gpu,
-            machine=saved.machine,
-        )
+    def _source(self, origin: Origin) -> BuildSource:
+        if origin not in self._sources:
+            self._sources[origin] = open_source(origin)
+        return self._sources[origin]
 
     def _to_save(self, point: Point) -> SavedPoint:
-        return SavedPoint(
-            workload=point.workload,
-            origin=point.source.origin,
-            revision=point.revision.key,
-            build=point.revision.build,
-            policy=point.policy,
-            gpu=point.gpu and (point.gpu.id, point.gpu.driver),
-            machine=point.machine or self.machine,
-            hardware=self._here.name,
-            stamp=stamp_of(Path(point.revision.key)) if point.source.origin.bin else "",
-        )
+        return SavedPoint.of(point, machine=point.machine or self.machine, hardware=self._here.name)
 
     def _trial(self, point: Point, binaries: Binaries) -> Trial:
         workload, benchmark = point.workload, point.benchmark
         gpus = self._here.offered(point.gpu, point.policy)
         software = all(gpu.kind == "cpu" for gpu in gpus)
-        name = workload.model or (RANDOM + ("tiny" if software else "small") if benchmark.uses_model else None)
+        name = workload.model
+        if benchmark.uses_model and not name:
+            name = RANDOM + ("tiny" if software else "small")
         model = open_model(self._model_paths.get(name, name), self.say) if name else None
         if name and model and not name.startswith(RANDOM):
             self._model_paths[name] = str(model.path)  # the hub is asked once
-        # A command that is no part of a device's series still needs ggml told to accept a software one.
+        # ggml ignores a software device unless it is named, even for a command that is filed under no device.
         forced = gpus if point.gpu or software or benchmark.devices == "each" else []
         return Trial(
             workload=workload,

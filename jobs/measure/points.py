@@ -4,6 +4,7 @@ A saved point holds paths and commands, so it stays in this machine's cache: not
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from ...collectors.benchmarks.workload import Workload
 from ...collectors.builds.releases import stamp_of
 from ...collectors.builds.source import BuildSource, Origin, Revision
 from ...collectors.machine.cache import read_cached, write_cached
+from ...data.errors import VkwatchError
 from ...data.model.hardware import Gpu
 from ...data.model.record import Record, digest
 from ...data.model.runs import Build, Policy
@@ -47,6 +49,32 @@ class SavedPoint(Record, frozen=True, kw_only=True):
     machine: str
     hardware: str  # a home folder, and so the cache, can be shared between machines
     stamp: str = ""  # of ready-made binaries
+
+    @classmethod
+    def of(cls, point: Point, *, machine: str, hardware: str) -> "SavedPoint":
+        return cls(
+            workload=point.workload,
+            origin=point.source.origin,
+            revision=point.revision.key,
+            build=point.revision.build,
+            policy=point.policy,
+            gpu=point.gpu and (point.gpu.id, point.gpu.driver),
+            machine=machine,
+            hardware=hardware,
+            stamp=stamp_of(Path(point.revision.key)) if point.source.origin.bin else "",
+        )
+
+    def restore(self, source: BuildSource, gpus: Sequence[Gpu]) -> Point:
+        """On the same card, and under the same driver if that is still installed."""
+        cards = [gpu for gpu in gpus if self.gpu and gpu.id == self.gpu[0]]
+        gpu = max(cards, key=lambda gpu: (gpu.id, gpu.driver) == self.gpu, default=None)
+        if self.gpu and not gpu:
+            raise VkwatchError("The device is gone.")
+        found = source.find(self.build) if self.build != Build() and not self.build.label else None
+        revision = found or Revision(key=self.revision, build=self.build)
+        return Point(
+            workload=self.workload, source=source, revision=revision, policy=self.policy, gpu=gpu, machine=self.machine
+        )
 
     def runs_the_same_code(self) -> bool:
         """Only a commit, or binaries that have not been replaced, can promise that."""

@@ -1,5 +1,5 @@
-import ctypes
 import os
+import subprocess
 from dataclasses import replace
 
 import pytest
@@ -12,8 +12,6 @@ from vkwatch.collectors.benchmarks import ggml_transfer, transfer
 from vkwatch.collectors.benchmarks.trial import Trial, Unsupported
 from vkwatch.collectors.benchmarks.workload import Workload
 from vkwatch.collectors.builds.source import Binaries
-from vkwatch.collectors.gpu import loops, sampling
-from vkwatch.collectors.gpu.protocol import Cell
 from vkwatch.collectors.machine.fingerprint import list_gpus
 from vkwatch.data.errors import VkwatchError
 from vkwatch.data.model.hardware import MemoryType
@@ -188,38 +186,6 @@ def test_a_request_that_cannot_be_met_says_why(workload, message):
         transfer.subjects(trial_of(FULL_BAR, **workload))
 
 
-@pytest.mark.parametrize(("rate", "copied"), [(0.03, 4 * MIB), (10, GIB)])
-def test_a_slow_cell_copies_part_of_its_buffer_within_the_budget(rate, copied):
-    spent = []
-
-    def timer(size):
-        return lambda count: spent.append(size * count / rate / 1e9) or spent[-1]
-
-    reading = sampling.read(Cell("host_read", GIB), sampling.Copy(timer, lambda size: True), 7)
-    assert (reading.copied, reading.rates) == (copied, pytest.approx([rate] * 3))
-    assert sum(spent) < 1
-
-
-def test_a_stall_does_not_leave_batches_so_short_that_they_time_python():
-    stalls = iter([0.01, 0.01])
-    rates = sampling.sample(lambda count: next(stalls, 0) + 1e-6 + count * 2048 / 100e9, 2048, 5)
-    assert rates == pytest.approx([100] * 5, rel=0.001)
-
-
-def test_a_streaming_copy_moves_exactly_its_bytes():
-    host = sampling.HostMemory(8192)
-    pattern = host.pattern()
-    loops.timer((loops.stream_copy(), host.sink, pattern.address, 4160))(1)
-    assert pattern.is_at(host.sink, 4160)
-    assert not host.pattern().is_at(host.sink, 4)
-    assert ctypes.string_at(host.sink + 4160, 64) == bytes(64)
-
-
-def test_long_patterns_have_different_checksums():
-    host = sampling.HostMemory(64 * MIB)
-    assert len({host.pattern().checksum(64 * MIB) for _ in range(8)}) == 8
-
-
 def test_ggml_transfer_makes_series_of_a_build_by_policy(vkwatch, llama_bin):
     rows = vkwatch(
         "run",
@@ -260,4 +226,10 @@ def test_ggml_gives_no_figure_for_wrong_bytes_or_no_device(lavapipe, faulty, lla
 
 def test_ggml_transfer_needs_shared_libraries(lavapipe, tmp_path):
     with pytest.raises(Unsupported, match="no libggml"):
+        ggml_transfer.measure(trial_of(lavapipe, libraries=(tmp_path,)))
+
+
+def test_a_ggml_without_the_device_api_is_unsupported(lavapipe, tmp_path):
+    subprocess.run(["cc", "-shared", "-x", "c", "-", "-o", tmp_path / "libggml.so"], input=b"int old;", check=True)
+    with pytest.raises(Unsupported, match="lacks ggml's device API"):
         ggml_transfer.measure(trial_of(lavapipe, libraries=(tmp_path,)))

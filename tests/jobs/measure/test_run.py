@@ -113,7 +113,7 @@ def test_a_run_on_the_cpu_is_a_failure_and_no_data_point(vkwatch, llama_bin, env
     assert [(row["test"], row["value"], row["failure"]) for row in rows] == [("tg4", None, "cpu_fallback")]
 
 
-def test_a_builds_own_bytes_tell_whether_it_knows_a_variable(llama_bin):
+def test_a_builds_binaries_tell_whether_it_knows_a_variable(llama_bin):
     binaries = Binaries(build=Build(number=1), folder=llama_bin, libraries=(llama_bin.resolve().parent / "lib",))
     assert why_ignored(Policy("p", {"GGML_VK_PREFER_HOST_MEMORY": "1"}), binaries, "llama-bench") is None
     assert "GGML_VK_NO_SUCH" in why_ignored(Policy("p", {"GGML_VK_NO_SUCH": "1"}), binaries, "llama-bench")
@@ -177,8 +177,16 @@ def test_an_old_build_is_recalled_only_while_its_binaries_are_unchanged(vkwatch,
     assert measurer.recall(series, Build(number=5000)) == []
 
 
-def test_a_failed_check_withdraws_the_figure(vkwatch, store):
+def test_a_failed_check_leaves_no_figure(vkwatch, store):
     vkwatch("run", "--command", "echo 7", "--check", "exit 1", "--no-confirm", code=2)
     [run] = load_runs(store)
     assert (run.failure.kind, run.measurements[0].value) == ("wrong_output", None)
     assert run.measurements[0].extra["measured"] == 7
+
+
+def test_the_summary_gives_the_value_that_the_store_gives(vkwatch, store):
+    command = "echo >> count; echo 1 20.0 20.2 20.4 20.1 34.0 | cut -d ' ' -f $(wc -l < count)"
+    shown = vkwatch("run", "--command", command, "--name", "speed", "--processes", 5, "--no-confirm").stdout
+    with store.session() as connection:
+        assert connection.execute("SELECT value FROM build_values").fetchall() == [(20.2,)]
+    assert re.search(r"speed +20.2 +20 to 34 +5", shown)

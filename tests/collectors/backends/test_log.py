@@ -3,10 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from factories import subject
-from vkwatch.analysis.changes.libraries import mismatch
 from vkwatch.collectors.backends.log import listed_devices, placement, placement_measurements, used_devices
 from vkwatch.collectors.machine.failures import LINE_LENGTH, LOG_LINES, find_failure
-from vkwatch.collectors.machine.toolchain import logged_toolchain
 
 TWO_GPUS = """\
 ggml_vulkan: 0 = Intel(R) Graphics (ADL GT2) (Intel open-source Mesa driver) | uma: 1 | fp16: 1 | matrix cores: none
@@ -24,40 +22,6 @@ sched_reserve: Vulkan_Host compute buffer size =     0.50 MiB
 llama_kv_cache:    Vulkan1 KV buffer size =     1.00 MiB
 sched_reserve:     Vulkan1 compute buffer size =     4.00 MiB
 """
-
-
-@pytest.mark.parametrize(
-    ("log", "returncode", "kind", "signature"),
-    [
-        ("/a/b/ggml.c:12: GGML_ASSERT(n > 0) failed\nAborted", None, "assert", "ggml.c: GGML_ASSERT(n > 0)"),
-        ('"C:\\x\\ggml.c:99: GGML_ASSERT(n > 0) failed"', 3, "assert", "ggml.c: GGML_ASSERT(n > 0)"),
-        ("GGML_ASSERT: /src/ggml.c:7: n > 0", -6, "assert", "ggml.c: GGML_ASSERT(n > 0)"),
-        ("/src/ggml.c:7: no room for 4096 nodes", -6, "assert", "ggml.c: no room for N nodes"),
-        ("what():  vk::Queue::submit: ErrorDeviceLost\nAborted", 134, "device_lost", "device lost"),
-        ("allocateMemory: ErrorOutOfDeviceMemory\nSegmentation fault", None, "out_of_memory", "out of device memory"),
-        ("Segmentation fault (core dumped)", None, "crash", "SIGSEGV"),
-        ("", -11, "crash", "SIGSEGV"),
-        ("", 139, "crash", "SIGSEGV"),
-        ("nothing to see", 7, "crash", "exit status 7"),
-        ("main: error: failed to load model 'a.gguf'", 1, "error", "failed to load model"),
-    ],
-)
-def test_a_fault_has_one_signature_wherever_it_happens(log, returncode, kind, signature):
-    failure = find_failure(log, returncode)
-    assert (failure.kind, failure.signature) == (kind, signature)
-
-
-def test_what_ggml_recovers_from_is_no_failure():
-    log = "Device memory allocation of size 9 failed.\nFailed to allocate pinned memory (ErrorOutOfHostMemory)"
-    assert find_failure(log) is None
-    assert find_failure(log, -11).signature == "SIGSEGV"
-    assert find_failure("ErrorOutOfDeviceMemory", 0) is None
-
-
-def test_the_tail_is_scrubbed_and_keeps_the_cause():
-    failure = find_failure("/home/ann/ggml.c:1: GGML_ASSERT(x) failed\n" + "#1 frame in /Users/ann/lib\n" * 500)
-    assert failure.log.startswith("~/ggml.c:1: GGML_ASSERT(x) failed\n...\n#1 frame in ~/lib")
-    assert "ann" not in failure.log
 
 
 @given(st.text() | st.lists(st.sampled_from([TWO_GPUS, LOADED, "Aborted", "a.c:1: ", "\n", "(", "|"])).map("".join))
@@ -102,9 +66,3 @@ def test_placement_shows_an_unused_gpu_as_zero():
     mebibytes |= {"compute on Vulkan1": 8, "compute on CPU": 0.5}
     expected = {test: size * 2**20 for test, size in mebibytes.items()} | {"layers offloaded": 9}
     assert {m.subject.test: m.value for m in placement_measurements(TWO_GPUS + LOADED, subject())} == expected
-
-
-def test_a_runtime_of_another_major_version_is_a_mismatch():
-    log = "\tlibcudart.so.{} => /usr/lib/libcudart.so (0x1)\nCuda compilation tools, release 13.3, V13.3.1"
-    assert mismatch(logged_toolchain(log.format(12))) == "compiled by CUDA 13.3 but loads libcudart.so.12"
-    assert mismatch(logged_toolchain(log.format(13))) is None

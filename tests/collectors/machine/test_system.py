@@ -1,0 +1,35 @@
+import os
+from pathlib import Path
+from types import SimpleNamespace
+
+import psutil
+import pytest
+
+from vkwatch.collectors.machine import system
+
+
+@pytest.mark.parametrize(
+    ("file", "name"),
+    [
+        ("libggml.so", "ggml"),
+        ("libggml-base.so.0.9.4", "ggml-base"),
+        ("libggml.0.9.dylib", "ggml"),
+        ("ggml-vulkan.dll", "ggml-vulkan"),
+        ("libggml.a", None),
+        ("ggml.software", None),
+    ],
+)
+def test_a_library_has_one_name_on_every_system(file, name):
+    assert system.library_name(Path(file)) == name
+
+
+@pytest.mark.parametrize(
+    ("cpu", "memory", "expected"), [("max 100000", "max", (64, 512)), ("250000 100000", str(8 * 2**30), (3, 8))]
+)
+def test_a_container_limits_the_cores_and_the_memory(monkeypatch, tmp_path, cpu, memory, expected):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=512 * 2**30))
+    monkeypatch.setattr(system, "CGROUP", tmp_path)
+    (tmp_path / "cpu.max").write_text(f"{cpu}\n")
+    (tmp_path / "memory.max").write_text(f"{memory}\n")
+    assert (system.usable_cores(), system.usable_memory_bytes() / 2**30) == expected
