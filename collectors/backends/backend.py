@@ -27,7 +27,7 @@ class Backend:
     build_variables: tuple[str, ...] = ()
     read_devices: Callable[[str], Iterable[LoggedDevice]] = lambda log: ()  # from its device lines
 
-    # The rest are regular expressions.
+    # The rest are regular expressions. Those for failures are searched twice as fast if none starts with a group.
     banner: str = ""  # lines that a process prints once as it starts; a group captures what tells them apart
     selecting_variables: str = ""  # these choose a device or a driver
     tuning_variables: str = ""  # these can change the speed of one

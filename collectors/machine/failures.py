@@ -71,12 +71,13 @@ def find_failure(log: str, returncode: int | None = None) -> Failure | None:
             return _failure(kind, found if kind == "assert" else _without_particulars(found), lines, match[0])
     if returncode is None and (wrapped := _WRAPPED_EXIT.search(suspect)):
         returncode = int(wrapped[1])
-    if not returncode:
+    if returncode is None:
         return None
     signal = signal_name(returncode)
     if signal == "SIGABRT":
         return _aborted(lines)
-    return _failure("crash", signal or f"exit status {returncode}", lines)
+    status = f"exit status {returncode}" if returncode else "failed with no message"  # a wrapper can lose the status
+    return _failure("crash", signal or status, lines)
 
 
 def make_failure(kind: FailureKind, signature: str, log: str = "") -> Failure:

@@ -26,5 +26,6 @@ def logged_toolchain(log: str) -> dict[str, str]:
 def loaded_libraries(program: Path, environment: Mapping[str, str]) -> dict[str, str]:
     """Environment facts on the GPU libraries that the loader gives this program and the ggml backends beside it."""
     files = (path for folder in (program.parent, program.parent.parent / "lib") for path in folder.glob("*ggml-*"))
-    backends = sorted(path for path in files if library_name(path) and "-cpu" not in path.name)
+    unversioned = (path for path in files if library_name(path) and len(path.suffixes) == 1)
+    backends = sorted(path for path in unversioned if "-cpu" not in path.name)
     return logged_toolchain(list_linked_libraries([program, *backends], environment))

@@ -22,6 +22,7 @@ from vkwatch.collectors.machine.failures import find_failure
         ("NVRM: Xid 79, GPU has fallen off the bus.", None, "device_lost", "device lost"),
         ("", -11, "crash", "SIGSEGV"),
         ("", 139, "crash", "SIGSEGV"),
+        ("benchmark failed (exit 0)", None, "crash", "failed with no message"),
         ("nothing to see", 7, "crash", "exit status 7"),
         ("main: error: failed to load model 'a.gguf'", 1, "error", "failed to load model"),
     ],
