@@ -82,9 +82,12 @@ def strix_halo(folder: Path) -> Iterator[Check]:
 
 def printed_means(paths: Iterable[Path]) -> Counter[tuple[float]]:
     patterns = (
-        r'"avg_ts": ([\d.]+)', r"([\d.]+) ± [\d.]+", r'"([\d.]+)","[\d.]+"$', r"'([\d.]+)', '[\d.]+'\);$",
+        r'"avg_ts": ([\d.]+)',
+        r"([\d.]+) ± [\d.]+",
+        r'"([\d.]+)","[\d.]+"$',
+        r"'([\d.]+)', '[\d.]+'\);$",
         r'"speed(?:_pp|_tg)?": ([\d.]+)',
-    )  # fmt: skip
+    )
     means: list[str] = []
     for text in (path.read_text(encoding="utf-8") for path in paths):
         means += [mean for pattern in patterns for mean in re.findall(pattern, text, re.MULTILINE)]
@@ -135,9 +138,13 @@ def cases(folder: Path) -> Iterator[Check]:
 
 
 CHECKS = {
-    "reports": reports, "strix-halo": strix_halo, "cases": cases, "strix-halo-csv": program_output,
-    "llama-bench": program_output, "h100": program_output,
-}  # fmt: skip
+    "reports": reports,
+    "strix-halo": strix_halo,
+    "cases": cases,
+    "strix-halo-csv": program_output,
+    "llama-bench": program_output,
+    "h100": program_output,
+}
 
 
 def main() -> None:

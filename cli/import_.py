@@ -12,7 +12,7 @@ import typer
 
 from ..data.errors import VkwatchError
 from ..data.text import counted
-from ..jobs.import_ import FileReport, Options, Reading, Remark, read_stream, store_reading
+from ..jobs.import_ import FileReport, Options, Reading, Remark, read_stream, read_through, store_reading
 from .options.common import Db, Json, open_store, print_json, print_text, say
 
 _FILES_LISTED = 20
@@ -76,9 +76,8 @@ def command(
             print_text("Nothing was stored.")
         elif added.measurements or added.replaced:
             updated = f", and updated {counted(added.replaced, 'run')}" if added.replaced else ""
-            print_text(
-                f"Added {counted(added.measurements, 'measurement')} in {counted(added.runs, 'new run')}{updated}."
-            )
+            measurements, runs = counted(added.measurements, "measurement"), counted(added.runs, "new run")
+            print_text(f"Added {measurements} in {runs}{updated}.")
         elif any(report.runs for report in reading.files):
             print_text("Added nothing: the store has all of it already.")
     print_skipped(reading, verbose)
@@ -108,17 +107,6 @@ def parse_mappings(mappings: Sequence[str] | None) -> dict[str, str]:
     return labels
 
 
-def read_through(reading: Reading) -> None:
-    """Read without storing, so that a mistyped label is caught first."""
-    for _ in reading:
-        pass
-    if reading.unused_labels:
-        found = ", ".join(dict.fromkeys(repr(label) for report in reading.files for label in report.labels))
-        raise VkwatchError(
-            f"--map: no one label matches {reading.unused_labels[0]!r}. The labels are: {found or 'none'}."
-        )
-
-
 def print_reading(reading: Reading, verbose: bool = False) -> None:
     """What was read, how it was labelled, and on which machines it was put."""
     read = [report for report in reading.files if report.runs]
@@ -138,11 +126,11 @@ def print_reading(reading: Reading, verbose: bool = False) -> None:
     for report in reading.files:
         for note in report.notes:
             places[note.text].append(_place(report, note))
-    notes = [f"{place}: {text}" for text, found in places.items() for place in (found if verbose else _some(found))]
+    notes = [f"{place}: {text}" for text, found in places.items() for place in _summarised(found, verbose)]
     for note in _first_of(notes, verbose):
         print_text(note)
-    for machine, why in dict.fromkeys(item for report in read for item in report.machines.items()):
-        print_text(f"Machine: {machine} ({why})")
+    for machine, reason in dict.fromkeys(item for report in read for item in report.machines.items()):
+        print_text(f"Machine: {machine} ({reason})")
 
 
 def print_skipped(reading: Reading, verbose: bool = False) -> None:
@@ -161,8 +149,8 @@ def _place(report: FileReport, remark: Remark) -> str:
     return f"{report.name}:{remark.line}" if remark.line else report.name
 
 
-def _some(places: list[str]) -> list[str]:
-    return places if len(places) < 3 else [f"{places[0]} and {len(places) - 1:,} more files"]
+def _summarised(places: list[str], verbose: bool) -> list[str]:
+    return places if verbose or len(places) < 3 else [f"{places[0]} and {len(places) - 1:,} more files"]
 
 
 def _first_of(lines: list[str], verbose: bool) -> list[str]:

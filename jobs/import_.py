@@ -8,32 +8,34 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain, combinations
 from pathlib import Path
 from typing import IO
 
 from msgspec.structs import replace
 
 from ..analysis.memory.policies import all_policies
-from ..collectors.readers.assemble import Assembler
-from ..collectors.readers.files import MAX_TEXT_BYTES, read_blocks, too_large
-from ..collectors.readers.options import Options, Sides, own_build, parse_build
+from ..collectors.readers.files import MAX_TEXT_BYTES, TEXT_TOO_LARGE, read_blocks
+from ..collectors.readers.options import Options, parse_build
 from ..collectors.readers.report import FileReport, Remark
+from ..collectors.readers.runs.assemble import Assembler
+from ..collectors.readers.runs.assignment import Assigner
 from ..collectors.readers.text import decode_text
 from ..data.bundle import is_bundle, read_bundle
 from ..data.errors import VkwatchError
 from ..data.model.record import digest
-from ..data.model.runs import Run
+from ..data.model.runs import Build, Run
 from ..data.store.batch import Batch, BatchBuilder
 from ..data.store.database import Store
 from ..data.store.ingest import Added, add_batch
 from .measure.policies import custom_policies
 
-__all__ = ["FileReport", "Options", "Reading", "Remark", "Source", "read_stream", "store_reading"]
+__all__ = ["FileReport", "Options", "Reading", "Remark", "Source", "read_stream", "read_through", "store_reading"]
 
 PASTE = "pasted text"
 _MEASUREMENTS_AT_ONCE = 200_000
-# What lies beside results in a folder. It is no fault that these hold none.
-_BYSTANDER = re.compile(
+# Files that often lie beside results in a folder. It is not an error that they hold none.
+_NOT_RESULTS = re.compile(
     r"(?i)(?:^|[/\\])(?:readme|licen[cs]e|copying|notice|changelog|makefile|thumbs\.db|desktop\.ini)[^/\\]*$"
     r"|\.(?:py|sh|ps1|bat|toml|ya?ml|png|jpe?g|svg|gif|pdf|gguf|stderr|err|duckdb(?:\.\w+)?)$"
 )
@@ -57,50 +59,36 @@ class Reading:
         self.inputs = [found for given in inputs for found in _expanded(given)]
 
     def __iter__(self) -> Iterator[Run]:
-        sides = Sides(self.options, all_policies(custom_policies()), self._may_overrule())
+        assigner = Assigner(self.options, all_policies(custom_policies()), self._build_option_corrects())
         crashes: Counter[bytes] = Counter()
         self.files = []
         for source, in_folder in self.inputs:
-            report = FileReport(_shown(source) if isinstance(source, Path) else source.name or PASTE)
+            report = FileReport(_name(source))
             self.files.append(report)
+            refuse = report.note if in_folder and _NOT_RESULTS.search(report.name) else report.skip
             try:
                 with _opened(source) as file:
-                    yield from self._runs(source, file, sides, report, crashes)
+                    if is_bundle(file.read(4096)):
+                        runs = self._bundled(file, report)
+                    else:
+                        assembler = Assembler(assigner, report, _paste_machine(source), crashes)
+                        runs = assembler.runs(read_blocks(file, report))
+                    yield from map(report.add_run, runs)
                 if not (report.runs or report.skipped):
                     _nothing_in(source, report, in_folder)
-            except (VkwatchError, OSError) as error:
-                problem = error.strerror or str(error) if isinstance(error, OSError) else str(error)
-                line = re.match(r"line (\d+): (.*)", problem, re.DOTALL)
-                say = report.note if in_folder and _BYSTANDER.search(report.name) else report.skip
-                say(int(line[1]) if line else None, line[2] if line else problem)
-        self.unused_labels = [key for key in self.options.labels if key not in sides.mapped]
+            except VkwatchError as error:
+                refuse(error.line, error.problem)
+            except OSError as error:
+                refuse(None, error.strerror or str(error))
+        self.unused_labels = [key for key in self.options.labels if key not in assigner.mapped]
 
     @property
     def partial(self) -> bool:
         return any(report.skipped for report in self.files)
 
-    def _runs(
-        self, source: Path | Source, file: IO[bytes], sides: Sides, report: FileReport, crashes: Counter[bytes]
-    ) -> Iterator[Run]:
-        if is_bundle(file.read(4096)):
-            file.seek(0)
-            yield from self._bundled(file, report)
-            return
-        pasted = isinstance(source, Source) and source.name is None
-        paste = (
-            f"paste-{digest(decode_text(source.data).split())[:8]}" if isinstance(source, Source) and pasted else None
-        )
-        assembler = Assembler(sides, report, paste, crashes)
-        try:
-            for blocks in read_blocks(file, source if isinstance(source, Path) else None, report):
-                yield from assembler.add(blocks)
-        except VkwatchError:
-            yield from assembler.finish()
-            raise
-        yield from assembler.finish()
-
     def _bundled(self, file: IO[bytes], report: FileReport) -> Iterator[Run]:
-        report.saw("bundle")
+        file.seek(0)
+        report.add_format("bundle")
         machine = self.options.machine
         if self.options != Options(machine=machine):
             report.note(None, "a bundle names its own builds, policies and devices, so only --machine applies")
@@ -108,29 +96,35 @@ class Reading:
             if machine and machine != run.machine:
                 run = replace(run, machine=machine, id=digest([run.id, machine]))
             report.machines[run.machine] = "--machine" if machine else "the bundle"
-            report.runs += 1
-            report.measurements += len(run.measurements)
-            if run.failure:
-                report.failures.append(f"{run.failure.kind}: {run.failure.signature}")
             yield run
 
-    def _may_overrule(self) -> bool:
+    def _build_option_corrects(self) -> bool:
         """--build corrects an input that is all of one build. Otherwise it only fills in where none is named."""
         if self.options.build is None or parse_build(self.options.build).label:
             return False
-        named: set[int | str | None] = set()
+        builds: set[Build] = set()
         for source, _ in self.inputs:
             with suppress(VkwatchError, OSError), _opened(source) as file:
                 if is_bundle(file.read(4096)):
                     continue
-                for blocks in read_blocks(file, source if isinstance(source, Path) else None, FileReport("")):
-                    builds = {own_build(origin, b) for b in blocks for origin in {row.origin for row in b.rows}}
-                    named |= {
-                        build.commit and build.commit[:7] if build.number is None else build.number for build in builds
-                    }
-                    if len(named - {None}) > 1 or (None in named and any(isinstance(name, int) for name in named)):
+                for block in chain.from_iterable(read_blocks(file, FileReport(""))):
+                    origins = {row.origin for row in block.rows}
+                    builds |= {replace(block.build_of(origin), label=None) for origin in origins}
+                    # Rows that name no build do not count against a bare hash, which has no place in history either.
+                    numbered = any(build.number is not None for build in builds)
+                    named = [build for build in builds if numbered or build.commit]
+                    if not all(one.is_same(other) for one, other in combinations(named, 2)):
                         return False
         return True
+
+
+def read_through(reading: Reading) -> None:
+    """Read without storing, so that a mistyped label is caught first."""
+    for _ in reading:
+        pass
+    if reading.unused_labels:
+        found = ", ".join(dict.fromkeys(repr(label) for report in reading.files for label in report.labels)) or "none"
+        raise VkwatchError(f"--map: no one label matches {reading.unused_labels[0]!r}. The labels are: {found}.")
 
 
 def store_reading(store: Store, reading: Reading, uploader: str | None = None) -> Added:
@@ -148,10 +142,10 @@ def _batches(runs: Iterable[Run]) -> Iterator[Batch]:
     for run in runs:
         builder.add(run)
         if builder.size >= _MEASUREMENTS_AT_ONCE:
-            yield builder.finish()
+            yield builder.batch
             builder = BatchBuilder()
     if builder.size:
-        yield builder.finish()
+        yield builder.batch
 
 
 def read_stream(stream: IO[bytes], name: str | None = None) -> Source:
@@ -177,15 +171,23 @@ def _expanded(given: Path | Source) -> Iterator[tuple[Path | Source, bool]]:
         yield given, False
 
 
-def _shown(path: Path) -> str:
-    return os.fsencode(path).decode(errors="replace")  # a file's name need not be text
+def _name(source: Path | Source) -> str:
+    if isinstance(source, Source):
+        return source.name or PASTE
+    return os.fsencode(source).decode(errors="replace")  # a file's name need not be text
+
+
+def _paste_machine(source: Path | Source) -> str | None:
+    if isinstance(source, Source) and source.name is None:
+        return f"paste-{digest(decode_text(source.data).split())[:8]}"
+    return None
 
 
 def _opened(source: Path | Source) -> IO[bytes]:
     if isinstance(source, Path):
         return source.open("rb")
     if len(source.data) > MAX_TEXT_BYTES:
-        raise too_large()
+        raise VkwatchError(TEXT_TOO_LARGE)
     return io.BytesIO(source.data)
 
 

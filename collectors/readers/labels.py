@@ -3,19 +3,21 @@
 import re
 from collections.abc import Mapping
 
-from ...analysis.memory.policies import POLICIES, VARIABLES
+from ...analysis.memory.policies import POLICIES
+from ...analysis.memory.switches import VARIABLES
 from ...data.model.runs import Build, Policy
+from ..backends.vulkan import SWITCH_PREFIX
 
 _BASELINE = r"before|master|main|mainline|upstream|baseline|base|default|vanilla|stock|original|unpatched|actual code"
-_ORDINAL = r"after|old|new|good|bad|current|previous|latest"
+_BY_AGE = r"after|old|new|good|bad|current|previous|latest"
 _PATCHED = r"patch|patched|pr|pull request|branch|fix|fixed|revert|reverted|fork|modified"
-_WORD = re.compile(rf"(?<![\w/.-])(?:{_BASELINE}|{_ORDINAL}|{_PATCHED})(?![\w/=]|\.\w)", re.IGNORECASE)
+_WORD = re.compile(rf"(?<![\w/.-])(?:{_BASELINE}|{_BY_AGE}|{_PATCHED})(?![\w/=]|\.\w)", re.IGNORECASE)
 _NEGATED = re.compile(r"\b(?:without|w/o|no|not|unset|before)\b", re.IGNORECASE)
 _BUILD = re.compile(
     r"(?<![\w.-])(?:b(\d{3,6})|(?i:build|^(?:llama\.cpp )?version):? #?(\d{4,6})"
     r"|((?=\d*[a-f])(?=[a-f]*\d)[0-9a-f]{7,40}))(?![\w-]|\.\w)"
 )
-_ASSIGNMENT = re.compile(r"\b(GGML_VK_[A-Z0-9_]{1,60}) ?= ?[\"']?([\w.,-]{0,40})")
+_ASSIGNMENT = re.compile(rf"\b({SWITCH_PREFIX}[A-Z0-9_]{{1,60}}) ?= ?[\"']?([\w.,-]{{0,40}})")
 # These choose a device or print more, and leave the work as it is.
 _NOT_POLICY = re.compile("VISIBLE_DEVICES|LOGGER")
 _SWITCHES = {name for name, variable in VARIABLES.items() if variable.kind == "switch"}
@@ -66,7 +68,7 @@ def named_policy(label: str, known: Mapping[str, Policy] = POLICIES) -> Policy |
 
 def assigned_variables(text: str) -> dict[str, str]:
     """A switch is on whatever it is set to, so it is always written as 1."""
-    found = _ASSIGNMENT.findall(text) if "GGML_VK_" in text else []
+    found = _ASSIGNMENT.findall(text) if SWITCH_PREFIX in text else []
     return {name: "1" if name in _SWITCHES else value for name, value in found if not _NOT_POLICY.search(name)}
 
 
@@ -78,5 +80,5 @@ def policy_of(variables: Mapping[str, str], known: Mapping[str, Policy]) -> Poli
 def _names(policy: Policy, words: str) -> bool:
     spellings = [re.sub(r"\W", "_", policy.name.upper())]
     if len(policy.variables) == 1:
-        spellings += [name.removeprefix("GGML_VK_") for name in policy.variables if name in _SWITCHES]
+        spellings += [name.removeprefix(SWITCH_PREFIX) for name in policy.variables if name in _SWITCHES]
     return any(f"_{spelling}_" in words for spelling in spellings)

@@ -8,7 +8,8 @@ from typing import Any
 
 from ...data.model.runs import Build, Measurement, Model, Subject
 from ...data.model.series import USUAL_SETTINGS
-from .cells import BadRow, count, name, number
+from .syntax.cells import BadRow, parse_count, parse_name, parse_number
+from .syntax.json_ import json_objects
 
 Fields = Mapping[str, Any]
 
@@ -17,28 +18,31 @@ FIRST_BUILD = 1000
 IK_FORK = "ik_llama.cpp"
 IK_SETTINGS = {"mla_attn", "attn_max_batch", "ser", "fused_moe", "fused_up_gate", "use_thp", "grouped_er"}
 
-BACKEND_FLAGS = {
-    "cuda": "CUDA", "opencl": "OpenCL", "vulkan": "Vulkan", "kompute": "Kompute", "metal": "Metal", "sycl": "SYCL",
-    "gpu_blas": "GPU BLAS", "blas": "BLAS",
-}  # fmt: skip
-SUBJECT_FIELDS = {
-    "backends", "model_filename", "model_type", "model_size", "model_n_params", "n_prompt", "n_gen", "n_depth", "test",
-    *BACKEND_FLAGS,
-}  # fmt: skip
-ORIGIN_FIELDS = ("build_commit", "build_number", "cpu_info", "gpu_info")
+# Before the `backends` field, a row had a flag for each of these.
+_BACKENDS = ("CUDA", "OpenCL", "Vulkan", "Kompute", "Metal", "SYCL", "GPU BLAS", "BLAS")
+_BACKEND_FLAGS = {backend.lower().replace(" ", "_"): backend for backend in _BACKENDS}
+_MODEL_FIELDS = ("model_filename", "model_type", "model_size", "model_n_params")
+_TEST_FIELDS = ("n_prompt", "n_gen", "n_depth")
+SUBJECT_FIELDS = {"backends", "test", *_BACKEND_FLAGS, *_MODEL_FIELDS, *_TEST_FIELDS}
+_ORIGIN_FIELDS = ("build_commit", "build_number", "cpu_info", "gpu_info")
 RESULT_FIELDS = {"avg_ts", "stddev_ts", "samples_ts"}
+_NOT_SETTINGS = {*SUBJECT_FIELDS, *_ORIGIN_FIELDS, *RESULT_FIELDS}
 _KNOWN_SETTINGS = {*USUAL_SETTINGS, *IK_SETTINGS, "n_threads", "load_mode"}
 _REAL = math.fabs  # unlike `float`, it refuses text
 _NUMBER = re.compile(r"[-+−]?\d[\d.,' ]{0,30}(?:[eE][-+]?\d+)?")
 _WORDS = {"true": "1", "yes": "1", "on": "1", "false": "0", "no": "0", "off": "0"}
 
 
+def json_rows(text: str) -> list[dict[str, Any]]:
+    """The whole rows in llama-bench's `json` or `jsonl` output."""
+    return [found.fields for found in json_objects(text) if found.fields and "avg_ts" in found.fields]
+
+
 def measurement_of(row: Fields) -> Measurement:
     """Its subject has no device: `gpu_info` lists every visible GPU, not the one that ran."""
     settings = setting_names(list(row))
-    read = {*SUBJECT_FIELDS, *ORIGIN_FIELDS, *RESULT_FIELDS, *settings}
     value, stddev, samples = result_of(row.get("avg_ts"), row.get("stddev_ts"), row.get("samples_ts"))
-    extra = {key: cell for key, cell in row.items() if key not in read}
+    extra = {key: cell for key, cell in row.items() if key not in _NOT_SETTINGS and key not in settings}
     return Measurement(subject=subject_of(row, settings), value=value, stddev=stddev, samples=samples, extra=extra)
 
 
@@ -47,24 +51,24 @@ def result_of(
 ) -> tuple[float, float | None, tuple[float, ...]]:
     # JSON's floats are finite already, and checking a million rows again would take seconds.
     if type(mean) is not float:
-        mean = number(mean, "avg_ts", decimal)
+        mean = parse_number(mean, "avg_ts", decimal)
     if mean <= 0:
         raise BadRow(f"avg_ts is {mean:g}, so nothing was measured")
     if type(stddev) is not float:
-        stddev = None if stddev in (None, "", "nan", "-nan") else number(stddev, "stddev_ts", decimal)
+        stddev = None if stddev in (None, "", "nan", "-nan") else parse_number(stddev, "stddev_ts", decimal)
     try:
         return mean, stddev, tuple(map(_REAL, samples)) if type(samples) is list else ()
     except (TypeError, OverflowError):
-        return mean, stddev, tuple(number(sample, "a sample") for sample in samples)
+        return mean, stddev, tuple(parse_number(sample, "a sample") for sample in samples)
 
 
 def subject_of(row: Fields, settings: Sequence[str]) -> Subject:
-    n_prompt, n_gen, n_depth = (count(row.get(key) or 0, key) for key in ("n_prompt", "n_gen", "n_depth"))
-    test = name(row.get("test")) or test_name(n_prompt, n_gen, n_depth)
+    tokens = [parse_count(row.get(key) or 0, key) for key in _TEST_FIELDS]
+    test = parse_name(row.get("test")) or test_name(*tokens)
     if not test:
         raise BadRow("it names no test: n_prompt and n_gen are both missing or 0")
     size, parameters = (_exact_count(row, key) for key in ("model_size", "model_n_params"))
-    label, file = name(row.get("model_type")), base_name(row.get("model_filename"))
+    label, file = parse_name(row.get("model_type")), base_name(row.get("model_filename"))
     return Subject(
         benchmark="llama-bench",
         test=test,
@@ -79,33 +83,36 @@ def setting_names(keys: Sequence[str]) -> list[str]:
     """llama-bench prints its settings between the model and the test, so an unknown field there is one too."""
     between = keys[keys.index("model_n_params") + 1 :] if "model_n_params" in keys else []
     between = between[: between.index("n_prompt")] if "n_prompt" in between else []
-    others = {*SUBJECT_FIELDS, *ORIGIN_FIELDS, *RESULT_FIELDS}
-    return [key for key in keys if key in _KNOWN_SETTINGS or (key in between and key not in others)]
+    return [key for key in keys if key in _KNOWN_SETTINGS or (key in between and key not in _NOT_SETTINGS)]
 
 
 def setting_text(key: str, value: object) -> str | None:
     """One spelling for what JSON, CSV, Markdown and spreadsheets each write their own way."""
-    if (text := name(value)) is None:
+    if (text := parse_name(value)) is None:
         return None
     text = _WORDS.get(text.lower(), text)
     if key != "ser" and _NUMBER.fullmatch(text):
         with suppress(BadRow):
-            amount = count(text, key) if re.fullmatch(r"[1-9]\d{0,2}([.,]\d{3})+", text) else number(text, key, ",")
+            amount = (
+                parse_count(text, key)
+                if re.fullmatch(r"[1-9]\d{0,2}([.,]\d{3})+", text)
+                else parse_number(text, key, ",")
+            )
             text = f"{amount:.2f}" if key == "tensor_split" else f"{amount:.15g}"
     return "auto" if (key, text) == ("flash_attn", "-1") else text
 
 
 def build_of(row: Fields) -> Build:
     """`vkwatch export` writes a variant's label where the commit goes."""
-    commit = name(row.get("build_commit"))
+    commit = parse_name(row.get("build_commit"))
     label = commit if commit and not re.fullmatch(r"(?i)unknown|[\da-f.,+]+(-dirty)?", commit) else None
     return reported_build(commit, row.get("build_number"), IK_FORK if not IK_SETTINGS.isdisjoint(row) else label)
 
 
 def reported_build(commit: object, build_number: object, label: str | None = None) -> Build:
-    """What a binary says of itself, less what cannot be so."""
+    """The build that a binary reports, without a hash or a number that cannot be right."""
     text = str(commit or "").strip().lower().removesuffix("-dirty")
-    counted = count(build_number, "build_number") if build_number else 0
+    counted = parse_count(build_number, "build_number") if build_number else 0
     return Build(
         commit=text if re.fullmatch(r"[0-9a-f]{6,64}", text) else None,
         number=counted if FIRST_BUILD <= counted < 1_000_000 else None,
@@ -119,16 +126,16 @@ def test_name(n_prompt: int, n_gen: int, n_depth: int = 0) -> str:
 
 
 def base_name(path: object) -> str | None:
-    return name(re.split(r"[/\\]", str(path or ""))[-1])
+    return parse_name(re.split(r"[/\\]", str(path or ""))[-1])
 
 
 def _exact_count(row: Fields, key: str) -> int | None:
     """A spreadsheet saves 116829156672 as 1.17E+11, which would pass for another model's."""
     cell = row.get(key)
-    return count(cell, key) if cell and not re.fullmatch(r"\d[.,]?\d{0,5}[eE]\+?\d+", str(cell)) else None
+    return parse_count(cell, key) if cell and not re.fullmatch(r"\d[.,]?\d{0,5}[eE]\+?\d+", str(cell)) else None
 
 
 def _backend(row: Fields) -> str | None:
-    if "backends" in row or not any(flag in row for flag in BACKEND_FLAGS):
-        return name(row.get("backends"))
-    return next((backend for flag, backend in BACKEND_FLAGS.items() if setting_text(flag, row.get(flag)) == "1"), "CPU")
+    if "backends" in row or not any(flag in row for flag in _BACKEND_FLAGS):
+        return parse_name(row.get("backends"))
+    return next((name for flag, name in _BACKEND_FLAGS.items() if setting_text(flag, row.get(flag)) == "1"), "CPU")

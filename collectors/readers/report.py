@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from ...data.model.runs import Run
+
 MAX_REMARKS = 1000
 
 
@@ -34,6 +36,13 @@ class FileReport:
         elif len(self.skipped) == MAX_REMARKS:
             self.skipped.append(Remark(line, "more was skipped from here on, and is not listed"))
 
-    def saw(self, form: str) -> None:
-        if form not in self.formats:
-            self.formats.append(form)
+    def add_format(self, name: str) -> None:
+        if name not in self.formats:
+            self.formats.append(name)
+
+    def add_run(self, run: Run) -> Run:
+        self.runs += 1
+        self.measurements += len(run.measurements)
+        if run.failure:
+            self.failures.append(f"{run.failure.kind}: {run.failure.signature}")
+        return run

@@ -1,14 +1,15 @@
-"""What passes between the stages of reading: a format makes Rows, a text gives them context, and Blocks become Runs."""
+"""What passes between the stages of reading: a Reader makes Rows, and those of one process are a Block."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ...data.model.record import digest
 from ...data.model.runs import Build, Failure, Subject
-from ..backends.log import LoggedDevice
+from ..backends.backend import LoggedDevice
 
 
 class Hardware(Struct, frozen=True, kw_only=True, cache_hash=True):
@@ -35,7 +36,7 @@ class Row(Struct, gc=False):
     """A measurement whose subject has no device yet."""
 
     subject: Subject
-    key: str  # the subject as it was written, before its context adds anything
+    key: str  # a digest of the subject as it was written, before its context adds anything
     origin: Origin
     value: float | None
     stddev: float | None = None
@@ -43,6 +44,9 @@ class Row(Struct, gc=False):
     extra: dict[str, Any] = {}
     time: object = None  # as written
     failure: Failure | None = None
+
+    def with_subject(self, **fields: Any) -> "Row":
+        return replace(self, subject=replace(self.subject, **fields))
 
 
 def make_row(subject: Subject, value: float | None, origin: Origin = NO_ORIGIN, **fields: Any) -> Row:
@@ -57,6 +61,17 @@ class Reader(NamedTuple):
     omits_defaults: bool = False  # llama-bench's Markdown has a column only for a setting that is not the default
 
 
+class Printout(Protocol):
+    """Sees every line of a text in turn. It returns the fields of a line that is a result, as a JSON row has them."""
+
+    def fields(self, line: str) -> dict[str, Any] | None: ...
+
+
+class Caption(NamedTuple):
+    text: str
+    is_label: bool  # it names a build or a policy; any other caption only serves to tell like tables apart
+
+
 @dataclass
 class Block:
     """Rows that one process printed, as far as the text around them shows, and what that text says."""
@@ -68,6 +83,12 @@ class Block:
     devices: list[LoggedDevice] = field(default_factory=list)
     handles: str | None = None  # the devices that the log shows in use
     build: Build = field(default_factory=Build)
-    label: str | None = None
+    caption: Caption | None = None
+    label: str | None = None  # the caption, if it makes these rows a variant
     variables: dict[str, str] = field(default_factory=dict)
     facts: dict[str, str] = field(default_factory=dict)
+
+    def build_of(self, origin: Origin) -> Build:
+        """The build that a row names, or else the one that the text around it does."""
+        build = origin.build if origin.build.commit or origin.build.number is not None else self.build
+        return replace(build, label=origin.build.label or self.build.label)

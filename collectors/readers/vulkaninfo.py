@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ...data.errors import VkwatchError
 from ...data.model.hardware import Gpu, GpuKind, MemoryFlag, MemoryHeap, MemoryType
-from .markup import clean_lines
+from .syntax.markup import clean_lines
 from .text import decode_text
 
 MAX_BYTES = 32 * 2**20
@@ -18,6 +18,7 @@ WHAT_TO_SEND = (
 )
 
 _KINDS: dict[str, GpuKind] = {"INTEGRATED": "integrated", "DISCRETE": "discrete", "VIRTUAL": "virtual", "CPU": "cpu"}
+_ENTRY_FIELDS = {"Heap": ("size",), "Type": ("heapIndex", "propertyFlags")}
 _NUMBERS = "vendorID|deviceID|pciDomain|pciBus|pciDevice|pciFunction|maxMemoryAllocationSize"
 # Pasting loses indentation and line breaks, and adds quote marks and timestamps, so this looks for no line's start.
 _TOKEN = re.compile(
@@ -43,7 +44,9 @@ class Dump(NamedTuple):
 
 
 @dataclass
-class _Draft:
+class _Listing:
+    """What has been read of one device."""
+
     index: int | None = None
     full: bool = False  # not from --summary
     fields: dict[str, str] = field(default_factory=dict)
@@ -59,92 +62,87 @@ def read_vulkaninfo(data: bytes) -> Dump:
     if len(data) > MAX_BYTES:
         raise VkwatchError(f"this is more than {MAX_BYTES // 2**20} MiB, which no output of vulkaninfo is.")
     text = _ESCAPES.sub("", "".join(f"{line}\n" for _, line in clean_lines(decode_text(data))))
-    drafts = [_from_json(text)] if '"memoryHeaps"' in text else _from_text(text)
+    listings = [_from_json(text)] if '"memoryHeaps"' in text else _from_text(text)
     gpus, problems = [], {}
-    for position, draft in enumerate(drafts):
-        name = draft.fields.get("deviceName", "")
+    for position, listing in enumerate(listings):
+        name = listing.fields.get("deviceName", "")
         try:
-            gpus.append(_gpu(draft, position))
+            gpus.append(_gpu(listing, position))
         except ValueError as error:
             problems[name] = f"{name or 'a device'}: {error}"
     if not gpus:
-        raise VkwatchError(f"{_why_no_memory(text, drafts, list(problems.values()))} {WHAT_TO_SEND}")
+        raise VkwatchError(f"{_why_no_memory(text, listings, list(problems.values()))} {WHAT_TO_SEND}")
     read = {gpu.name for gpu in gpus}
     return Dump(list(dict.fromkeys(gpus)), [problem for name, problem in problems.items() if name not in read])
 
 
-def _from_text(text: str) -> list[_Draft]:
-    drafts = [_Draft()]
+def _from_text(text: str) -> list[_Listing]:
+    listings = [_Listing()]
     entry: dict[str, int] = {}
     for token in _TOKEN.finditer(text):
-        if _starts_device(token, drafts):
-            if len(drafts) > MAX_DEVICES:
+        if _starts_device(token, listings):
+            if len(listings) > MAX_DEVICES:
                 raise VkwatchError(f"this lists more than {MAX_DEVICES} devices.")
-            drafts.append(_Draft(int(token["gpu"]) if token["gpu"] else None))
+            listings.append(_Listing(int(token["gpu"]) if token["gpu"] else None))
             entry = {}
-        draft = drafts[-1]
+        listing = listings[-1]
         if token["full"]:
-            draft.full = True
+            listing.full = True
         elif token["counted"]:
-            draft.counts[token["counted"]] = int(token["count"])
+            listing.counts[token["counted"]] = int(token["count"])
         elif token["entry"]:
-            entry = draft.entries[token["entry"]].setdefault(int(token["index"]), {})
+            entry = listing.entries[token["entry"]].setdefault(int(token["index"]), {})
         elif token["part"]:
             entry.setdefault(token["part"], int(token["amount"]))
         elif token["flags"]:
             entry.setdefault("propertyFlags", int(token["flags"], 16))
         elif name := token["key"] or token["label"]:
-            draft.fields.setdefault(name, token["word"] or token["text"].strip())
-    return [draft for draft in drafts if draft.fields or draft.has_memory]
+            listing.fields.setdefault(name, token["word"] or token["text"].strip())
+    return [listing for listing in listings if listing.fields or listing.has_memory]
 
 
-def _starts_device(token: re.Match[str], drafts: list[_Draft]) -> bool:
+def _starts_device(token: re.Match[str], listings: list[_Listing]) -> bool:
     """Besides a heading, anything that the current device has had already, since people paste parts."""
-    draft = drafts[-1]
+    listing = listings[-1]
     if token["counted"] == "Heap" or (token["entry"], token["index"]) == ("Heap", "0"):
         # After a summary of several devices, nothing says which one a bare memory section is of.
-        bare = not draft.full and not draft.has_memory and len(drafts) > 1 and bool(drafts[-2].fields)
-        return bool(draft.entries["Heap"]) or (bare and not drafts[-2].has_memory)
+        bare = not listing.full and not listing.has_memory and len(listings) > 1 and bool(listings[-2].fields)
+        return bool(listing.entries["Heap"]) or (bare and not listings[-2].has_memory)
     if token["full"]:
-        return bool(draft.fields) or draft.has_memory
+        return bool(listing.fields) or listing.has_memory
     name = token["key"] or token["label"]
     # A layered driver repeats its ids before the memory section.
-    repeated = name in ("vendorID", "deviceType", "deviceName") and name in draft.fields
-    return bool(token["gpu"]) or (repeated and (draft.has_memory or not draft.full))
+    repeated = name in ("vendorID", "deviceType", "deviceName") and name in listing.fields
+    return bool(token["gpu"]) or (repeated and (listing.has_memory or not listing.full))
 
 
-def _from_json(text: str) -> _Draft:
+def _from_json(text: str) -> _Listing:
     try:
         document: Any = json.JSONDecoder().raw_decode(text, max(text.find("{"), 0))[0]
         memory = document["VkPhysicalDeviceMemoryProperties"]
         fields = {name: str(value) for name, value in document.get("VkPhysicalDeviceProperties", {}).items()}
         fields["deviceType"] = dict(zip("1234", _KINDS, strict=True)).get(fields.get("deviceType", ""), "")
-        parts = {"Heap": ("size",), "Type": ("heapIndex", "propertyFlags")}
-        entries = {
-            kind: {
-                i: {name: int(str(item[name]), 0) for name in names} for i, item in enumerate(memory[f"memory{kind}s"])
-            }
-            for kind, names in parts.items()
-        }
+        listing = _Listing(fields=fields)
+        for kind, names in _ENTRY_FIELDS.items():
+            for index, entry in enumerate(memory[f"memory{kind}s"]):
+                listing.entries[kind][index] = {name: int(str(entry[name]), 0) for name in names}
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise VkwatchError(f"this JSON is cut off, or not vulkaninfo's ({error}). {WHAT_TO_SEND}") from error
-    return _Draft(fields=fields, entries=entries)
+    return listing
 
 
-def _gpu(draft: _Draft, position: int) -> Gpu:
-    if not draft.has_memory:
+def _gpu(listing: _Listing, position: int) -> Gpu:
+    if not listing.has_memory:
         raise ValueError("it has no memory section")
-    sizes = [entry["size"] for entry in _whole(draft, "Heap", {"size"})]
-    types = [
-        MemoryType(e["heapIndex"], e["propertyFlags"]) for e in _whole(draft, "Type", {"heapIndex", "propertyFlags"})
-    ]
+    sizes = [size for (size,) in _entries(listing, "Heap")]
+    types = [MemoryType(heap, flags) for heap, flags in _entries(listing, "Type")]
     if not all(0 <= memory.heap < len(sizes) for memory in types):
         raise ValueError("a memory type names a heap that is not listed")
     local = {memory.heap for memory in types if memory.has(MemoryFlag.DEVICE_LOCAL)}
-    fields = draft.fields
+    fields = listing.fields
     pci = [_number(fields.get(f"pci{part}")) for part in ("Domain", "Bus", "Device", "Function")]
     return Gpu(
-        index=position if draft.index is None else draft.index,
+        index=position if listing.index is None else listing.index,
         name=fields.get("deviceName", ""),
         kind=_KINDS.get(fields.get("deviceType", "").removesuffix("_GPU").rpartition("_")[2], "other"),
         vendor_id=_number(fields.get("vendorID")),
@@ -158,30 +156,30 @@ def _gpu(draft: _Draft, position: int) -> Gpu:
     )
 
 
-def _whole(draft: _Draft, kind: str, needed: set[str]) -> list[dict[str, int]]:
-    """All heaps or all types. With one missing, the class and every landing could be wrong."""
-    entries = draft.entries[kind]
-    count = max(draft.counts.get(kind, 1), max(entries, default=0) + 1)
+def _entries(listing: _Listing, kind: str) -> list[list[int]]:
+    """All heaps or all types. With one missing, the memory class and where each buffer goes could be wrong."""
+    entries, names = listing.entries[kind], _ENTRY_FIELDS[kind]
+    count = max(listing.counts.get(kind, 1), max(entries, default=0) + 1)
     if count > 32:
         raise ValueError(f"it lists {count} memory {kind.lower()}s, and Vulkan allows 32")
     for index in range(count):
-        if not needed <= entries.get(index, {}).keys():
+        if not set(names) <= entries.get(index, {}).keys():
             raise ValueError(f"its memory section is cut off or has lines missing, at memory{kind}s[{index}]")
-    return [entries[index] for index in range(count)]
+    return [[entries[index][name] for name in names] for index in range(count)]
 
 
 def _number(text: str | None) -> int | None:
     return int(text, 0) if text and re.fullmatch(r"0x[0-9a-fA-F]{1,16}|0|[1-9][0-9]{0,19}", text) else None
 
 
-def _why_no_memory(text: str, drafts: list[_Draft], problems: list[str]) -> str:
-    if any(draft.has_memory for draft in drafts):
+def _why_no_memory(text: str, listings: list[_Listing], problems: list[str]) -> str:
+    if any(listing.has_memory for listing in listings):
         return f"no device can be read ({'; '.join(problems[:3])})."
     if re.search(r'"(capabilities|profiles|VkPhysicalDevice\w+)"', text):
         return "this is the JSON of `vulkaninfo --json`, which has no memory heaps."
-    if drafts and not any(draft.full for draft in drafts):
+    if listings and not any(listing.full for listing in listings):
         return "this looks like `vulkaninfo --summary`, which has no memory heaps."
-    if drafts:
+    if listings:
         return "this output of vulkaninfo stops before its memory heaps."
     if failure := re.search(r"ERROR_(INCOMPATIBLE_DRIVER|INITIALIZATION_FAILED)", text):
         return f"vulkaninfo found no working driver ({failure[0]}), so there are no memory heaps. Install one first."

@@ -1,4 +1,4 @@
-"""Runs in columns, scrubbed and ready for the store."""
+"""Runs as rows, scrubbed and ready for the store."""
 
 import re
 from collections import defaultdict
@@ -6,11 +6,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Any, Protocol, TypeVar
+from types import UnionType
+from typing import Any, get_args
 
 from msgspec import Raw, Struct
 from msgspec.json import Encoder
-from msgspec.structs import replace
+from msgspec.structs import fields, replace
 
 from ..model.record import Record, to_json
 from ..model.runs import Build, Environment, Measurement, Run
@@ -18,34 +19,23 @@ from ..model.series import Topic
 from ..privacy import scrubbed
 from .database import naive_utc
 
-RUN_COLUMNS = {
-    "id": "VARCHAR", "machine": "VARCHAR", "build": "INTEGER", "environment": "INTEGER", "policy": "VARCHAR",
-    "variables": "JSON", "started_at": "TIMESTAMP", "seconds": "DOUBLE", "command": "VARCHAR", "source": "VARCHAR",
-    "purpose": "VARCHAR", "job": "VARCHAR", "note": "VARCHAR", "simulated": "BOOLEAN",
-    "failure": "VARCHAR", "signature": "VARCHAR", "log": "VARCHAR",
-}  # fmt: skip
-MEASUREMENT_COLUMNS = {
-    "run": "VARCHAR", "ordinal": "INTEGER", "topic": "INTEGER",
-    "value": "DOUBLE", "stddev": "DOUBLE", "samples": "DOUBLE[]", "extra": "JSON",
-}  # fmt: skip
-
+_SCALAR_TYPES = {str: "VARCHAR", int: "INTEGER", float: "DOUBLE", bool: "BOOLEAN", datetime: "TIMESTAMP"}
+_SQL_TYPES = _SCALAR_TYPES | {tuple[float, ...]: "DOUBLE[]", dict[str, str]: "JSON", Any: "JSON"}
 _FIGURES = b"0123456789.,-[]"
 _encode, _encode_lines = Encoder().encode, Encoder().encode_lines
 
-R = TypeVar("R", bound=Record)
 
-
-class _RunRow(Struct, gc=False, omit_defaults=True):
+class RunRow(Struct, gc=False, omit_defaults=True):
     id: str
     machine: str
     build: int
-    policy: str
     started_at: datetime | None = None
     seconds: float | None = None
     purpose: str | None = None
     job: str | None = None
     simulated: bool = False
     environment: int | None = None
+    policy: str | None = None
     variables: dict[str, str] | None = None
     command: str | None = None
     source: str | None = None
@@ -55,7 +45,7 @@ class _RunRow(Struct, gc=False, omit_defaults=True):
     log: str | None = None
 
 
-class _MeasurementRow(Struct, gc=False):
+class MeasurementRow(Struct, gc=False):
     run: str
     ordinal: int
     topic: int
@@ -65,94 +55,79 @@ class _MeasurementRow(Struct, gc=False):
     extra: Any
 
 
-class ArrowTable(Protocol):
-    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
+def sql_columns(row: type[Struct]) -> dict[str, str]:
+    """The SQL type of each field of a row."""
+    return {f.name: _SQL_TYPES[get_args(f.type)[0] if isinstance(f.type, UnionType) else f.type] for f in fields(row)}
 
 
 @dataclass
 class Batch:
-    """Runs in columns. `build`, `environment` and `topic` index the lists; `run` is a run's id.
+    """Runs as JSON Lines of RunRow and MeasurementRow, whose `build`, `environment` and `topic` index the lists.
 
-    Rows come as JSON Lines, or as an Arrow table, which may leave out the columns that it has nothing for.
-    Their text must be scrubbed already.
+    JSON takes far less memory than objects do. Its text must be scrubbed already.
     """
 
     builds: list[Build] = field(default_factory=list)
     environments: list[Environment] = field(default_factory=list)
     topics: list[Topic] = field(default_factory=list)
-    runs: bytearray | ArrowTable = field(default_factory=bytearray)
-    measurements: bytearray | ArrowTable = field(default_factory=bytearray)
+    runs: bytearray = field(default_factory=bytearray)
+    measurements: bytearray = field(default_factory=bytearray)
 
 
 class BatchBuilder:
-    """Takes runs one at a time, and keeps them as JSON, which takes far less memory than objects.
-
-    A reader's runs share their subjects, builds and environments, so each object is worked on once.
-    """
+    """Adds runs to `batch`. A reader's runs share subjects, builds and environments, so each is worked on only once."""
 
     def __init__(self) -> None:
+        self.batch = Batch()
         self.size = 0  # in measurements
-        self._batch = Batch()
-        self._runs, self._measurements = bytearray(), bytearray()
-        self._lengths: dict[str, int] = {}
+        self._lengths: dict[str, int] = {}  # of each run so far; a second run with its id can only add to the end
         self._indices: dict[tuple[type, str], int] = {}
         self._builds: dict[Build, int] = {}
         self._texts: dict[object, tuple[Any, ...]] = {}
         self._topics: dict[tuple[str, str], dict[int, int]] = defaultdict(dict)
-        self._kept: list[object] = []  # while an object lives, no other has its id
+        self._kept: list[object] = []  # the caches go by id(), which is an object's own only while it lives
 
     def add(self, run: Run) -> None:
-        name, machine, policy = run.id, run.machine, run.policy.name
-        known = self._lengths.get(name, 0)
+        batch, machine, policy = self.batch, run.machine, run.policy.name
+        known = self._lengths.get(run.id, 0)
         if not known:
-            self._runs += _encode(self._run_row(run))
-            self._runs += b"\n"
+            batch.runs += _encode(self._run_row(run)) + b"\n"
         topics, rows = self._topics[machine, policy], []
         for ordinal, m in enumerate(run.measurements[known:], known):
             if (topic := topics.get(id(m.subject))) is None:
-                topic = self._index(self._batch.topics, Topic(machine, policy, _clean(m).subject))
-                topics[id(m.subject)] = topic
+                topic = topics[id(m.subject)] = self._index(batch.topics, Topic(machine, policy, _clean(m).subject))
                 self._kept.append(m.subject)
             extra = None
             if m.extra:
                 encoded = _encode(m.extra)
                 extra = Raw(encoded) if _only_figures(encoded.translate(None, _FIGURES)) else _clean(m).extra
-            rows.append(_MeasurementRow(name, ordinal, topic, m.value, m.stddev, m.samples or None, extra))
-        self._measurements += _encode_lines(rows)
-        self._lengths[name] = known + len(rows)
+            rows.append(MeasurementRow(run.id, ordinal, topic, m.value, m.stddev, m.samples or None, extra))
+        batch.measurements += _encode_lines(rows)
+        self._lengths[run.id] = known + len(rows)
         self.size += len(rows)
 
-    def finish(self) -> Batch:
-        self._batch.runs, self._batch.measurements = self._runs, self._measurements
-        return self._batch
-
-    def _run_row(self, run: Run) -> _RunRow:
-        shape = id(run.environment), id(run.policy), run.failure, run.command, run.source, run.note
-        if (text := self._texts.get(shape)) is None:
-            clean = scrubbed(replace(run, measurements=tuple(m for m in run.measurements if m.value is None)))
-            text = self._texts[shape] = _text_columns(clean, self._index(self._batch.environments, clean.environment))
+    def _run_row(self, run: Run) -> RunRow:
+        key = id(run.environment), id(run.policy), run.failure, run.command, run.source, run.note
+        if (texts := self._texts.get(key)) is None:
+            texts = self._texts[key] = self._scrubbed_columns(run)
             self._kept += run.environment, run.policy
         if (build := self._builds.get(run.build)) is None:
-            build = self._builds[run.build] = self._index(self._batch.builds, run.build)
+            build = self._builds[run.build] = self._index(self.batch.builds, run.build)
         started = run.started_at if not run.started_at or run.started_at.tzinfo is UTC else naive_utc(run.started_at)
-        return _RunRow(
-            run.id,
-            run.machine,
-            build,
-            run.policy.name,
-            started,
-            run.seconds,
-            run.purpose,
-            run.job,
-            run.simulated,
-            *text,
-        )
+        return RunRow(run.id, run.machine, build, started, run.seconds, run.purpose, run.job, run.simulated, *texts)
 
-    def _index(self, records: list[R], record: R) -> int:
-        place = self._indices.setdefault((type(record), to_json(record)), len(records))
-        if place == len(records):
+    def _scrubbed_columns(self, run: Run) -> tuple[Any, ...]:
+        """The fields of a RunRow from `environment` on."""
+        run = scrubbed(replace(run, measurements=tuple(m for m in run.measurements if m.value is None)))
+        environment = self._index(self.batch.environments, run.environment)
+        failure = (run.failure.kind, run.failure.signature, run.failure.log) if run.failure else ()
+        return environment, run.policy.name, run.policy.variables or None, run.command, run.source, run.note, *failure
+
+    def _index(self, records: list[Any], record: Record) -> int:
+        index = self._indices.setdefault((type(record), to_json(record)), len(records))
+        if index == len(records):
             records.append(record)
-        return place
+        return index
 
 
 def batch_of(runs: Iterable[Run]) -> Batch:
@@ -164,7 +139,7 @@ def batch_of(runs: Iterable[Run]) -> Batch:
     builder = BatchBuilder()
     for run in fullest.values():
         builder.add(run)
-    return builder.finish()
+    return builder.batch
 
 
 def _clean(measurement: Measurement) -> Measurement:
@@ -175,8 +150,3 @@ def _clean(measurement: Measurement) -> Measurement:
 def _only_figures(skeleton: bytes) -> bool:
     """Whether JSON, with its digits taken out, holds only numbers and times, and so has nothing to scrub."""
     return re.fullmatch(rb'\{(?:"\w+":(?:"T::Z")?)*\}', skeleton) is not None
-
-
-def _text_columns(run: Run, environment: int) -> tuple[Any, ...]:
-    failure = (run.failure.kind, run.failure.signature, run.failure.log) if run.failure else ()
-    return environment, run.policy.variables or None, run.command, run.source, run.note, *failure

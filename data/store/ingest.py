@@ -1,4 +1,4 @@
-"""The way into the store: Runs, or for large imports the same thing in columns."""
+"""The way into the store: Runs, or a Batch of them, in one transaction."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -9,11 +9,11 @@ from tempfile import TemporaryDirectory
 from ..bundle import MAX_RUN_BYTES
 from ..model.record import Record, digest
 from ..model.runs import Run
-from .batch import MEASUREMENT_COLUMNS, RUN_COLUMNS, ArrowTable, Batch, batch_of
+from .batch import Batch, MeasurementRow, RunRow, batch_of, sql_columns
 from .database import Connection, Store, naive_utc, stage
 from .derive import touch, update_builds, update_series
 from .forget import forget_runs
-from .reimports import retold
+from .reimports import superseded_runs
 from .selection import Selection
 
 
@@ -36,8 +36,8 @@ def add_runs(store: Store, runs: Iterable[Run], uploader: str | None = None) -> 
 
 def add_batch(store: Store, batch: Batch, uploader: str | None = None) -> Added:
     with store.transaction() as connection:
-        _stage(connection, "incoming_runs", RUN_COLUMNS, batch.runs)
-        _stage(connection, "incoming_measurements", MEASUREMENT_COLUMNS, batch.measurements)
+        _stage(connection, "incoming_runs", sql_columns(RunRow), batch.runs)
+        _stage(connection, "incoming_measurements", sql_columns(MeasurementRow), batch.measurements)
         # A known run may have grown, but only its own sender may add to it.
         connection.execute(
             """
@@ -53,8 +53,8 @@ def add_batch(store: Store, batch: Batch, uploader: str | None = None) -> Added:
                 SELECT id, own, max(ordinal) AS last FROM known JOIN measurements ON run_key = key GROUP BY ALL
             ) WHERE run = id AND (ordinal <= last OR NOT own)
         """)
-        lesser = retold(connection, batch.builds, batch.topics, uploader)
-        stale = _set_aside(connection, lesser) if lesser else {}
+        superseded = superseded_runs(connection, batch, uploader)
+        stale = _leave_out(connection, superseded) if superseded else {}
         [(runs, measurements)] = connection.execute(
             "SELECT (SELECT count(*) FROM incoming_runs), (SELECT count(*) FROM incoming_measurements)"
         ).fetchall()
@@ -65,22 +65,22 @@ def add_batch(store: Store, batch: Batch, uploader: str | None = None) -> Added:
         return Added(runs - len(stale), max(measurements - sum(stale.values()), 0), len(stale))
 
 
-def _set_aside(connection: Connection, ids: list[str]) -> dict[str, int]:
+def _leave_out(connection: Connection, ids: list[str]) -> dict[str, int]:
     """Take these runs out of what is coming in. Those that are stored are returned, with their sizes."""
-    stage(connection, "lesser", {"id": "VARCHAR"}, [{"id": run} for run in ids])
+    stage(connection, "superseded", {"id": "VARCHAR"}, [{"id": run} for run in ids])
     stored = connection.execute("""
-        DELETE FROM incoming_runs WHERE id IN (FROM lesser);
-        DELETE FROM incoming_measurements WHERE run IN (FROM lesser);
-        SELECT id, count(*) FROM lesser JOIN runs USING (id) JOIN measurements ON run_key = key GROUP BY id
+        DELETE FROM incoming_runs WHERE id IN (FROM superseded);
+        DELETE FROM incoming_measurements WHERE run IN (FROM superseded);
+        SELECT id, count(*) FROM superseded JOIN runs USING (id) JOIN measurements ON run_key = key GROUP BY id
     """)
     return dict(stored.fetchall())
 
 
 def _insert(connection: Connection, batch: Batch, uploader: str | None) -> None:
-    _intern(connection, "environments", batch.environments, "SELECT environment FROM incoming_runs")
-    if _intern(connection, "reported_builds", batch.builds, "SELECT build FROM incoming_runs"):
+    _add_records(connection, "environments", batch.environments, "SELECT environment FROM incoming_runs")
+    if _add_records(connection, "reported_builds", batch.builds, "SELECT build FROM incoming_runs"):
         update_builds(connection)
-    if _intern(connection, "subjects", batch.topics, "SELECT topic FROM incoming_measurements"):
+    if _add_records(connection, "subjects", batch.topics, "SELECT topic FROM incoming_measurements"):
         update_series(connection, {topic.machine for topic in batch.topics})
     connection.execute(
         """
@@ -108,7 +108,7 @@ def _insert(connection: Connection, batch: Batch, uploader: str | None) -> None:
     touch(connection, "SELECT key FROM subjects_keys")
 
 
-def _intern(connection: Connection, table: str, records: Sequence[Record], used: str) -> int:
+def _add_records(connection: Connection, table: str, records: Sequence[Record], used: str) -> int:
     """Add the used records that `table` lacks and count them. `<table>_keys` then maps list index to key."""
     rows = [{"index": index, "id": digest(record), "record": record} for index, record in enumerate(records)]
     stage(connection, "offered", {"index": "INTEGER", "id": "VARCHAR", "record": "JSON"}, rows)
@@ -124,13 +124,7 @@ def _intern(connection: Connection, table: str, records: Sequence[Record], used:
     return added
 
 
-def _stage(connection: Connection, name: str, columns: dict[str, str], rows: bytearray | ArrowTable) -> None:
-    if not isinstance(rows, bytearray):
-        stage(connection, name, columns, [])
-        connection.register("arrow_rows", rows)
-        connection.execute(f"INSERT INTO {name} BY NAME FROM arrow_rows")
-        connection.unregister("arrow_rows")
-        return
+def _stage(connection: Connection, name: str, columns: dict[str, str], rows: bytearray) -> None:
     # DuckDB parses a file several times as fast as it does the same JSON in a parameter.
     with TemporaryDirectory() as folder:
         (path := Path(folder, "rows.jsonl")).write_bytes(rows)

@@ -139,8 +139,11 @@ def test_the_command_says_what_it_read_and_skipped(vkwatch, tmp_path):
         "missing.json: skipped: No such file or directory",
     ]
     assert [(row["build_number"], row["value"], row["failure"]) for row in vkwatch("results", "--json").json] == [
-        (None, None, "device_lost"), (5000, 1234.56, None), (5000, 45.67, None), (5001, 900, None)
-    ]  # fmt: skip
+        (None, None, "device_lost"),
+        (5000, 1234.56, None),
+        (5000, 45.67, None),
+        (5001, 900, None),
+    ]
 
 
 def test_a_paste_is_mapped_from_the_command_line(vkwatch, store):

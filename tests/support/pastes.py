@@ -34,16 +34,36 @@ def trailer(build):
 
 def record(n_prompt=512, n_gen=0, value=1234.56, **fields):
     before = {
-        "build_commit": "abc5000", "build_number": 5000, "cpu_info": "Test CPU 9", "gpu_info": GPU,
-        "backends": "Vulkan", "model_filename": "/models/llama-2-7b.Q4_0.gguf", "model_type": "llama 7B Q4_0",
-        "model_size": 3825065984, "model_n_params": 6738415616, "n_batch": 2048, "n_ubatch": 512, "n_threads": 8,
-        "type_k": "f16", "type_v": "f16", "n_gpu_layers": 99, "split_mode": "layer", "main_gpu": 0,
-        "flash_attn": False, "tensor_split": "0.00", "use_mmap": True,
-    }  # fmt: skip
+        "build_commit": "abc5000",
+        "build_number": 5000,
+        "cpu_info": "Test CPU 9",
+        "gpu_info": GPU,
+        "backends": "Vulkan",
+        "model_filename": "/models/llama-2-7b.Q4_0.gguf",
+        "model_type": "llama 7B Q4_0",
+        "model_size": 3825065984,
+        "model_n_params": 6738415616,
+        "n_batch": 2048,
+        "n_ubatch": 512,
+        "n_threads": 8,
+        "type_k": "f16",
+        "type_v": "f16",
+        "n_gpu_layers": 99,
+        "split_mode": "layer",
+        "main_gpu": 0,
+        "flash_attn": False,
+        "tensor_split": "0.00",
+        "use_mmap": True,
+    }
     after = {
-        "n_prompt": n_prompt, "n_gen": n_gen, "test_time": "2025-04-01T10:00:00Z", "avg_ns": 414722654,
-        "avg_ts": value, "stddev_ts": 0.5, "samples_ts": [value - 0.5, value, value + 0.5],
-    }  # fmt: skip
+        "n_prompt": n_prompt,
+        "n_gen": n_gen,
+        "test_time": "2025-04-01T10:00:00Z",
+        "avg_ns": 414722654,
+        "avg_ts": value,
+        "stddev_ts": 0.5,
+        "samples_ts": [value - 0.5, value, value + 0.5],
+    }
     late = {name: fields.pop(name) for name in list(fields) if name in after}
     return before | fields | after | late
 
@@ -89,3 +109,11 @@ def read(text, **options):
 
 def figures(runs):
     return [(m.subject.test, m.value, m.stddev) for run in runs for m in run.measurements]
+
+
+def builds(text, **options):
+    return [run.build.name for run in read(text, **options)]
+
+
+CLEAN = banner() + table(build=5000)
+BOTH = [("pp512", 1234.56, 0.5), ("tg128", 45.67, 0.5)]  # the figures of `table()` and of `records()`

@@ -1,0 +1,4 @@
+"""What the text around the rows says of them.
+
+`processes` divides a log among its processes, `outcome` finds how each ended, and `variants` turns captions to labels.
+"""

@@ -1,0 +1,54 @@
+"""Decide which captions make their tables variants."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import pairwise
+
+from ....data.model.runs import Build
+from ..labels import is_patched, named_build, named_policy
+from ..rows import Block
+
+
+def label_blocks(blocks: Sequence[Block]) -> None:
+    # `PR:` also heads the next table, if that has no caption and is of the same build.
+    for before, block in pairwise(blocks):
+        if block.caption is None and before.caption and before.caption.is_label and before.build == block.build:
+            block.caption = before.caption
+    captions: dict[Build, set[str | None]] = defaultdict(set)
+    for block in blocks:
+        captions[block.build].add(block.caption and block.caption.text)
+    alike: dict[object, list[Block]] = defaultdict(list)
+    for block in blocks:
+        caption, first = block.caption, block.rows[0]
+        if caption and caption.is_label and not _has_labelled_columns(block):
+            block.label = caption.text if _needs_label(caption.text, block, len(captions[block.build]) > 1) else None
+        else:
+            alike[block.build, first.origin, first.key, str(block.devices), str(block.variables)].append(block)
+    # Any caption will do where tables would otherwise pass for repeats.
+    for group in alike.values():
+        if len({block.caption.text for block in group if block.caption}) > 1:
+            for block in group:
+                _set_apart(block)
+
+
+def _needs_label(text: str, block: Block, build_is_shared: bool) -> bool:
+    """`before` and `after` need none where their own builds tell them apart, nor where their command lines do."""
+    if is_patched(text):
+        return True
+    if block.variables:
+        return False
+    numbered = block.build.number is not None or block.rows[0].origin.build.number is not None
+    shared = build_is_shared and block.build.number is not None and not named_build(text)
+    return bool(named_policy(text)) or not numbered or shared
+
+
+def _has_labelled_columns(block: Block) -> bool:
+    return all(row.origin.label for row in block.rows)
+
+
+def _set_apart(block: Block) -> None:
+    if block.caption and _has_labelled_columns(block):  # its columns are the variants, and must stay comparable
+        table = {"table": block.caption.text}
+        block.rows = [row.with_subject(settings=row.subject.settings | table) for row in block.rows]
+    elif block.caption:
+        block.label = block.caption.text

@@ -1,0 +1,35 @@
+"""The input formats: one module and one line of `FORMATS` for each. `columns` has the column names for `tables`.
+
+JSON keys, SQL columns and the first row of a table are all headers, so a format is read in any of these notations.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from ..rows import Printout, Reader
+from . import backend_ops, batched, llama_bench, tables, transfer
+
+MAX_COLUMNS = 500
+
+
+class Format(NamedTuple):
+    reader: Callable[[Sequence[str], str], Reader | None]  # takes a header and the text above it; None if not its own
+    header_pattern: str  # for speed, a line is tried as a header only if it has some format's pattern, in lower case
+    spaced_headers: Callable[[str], list[list[str]]] = lambda _: []  # ways to cut a header that is laid out with spaces
+    printout: type[Printout] | None = None  # for results that are printed as log lines, with no header
+
+
+FORMATS = (
+    Format(llama_bench.reader, "avg.ts"),
+    Format(batched.reader, "/s", batched.spaced_headers),
+    Format(backend_ops.reader, "op_name", printout=backend_ops.PerfPrintout),
+    Format(transfer.reader, " bw", transfer.spaced_headers),
+    Format(tables.reader, tables.HEADER_PATTERN, tables.spaced_headers),
+)
+
+
+def find_reader(header: Sequence[str], above: str = "") -> Reader | None:
+    """The reader of the first format that knows this header."""
+    if not 2 <= len(header) <= MAX_COLUMNS:
+        return None
+    return next((reader for known in FORMATS if (reader := known.reader(header, above))), None)

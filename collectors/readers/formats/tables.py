@@ -1,0 +1,202 @@
+"""Tables of tests: llama-bench's Markdown, compare-llama-bench.py's tables, plain CSV, and what people make of them."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, get_args
+
+import msgspec
+from msgspec.structs import replace
+
+from ....data.model.record import digest
+from ....data.model.runs import Build, Failure, FailureKind, Model, Subject
+from ..labels import named_build
+from ..llama_bench import IK_FORK, IK_SETTINGS, base_name, reported_build, setting_text
+from ..rows import Hardware, Origin, Reader, Row
+from ..syntax.cells import BadRow, parse_count, parse_name, parse_number, parse_time, quoted, split_at_spaces
+from .columns import FACTS, KNOWN, NAME_OF_TIME, SETTINGS, TEST, ValueColumn, column_name, time_unit, value_columns
+
+HEADER_PATTERN = r"test|/s|metric|op_name|ggml op|(?:pp|tg) ?\d++(?!.*\d\.\d)"
+
+# Whatever stands between a mean with decimals and its deviation is a ± that some code page has mangled or lost,
+# unless it plainly joins two speeds.
+_SPEED = re.compile(
+    r"~?(?P<mean>[-+−]?(?:\d{1,3}(?: \d{3})+(?:[.,]\d+)?|\d[\d.,'’]*+)(?:[eE][-+]?\d+)?)(?: ?(?:t|tok)/s)?"
+    r"(?:(?: *\(?(?:±|\+/?-?) *|(?<=[.,]\d\d)(?! *(?:[-–/>→⇒~x]|=>|vs|to))[^\d().,]{1,14})"
+    r"(?P<stddev>\d[\d.,]*+)\)?(?! *[%x×]))?"
+    r"(?: ?(?:t|tok)/s)?(?: *(?:\S+ -?nan|\(.*\)|[-+−][\d.]+ ?%|[^\w\s]{1,3}))?"
+)
+_AMOUNT = re.compile(r"(\d[\d.,]*) ?([KMGTB]?)(i?B)?")
+_NOT_MEASURED = {"", "-", "--", "---", "—", "–", "n/a", "na", "null", "none", "?", "nan", "unknown"}
+_FAILURE_WORDS: dict[str, FailureKind] = {
+    **{kind: kind for kind in get_args(FailureKind)},
+    **dict.fromkeys(("crashed", "crashes", "segfault"), "crash"),
+    **dict.fromkeys(("fail", "failed"), "error"),
+    "oom": "out_of_memory",
+}
+_RUN_FACTS = {"build", "commit", "committed_at", "label", "time", "gpus", "cpu", "machine", "driver", "policy"}
+_TIME_UNIT = re.compile(r"(?i)(?:[mnuµμ]?s(?:ecs?)?|(?:milli|micro|nano)?seconds?|min(?:utes?)?|h)(?:(?:/| per ).+)?")
+_FORK_QUANTISATION = re.compile(r"\bI?Q\d_\w*_R\d|\bIQ\d_K")
+_BACKEND_AND_LABEL = re.compile(r"([\w,+]+(?: BLAS)?) +[-(\[ ]*(.+?)[)\]]?")
+
+_Pairs = tuple[tuple[str, str], ...]  # of a column's name and its cell
+
+
+def reader(header: Sequence[str], _above: str = "") -> Reader | None:
+    return _reader(tuple(header))
+
+
+def spaced_headers(line: str) -> list[list[str]]:
+    return [cells for cells in split_at_spaces(line) if _is_mostly_known(cells)]
+
+
+def _is_mostly_known(cells: Sequence[str]) -> bool:
+    """A sentence can hold the words "test" and "t/s" too."""
+    known = [column_name(cell) in KNOWN for cell in cells]
+    return known[0] and 2 * sum(known) >= len(known)
+
+
+def implied_header(cells: Sequence[str]) -> list[str] | None:
+    """The header of a llama-bench row that was pasted without one."""
+    if len(cells) < 6 or not re.fullmatch(r"[\d.,]+ [MG]iB", cells[1]) or not TEST.fullmatch(cells[-2]):
+        return None
+    middle = [f"column {place + 1}" for place in range(4, len(cells) - 2)]
+    if middle:
+        middle[0] = "threads" if re.search("CPU|BLAS", cells[3]) else "ngl"
+    return ["model", "size", "params", "backend", *middle, "test", "t/s"]
+
+
+@lru_cache(maxsize=256)
+def _reader(header: tuple[str, ...]) -> Reader | None:
+    names = [column_name(cell) for cell in header]
+    columns = value_columns(header, names)
+    if not columns:
+        return None
+    table = _Table(header, names, columns)
+    if table.plain:
+        return Reader("plain table", table.read)
+    return Reader("comparison table" if len(columns) > 1 else "llama-bench", table.read, "parameters" in names)
+
+
+class _Table:
+    def __init__(self, header: Sequence[str], names: list[str], columns: list[ValueColumn]) -> None:
+        self.header, self.columns, self.plain = header, columns, columns[0].plain
+        taken = {place for column in columns for place in (column.place, column.stddev)}
+        others = [(place, key) for place, key in enumerate(names) if key and place not in taken]
+        self.facts = [(place, key) for place, key in others if key in FACTS]
+        # llama-bench and its forks put their settings before the speed; what people add comes after it.
+        unknown_end = 0 if self.plain else columns[0].place
+        self.settings = [(p, key) for p, key in others if key in SETTINGS or (key not in FACTS and p < unknown_end)]
+        self.extras = [place for place, key in others if (place, key) not in (*self.facts, *self.settings)]
+        self.subject = lru_cache(maxsize=4096)(self._subject)
+
+    def read(self, cells: Sequence[Any], decimal: str | None) -> list[Row]:
+        cells = ["" if cell is None else str(cell) for cell in cells]
+        facts = {key: cells[place] for place, key in self.facts if cells[place]}
+        if setting_text("simulated", facts.get("simulated")) == "1":
+            raise BadRow("it is simulated, which only a bundle can carry")
+        settings = (*_exported(facts.get("settings")), *((key, cells[place]) for place, key in self.settings))
+        extra = {self.header[place]: cells[place] for place in self.extras if cells[place]}
+        origin, time = _origin(facts, dict(settings)), facts.get("time")
+        about = tuple((key, cell) for key, cell in facts.items() if key not in _RUN_FACTS)
+        rows = []
+        for column in self.columns:
+            heading, cell = self.header[column.place], cells[column.place].replace("*", "").strip("_` ")
+            word = (facts.get("failure") or cell).lower().replace(" ", "_")
+            if word in _NOT_MEASURED:
+                continue
+            subject, key = self.subject(about, settings, column, decimal)
+            row = Row(subject, key, replace(origin, label=column.label or origin.label), None, extra=extra, time=time)
+            if kind := _FAILURE_WORDS.get(word):
+                row.failure = Failure(kind=kind, signature=kind.replace("_", " "))
+            elif figures := _SPEED.fullmatch(cell):
+                row.value = parse_number(figures["mean"], heading, decimal)
+                if row.value <= 0 and subject.unit == "t/s":
+                    raise BadRow(f"{heading} is {row.value:g}, so nothing was measured")
+                if stddev := figures["stddev"] or (column.stddev is not None and cells[column.stddev]):
+                    row.stddev = parse_number(stddev, "±", decimal)
+            else:
+                raise BadRow(f"{heading} is not a number: {quoted(cell)}")
+            rows.append(row)
+        if not rows:
+            raise BadRow("it has no value")
+        return rows
+
+    def _subject(self, about: _Pairs, settings: _Pairs, column: ValueColumn, mark: str | None) -> tuple[Subject, str]:
+        facts = dict(about)
+        test = column.test or parse_name(facts.get("test", "").strip("*`"))
+        if "operation" in facts:
+            test = parse_name(f"{facts['operation']}({facts.get('operands', '')})")
+        if not test and "failure" not in facts:
+            raise BadRow("it names no test")
+        inference = TEST.fullmatch(test or "") is not None
+        unit = parse_name(facts.get("unit")) or column.unit or ("t/s" if inference else time_unit(test or ""))
+        operation = re.fullmatch(r"[A-Z][A-Z_\d]+\(.*\)", test or "") is not None
+        if not (inference or operation or self.plain or column.unit):
+            raise BadRow(f"{quoted(test)} is not a test, such as pp512")
+        benchmark = "llama-bench" if inference else "test-backend-ops" if operation else "table"
+        better = facts.get("better", "").lower()
+        timed = _TIME_UNIT.fullmatch(unit) if unit else NAME_OF_TIME.search(test or "")
+        backend = _BACKEND_AND_LABEL.fullmatch(facts.get("backend", ""))
+        subject = Subject(
+            benchmark=parse_name(facts.get("benchmark")) or benchmark,
+            test=test,
+            unit=unit,
+            better=better if better in ("higher", "lower", "neither") else "lower" if timed else "higher",
+            backend=parse_name(backend[1] if backend else facts.get("backend")),
+            model=_model(facts, mark),
+            size_bytes=parse_count(facts["size_bytes"], "size_bytes") if "size_bytes" in facts else None,
+            settings={key: text for key, cell in settings if (text := setting_text(key, cell))},
+        )
+        return subject, digest(subject)
+
+
+def _exported(cell: str | None) -> list[tuple[str, str]]:
+    """`vkwatch export` writes all the settings in one cell."""
+    try:
+        return list(msgspec.json.decode(cell, type=dict[str, str]).items()) if cell else []
+    except msgspec.DecodeError:
+        return [("settings", cell or "")]
+
+
+def _model(facts: dict[str, str], decimal: str | None) -> Model | None:
+    label, file = parse_name(facts.get("model", "").strip("*`")), base_name(facts.get("file"))
+    size = _amount(facts["gibibytes"] + " G" if "gibibytes" in facts else facts.get("size"), 1024, decimal)
+    parameters = _amount(facts.get("parameters"), 1000, decimal)
+    return Model(label=label, file=file, size_bytes=size, parameters=parameters) if label or file else None
+
+
+def _amount(cell: str | None, base: int, decimal: str | None) -> int | None:
+    if not cell or not (match := _AMOUNT.fullmatch(cell)):
+        return None
+    power = {"": 0, "K": 1, "M": 2, "G": 3, "B": 3 if base == 1000 else 0, "T": 4}[match[2]]
+    return parse_count(round(parse_number(match[1], "size", decimal) * base**power), "size")
+
+
+def _origin(facts: dict[str, str], settings: dict[str, str]) -> Origin:
+    build, label = Build(), parse_name(facts.get("label"))
+    if "build" in facts or "commit" in facts:
+        # Whoever wrote a table chose its numbers, so they are not doubted as a binary's own are.
+        written = facts.get("build", "")
+        if written.startswith("#") and not written[1:].isdecimal():
+            raise BadRow(f"the build is a spreadsheet's error: {quoted(written)}")
+        written = "" if written.lower() in _NOT_MEASURED else written
+        counted = re.fullmatch(r"[b#]?(\d{1,3}[.,' ]\d{3}|\d{1,6}(?:[.,]0+)?|\d[.,]\d+E\+0\d)", written)
+        build = Build(number=parse_count(counted[1], "build")) if counted else named_build(written) or Build()
+        if written.isdecimal() and not counted:
+            build = reported_build(written, None)  # a hash that happens to hold no letter
+        if written and build == Build():
+            label = label or parse_name(written)
+        if "commit" in facts:
+            build = replace(build, commit=reported_build(facts["commit"], None).commit or build.commit)
+            label = label or (parse_name(facts["commit"]) if build == Build() else None)
+        if build.commit and "committed_at" in facts:
+            build = replace(build, committed_at=parse_time(facts["committed_at"]))
+    fork_only = "@pp" in facts.get("test", "") or _FORK_QUANTISATION.search(facts.get("model", ""))
+    if fork_only or not IK_SETTINGS.isdisjoint(settings):
+        build = replace(build, label=IK_FORK)
+    if backend := _BACKEND_AND_LABEL.fullmatch(facts.get("backend", "")):
+        label = label or parse_name(backend[2])
+    named = {key: parse_name(facts.get(key)) for key in ("gpus", "cpu", "machine", "driver")}
+    handles = settings.get("devices") if settings.get("devices") not in ("", "auto") else None
+    return Origin(build, Hardware(handles=handles, **named), label, parse_name(facts.get("policy")))

@@ -1,0 +1,128 @@
+"""Cut lines into cells: between pipes, tabs, commas, semicolons or spaces."""
+
+import csv
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from ..formats import FORMATS, find_reader
+from ..formats.columns import KNOWN, TEST, column_name
+from ..formats.tables import implied_header
+from ..rows import Reader, Row
+from ..syntax.cells import UNKNOWN_MARK, BadRow, decimal_mark
+
+_LAYOUTS = {"|": "Markdown", "\t": "tabs", ",": "CSV", ";": "CSV", " ": "text"}
+
+_HEADER_WORD = re.compile("|".join(known.header_pattern for known in FORMATS))
+_WORD = re.compile(
+    rf"(?i:{TEST.pattern})(?!\S)|[\d.,]+ (?:[KMG]i?B|[MB])(?!\S)|\d[\d.,]* ?[^\d\s.,]{{1,4}} ?\d+[.,]\d+$|\S+"
+)
+_DIFF_SIDES = {"-": "before", "+": "after"}
+_MAX_LINE = 100_000
+
+
+@dataclass
+class Table:
+    mark: str
+    header: list[str]
+    reader: Reader
+    edged: bool = False  # its lines end in a pipe
+    decimal: str | None = None
+    last: Sequence[str] = ()
+
+    @property
+    def name(self) -> str:
+        return f"{self.reader.name} ({_LAYOUTS[self.mark]})"
+
+    def cells(self, line: str) -> tuple[list[str], str]:
+        """A line's cells, however many, and any remark after its last pipe."""
+        cells, width, remark = _split(line, self.mark), len(self.header), ""
+        if self.mark == "|":
+            if not cells[-1] or len(cells) >= width + 2:
+                remark = cells.pop()
+            if len(cells) > width or (cells and not cells[0] and self.header[0]):
+                remark = _DIFF_SIDES.get(cells.pop(0), remark)  # the edge holds nothing, or a log's prefix
+            if "ot" in self.header:  # llama-bench does not escape the pipes of a pattern
+                _join(cells, self.header.index("ot"), len(cells) - width, "|")
+        elif self.mark == " ":
+            _join(cells, 0, len(cells) - width, " ")
+        elif not any(cells[width:]):
+            del cells[width:]
+        return cells, remark
+
+    def read(self, cells: list[str]) -> Sequence[Row]:
+        if len(cells) != len(self.header):
+            raise BadRow(f"the row has {len(cells)} cells, and its header {len(self.header)}")
+        # People leave out a model that is the same as in the row above.
+        if not cells[0] and self.last and column_name(self.header[0]) == "model":
+            blank = next((place for place, cell in enumerate(cells) if cell), 0)
+            if any(map(TEST.fullmatch, cells[blank:])):
+                cells = [*self.last[:blank], *cells[blank:]]
+        self.last = cells
+        return self.reader.read(cells, self.decimal)
+
+    def find_decimal_mark(self, lines: Sequence[str]) -> None:
+        """Look through the lines below the header for a number that shows whether 1,234 is above a thousand."""
+        lines = [line for line in lines if self.mark in line]
+        if self.mark == ";" or any("," in line for line in lines):
+            rows = [cells for line in lines if len(cells := self.cells(line)[0]) == len(self.header)]
+            figures = (re.match(r"\d[\d.,' ]*(?:[eE][-+]?\d+)?(?=\s|$)", cell) for cells in rows for cell in cells)
+            self.decimal = decimal_mark([figure[0] for figure in figures if figure])
+            self.decimal = self.decimal or (UNKNOWN_MARK if self.mark == ";" else None)
+
+
+def table_from_header(line: str, above: str) -> Table | None:
+    if len(line) > _MAX_LINE or not _HEADER_WORD.search(line.lower()):
+        return None
+    for mark, header in _likely_headers(line):
+        if reader := find_reader(header, above):
+            return Table(mark, header, reader, line.rstrip().endswith("|"))
+    return None
+
+
+def table_from_row(line: str) -> Table | None:
+    """For a llama-bench row whose header was left out."""
+    if "iB" not in line or len(line) > _MAX_LINE:
+        return None
+    mark = next((mark for mark in "|\t" if mark in line), " ")
+    cells = _split(line, mark)
+    size = next((place for place, cell in enumerate(cells) if cell.endswith("iB")), 0)
+    test = max((place for place, cell in enumerate(cells) if TEST.fullmatch(cell)), default=0)
+    header = implied_header(cells[size - 1 : test + 2]) if size else None
+    reader = find_reader(header or ())
+    return Table(mark, header, reader, mark == "|") if header and reader else None
+
+
+def _split(line: str, mark: str) -> list[str]:
+    if mark == "|":
+        return [cell.strip() for cell in line.replace("\\|", "|").split("|")]
+    if mark == " ":
+        return _WORD.findall(line.rstrip()) if len(line) < 2000 else []
+    try:
+        cells = next(csv.reader([line], delimiter=mark, skipinitialspace=True), [])
+    except csv.Error:
+        return []
+    # A spreadsheet keeps a cell as text by writing ="0123".
+    return [cell[2:-1] if cell.startswith('="') else cell.strip() for cell in cells]
+
+
+@lru_cache(maxsize=64)
+def _likely_headers(line: str) -> list[tuple[str, list[str]]]:
+    """Each way to cut this line into a header, with the mark between its cells."""
+    headers = []
+    for mark in "|\t,;":
+        if mark in line:
+            cells = [cell.strip("*` ") for cell in _split(line, mark)]
+            while cells and not cells[-1]:
+                cells.pop()
+            has_edges = line.rstrip().endswith("|")
+            if mark == "|" and cells and (not cells[0] or (has_edges and column_name(cells[0]) not in KNOWN)):
+                del cells[0]  # the left edge holds nothing, or a log's prefix
+            headers.append((mark, cells))
+    return headers + [(" ", cells) for known in FORMATS for cells in known.spaced_headers(line)]
+
+
+def _join(cells: list[str], place: int, surplus: int, mark: str) -> None:
+    if surplus > 0:
+        cells[place : place + surplus + 1] = [mark.join(cells[place : place + surplus + 1])]

@@ -1,0 +1,226 @@
+"""Go through a text once, and separate its rows of results from everything around them."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate
+from typing import Any
+
+from msgspec.structs import replace
+
+from ..formats import FORMATS, find_reader
+from ..formats.columns import TEST
+from ..labels import is_label, tidy_label
+from ..report import FileReport
+from ..rows import Reader, Row
+from ..syntax.cells import BadRow
+from ..syntax.json_ import json_objects
+from ..syntax.markup import clean_lines
+from ..syntax.sql import declared_tables, inserted
+from .captions import starts_another
+from .layouts import Table, table_from_header, table_from_row
+
+_RULE = re.compile(r"[\s|:+┼├┤]*+[-=─━][\s|:+=─━┼├┤-]*+")
+_WHOLE_SPEED = re.compile(r"\.\d\d\D+\d+\.\d\d\s*$")
+_CUT_OFF = "the last row is cut off, and was left out"
+_NO_RESULT = "this JSON row lacks avg_ts, or the model and test that it is for"
+_LOOK_AHEAD = 200
+
+
+@dataclass
+class Section:
+    """One table, or one stretch of rows. The last section of a text has none, and holds what follows them."""
+
+    line: int
+    before: list[str]
+    reader: Reader | None = None
+    rows: list[Row] = field(default_factory=list)
+    inside: list[str] = field(default_factory=list)
+
+
+class Scanner:
+    def __init__(self, text: str, report: FileReport, first_line: int, table: Table | None) -> None:
+        """`table` is the one that the text starts in the middle of, if any."""
+        self.report, self.table = report, table
+        numbered = clean_lines(text)
+        self.numbers, self.lines = [first_line - 1 + n for n, _ in numbered], [line for _, line in numbered]
+        self.sections: list[Section] = []
+        self.gap: list[str] = []  # the lines since the last result
+        self.sql = declared_tables("\n".join(self.lines)) if "INSERT INTO" in text else {}
+        self.printouts = [known.printout() for known in FORMATS if known.printout]
+        self.index, self.last_in_table = 0, -1
+        self.objects = self._json() if "{" in text or "[[" in text else {}
+
+    def scan(self) -> list[Section]:
+        while self.index < len(self.lines):
+            if found := self.objects.pop(self.index, None):
+                for _, reader, cells in found:
+                    self._read(reader, f"{reader.name} (JSON)", cells)
+                last = found[-1][0]
+                self.index = last if last in self.objects else last + 1
+                continue
+            if (line := self.lines[self.index]).strip() and not self._results(line):
+                self.gap.append(line)
+            self.index += 1
+        return [*self.sections, Section(self.numbers[-1], self.gap)]
+
+    @property
+    def line(self) -> int:
+        return self.numbers[self.index]
+
+    @property
+    def adjoins(self) -> bool:
+        """Whether the line above is part of a table."""
+        return self.last_in_table == self.index - 1
+
+    def _json(self) -> dict[int, list[tuple[int, Reader, list[Any]]]]:
+        """Objects of results by their first line, each with its last."""
+        text = "\n".join(self.lines)
+        starts = list(accumulate(len(line) + 1 for line in self.lines))
+        objects: dict[int, list[tuple[int, Reader, list[Any]]]] = {}
+        for start, end, fields in json_objects(text):
+            first, last, source = bisect_right(starts, start), bisect_right(starts, end - 1), text[start:end]
+            if fields is not None and (reader := find_reader(list(fields))):
+                objects.setdefault(first, []).append((last, reader, list(fields.values())))
+            elif re.match(r'\{\s*"(?:build_|n_kv_max)', text[start : start + 50]) or '"avg_ts"' in source[:5000]:
+                # Its lines stay in the log, since a crash's last words may be among them.
+                if fields is None and not re.search(r"\}\s*[,\]]?\s*$", source, re.MULTILINE):
+                    self.report.note(self.numbers[first], "the JSON is cut off in a row, which was left out")
+                    self.report.add_format("llama-bench (JSON)")
+                else:
+                    self.report.skip(self.numbers[first], "this JSON row is damaged" if fields is None else _NO_RESULT)
+        return objects
+
+    def _results(self, line: str) -> bool:
+        """Read a line if it belongs to a table or is a result by itself."""
+        if "INSERT INTO" in line:
+            return self._insert(line)
+        for printout in self.printouts:
+            if (fields := printout.fields(line)) and (reader := find_reader(list(fields))):
+                self._read(reader, reader.name, list(fields.values()))
+                return True
+        if _RULE.fullmatch(line):
+            if "|" in line and not self.adjoins and self.gap and "|" in self.gap[-1]:
+                self.table = None
+                self.report.note(self.numbers[self.index - 1], "a table that holds no results was passed over")
+            return self._pass_over()
+        if table := table_from_header(line, "\n".join(self.gap[-5:])):
+            self._begin(table)
+            self.sections.append(Section(self.line, self.gap, table.reader))
+            self.gap = []
+            return True
+        return self._row(line)
+
+    def _begin(self, table: Table) -> None:
+        self.table, self.last_in_table = table, self.index
+        table.find_decimal_mark(self.lines[self.index : self.index + _LOOK_AHEAD])
+        self.report.add_format(table.name)
+
+    def _row(self, line: str) -> bool:
+        table, problem = self.table, None
+        if table and table.mark in line:
+            line = self._with_quoted_breaks(line, table)
+            cells, remark = table.cells(line)
+            if not any(cells):
+                return self._pass_over()
+            try:
+                if self._is_cut_off(line, table, len(cells)):
+                    self.report.note(self.line, _CUT_OFF)
+                    return False
+                rows = table.read(cells)
+            except BadRow as error:
+                problem = str(error) if self._looks_like_row(line, table, len(cells)) else None
+                if len(cells) == len(table.header) and problem:
+                    return self._skip(problem)
+            else:
+                if remark and is_label(remark):
+                    rows = [replace(row, origin=replace(row.origin, label=tidy_label(remark))) for row in rows]
+                self._add(table.reader, rows)
+                self.last_in_table = self.index
+                return True
+        headerless = table_from_row(line)
+        same = table and headerless and (table.mark, len(table.header)) == (headerless.mark, len(headerless.header))
+        damaged = problem and self.adjoins  # it differs from the header just above it
+        if headerless and not same and not damaged:
+            self._begin(headerless)
+            self.report.note(self.line, "these rows have no header, so llama-bench's was assumed")
+            return self._row(line)
+        return self._skip(problem) if problem else False
+
+    def _pass_over(self) -> bool:
+        """A rule or an empty row does not end a table."""
+        if self.adjoins:
+            self.last_in_table = self.index
+        return True
+
+    def _skip(self, problem: str) -> bool:
+        self.report.skip(self.line, problem)
+        self.last_in_table = self.index
+        return False
+
+    def _with_quoted_breaks(self, line: str, table: Table) -> str:
+        """A CSV cell in quotation marks can run over several lines."""
+        if table.mark in ",;\t" and line.count('"') % 2:
+            for more in range(1, 20):
+                whole = " ".join(self.lines[self.index : self.index + more + 1])
+                if whole.count('"') % 2 == 0:
+                    if len(table.cells(whole)[0]) == len(table.header):
+                        self.index += more
+                        return whole
+                    break
+        return line
+
+    def _is_cut_off(self, line: str, table: Table, cells: int) -> bool:
+        if self.index != len(self.lines) - 1 or not self.adjoins:
+            return False
+        if table.mark == "|" and table.edged:
+            unclosed = not (line.rstrip().endswith("|") or _WHOLE_SPEED.search(line) or line.count("|") > cells)
+            return unclosed or (cells < len(table.header) and not _WHOLE_SPEED.search(line.rstrip("| ")))
+        return table.mark == "," and line[0] == '"' and (cells < len(table.header) or not _is_closed(line))
+
+    def _looks_like_row(self, line: str, table: Table, cells: int) -> bool:
+        """Whether a line that cannot be read is a damaged row, and not a log line or a sentence."""
+        has_test, fits = TEST.search(line) is not None, cells == len(table.header)
+        if table.mark == " ":
+            return (has_test and "±" in line) or (self.adjoins and fits and line.lstrip()[0].isdigit())
+        following = self.lines[self.index + 1] if self.index + 1 < len(self.lines) else ""
+        if "uma:" in line or 2 * cells <= len(table.header) or ("|" in following and _RULE.fullmatch(following)):
+            return False
+        adjoins = self.adjoins and (table.mark != "|" or line.lstrip().startswith("|"))
+        if fits or table.mark in "|\t":
+            return adjoins or (has_test and (table.mark in "|\t" or ", " not in line)) or line[0] == '"'
+        return adjoins and ", " not in line
+
+    def _insert(self, line: str) -> bool:
+        try:
+            header, cells = inserted(line, self.sql) or ([], [])
+        except BadRow as error:
+            if self.index == len(self.lines) - 1:
+                self.report.note(self.line, _CUT_OFF)
+                return False
+            return self._skip(str(error))
+        if reader := find_reader(header):
+            self._read(reader, f"{reader.name} (SQL)", cells)
+        return reader is not None
+
+    def _read(self, reader: Reader, name: str, cells: Sequence[Any]) -> None:
+        self.report.add_format(name)
+        try:
+            self._add(reader, reader.read(cells, "."))
+        except BadRow as error:
+            self._skip(str(error))
+
+    def _add(self, reader: Reader, rows: Sequence[Row]) -> None:
+        section = self.sections[-1] if self.sections else None
+        if section is None or (self.gap and starts_another(self.gap, bool(section.rows))):
+            self.sections.append(section := Section(self.line, self.gap, reader))
+        else:
+            section.inside += self.gap
+        self.gap = []
+        section.rows += rows
+
+
+def _is_closed(line: str) -> bool:
+    """llama-bench quotes every cell, so a whole line of its CSV ends in a closing quotation mark."""
+    return line.count('"') % 2 == 0 and not line.endswith('",')

@@ -1,0 +1,1 @@
+"""Notations, whatever they hold: `markup` (HTML and other traces of pasting), `json_`, `sql` and `cells` (numbers)."""

@@ -1,0 +1,74 @@
+import pytest
+
+from pastes import CLEAN, banner, figures, read, table
+
+ASSERTION = "/home/ann/llama.cpp/ggml/src/ggml.c:12: GGML_ASSERT(n > 0) failed\nAborted (core dumped)\n"
+
+
+def outcomes(text):
+    return [
+        (run.build.number, run.failure and run.failure.kind, [m.value for m in run.measurements]) for run in read(text)
+    ]
+
+
+def test_a_crash_belongs_to_the_process_that_it_ended():
+    assert outcomes(banner() + table(tg=None) + ASSERTION + CLEAN) == [
+        (None, "assert", [1234.56, None]),
+        (5000, None, [1234.56, 45.67]),
+    ]
+    assert outcomes(table(None, None) + ASSERTION + table(build=5000))[0] == (None, "assert", [None])
+    assert outcomes(CLEAN + banner() + ASSERTION) == [(5000, None, [1234.56, 45.67]), (None, "assert", [None])]
+    assert outcomes(ASSERTION + CLEAN) == [(None, "assert", [None]), (5000, None, [1234.56, 45.67])]
+    assert outcomes(f"{banner()}version: 6000 (abc6000)\nThen:\n{banner()}{ASSERTION}") == [(6000, "assert", [None])]
+    assert outcomes(banner() + ASSERTION + banner() + "vk::DeviceLostError\n")[1][1] == "device_lost"
+
+
+@pytest.mark.parametrize(
+    ("log", "kind", "signature"),
+    [
+        ("/src/ggml/x.cpp:10:5: error: no member y\nninja: build stopped.\n", "build", "x.cpp: error: no member y"),
+        (banner() + "timeout: sending signal KILL to command 'llama-bench'\nKilled\n", "timeout", "timed out"),
+        ("vk::DeviceLostError\nexit code 124\n", "device_lost", "device lost"),
+        ("ggml_vulkan: No devices found.\n", "cpu_fallback", "no GPU was used"),
+    ],
+)
+def test_failures_that_a_live_run_would_know_from_the_process(log, kind, signature):
+    [run] = read(log)
+    assert (run.failure.kind, run.failure.signature) == (kind, signature)
+
+
+def test_a_warning_is_no_failure():
+    warning = "ggml_vulkan: Failed to allocate pinned memory (vk::Device::allocateMemory: ErrorOutOfDeviceMemory)\n"
+    assert outcomes(banner() + warning + table()) == [(None, None, [1234.56, 45.67])]
+
+
+def test_speeds_measured_on_the_cpu_by_accident_are_a_failure():
+    [run] = read("ggml_vulkan: No devices found.\n" + table(build=5000))
+    assert (run.failure.kind, [m.value for m in run.measurements]) == ("cpu_fallback", [None, None])
+    assert run.measurements[0].extra == {"measured": 1234.56}
+    assert read("ggml_vulkan: No devices found.\n" + table(ngl=0))[0].failure is None
+
+
+def test_a_verbose_log_gives_placement():
+    [run] = read(banner() + "load_tensors: Vulkan0 model buffer size = 2.00 MiB\n" + table())
+    assert ("model on Vulkan0", 2 * 2**20, None) in figures([run])
+
+
+@pytest.mark.parametrize(
+    "remark",
+    [
+        "It used to die with a Segmentation fault, but now it works:",
+        "This PR fixes the ErrorDeviceLost on Intel.",
+        "} catch (const vk::SystemError& e) { // ErrorOutOfDeviceMemory",
+        "    throw vk::DeviceLostError(message);",
+        "I no longer see GGML_ASSERT(n > 0) failed",
+    ],
+)
+def test_a_remark_on_a_crash_beside_results_is_no_crash(remark):
+    for text in (f"{remark}\n{CLEAN}", f"{CLEAN}{remark}\n", f"{banner()}{table()}\n{remark}\n"):
+        assert [run.failure for run in read(text)] == [None]
+    assert read(f"{remark}\n{banner()}{table()}{ASSERTION}")[-1].failure.kind == "assert"
+
+
+def test_a_report_in_words_alone_is_a_crash():
+    assert read("When I run it, I get a Segmentation fault.\n")[0].failure.signature == "SIGSEGV"
