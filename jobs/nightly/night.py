@@ -188,7 +188,8 @@ class Night:
 
     def _local_change(self, id: str) -> Change:
         theirs = next((change for change in self.outcome.findings.changes if has_id(change, id)), None)
-        if not (change := counterpart(theirs, current_changes(self.store)) if theirs else find_change(self.store, id)):
+        change = counterpart(theirs, current_changes(self.store)) if theirs else find_change(self.store, id)
+        if change is None:
             raise VkwatchError(f"{self.outcome.machine} does not show change {id}, so it cannot bisect it.")
         return change
 
@@ -220,8 +221,6 @@ class Night:
             try:
                 self.outcome.findings = self.destination.findings()
                 return
-            except StoreError:
-                raise
             except VkwatchError as error:
                 self._delivery_problems.append(str(error))
         self.outcome.findings = stored_findings(self.store)
