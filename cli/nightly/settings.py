@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Meta
 
 from ...collectors.benchmarks import find_benchmark
-from ...collectors.benchmarks.llama_bench_flags import TEST_FLAGS, split_arguments
+from ...collectors.benchmarks.llama_bench.flags import TEST_FLAGS, split_arguments
 from ...collectors.models.files import HUB, RANDOM
 from ...data.config import config_path
 from ...data.errors import VkwatchError

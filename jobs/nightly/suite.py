@@ -11,7 +11,8 @@ from ...collectors.builds import open_source
 from ...collectors.builds.source import BuildSource, Origin, Revision
 from ...data.model.hardware import Gpu
 from ...data.model.runs import Build, Policy
-from ..measure.measurer import Measurer, Point
+from ..measure.measurer import Measurer
+from ..measure.points import Point
 from ..measure.policies import custom_policies
 
 
