@@ -97,9 +97,12 @@ def test_only_the_reviewed_commit_of_a_pull_request_is_compared(vkwatch, project
     (shim / "vkwatch").write_text('#!/bin/sh\nPATH="${PATH#*:}" exec vkwatch "$@" --command "sh bench.sh"\n')
     (shim / "vkwatch").chmod(0o755)
     env = runner.env | {
-        "PATH": f"{shim}:{os.environ['PATH']}", "VKWATCH_REPO": runner.checkout, "RUNNER_TEMP": tmp_path,
-        "GITHUB_STEP_SUMMARY": summary, "MACHINE": "box",
-    }  # fmt: skip
+        "PATH": f"{shim}:{os.environ['PATH']}",
+        "VKWATCH_REPO": runner.checkout,
+        "RUNNER_TEMP": tmp_path,
+        "GITHUB_STEP_SUMMARY": summary,
+        "MACHINE": "box",
+    }
     refused = run_step("workflows/compare.yml", "Compare", tmp_path, code=2, NUMBER=1, COMMIT=reviewed, **env)
     assert f"Its head is {pushed_later}" in refused.stdout
     run_step("workflows/compare.yml", "Compare", tmp_path, NUMBER=1, COMMIT=pushed_later, **env)

@@ -33,8 +33,11 @@ def test_results(vkwatch, runs):
     rows = vkwatch("results", "--json").json
     assert list(rows[0])[:14] == FIELDS.split()
     assert [(row["build_number"], row["value"], row["failure"]) for row in rows] == [
-        (5000, 900.5, None), (5000, 50.25, None), (5001, 50.0, None), (5002, None, "device_lost"),
-    ]  # fmt: skip
+        (5000, 900.5, None),
+        (5000, 50.25, None),
+        (5001, 50.0, None),
+        (5002, None, "device_lost"),
+    ]
     assert vkwatch("results", "--json", "--limit", "3").json == rows[1:]
     assert vkwatch("results", "--json", "--model", "'; DROP TABLE runs; --").json == []
     assert "50 t/s [simulated]" in vkwatch("results", "--build", "b5001").stdout
@@ -57,9 +60,10 @@ def test_tables(vkwatch, runs):
     assert duckdb.sql("SELECT machine, value FROM 'all.parquet'").fetchall()[0] == ("=cmd()", 900.5)
     lines = [json.loads(line) for line in Path("all.jsonl").read_text().splitlines()]
     assert [(row["build_commit"], row["gpu_info"], row["n_prompt"], row["n_gen"], row["n_depth"]) for row in lines] == [
-        ("abcdef123", "Test GPU", 512, 0, 64), ("abcdef123", "Test GPU", 0, 128, 0),
+        ("abcdef123", "Test GPU", 512, 0, 64),
+        ("abcdef123", "Test GPU", 0, 128, 0),
         ("b5001", "Test GPU [prefer-host]", 0, 128, 0),
-    ]  # fmt: skip
+    ]
 
 
 def test_controls_are_not_exported_as_llama_bench_rows(vkwatch, store):
