@@ -10,6 +10,7 @@ from ..analysis.changes.text import FIGURE_COLUMNS, SHIFT_COLUMNS, change_markdo
 from ..data.model.changes import Change, Kind, State
 from ..data.store.queries import list_series
 from ..data.store.selection import Selection
+from ..data.text import listed
 from ..jobs.changes.current import current_changes, find_change, left_out
 from .options.common import Db, Json, open_store, print_json, print_table, print_text, say
 from .options.filters import with_filters
@@ -44,9 +45,8 @@ def command(
     if as_json:
         print_json([change.as_json() for change in changes])
     elif not changes:
-        print_text(
-            "No changes." if list_series(store, only) else "No results yet. Try `vkwatch run` or `vkwatch import`."
-        )
+        empty = not list_series(store, only)
+        print_text("No results yet. Try `vkwatch run` or `vkwatch import`." if empty else "No changes.")
     elif markdown:
         print_text("\n---\n\n".join(map(change_markdown, changes)).rstrip())
     elif id:
@@ -68,23 +68,13 @@ def _cause(change: Change) -> str:
 
 
 def _with_spares(change: Change) -> str:
-    more = f" and {len(change.spares) - 3} more" if len(change.spares) > 3 else ""
-    return change.headline + (f"; spares {', '.join(change.spares[:3])}{more}" if change.spares else "")
+    return f"{change.headline}; spares {listed(change.spares, most=4)}" if change.spares else change.headline
 
 
 def _print_in_full(change: Change) -> None:
-    print_text(change.headline)
-    print_text(
-        ", ".join(
-            filter(
-                None, (change.id, change.kind, change.state, change.span, _cause(change) and f"cause {change.cause}")
-            )
-        )
-    )
-    print_text()
-    for sentence in notes(change):
-        print_text(sentence)
-    print_text()
+    facts = ", ".join((change.id, change.kind, change.state, change.span))
+    cause = f", cause {change.cause}" if _cause(change) else ""
+    print_text("\n".join((change.headline, facts + cause, "", *notes(change), "")))
     print_table(SHIFT_COLUMNS, map(shift_row, (*change.shifts, *change.costs)), right=FIGURE_COLUMNS)
     if change.failure and change.failure.log:
         print_text(f"\n{change.failure.log}")

@@ -1,6 +1,7 @@
 """How two environments differ, in words."""
 
 import re
+from collections.abc import Iterable
 
 from ...data.model.changes import Difference
 from ...data.model.record import digest
@@ -47,7 +48,7 @@ def differences(before: Environment, after: Environment) -> list[Difference]:
     return [difference(fact, old[fact], new[fact]) for fact in changed if fact not in hidden]
 
 
-def of_the_machine(found: list[Difference]) -> list[Difference]:
+def of_the_machine(found: Iterable[Difference]) -> list[Difference]:
     return [difference for difference in found if not difference.fact.startswith(_REPORTED_BY_BUILD)]
 
 

@@ -1,174 +1,170 @@
-"""From every series' summary to the list of changes."""
+"""From a snapshot of the store to its changes."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from ...data.model.changes import Change, Shift
 from ...data.model.record import digest
-from ...data.model.runs import Build
 from ...data.model.series import Series
 from ...data.model.snapshot import Snapshot
 from ..memory.policies import POLICIES
-from . import text as change_text
 from .cause import find_cause
-from .fleet import Fleet, overlap, rig
-from .grouping import COMPANY, Event, failure_of, find_events, largest_first
+from .fleet import Finding, Fleet, Mark, Span, Summary, device_and_driver, grouped
+from .grouping import Group, find_groups
 from .ids import with_lasting_ids
-from .series.signals import Clue, Mark, Summary
 from .summaries import summarise_all
+from .text import described
+from .thresholds import THRESHOLDS
 
 _SYNTHETIC = ("transfer", "ggml-transfer")
 
 
 def analyse(snapshot: Snapshot) -> tuple[dict[int, Summary], list[Change]]:
+    """Each series' summary, and every change before triage."""
     summaries = summarise_all(snapshot)
-    runs = {c.end.run for summary in summaries.values() for c in summary.clues if c.kind in ("failure", "policy")}
-    shown = {(s.series.id, s.end.name) for c in snapshot.changes if c.kind == "regression" for s in c.shifts}
-    details = snapshot.run_details(list(runs))
-    fleet = Fleet(snapshot.series, summaries, snapshot.builds, snapshot.environments, details, shown)
-    return summaries, with_lasting_ids(find_changes(fleet), snapshot.changes, snapshot.builds.values(), snapshot.triage)
+    fleet = Fleet(snapshot, summaries)
+
+    def claim_to_id(group: Group) -> tuple[object, ...]:
+        """Two changes can come by the same id. The open one keeps it, or else the one that was seen first."""
+        first_series = min(fleet.series[finding.series].id for finding in group.findings)
+        return group.state == "recovered", _first_seen(group, fleet).time, group.place, first_series
+
+    found = [_change(group, fleet) for group in sorted(find_groups(fleet), key=claim_to_id)]
+    return summaries, with_lasting_ids([*found, *_policy_changes(fleet)], snapshot)
 
 
-def find_changes(fleet: Fleet) -> list[Change]:
-    """Each with the id that its evidence gives it, in the order of their claim to it: ids can collide."""
-    events = sorted(find_events(fleet), key=lambda event: (event.recovered, *_precedence(event, fleet)))
-    return [*(_change(event, fleet) for event in events), *_policy_changes(fleet)]
+def _first_seen(group: Group, fleet: Fleet) -> Mark:
+    return min((finding.witness for finding in group.findings), key=lambda mark: (mark.time, fleet.place(mark)))
 
 
-def _witness(event: Event, fleet: Fleet) -> Mark:
-    return min((clue.witness for clue in event.clues), key=lambda mark: (mark.time, fleet.place(mark)))
-
-
-def _precedence(event: Event, fleet: Fleet) -> tuple[float, int, str]:
-    return _witness(event, fleet).time, event.span[1], min(fleet.series[clue.series].id for clue in event.clues)
-
-
-def _change(event: Event, fleet: Fleet) -> Change:
-    clues, lead = event.clues, event.clues[0]
-    verdict, failure = find_cause(clues, fleet), failure_of(lead, fleet)
-    agreeing = [clue for clue in clues if overlap(fleet.span(clue), event.span)]
-    start = max((clue.start for clue in agreeing if clue.start), key=fleet.place, default=None)
-    end = min((clue.end for clue in agreeing), key=fleet.place)
-    if lead.kind == "drift":  # it has no one place, so show all of it
-        start, end = lead.start, lead.end
-    recovered = max((c.recovered for c in event.sightings or clues if c.recovered), key=fleet.place, default=None)
-    shifts = tuple(_shift(clue, fleet) for clue in clues)
-    spared = [] if event.sightings else _spared(event, fleet)
-
-    # A bisect narrows the range, and other machines join in, but the build that first showed it stays the same.
-    witness = _witness(event, fleet)
-    stored = fleet.builds[witness.build]
-    origin = stored.build.name if stored.position is not None else [shifts[0].series.machine, witness.time]
-    if lead.kind == "drift":
-        origin = [lead.size > 0, min(shift.series.id for shift in shifts)]
+def _change(group: Group, fleet: Fleet) -> Change:
+    findings, lead = group.findings, group.findings[0]
+    verdict, failure = find_cause(findings, fleet), fleet.failure(lead)
+    # The range is the narrowest that they agree on. Drift has no one place, so all of it is shown.
+    agreeing = [f for f in findings if fleet.span(f)[0] <= group.place <= fleet.span(f)[1]]
+    shown = [lead] if lead.kind == "drift" else agreeing
+    start = max((finding.start for finding in shown if finding.start), key=fleet.place, default=None)
+    end = min((finding.end for finding in shown), key=fleet.place)
+    recovered = max((f.recovered for f in group.flakes or findings if f.recovered), key=fleet.place, default=None)
+    span = max(fleet.span(f)[0] for f in agreeing), min(fleet.span(f)[1] for f in agreeing)
+    spared = [] if group.flakes else _spared(findings, span, fleet)
     change = Change(
-        id=_id(lead.kind, "flaky" if event.sightings else origin, failure and failure.signature),
+        id=_id(lead.kind, _origin(group, fleet), failure and failure.signature),
         kind=lead.kind,
-        cause="unknown" if event.sightings and not verdict.mismatch else verdict.cause,
-        state="recovered" if event.recovered else "confirmed" if event.confirmed else "suspected",
-        start=_build(start, fleet),
+        cause="unknown" if group.flakes and not verdict.mismatch else verdict.cause,
+        state=group.state,
+        start=fleet.build(start),
         end=fleet.builds[end.build].build,
-        shifts=shifts,
+        shifts=tuple(_shift(finding, fleet) for finding in findings),
         headline="",
-        score=_score(clues, fleet),
+        score=_score(findings, fleet),
         spared=tuple(series.id for series in spared),
         differences=verdict.differences,
         mismatch=verdict.mismatch,
         failure=failure,
-        flakes=len({clue.end.build for clue in event.sightings}),
-        recovered=_build(recovered, fleet),
-        simulated=any(fleet.summaries[clue.series].simulated for clue in clues),
+        flakes=len({finding.end.build for finding in group.flakes}),
+        recovered=fleet.build(recovered),
+        simulated=any(fleet.summaries[finding.series].simulated for finding in findings),
     )
-    return change_text.described(change, spared, _shift(verdict.clue, fleet), max(c.builds_after for c in clues))
+    return described(change, spared, _shift(verdict.basis, fleet), max(finding.builds_after for finding in findings))
+
+
+def _origin(group: Group, fleet: Fleet) -> object:
+    """A bisect narrows the range, and other machines join in, but the build that first showed it stays the same."""
+    lead, first = group.findings[0], _first_seen(group, fleet)
+    if group.flakes:
+        return "flaky"
+    if lead.kind == "drift":
+        return lead.size > 0, min(fleet.series[finding.series].id for finding in group.findings)
+    stored = fleet.builds[first.build]
+    return stored.build.name if stored.position is not None else (fleet.series[lead.series].machine, first.time)
 
 
 def _policy_changes(fleet: Fleet) -> Iterator[Change]:
     """One for each policy that clearly beats the default on a device."""
-    pairs: dict[tuple[object, ...], list[Clue]] = defaultdict(list)
-    for key, summary in fleet.summaries.items():
-        for clue in summary.clues:
-            if clue.kind == "policy" and fleet.score(clue) >= (COMPANY if clue.size > 0 else 0.4):  # warn readily
-                pairs[*rig(fleet.series[key]), fleet.series[key].policy].append(clue)
-    inferring = {(*rig(s), s.policy) for s in fleet.series.values() if s.benchmark not in _SYNTHETIC}
-    for pair, clues in pairs.items():
-        # A quicker copy is no reason to change a policy where a real model can be asked.
-        clues = [clue for clue in clues if (fleet.series[clue.series].benchmark in _SYNTHETIC) != (pair in inferring)]
-        clues = largest_first(clues, fleet)
-        costs = [clue for clue in clues if clue.size < 0]
-        gains = [clue for clue in clues if clue.size > 0]
-        sure = [clue for clue in gains if fleet.score(clue) >= 1]
-        over = all(clue.recovered for clue in sure)
-        gains = [clue for clue in gains if bool(clue.recovered) == over]
+
+    def policy_on_device(key: int) -> tuple[object, ...]:
+        return *device_and_driver(fleet.series[key]), fleet.series[key].policy
+
+    def is_synthetic(key: int) -> bool:
+        return fleet.series[key].benchmark in _SYNTHETIC
+
+    # A quicker copy is no reason to change a policy where a real model can be asked.
+    with_models = {
+        policy_on_device(k) for k, s in fleet.series.items() if s.policy != "default" and not is_synthetic(k)
+    }
+    findings = fleet.largest_first(
+        f
+        for f in fleet.findings
+        if f.kind == "policy" and not (is_synthetic(f.series) and policy_on_device(f.series) in with_models)
+    )
+    for origin, own in grouped(findings, lambda finding: policy_on_device(finding.series)).items():
+        costs = [f for f in own if f.size < 0 and fleet.scores[f] >= THRESHOLDS.policy_cost_score]
+        gains = [f for f in own if f.size > 0 and fleet.scores[f] >= THRESHOLDS.supported_score]
+        sure = [finding for finding in gains if fleet.scores[finding] >= 1]
+        ended = all(finding.recovered for finding in sure)
+        gains = [finding for finding in gains if bool(finding.recovered) == ended]
         if not sure or (costs and -costs[0].size > gains[0].size):
             continue
-        lead, shifts = gains[0], tuple(_shift(clue, fleet) for clue in gains)
-        policy, details = shifts[0].series.policy, fleet.runs.get(lead.end.run)
-        repeated = any(clue.repeated for clue in gains if clue in sure)
+        lead, details = _shift(gains[0], fleet), fleet.runs.get(gains[0].end.run)
+        known = POLICIES.get(lead.series.policy)
+        repeated = any(finding.repeated for finding in gains if finding in sure)
         change = Change(
-            id=_id("policy", pair),
+            id=_id("policy", origin),
             kind="policy",
             cause="unknown",
-            state="recovered" if lead.recovered else "confirmed" if repeated else "suspected",
-            start=shifts[0].end,
-            end=shifts[0].end,
-            shifts=shifts,
+            state="recovered" if ended else "confirmed" if repeated else "suspected",
+            start=lead.end,
+            end=lead.end,
+            shifts=tuple(_shift(finding, fleet) for finding in gains),
             headline="",
             score=_score(gains, fleet),
-            variables=(details and details.variables) or (POLICIES[policy].variables if policy in POLICIES else {}),
-            costs=tuple(_shift(clue, fleet) for clue in costs),
-            recovered=shifts[0].recovered,
-            simulated=any(fleet.summaries[clue.series].simulated for clue in gains),
+            variables=(details and details.variables) or (known.variables if known else {}),
+            costs=tuple(_shift(finding, fleet) for finding in costs),
+            recovered=lead.recovered,
+            simulated=any(fleet.summaries[finding.series].simulated for finding in gains),
         )
-        yield change_text.described(change, [], shifts[0], lead.builds_after)
+        yield described(change, [], lead, gains[0].builds_after)
 
 
 def _id(kind: str, *origin: object) -> str:
     return kind[0] + digest([kind, origin])[:6]
 
 
-def _score(clues: Sequence[Clue], fleet: Fleet) -> float:
+def _score(findings: Sequence[Finding], fleet: Fleet) -> float:
     """A typical large move, times a breadth that grows slowly with series and faster with devices."""
-    devices = {rig(fleet.series[clue.series])[:2] for clue in clues}
-    size = (abs(clues[0].size) + abs(clues[len(clues) // 2].size)) / 2
-    return round(size * (1 + math.log(len(clues)) / 2 + math.log(len(devices)) / 2), 6)
+    devices = {(series.machine, series.device_id) for series in (fleet.series[f.series] for f in findings)}
+    size = (abs(findings[0].size) + abs(findings[len(findings) // 2].size)) / 2
+    return round(size * (1 + math.log(len(findings) * len(devices)) / 2), 6)
 
 
-def _spared(event: Event, fleet: Fleet) -> list[Series]:
+def _spared(findings: Sequence[Finding], span: Span, fleet: Fleet) -> list[Series]:
     """Series of the same tests that were measured on both sides, quietly enough to have shown it, and did not."""
-    hit = {clue.series for clue in event.clues} | {clue.baseline for clue in event.clues}
-    tests = {(s.benchmark, s.test, s.size_bytes) for s in (fleet.series[clue.series] for clue in event.clues)}
-    lead, typical = event.clues[0], abs(event.clues[len(event.clues) // 2].size)
-    hit |= {
-        clue.series
-        for clue in fleet.touching(event.span)
-        if clue.kind == "failure" or (lead.kind != "failure" and (clue.size > 0) == (lead.size > 0))
+    lead = findings[0]
+    tests = {(s.benchmark, s.test, s.size_bytes) for s in (fleet.series[finding.series] for finding in findings)}
+    hit = {key for finding in findings for key in (finding.series, finding.baseline)} | {
+        finding.series
+        for finding in fleet.findings_near(span)
+        if finding.kind == "failure" or (lead.kind != "failure" and (finding.size > 0) == (lead.size > 0))
     }
-    return [
-        series
-        for key, series in fleet.series.items()
-        if key not in hit
-        and (series.benchmark, series.test, series.size_bytes) in tests
-        and fleet.covers(key, event.span)
-        and 2 * fleet.summaries[key].noise.sigma < typical
-    ]
+    noisiest = abs(findings[len(findings) // 2].size) / THRESHOLDS.spared_sigmas
+    alike = (key for key, s in fleet.series.items() if (s.benchmark, s.test, s.size_bytes) in tests and key not in hit)
+    return [fleet.series[k] for k in fleet.measured_across(alike, span) if fleet.summaries[k].noise.sigma < noisiest]
 
 
-def _shift(clue: Clue, fleet: Fleet) -> Shift:
+def _shift(finding: Finding, fleet: Fleet) -> Shift:
+    series, control = fleet.series[finding.series], finding.control
+    is_ratio = series.measure.has_direction and series.measure.speedup(finding.before, finding.after) is not None
     return Shift(
-        series=fleet.series[clue.series],
-        before=clue.before,
-        after=clue.after,
-        start=_build(clue.start, fleet),
-        end=fleet.builds[clue.end.build].build,
-        runs_before=clue.runs_before,
-        runs_after=clue.runs_after,
-        recovered=_build(clue.recovered, fleet),
-        baseline=None if clue.baseline is None else fleet.series[clue.baseline],
-        control=clue.control and ("moved" if clue.control.moved else "held"),
-        control_value=clue.control and clue.control.value,
+        series=series,
+        before=finding.before,
+        after=finding.after,
+        estimated_ratio=round(math.exp(series.measure.sign * finding.size), 6) if is_ratio else None,
+        start=fleet.build(finding.start),
+        end=fleet.builds[finding.end.build].build,
+        runs_after=finding.runs_after,
+        recovered=fleet.build(finding.recovered),
+        baseline=None if finding.baseline is None else fleet.series[finding.baseline],
+        control=control and ("moved" if control.moved else "held"),
+        control_value=control and control.value,
     )
-
-
-def _build(mark: Mark | None, fleet: Fleet) -> Build | None:
-    return mark and fleet.builds[mark.build].build

@@ -1,124 +1,123 @@
-"""Every series' summary, with what its keys stand for: all that is needed to weigh clues together."""
+"""Every series' summary, with what its keys stand for: all that is needed to weigh findings together."""
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import TypeVar
 
 import numpy as np
 
-from ...data.model.mainline import StoredBuild
-from ...data.model.points import RunDetails
-from ...data.model.runs import Environment
+from ...data.model.runs import Build, Failure
 from ...data.model.series import Series
+from ...data.model.snapshot import Snapshot
 from ..stats.noise import USUAL, Noise, from_siblings
-from .series.signals import Clue, Mark, Summary
+from .series.signals import Clue as Finding
+from .series.signals import Mark, Summary
+from .thresholds import THRESHOLDS
 
 # Places count half-steps along the mainline: a build's is even, and the gap after it odd.
 Span = tuple[int, int]
 _BUILDLESS = 2**40  # a benchmark that needs no build takes its place from the clock, beyond any build's
 
+Item = TypeVar("Item")
+Key = TypeVar("Key", bound=Hashable)
 
-@dataclass(frozen=True)
+
 class Fleet:
-    series: Mapping[int, Series]
-    summaries: Mapping[int, Summary]
-    builds: Mapping[int, StoredBuild]
-    environments: Mapping[int, Environment]
-    runs: Mapping[int, RunDetails]  # of the runs that failure and policy clues end in
-    shown: Collection[tuple[str, str]]  # the id of each series in a listed regression, and its first bad build's name
+    def __init__(self, snapshot: Snapshot, summaries: Mapping[int, Summary]) -> None:
+        self.series, self.builds, self.environments = snapshot.series, snapshot.builds, snapshot.environments
+        self.summaries = summaries
+        self.findings = [finding for summary in summaries.values() for finding in summary.clues]
+        self.runs = snapshot.run_details([f.end.run for f in self.findings if f.kind in ("failure", "policy")])
+        regressions = (change for change in snapshot.changes if change.kind == "regression")
+        self._shown = {(shift.series.id, shift.end.name) for change in regressions for shift in change.shifts}
+        self._reaches = np.array([self.reach(finding) for finding in self.findings])
+        self._extents = {
+            key: (self.place(s.first), self.place(s.last)) for key, s in summaries.items() if s.first and s.last
+        }
+
+        # For each series, those on its device and driver that have the same benchmark, or the same test too.
+        self.same_benchmark: dict[int, list[int]] = {}
+        self.same_test: dict[int, list[int]] = {}
+        noises: dict[int, Noise] = {}
+        series = self.series
+        for keys in grouped(series, lambda key: (device_and_driver(series[key]), series[key].benchmark)).values():
+            self.same_benchmark |= dict.fromkeys(keys, keys)
+            for same in grouped(keys, lambda key: (series[key].test, series[key].size_bytes)).values():
+                self.same_test |= dict.fromkeys(same, same)
+                noises |= dict.fromkeys(same, _shared_noise([summaries[key] for key in same]))
+
+        # A finding that scores 1 is believed by itself. The more series there are, the more will stray by chance.
+        penalty = 1 + THRESHOLDS.fleet_penalty * math.log(1 + len(series) / 10)
+        self.scores = {finding: finding.score(noises[finding.series]) / penalty for finding in self.findings}
+
+    def build(self, mark: Mark | None) -> Build | None:
+        return mark and self.builds[mark.build].build
 
     def place(self, mark: Mark) -> int:
         position = self.builds[mark.build].position
         return 2 * (_BUILDLESS + int(mark.time) if position is None else position)
 
-    def span(self, clue: Clue) -> Span:
+    def span(self, finding: Finding) -> Span:
         """The first and the last place at which it can have happened."""
-        end = self.place(clue.end)
-        return _inside(self.place(clue.start) if clue.start else end - 1, end)
+        end = self.place(finding.end)
+        start = self.place(finding.start) if finding.start else end
+        return (start + 1, end - 1) if end - start >= 2 else (end, end)
 
-    def reach(self, clue: Clue) -> Span:
+    def reach(self, finding: Finding) -> Span:
         """The same, allowing for noise."""
-        first, last = (self.builds[build].position for build in clue.reach) if clue.reach else (None, None)
-        span = self.span(clue)
+        first, last = (self.builds[build].position for build in finding.reach) if finding.reach else (None, None)
+        span = self.span(finding)
         if first is None or last is None:
             return span
         return min(span[0], 2 * first + 1), max(span[1], 2 * last - 1)
 
-    def touching(self, span: Span) -> Iterator[Clue]:
-        """Every clue that could lie there."""
-        clues, reaches = self._reaches
-        return (clues[index] for index in np.flatnonzero((reaches[:, 0] <= span[1]) & (span[0] <= reaches[:, 1])))
+    def findings_near(self, span: Span) -> list[Finding]:
+        near = np.flatnonzero(overlapping(self._reaches, span))
+        return [self.findings[index] for index in near if self.findings[index].kind != "policy"]
 
-    def covers(self, key: int, span: Span) -> bool:
-        """Whether a series was measured on both sides."""
-        extent = self._extents.get(key)
-        return extent is not None and extent[0] <= span[0] and span[1] <= extent[1]
+    def measured_across(self, keys: Iterable[int], span: Span) -> list[int]:
+        """Those of these series that were measured on both sides."""
+        (first, last), extents = span, self._extents
+        return [key for key in keys if key in extents and extents[key][0] <= first and last <= extents[key][1]]
 
-    def score(self, clue: Clue) -> float:
-        """1 or more stands alone. The more series there are, the more of them will stray by chance."""
-        return self._scores[clue]
+    def failure(self, finding: Finding) -> Failure | None:
+        details = self.runs.get(finding.end.run)
+        return details.failure if details and finding.kind == "failure" else None
 
-    def was_shown(self, clue: Clue) -> bool:
-        return clue.size < 0 and (self.series[clue.series].id, self.builds[clue.end.build].build.name) in self.shown
+    def was_shown(self, finding: Finding) -> bool:
+        """Whether it was part of a listed regression when the snapshot was taken."""
+        end = self.builds[finding.end.build].build
+        return finding.size < 0 and (self.series[finding.series].id, end.name) in self._shown
 
-    def _sibling_noise(self, key: int) -> Noise:
-        series = self.series[key]
-        return self._noises[kin(series)] or self._noises[kin(series)[:-2]] or USUAL
+    def by_device(self, findings: Iterable[Finding]) -> Iterable[list[Finding]]:
+        return grouped(findings, lambda finding: device_and_driver(self.series[finding.series])).values()
 
-    def siblings(self, key: int) -> list[int]:
-        """The series of the same test on the same device and driver, itself among them."""
-        return self._kin[kin(self.series[key])]
+    def largest_first(self, findings: Iterable[Finding]) -> list[Finding]:
+        """Speed comes before placement, which explains it."""
 
-    def neighbours(self, key: int) -> list[int]:
-        """The series of the same benchmark on the same device and driver, itself among them."""
-        return self._kin[kin(self.series[key])[:-2]]
+        def rank(finding: Finding) -> tuple[bool, float, str]:
+            series = self.series[finding.series]
+            return not series.measure.has_direction, -abs(finding.size), series.id
 
-    @cached_property
-    def _scores(self) -> dict[Clue, float]:
-        crowd = 1 + 0.05 * math.log(1 + len(self.series) / 10)
-        return {c: c.score(self._sibling_noise(key)) / crowd for key, s in self.summaries.items() for c in s.clues}
-
-    @cached_property
-    def _extents(self) -> dict[int, Span]:
-        return {
-            key: (self.place(s.first), self.place(s.last)) for key, s in self.summaries.items() if s.first and s.last
-        }
-
-    @cached_property
-    def _reaches(self) -> tuple[list[Clue], np.ndarray]:
-        clues = [clue for clue in self._scores if clue.kind != "policy"]
-        return clues, np.array([self.reach(clue) for clue in clues])
-
-    @cached_property
-    def _kin(self) -> dict[tuple[object, ...], list[int]]:
-        found = defaultdict(list)
-        for key, series in self.series.items():
-            found[kin(series)].append(key)
-            found[kin(series)[:-2]].append(key)
-        return found
-
-    @cached_property
-    def _noises(self) -> dict[tuple[object, ...], Noise | None]:
-        groups = {name: [self.summaries[key] for key in keys] for name, keys in self._kin.items()}
-        return {
-            name: from_siblings([s.noise for s in group], [s.last_gap for s in group if s.last_gap is not None])
-            for name, group in groups.items()
-        }
+        return sorted(findings, key=rank)
 
 
-def rig(series: Series) -> tuple[str, str | None, str | None]:
+def device_and_driver(series: Series) -> tuple[str | None, ...]:
     return series.machine, series.device_id, series.driver
 
 
-def kin(series: Series) -> tuple[object, ...]:
-    return *rig(series), series.benchmark, series.test, series.size_bytes
+def overlapping(spans: np.ndarray, span: Span) -> np.ndarray:
+    return (spans[:, 0] <= span[1]) & (span[0] <= spans[:, 1])
 
 
-def overlap(one: Span, other: Span) -> bool:
-    return one[0] <= other[1] and other[0] <= one[1]
+def _shared_noise(summaries: list[Summary]) -> Noise:
+    gaps = [summary.last_gap for summary in summaries if summary.last_gap is not None]
+    return from_siblings([summary.noise for summary in summaries], gaps) or USUAL
 
 
-def _inside(start: int, end: int) -> Span:
-    return (start + 1, end - 1) if end - start >= 2 else (end, end)
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups

@@ -9,40 +9,45 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec.structs import replace
 
 from ...data.model.changes import Change, Shift
-from ...data.model.devices import short_name
 from ...data.model.series import UNKNOWN_MACHINE, Series
-from ...data.text import counted, format_bytes, format_value, markdown_code, markdown_table, markdown_text
+from ...data.text import counted, format_change, format_settings, listed, markdown_code, markdown_table, markdown_text
 from .environments import of_the_machine
+from .thresholds import THRESHOLDS
 
 SHIFT_COLUMNS = ("Machine", "Device", "Driver", "Policy", "Model", "Test", "Before", "After", "Change")
 FIGURE_COLUMNS = SHIFT_COLUMNS[-3:]
 _MARKDOWN_ROWS = 30
-_SPEED_OR_TIME = re.compile(r".*/s|[kMGT]?FLOPS|[mnuµ]?s(/.*)?|seconds|min")
 _QUOTED = re.compile(r"tg\d+|pp512")
 _FAILURES = {
-    "assert": "hits an assertion", "out_of_memory": "runs out of memory", "device_lost": "loses the device",
-    "timeout": "times out", "cpu_fallback": "falls back to the CPU", "wrong_output": "gives wrong output",
-    "crash": "crashes", "error": "fails", "build": "does not build",
-}  # fmt: skip
+    "assert": "hits an assertion",
+    "out_of_memory": "runs out of memory",
+    "device_lost": "loses the device",
+    "timeout": "times out",
+    "cpu_fallback": "falls back to the CPU",
+    "wrong_output": "gives wrong output",
+    "crash": "crashes",
+    "error": "fails",
+    "build": "does not build",
+}
 
 
-def described(change: Change, spared: Sequence[Series], witness: Shift, builds: int) -> Change:
-    """The change with its words. Its cause rests on `witness`, and it has lasted so many builds."""
-    lead = _telling(change.shifts)  # it goes first, so that figures and charts are of the test in the headline
+def described(change: Change, spared: Sequence[Series], basis: Shift, builds: int) -> Change:
+    """The change with its words. Its cause rests on `basis`, and it has lasted so many builds."""
+    lead = _lead(change.shifts)  # it goes first, so that figures and charts are of the test in the headline
     change = replace(change, shifts=(lead, *(shift for shift in change.shifts if shift is not lead)))
     hit = [shift.series for shift in change.shifts]
     devices, drivers, policies = _spares(hit, spared)
-    limits = [f"{_listed(_distinct(s.driver for s in hit))} only"] if drivers else []
+    limits = [f"{listed(_distinct(s.driver for s in hit), most=3)} only"] if drivers else []
     if not drivers and (driver := _mostly(hit)):
         limits.append(f"mostly {driver}")
     if policies:
         names = _distinct(series.policy for series in hit)
-        limits.append(f"{_listed(names)} {'policy' if len(names) == 1 else 'policies'} only")
+        limits.append(f"{listed(names, most=3)} {'policy' if len(names) == 1 else 'policies'} only")
     return replace(
         change,
         headline=_headline(change, limits),
         spares=(*devices, *drivers, *(f"{policy} policy" for policy in policies)),
-        evidence=(*_cause(change, witness), *_standing(change, builds)),
+        evidence=(*_cause(change, basis), *_estimate(change), *_duration(change, builds)),
     )
 
 
@@ -67,7 +72,7 @@ def change_markdown(change: Change) -> str:
 
 def notes(change: Change) -> list[str]:
     """All that there is to say under the headline, a sentence or two at a time."""
-    spares = [f"It spares {_listed(change.spares, most=6)}."] if change.spares else []
+    spares = [f"It spares {listed(change.spares, most=6)}."] if change.spares else []
     said = [f"{name}: {text}" for name, text in (("Note", change.triage.note), ("Link", change.triage.link)) if text]
     return [*change.evidence, *spares, *said]
 
@@ -75,30 +80,28 @@ def notes(change: Change) -> list[str]:
 def shift_row(shift: Shift) -> tuple[str | None, ...]:
     """Cells for SHIFT_COLUMNS."""
     series = shift.series
-    before = None if shift.before is None else format_value(shift.before, series.unit)
-    after = "fails" if shift.after is None else format_value(shift.after, series.unit)
-    settings = ", ".join(f"{name}={value}" for name, value in series.settings.items())
-    test = f"{_test(series)} ({settings})" if settings else _test(series)
-    amount = f"{shift.ratio - 1:+.1%}" if shift.ratio and shift.ratio > 0 else None
+    before = None if shift.before is None else series.measure.format(shift.before)
+    after = "fails" if shift.after is None else series.measure.format(shift.after)
+    test = f"{series.test_name} ({format_settings(series.settings)})" if series.settings else series.test_name
+    amount = format_change(shift.ratio) if shift.ratio and shift.ratio > 0 else None
     return series.machine, series.device, series.driver, series.policy, _model(series), test, before, after, amount
 
 
 def _headline(change: Change, limits: list[str]) -> str:
     lead, hit = change.shifts[0], [shift.series for shift in change.shifts]
-    devices = list({(series.machine, series.device_id): _device(series) for series in hit}.values())
+    devices = list({_device_key(series): series.device_name for series in hit}.values())
     where = f" on {devices[0]}" + (f" and {counted(len(devices) - 1, 'other device')}" if devices[1:] else "")
     where = "" if devices == [UNKNOWN_MACHINE] else where
     if change.failure:
-        named = lead.series.test and change.failure.kind != "build"
-        subject = _test(lead.series) if named else "llama-server" if lead.series.benchmark == "server" else "llama.cpp"
-        what = f"{subject} {_FAILURES[change.failure.kind]}{' now and then' * bool(change.flakes)}{where}"
-    elif lead.series.better == "neither":
-        before, after = (format_value(value or 0, lead.series.unit) for value in (lead.before, lead.after))
-        what = f"Placement changes{where}: {lead.series.test} from {before} to {after}"
+        program = "llama-server" if lead.series.benchmark == "server" else "llama.cpp"
+        subject = lead.series.test_name if lead.series.test and change.failure.kind != "build" else program
+        what = f"{subject} {_FAILURES[change.failure.kind]}{' now and then' if change.flakes else ''}{where}"
+    elif not lead.series.measure.has_direction:
+        what = f"Placement changes{where}: {_placement(lead)}"
     else:
         same = [shift for shift in change.shifts if shift.series.test == lead.series.test]
-        most = "up to " if abs((same[-1].ratio or 1) / (lead.ratio or 1) - 1) > 0.1 else ""
-        what = f"{_test(lead.series)} {'drifts ' * (change.kind == 'drift')}{most}{_amount(lead)}{where}"
+        most = "up to " if abs((same[-1].ratio or 1) / (lead.ratio or 1) - 1) > THRESHOLDS.uneven_share else ""
+        what = f"{lead.series.test_name} {'drifts ' if change.kind == 'drift' else ''}{most}{_amount(lead)}{where}"
     if change.kind == "policy":
         what += f" with {_setting(change)}"
     text = ", ".join([what, *limits])
@@ -112,22 +115,31 @@ def _headline(change: Change, limits: list[str]) -> str:
     return f"Simulated: {text}" if change.simulated else text
 
 
-def _telling(shifts: Sequence[Shift]) -> Shift:
+def _lead(shifts: Sequence[Shift]) -> Shift:
     """The largest move, unless a test that people quote moved nearly as far."""
     sizes = [abs(math.log(shift.ratio)) if shift.ratio and shift.ratio > 0 else 0 for shift in shifts]
-    near = (shift for shift, size in zip(shifts, sizes, strict=True) if size >= 0.85 * sizes[0])
+    near = (shift for shift, size in zip(shifts, sizes, strict=True) if size >= THRESHOLDS.quoted_share * sizes[0])
     return next((shift for shift in near if _QUOTED.fullmatch(shift.series.test or "")), shifts[0])
 
 
 def _amount(shift: Shift) -> str:
-    series, before, after = shift.series, shift.before or 0, shift.after or 0
-    word = "higher" if after > before else "lower"
-    if _SPEED_OR_TIME.fullmatch(series.unit or ""):
-        word = "faster" if word == series.better else "slower"
-    if min(before, after) <= 0:
-        return f"{word} ({format_value(before)} to {format_value(after, series.unit)})"
-    times = max(before, after) / min(before, after)
-    return f"{times:.{int(times < 10)}f}x {word}" if times >= 1.5 else f"{abs(after / before - 1):.0%} {word}"
+    """How its two builds differ, unless noise in them hides over half of the step."""
+    measure, ratio, estimate = shift.series.measure, shift.ratio, shift.estimated_ratio
+    if ratio and estimate and (ratio - 1) * (estimate - 1) < (estimate - 1) ** 2 / 2:
+        return f"an estimated {measure.describe(1, estimate)}"
+    return measure.describe(shift.before or 0, shift.after or 0)
+
+
+def _placement(shift: Shift) -> str:
+    before, after = (shift.series.measure.format(value or 0) for value in (shift.before, shift.after))
+    return f"{shift.series.test} from {before} to {after}"
+
+
+def _estimate(change: Change) -> Iterator[str]:
+    lead = change.shifts[0]
+    if lead.ratio and lead.estimated_ratio and abs(lead.ratio - lead.estimated_ratio) >= THRESHOLDS.estimate_gap:
+        estimate = format_change(lead.estimated_ratio)
+        yield f"Estimated over the builds on each side, {lead.series.test_name} changed by {estimate}."
 
 
 def _setting(change: Change) -> str:
@@ -136,12 +148,12 @@ def _setting(change: Change) -> str:
     return f"{variables} (the {policy} policy)" if variables else f"the {policy} policy"
 
 
-def _cause(change: Change, witness: Shift) -> Iterator[str]:
+def _cause(change: Change, basis: Shift) -> Iterator[str]:
     if change.kind == "policy":
         yield f"On one build, {_setting(change)} beats the default in {counted(len(change.shifts), 'test')}."
         if change.costs:
             worst = change.costs[0]
-            yield f"It loses in {counted(len(change.costs), 'test')}: {_test(worst.series)} is {_amount(worst)}."
+            yield f"It loses in {counted(len(change.costs), 'test')}: {worst.series.test_name} is {_amount(worst)}."
         return
     if change.mismatch:
         yield f"The binary was {change.mismatch}. Fix that first: the commit exposed it, and may not be at fault."
@@ -150,33 +162,31 @@ def _cause(change: Change, witness: Shift) -> Iterator[str]:
     if change.flakes:
         yield f"It came and went at {change.flakes} builds, so the first is no culprit. It may well come again."
         return
-    moved = next((shift for shift in change.shifts[1:] if shift.series.better == "neither"), None)
-    if moved and change.shifts[0].series.better != "neither":
-        yield "Placement changed too: {} from {} to {}.".format(moved.series.test, *shift_row(moved)[6:8])
-    listed = "; ".join(difference.text for difference in change.differences)
-    if witness.control and witness.start:
-        old, value = witness.start.name, witness.control_value
-        gives = "" if value is None else f" ({format_value(value, witness.series.unit)})"
-        if witness.control == "held":
-            yield f"Measured again on the same machine, {old} does not do it{gives}, so it is the code."
+    moved = next((shift for shift in change.shifts if not shift.series.measure.has_direction), None)
+    if moved and change.shifts[0].series.measure.has_direction:
+        yield f"Placement changed too: {_placement(moved)}."
+    facts = "; ".join(difference.text for difference in change.differences)
+    if basis.control and basis.start:
+        gives = "" if basis.control_value is None else f" ({basis.series.measure.format(basis.control_value)})"
+        if basis.control == "held":
+            yield f"Measured again on the same machine, {basis.start.name} does not do it{gives}, so it is the code."
         else:
-            yield f"Measured again, {old} now does the same{gives}, so it is the machine."
-        if listed:
-            yield f"The environment differs: {listed}."
-        elif witness.control == "moved":
+            yield f"Measured again, {basis.start.name} now does the same{gives}, so it is the machine."
+        if facts:
+            yield f"The environment differs: {facts}."
+        elif basis.control == "moved":
             yield "No recorded fact differs. Look at other load, temperature and power settings."
     elif change.cause == "code":
-        yield "The recorded environment is the same on both sides." if not listed else f"The build reports {listed}."
-    elif change.cause == "environment" and of_the_machine(list(change.differences)):
+        yield f"The build reports {facts}." if facts else "The recorded environment is the same on both sides."
+    elif change.cause == "environment" and of_the_machine(change.differences):
         untested = "" if change.start == change.end else " The build differs too, and no control has told them apart."
-        yield f"The environment differs: {listed}.{untested}"
+        yield f"The environment differs: {facts}.{untested}"
     elif not change.mismatch:
-        yield "No control or recorded environment tells code from machine." + (
-            f" The runs show {listed}." * bool(listed)
-        )
+        shown = f" The runs show {facts}." if facts else ""
+        yield f"No control or recorded environment tells code from machine.{shown}"
 
 
-def _standing(change: Change, builds: int) -> Iterator[str]:
+def _duration(change: Change, builds: int) -> Iterator[str]:
     runs = max(shift.runs_after for shift in change.shifts)
     if change.recovered:
         yield f"{'The default caught up' if change.kind == 'policy' else 'It recovered'} at {change.recovered.name}."
@@ -191,16 +201,12 @@ def _standing(change: Change, builds: int) -> Iterator[str]:
 
 def _spares(hit: Sequence[Series], spared: Sequence[Series]) -> tuple[list[str], list[str], list[str]]:
     """Devices that it misses altogether; and on those that it hits, drivers and policies that it misses."""
-    devices = {(series.machine, series.device_id) for series in hit}
-    names = {_device(series) for series in hit}
-    near = [series for series in spared if (series.machine, series.device_id) in devices]
-    drivers, policies = ({getattr(series, name) for series in hit} for name in ("driver", "policy"))
+    devices, names = {_device_key(series) for series in hit}, {series.device_name for series in hit}
+    drivers, policies = {series.driver for series in hit}, {series.policy for series in hit}
+    near = [series for series in spared if _device_key(series) in devices]
+    others = [series for key, series in {_device_key(s): s for s in spared}.items() if key not in devices]
     return (
-        _distinct(
-            f"{_device(series)} on {series.machine}" if _device(series) in names else _device(series)
-            for series in spared
-            if (series.machine, series.device_id) not in devices
-        ),
+        _distinct(f"{s.device_name} on {s.machine}" if s.device_name in names else s.device_name for s in others),
         _distinct(series.driver for series in near if series.driver not in drivers and None not in drivers),
         _distinct(series.policy for series in near if series.driver in drivers and series.policy not in policies),
     )
@@ -208,13 +214,13 @@ def _spares(hit: Sequence[Series], spared: Sequence[Series]) -> tuple[list[str],
 
 def _mostly(hit: Sequence[Series]) -> str | None:
     """The driver that has nearly all of it, where one device has several."""
-    counts = Counter(series.driver for series in hit).most_common()
-    one_device = len({(series.machine, series.device_id) for series in hit}) == 1
-    return counts[0][0] if one_device and len(counts) > 1 and counts[0][1] >= 0.8 * len(hit) else None
+    [(driver, count)] = Counter(series.driver for series in hit).most_common(1)
+    one_device = len(set(map(_device_key, hit))) == 1
+    return driver if one_device and THRESHOLDS.mostly_share * len(hit) <= count < len(hit) else None
 
 
-def _device(series: Series) -> str:
-    return short_name(series.device) if series.device else series.machine
+def _device_key(series: Series) -> tuple[str, str | None]:
+    return series.machine, series.device_id
 
 
 def _model(series: Series) -> str | None:
@@ -222,15 +228,5 @@ def _model(series: Series) -> str | None:
     return f"{series.model} (random weights)" if random and "random weights" not in str(series.model) else series.model
 
 
-def _test(series: Series) -> str:
-    name = series.test or series.model or series.benchmark
-    return f"{name} of {format_bytes(series.size_bytes)}" if series.size_bytes else name
-
-
 def _distinct(names: Iterable[str | None]) -> list[str]:
     return sorted({name for name in names if name})
-
-
-def _listed(names: Sequence[str], most: int = 3) -> str:
-    names = [*names[: most - 1], f"{len(names) - most + 1} more"] if len(names) > most else names
-    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))

@@ -14,7 +14,6 @@ Kind = Literal["regression", "improvement", "drift", "failure", "policy"]
 Cause = Literal["code", "environment", "unknown"]
 State = Literal["suspected", "confirmed", "accepted", "dismissed", "recovered"]
 
-_BAD = ("regression", "failure")
 _STATES = ("confirmed", "suspected", "accepted", "recovered", "dismissed")
 
 
@@ -22,11 +21,11 @@ class Shift(Record, frozen=True, kw_only=True):
     """One series' part in a change. Its own builds can span more than the change's, if it is measured less often."""
 
     series: Series
-    before: float | None  # None for a failure of something that never gave a figure
-    after: float | None  # None for a failure
+    before: float | None  # the value of `start`; None for a failure of something that never gave a figure
+    after: float | None  # the value of `end`; None for a failure
+    estimated_ratio: float | None = None  # of after to before, over the builds on each side
     start: Build | None  # the last build at the old level
     end: Build  # the first at the new one
-    runs_before: int = 0
     runs_after: int = 0
     recovered: Build | None = None  # the first build back at the old level
     baseline: Series | None = None  # where `before` is another series': the default policy, or a replaced driver
@@ -83,15 +82,20 @@ class Change(Record, frozen=True, kw_only=True):
     triage: Triage = field(default_factory=Triage)  # `state` has taken it into account
 
     @property
+    def ids(self) -> tuple[str, ...]:
+        return self.id, *self.aliases
+
+    @property
     def is_open(self) -> bool:
         return self.state in ("suspected", "confirmed")
 
     @property
     def is_bad(self) -> bool:
         """Whether something got worse. Drift can go either way."""
+        if self.kind != "drift":
+            return self.kind in ("regression", "failure")
         lead = self.shifts[0]
-        fell = (lead.after or 0) < (lead.before or 0)
-        return fell != (lead.series.better == "lower") if self.kind == "drift" else self.kind in _BAD
+        return lead.series.measure.sign * ((lead.after or 0) - (lead.before or 0)) < 0
 
     @property
     def gates(self) -> bool:
@@ -108,24 +112,33 @@ class Change(Record, frozen=True, kw_only=True):
     @property
     def span(self) -> str:
         """Such as "b7670 to b7938", or one build's name."""
-        return (
-            self.end.name if self.start is None or self.start == self.end else f"{self.start.name} to {self.end.name}"
-        )
+        return f"{self.start.name} to {self.end.name}" if self.start and self.start != self.end else self.end.name
 
     def as_json(self) -> dict[str, Any]:
         """The public shape, for `changes --json` and the API."""
         return {
-            "id": self.id, "kind": self.kind, "cause": self.cause, "state": self.state,
-            "from": _build_json(self.start), "to": _build_json(self.end),
+            "id": self.id,
+            "kind": self.kind,
+            "cause": self.cause,
+            "state": self.state,
+            "from": _build_json(self.start),
+            "to": _build_json(self.end),
             "series": [_shift_json(shift) for shift in self.shifts],
-            "headline": self.headline, "evidence": self.evidence, "spares": self.spares,
-            "environment": [difference.text for difference in self.differences], "mismatch": self.mismatch,
-            "failure": self.failure and self.failure.kind, "signature": self.failure and self.failure.signature,
+            "headline": self.headline,
+            "evidence": self.evidence,
+            "spares": self.spares,
+            "environment": [difference.text for difference in self.differences],
+            "mismatch": self.mismatch,
+            "failure": self.failure and self.failure.kind,
+            "signature": self.failure and self.failure.signature,
             "flakes": self.flakes,
-            "variables": self.variables, "costs": [_shift_json(shift) for shift in self.costs],
-            "recovered": self.recovered and _build_json(self.recovered), "simulated": self.simulated,
-            "note": self.triage.note, "link": self.triage.link,
-        }  # fmt: skip
+            "variables": self.variables,
+            "costs": [_shift_json(shift) for shift in self.costs],
+            "recovered": self.recovered and _build_json(self.recovered),
+            "simulated": self.simulated,
+            "note": self.triage.note,
+            "link": self.triage.link,
+        }
 
 
 def ranked(changes: Sequence[Change]) -> list[Change]:
@@ -145,4 +158,5 @@ def _build_json(build: Build | None) -> dict[str, Any]:
 
 
 def _shift_json(shift: Shift) -> dict[str, Any]:
-    return shift.series.as_json() | {"before": shift.before, "after": shift.after, "id": shift.series.id}
+    figures = {"before": shift.before, "after": shift.after, "estimated_ratio": shift.estimated_ratio}
+    return shift.series.as_json() | figures | {"id": shift.series.id}

@@ -32,15 +32,13 @@ def widest_variant_gap(store: Store) -> Gap | None:
             WITH near AS (
                 SELECT key, coalesce(label, name) AS name, coalesce(number::VARCHAR, "commit", '') AS base FROM builds
                 QUALIFY count(label) OVER (PARTITION BY base) > 0
-            ), levels AS (
-                SELECT series_key, base, name, median(value) AS value
-                FROM points JOIN near ON near.key = build_key WHERE value > 0 GROUP BY ALL
             ), gaps AS (
-                SELECT series_key, arg_max(name, value) AS high, arg_min(name, value) AS low,
+                SELECT series_key, arg_max(name, value) AS highest, arg_min(name, value) AS lowest,
                     max(value) / min(value) AS times
-                FROM levels GROUP BY series_key, base HAVING count(*) > 1
+                FROM build_values JOIN near ON near.key = build_key WHERE value > 0
+                GROUP BY series_key, base HAVING count(*) > 1
             )
-            SELECT test, coalesce(record->>'better', 'higher') AS direction, high, low, times
+            SELECT test, coalesce(record->>'better', 'higher') AS direction, highest, lowest, times
             FROM gaps JOIN series ON series.key = series_key
             WHERE direction != 'neither' AND test IS NOT NULL ORDER BY times DESC, id LIMIT 1
         """).fetchone()

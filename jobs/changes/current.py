@@ -69,7 +69,7 @@ def left_out(store: Store) -> Iterator[str]:
 def find_change(store: Store, id: str) -> Change:
     """The change with this id, or with the only id that starts so. Raises VkwatchError if there is none."""
     changes, name = current_changes(store), id.strip().lower()
-    found = [change for change in changes if name in (change.id, *change.aliases)]
+    found = [change for change in changes if name in change.ids]
     found = found or [change for change in changes if len(name) >= 3 and change.id.startswith(name)]
     if not found:
         raise VkwatchError(f"No change has the id {id[:40]!r}. `vkwatch changes` lists them.")
@@ -95,16 +95,15 @@ def triage(store: Store, id: str, state: State | None, note: str | None = None, 
 
 
 def _triage_of(change: Change, said: Mapping[str, Triage]) -> Triage | None:
-    return next((said[id] for id in (change.id, *change.aliases) if id in said), None)
+    return next((said[id] for id in change.ids if id in said), None)
 
 
 def _with_triage(changes: list[Change], said: Mapping[str, Triage]) -> list[Change]:
-    return ranked([_triaged(change, said) for change in changes])
-
-
-def _triaged(change: Change, said: Mapping[str, Triage]) -> Change:
     """A person's word stands, except that a change which has ended is recovered, unless it was never real."""
-    if (triage := _triage_of(change, said)) is None:
-        return change
-    ended = change.state == "recovered" and triage.state != "dismissed"
-    return replace(change, triage=triage, state=change.state if ended else triage.state or change.state)
+    triaged = []
+    for change in changes:
+        if triage := _triage_of(change, said):
+            ended = change.state == "recovered" and triage.state != "dismissed"
+            change = replace(change, triage=triage, state=change.state if ended else triage.state or change.state)
+        triaged.append(change)
+    return ranked(triaged)
