@@ -12,15 +12,27 @@ from vkwatch.data.model.runs import Build, Environment, Failure, Measurement, Po
 FIRST, STEP, UPDATE, LAST = 7000, 7020, 7012, 7029
 GIB = 2**30
 SMALL_BAR = Gpu(
-    index=0, name="Test GPU 560", kind="discrete", vendor_id=0x1002, device_id=0x67FF, driver="radv",
-    driver_version="Mesa 24.0", heaps=(MemoryHeap(4 * GIB, True), MemoryHeap(8 * GIB, False), MemoryHeap(2**28, True)),
+    index=0,
+    name="Test GPU 560",
+    kind="discrete",
+    vendor_id=0x1002,
+    device_id=0x67FF,
+    driver="radv",
+    driver_version="Mesa 24.0",
+    heaps=(MemoryHeap(4 * GIB, True), MemoryHeap(8 * GIB, False), MemoryHeap(2**28, True)),
     types=(MemoryType(0, 1), MemoryType(1, 6), MemoryType(2, 7), MemoryType(1, 14)),
-)  # fmt: skip
+)
 UMA = Gpu(
-    index=0, name="Test APU 8", kind="integrated", vendor_id=0x1002, device_id=0x1638, driver="radv",
-    driver_version="Mesa 24.0", heaps=(MemoryHeap(2 * GIB, True), MemoryHeap(14 * GIB, False)),
+    index=0,
+    name="Test APU 8",
+    kind="integrated",
+    vendor_id=0x1002,
+    device_id=0x1638,
+    driver="radv",
+    driver_version="Mesa 24.0",
+    heaps=(MemoryHeap(2 * GIB, True), MemoryHeap(14 * GIB, False)),
     types=(MemoryType(0, 1), MemoryType(1, 6), MemoryType(0, 7), MemoryType(1, 14)),
-)  # fmt: skip
+)
 ASSERTION = Failure(kind="assert", signature="GGML_ASSERT(size <= limit) failed", log="ggml.c:1: the log's last line")
 SWITCHES = {"default": {}, "device-local": {"GGML_VK_DISABLE_HOST_VISIBLE_VIDMEM": "1"}}
 
@@ -46,18 +58,25 @@ def fleet_runs():
         values = {test: speed and speed * noise.gauss(1, 0.008) for test, speed in speeds.items()}
         measurements = tuple(
             Measurement(
-                subject=subject(test, device=gpu.device, settings=settings or {}), value=value,
-                stddev=value and value / 100, samples=(value * 0.99, value, value * 1.01) if value else (),
+                subject=subject(test, device=gpu.device, settings=settings or {}),
+                value=value,
+                stddev=value and value / 100,
+                samples=(value * 0.99, value, value * 1.01) if value else (),
             )
             for test, value in values.items()
-        )  # fmt: skip
+        )
         version = "Mesa 24.3" if machine == "laptop" and number >= UPDATE else "Mesa 24.0"
         started = now - timedelta(days=LAST - number + 5 * (machine == "laptop"), hours=1)
         usual = {"build": build(number), "command": "llama-bench -m model.gguf -o jsonl", "started_at": started}
-        runs.append(Run(
-            machine=machine, policy=Policy(policy, SWITCHES[policy]), measurements=measurements,
-            environment=environment(gpu, version), **usual | fields,
-        ))  # fmt: skip
+        runs.append(
+            Run(
+                machine=machine,
+                policy=Policy(policy, SWITCHES[policy]),
+                measurements=measurements,
+                environment=environment(gpu, version),
+                **usual | fields,
+            )
+        )
 
     for number in range(FIRST, LAST + 1):
         for _ in range(3):
@@ -90,9 +109,14 @@ def transfer_run():
         for memory, peak in peaks.items():
             lands = {"default": own, "device-local": "DL", "prefer-host": "HV+HC", "sysmem-fallback": own}
             what = Subject(
-                benchmark="transfer", test="gpu_read", unit="GB/s", device=SMALL_BAR.device, backend="Vulkan",
-                size_bytes=size, settings={} if memory == own else {"memory": memory},
-            )  # fmt: skip
+                benchmark="transfer",
+                test="gpu_read",
+                unit="GB/s",
+                device=SMALL_BAR.device,
+                backend="Vulkan",
+                size_bytes=size,
+                settings={} if memory == own else {"memory": memory},
+            )
             extra = {"memory": memory, "policies": [policy for policy in lands if lands[policy] == memory]}
             if size <= 2**28 or memory != "DL+HV+HC":
                 measurements.append(Measurement(subject=what, value=peak * size / (size + 2**17), extra=extra))

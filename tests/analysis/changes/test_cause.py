@@ -107,7 +107,7 @@ def test_a_mismatch_of_libraries_leads(store):
         ({}, {"build_options": "A=1"}, []),
         ({}, {"kernel": "6.9", "driver_version": "Mesa 24.3 (LLVM 19)"}, ["Mesa 24.0 to 24.3", "kernel 6.8 to 6.9"]),
     ],
-)  # fmt: skip
+)
 def test_differences_in_words(before, after, words):
     assert [difference.text for difference in differences(recorded(**before), recorded(**after))] == words
 

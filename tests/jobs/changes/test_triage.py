@@ -26,14 +26,25 @@ def test_a_change_from_first_sight_to_recovery(store, vkwatch):
     add_runs(store, runs_of([50, 50.2, 49.9, 17], step=10))
     [change] = vkwatch("changes", "--check", "--json").json
     assert change | {"series": None} == change | {
-        "kind": "regression", "cause": "unknown", "state": "suspected", "series": None,
+        "kind": "regression",
+        "cause": "unknown",
+        "state": "suspected",
+        "series": None,
         "from": {"commit": None, "build_number": 120, "label": None},
         "to": {"commit": None, "build_number": 130, "label": None},
-    }  # fmt: skip
-    assert change["series"][0].items() >= {
-        "device": "Test GPU", "driver": "RADV", "policy": "default", "model": "llama 1B Q8_0", "test": "tg128",
-        "before": 50, "after": 17,
-    }.items()  # fmt: skip
+    }
+    assert (
+        change["series"][0].items()
+        >= {
+            "device": "Test GPU",
+            "driver": "RADV",
+            "policy": "default",
+            "model": "llama 1B Q8_0",
+            "test": "tg128",
+            "before": 50,
+            "after": 17,
+        }.items()
+    )
 
     add_runs(store, runs_of([17.1], first=140))
     assert change["id"] in vkwatch("changes", "--check", code=1).stdout
