@@ -5,11 +5,13 @@
     python benchmarks/self_compare.py --histories FILE.jsonl            # one run a side, judged by the series' history
 
 Runs of one machine, build, policy and set of tests form a pool, and each comparison uses a run at most once. It exits
-with 1 if any way of comparing flags a row in more than 5% of whole comparisons.
+with 1 if any way of comparing flags a row in more than 5% of whole comparisons. `--as-gpu` judges the runs of a
+software device by the rules for hardware, to show what would happen if a busy host slowed a GPU as much.
 """
 
 import argparse
 import json
+import math
 import random
 import sys
 import warnings
@@ -22,16 +24,18 @@ from pathlib import Path
 from msgspec.structs import replace
 from scipy.stats import ttest_ind_from_stats
 
+from vkwatch.analysis.compare.interval import history_noise, student_interval
+from vkwatch.analysis.compare.pairing import pair_runs
 from vkwatch.analysis.compare.rounds import Budget, settle
-from vkwatch.analysis.compare.rows import ALPHA, FALSE_ALARMS, Row, judge, pair_runs
-from vkwatch.analysis.stats.interval import log_ratio, usual_spread
+from vkwatch.analysis.compare.rows import Row, judge
+from vkwatch.analysis.compare.thresholds import THRESHOLDS
 from vkwatch.data.model.record import digest
 from vkwatch.data.model.runs import Run
-from vkwatch.data.store.samples import NEARBY_LEVELS
 from vkwatch.jobs.import_ import Reading
 
 SMALLEST_POOL = 6
 SLOWDOWN = 0.8
+FALSE_ALARMS = THRESHOLDS.false_alarms
 
 Change = Callable[[Run], Run]
 Method = Callable[[Sequence[Run], Change, random.Random], list[Row]]
@@ -85,12 +89,19 @@ def slowed(run: Run) -> Run:
     return replace(run, measurements=tuple(measurements))
 
 
+def as_gpu(run: Run) -> Run:
+    subjects = (m.subject for m in run.measurements)
+    relabelled = (replace(s, device=s.device and replace(s.device, memory_class="uma")) for s in subjects)
+    measurements = (replace(m, subject=s) for m, s in zip(run.measurements, relabelled, strict=True))
+    return replace(run, measurements=tuple(measurements))
+
+
 def report(pool: Sequence[Run], trials: int, chance: random.Random) -> bool:
     half, subject = len(pool) // 2, pool[0].measurements[0].subject
     counts = sorted({min(count, half) for count in (1, 2, 3, 5, 10)})
     methods: dict[str, Method] = {
         **{f"stored, {count} a side": partial(stored, count) for count in counts},
-        **{f"stored, {count} of A and then {count} of B": partial(one_after_the_other, count) for count in counts[2:]},
+        **{f"stored, {count} of A and then {count} of B": partial(one_after_the_other, count) for count in counts[1:]},
         f"measured now, up to {min(half, Budget().runs)} rounds": partial(measured_now, min(half, Budget().runs)),
     }
     rows = len(judge(pair_runs(pool[:1], pool[1:2])))
@@ -101,7 +112,7 @@ def report(pool: Sequence[Run], trials: int, chance: random.Random) -> bool:
     for name, method in methods.items():
         itself = [method(pool, lambda run: run, chance) for _ in range(trials)]
         flagged = sum(any(row.answer in ("faster", "slower") for row in found) for found in itself) / trials
-        worse = [row.answer for _ in range(max(1, trials // 10)) for row in method(pool, slowed, chance)]
+        worse = [row.answer for _ in range(max(1, trials // 5)) for row in method(pool, slowed, chance)]
         met &= flagged <= FALSE_ALARMS
         caught = worse.count("slower") / len(worse)
         print(f"{name:38}{flagged:>21.1%}{caught:>22.0%}{'' if flagged <= FALSE_ALARMS else '  MISSED'}")
@@ -113,19 +124,26 @@ def report(pool: Sequence[Run], trials: int, chance: random.Random) -> bool:
 
 def report_histories(path: Path) -> bool:
     """Each line has `values`, and the indices of its real changes in `annotations`. Quiet stretches are compared."""
-    cases = []
+    cases, length = [], THRESHOLDS.history_runs
     for series in map(json.loads, path.read_text().splitlines()):
         values, cuts = series["values"], {index for found in series["annotations"].values() for index in found}
         for start, end in pairwise(sorted({0, len(values), *cuts})):
-            windows = (values[last - NEARBY_LEVELS : last] for last in range(start + NEARBY_LEVELS, end + 1))
-            cases += [(w[-1 - gap], w[-1], usual_spread(w)) for w in windows if min(w) > 0 for gap in (1, 10)]
+            for window in (values[last - length : last] for last in range(start + length, end + 1)):
+                if min(window) > 0:
+                    noise = history_noise(window)
+                    cases += [(window[-1 - gap], window[-1], noise) for gap in (1, 10)]
     print(f"\n{len(cases):,} pairs of lone runs, as independent rows of one comparison")
     rates = []
-    for rows in (1, 2, 20, 200):
-        intervals = [log_ratio([a], [b], ALPHA / rows, usual) for a, b, usual in cases]
-        flagged = sum(abs(interval.centre) > interval.radius for interval in intervals)
+    for rows in (1, 2, 5, 20, 50, 200):
+        flagged = caught = 0
+        for a, b, noise in cases:
+            radius = student_interval([a], [b], THRESHOLDS.alpha / rows, noise).radius
+            flagged += abs(math.log(b / a)) > radius
+            caught += math.log(SLOWDOWN * b / a) < -radius
         rates.append(1 - (1 - flagged / len(cases)) ** rows)
-        print(f"{rows:4} rows: {rates[-1]:5.1%} flagged ({flagged} pairs){'  MISSED' * (rates[-1] > FALSE_ALARMS)}")
+        power = f"{caught / len(cases):4.0%} of rows caught at {SLOWDOWN}x"
+        missed = "  MISSED" if rates[-1] > FALSE_ALARMS else ""
+        print(f"{rows:4} rows: {rates[-1]:5.1%} flagged ({flagged:3} pairs), {power}{missed}")
     return max(rates) <= FALSE_ALARMS
 
 
@@ -133,12 +151,15 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("paths", nargs="*", type=Path)
     parser.add_argument("--histories", type=Path)
+    parser.add_argument("--as-gpu", action="store_true")
     parser.add_argument("--trials", type=int, default=500)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     found = pools(options.paths)
     if not found and not options.histories:
         parser.error(f"no {SMALLEST_POOL} runs here are of one machine, build, policy and set of tests")
+    if options.as_gpu:
+        found = [list(map(as_gpu, pool)) for pool in found]
     chance = random.Random(options.seed)
     results = [report(pool, options.trials, chance) for pool in found]
     results += [report_histories(options.histories)] if options.histories else []

@@ -7,18 +7,12 @@ from typing import Annotated
 from msgspec import structs
 from typer import Argument, Exit, Option
 
+from ..analysis.compare import text
 from ..analysis.compare.rounds import Budget
-from ..analysis.compare.rows import MARGIN, Comparison
+from ..analysis.compare.rows import Comparison
 from ..analysis.compare.sides import Side, complete_sides, parse_side
-from ..analysis.compare.text import (
-    comparison_json,
-    comparison_markdown,
-    comparison_tables,
-    legend,
-    summary,
-    verdict_table,
-)
-from ..analysis.compare.verdict import Verdict
+from ..analysis.compare.thresholds import THRESHOLDS
+from ..analysis.compare.verdict import Verdict, give_verdict
 from ..analysis.memory.policies import PROPOSALS, all_policies
 from ..collectors.benchmarks import find_benchmark
 from ..collectors.models.files import HUB, RANDOM
@@ -29,7 +23,7 @@ from ..data.store.database import Store
 from ..data.store.queries import list_builds
 from ..data.store.selection import Selection
 from ..data.text import counted
-from ..jobs.compare.stored import compare_stored, stored_verdict
+from ..jobs.compare.stored import compare_stored
 from ..jobs.measure.policies import custom_policies
 from .options import common
 from .options.common import open_store, print_json, print_table, print_text, say
@@ -37,6 +31,7 @@ from .options.filters import OnlyDriver
 from .options.workload import Measuring, with_measuring
 
 USUAL, QUICK = Budget(), Budget(runs=8, seconds=120)
+_MARGIN = THRESHOLDS.margin * 100
 _FILTERS = ("bench", "build", "policy", "device", "machine", "model", "test")
 
 
@@ -51,7 +46,7 @@ def command(
     rev: Annotated[str | None, Option(help="The commit of --repo at which to compare policies or drivers.")] = None,
     runs: Annotated[int | None, Option(min=1, help=f"At most this many runs a side. Default: {USUAL.runs}.")] = None,
     budget: Annotated[float | None, Option(min=0, help=f"Seconds of measuring. Default: {USUAL.seconds}.")] = None,
-    margin: Annotated[float, Option(min=1, max=100, help='"Same" means within this many percent.')] = MARGIN * 100,
+    margin: Annotated[float, Option(min=1, max=100, help='"Same" means within this many percent.')] = _MARGIN,
     driver: OnlyDriver = None,
     gate: Annotated[bool, Option("--exit-code", help="Exit with 1 if B is slower or fails anywhere.")] = False,
     every_row: Annotated[bool, Option("--all", help="Also print a long table's same and unknown rows.")] = False,
@@ -72,28 +67,25 @@ def command(
     else:
         comparison = compare_stored(store, *sides, _selection(measuring, driver), margin / 100)
     if not comparison.rows:
-        raise VkwatchError(
-            " ".join([
-                f"{sides[0].name} and {sides[1].name} have no test in common on one machine.", *comparison.notes,
-                "Measure both with --measure, or import both with one --machine.",
-            ])
-        )  # fmt: skip
-    verdict = stored_verdict(store, comparison)
+        problem = f"{sides[0].name} and {sides[1].name} have no test in common on one machine."
+        advice = "Measure both with --measure, or import both with one --machine."
+        raise VkwatchError(" ".join([problem, *comparison.notes, advice]))
+    verdict = give_verdict(comparison)
     if json:
-        print_json(comparison_json(comparison, verdict))
+        print_json(text.comparison_json(comparison, verdict))
     elif markdown:
-        print_text(comparison_markdown(comparison, verdict))
+        print_text(text.comparison_markdown(comparison, verdict))
     else:
         _print(comparison, verdict, every_row)
     if gate and comparison.is_worse:
         raise Exit(1)
 
 
-def _side(store: Store, text: str) -> Side:
+def _side(store: Store, name: str) -> Side:
     """A policy's bare name means the policy, unless a build has that label."""
-    side = parse_side(text)
-    if side == Side(text) and text in all_policies(custom_policies()) | PROPOSALS and not list_builds(store, text):
-        return Side(policy=text)
+    side = parse_side(name)
+    if side == Side(name) and name in all_policies(custom_policies()) | PROPOSALS and not list_builds(store, name):
+        return Side(policy=name)
     return side
 
 
@@ -114,10 +106,10 @@ def _selection(measuring: Measuring, driver: str | None) -> Selection:
     lists = {name: getattr(measuring, name) or [None] for name in ("policy", "device", "model", "test")}
     if several := [name for name, values in lists.items() if len(values) > 1]:
         raise VkwatchError(f"With stored runs, give --{several[0]} once.")
+    single = {name: values[0] for name, values in lists.items()}
     return Selection(
-        machine=measuring.machine, benchmark=measuring.bench, build=measuring.build, driver=driver,
-        **{name: values[0] for name, values in lists.items()},
-    )  # fmt: skip
+        machine=measuring.machine, benchmark=measuring.bench, build=measuring.build, driver=driver, **single
+    )
 
 
 def _measure(
@@ -151,26 +143,24 @@ def _measure(
         return Contender(side, source, revision, policies)
 
     a, b = map(contender, sides)
-    if a.revision != b.revision and a.revision.build == b.revision.build:
+    if a.revision != b.revision and a.revision.build.is_same(b.revision.build):
         # Two folders of one commit differ in some other way, so B's runs must not pass for A's.
         build = structs.replace(b.revision.build, label=scrub(sides[1].build or ""))
-        b = replace(b, side=b.side._replace(build=build.label), revision=replace(b.revision, build=build))
-    return compare_now(
-        measuring.measurer(store), a, b, measuring.workloads(),
-        devices=measuring.device or ([driver] if driver else []), budget=budget, margin=margin, say=say,
-    )  # fmt: skip
+        b = b._replace(side=b.side._replace(build=build.label), revision=replace(b.revision, build=build))
+    measurer, devices = measuring.measurer(store), measuring.device or ([driver] if driver else [])
+    return compare_now(measurer, a, b, measuring.workloads(), devices=devices, budget=budget, margin=margin, say=say)
 
 
 def _print(comparison: Comparison, verdict: Verdict, every_row: bool) -> None:
-    devices = verdict_table(verdict)
-    print_text("\n".join([devices.caption, *verdict.explanations, summary(comparison)]) + "\n")
+    devices = text.verdict_table(verdict)
+    print_text("\n".join([devices.caption, *verdict.explanations, text.summary(comparison)]) + "\n")
     print_table(devices.header, devices.rows)
-    for table in comparison_tables(comparison):
+    for table in text.comparison_tables(comparison):
         print_text(f"\n{table.caption}")
         if rows := table.rows if every_row else table.highlights:
             print_table(table.header, rows, table.right)
         if hidden := len(table.rows) - len(rows):
             print_text(f"Not shown: {counted(hidden, 'row')}, same or unknown. --all prints every row.")
     print_text()
-    for remark in (*comparison.notes, *verdict.notes, legend(comparison)):
+    for remark in (*comparison.notes, *verdict.notes, text.legend(comparison)):
         print_text(f"- {remark}")

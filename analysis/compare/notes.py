@@ -6,11 +6,14 @@ from collections.abc import Iterator, Sequence
 from statistics import median_high
 
 from ...data.model.samples import Sample
-from ...data.text import counted, format_value
+from ...data.text import counted, format_change, listed
 from ..memory.policies import POLICIES, why_unsupported
-from ..stats.interval import LONE_RUN_FACTOR, runs_needed
-from .rows import Pair, Row, conflicts, left_out, level, measured_apart
+from .drift import machine_change, measured_apart
+from .interval import runs_needed
+from .pairing import Pair, conflicts
+from .rows import Row, left_out
 from .sides import Side
+from .thresholds import THRESHOLDS
 
 _MOST_EXAMPLES = 5
 
@@ -22,20 +25,18 @@ def comparison_notes(a: Side, b: Side, pairs: Sequence[Pair], rows: Sequence[Row
         *_ignored_policies(a, b, rows),
         *(_environments(a, b, rows) if a.driver == b.driver else ()),
         *_placement(pairs),
-        *_thin_evidence(rows, margin),
+        *_few_runs(rows),
+        *_drift(rows, margin),
+        *_runs_needed(rows, margin),
         *_left_out(a, b, left_out(pairs)),
     ]
     return list(dict.fromkeys(notes))
 
 
 def _failures(a: Side, b: Side, rows: Sequence[Row]) -> Iterator[str]:
-    faults = Counter(
-        (side.name, failure.kind, failure.signature)
-        for row in rows
-        for side, sample in ((a, row.a), (b, row.b))
-        if sample
-        for failure in sample.failures[-1:]
-    )
+    sides = [(a.name, row.a) for row in rows] + [(b.name, row.b) for row in rows]
+    last = [(name, sample.failures[-1]) for name, sample in sides if sample and sample.failures]
+    faults = Counter((name, failure.kind, failure.signature) for name, failure in last)
     for (name, kind, signature), count in faults.most_common(_MOST_EXAMPLES):
         yield f"{name} failed in {counted(count, 'row')} ({kind}): {signature}"
 
@@ -48,72 +49,81 @@ def _ignored_policies(a: Side, b: Side, rows: Sequence[Row]) -> Iterator[str]:
 
 
 def _environments(a: Side, b: Side, rows: Sequence[Row]) -> Iterator[str]:
-    newest = Counter((row.a.processes[-1].facts, row.b.processes[-1].facts) for row in rows if row.a and row.b)
-    differing: Counter[tuple[str, str, str]] = Counter()
-    for facts, count in newest.items():
-        differing.update(dict.fromkeys(conflicts(*facts), count))
+    both = [(row.a, row.b) for row in rows if row.a and row.b]
+    differing = Counter(each for x, y in both for each in conflicts(x.processes[-1].facts, y.processes[-1].facts))
     for (fact, old, new), count in differing.most_common(_MOST_EXAMPLES):
+        values = f"{fact} is {old} for {a.name} and {new} for {b.name}"
+        yield f"The environment differs too, in {counted(count, 'row')}: {values}."
+    for side, samples in ((a, [x for x, _ in both]), (b, [y for _, y in both])):
+        if count := sum(sample.set_aside > 0 for sample in samples):
+            yield (
+                f"In {counted(count, 'row')}, some runs of {side.name} were set aside because their environment "
+                "differs from the other side's. The value shown is the median of the rest."
+            )
+
+
+def _drift(rows: Sequence[Row], margin: float) -> Iterator[str]:
+    apart = [(row, machine_change(row.a, row.b)) for row in rows if row.a and row.b and measured_apart(row.a, row.b)]
+    moved = [(row, change) for row, change in apart if change and abs(change - 1) > margin]
+    if examples := [f"{row.series.test_name} {format_change(change)}" for row, change in moved]:
+        yield f"The machine itself changed speed, as controls show: {listed(examples, 3)}. The intervals include that."
+    unchecked = [row for row, change in apart if not change]
+    if any(row.answer in ("faster", "slower") or row.series.memory_class == "software" for row in unchecked):
         yield (
-            f"The environment differs too, in {counted(count, 'row')}: "
-            f"{fact} is {old} for {a.name} and {new} for {b.name}."
+            "One side was measured before the other, so a machine that got busier in between would look like a "
+            "difference. --measure rules that out."
         )
 
 
-def _placement(pairs: Sequence[Pair]) -> Iterator[str]:
+def _placement(pairs: Sequence[Pair]) -> list[str]:
     moved = (
-        f"Memory moved on {b.series.device}: {b.series.test} went from "
-        f"{format_value(old, a.series.unit)} to {format_value(new, b.series.unit)}."
+        f"Memory moved on {b.series.device_name}: {b.series.test_name} went from "
+        f"{a.series.measure.format(a.value)} to {b.series.measure.format(b.value)}."
         for a, b in pairs
-        if a and b and b.series.better == "neither"
-        if (old := level(a)) is not None and (new := level(b)) is not None and not math.isclose(old, new, rel_tol=0.1)
+        if a and b and not b.series.measure.has_direction and a.value is not None and b.value is not None
+        if not math.isclose(a.value, b.value, rel_tol=THRESHOLDS.moved_memory)
     )
-    yield from list(dict.fromkeys(moved))[:_MOST_EXAMPLES]
+    return list(dict.fromkeys(moved))[:_MOST_EXAMPLES]
 
 
-def _thin_evidence(rows: Sequence[Row], margin: float) -> Iterator[str]:
+def _few_runs(rows: Sequence[Row]) -> Iterator[str]:
     bases = Counter(row.basis for row in rows)
     if count := bases["assumed"]:
         yield (
             f"Little is known of {counted(count, 'row')}, with only one run a side, or two. The spread inside a run "
-            f"says little about the next, and a lone run can be {LONE_RUN_FACTOR:g} times off, so the interval is "
-            "that wide. Measure 3 or more runs a side."
+            f"says little about the next, and a lone run can be {THRESHOLDS.worst_factor:g} times off, so the "
+            "interval is that wide. Measure 3 or more runs a side."
         )
     if count := bases["history"]:
         yield (
             f"With only one run on a side, or two, the interval of {counted(count, 'row')} rests on how much the "
             "series varies between nearby builds. Measure 3 or more runs a side to be sure."
         )
-    if any(row.answer in ("faster", "slower") and row.a and row.b and measured_apart(row.a, row.b) for row in rows):
-        yield (
-            "One side was measured before the other, so a machine that got busier in between would look the same. "
-            "--measure rules that out."
-        )
-    needs = [
-        # Enough to exclude either no change or the margin, whichever is further from the ratio seen.
-        runs_needed(row.deviation, max(change, math.log1p(margin) - change), row.alpha)
-        for row in rows
-        if row.answer == "unknown" and row.basis == "runs" and row.ratio and row.deviation
-        for change in [abs(math.log(row.ratio))]
-    ]
-    if needs:
-        typical = median_high(need or math.inf for need in needs)
-        have = median_high(len(row.b.values) for row in rows if row.b and row.basis == "runs")
-        if typical == math.inf:
-            yield f"Runs vary too much to settle {counted(len(needs), 'row')}. Is something else using the machine?"
-        elif typical > have:
-            which = "the unknown row" if len(needs) == 1 else "most of the unknown rows"
-            yield f"About {typical} runs a side, measured in turn, would settle {which}."
+
+
+def _runs_needed(rows: Sequence[Row], margin: float) -> Iterator[str]:
+    needs, have = [], []
+    for row in rows:
+        if row.answer == "unknown" and row.basis == "runs" and row.b and row.ratio and row.deviation:
+            # Enough to exclude either no change or the margin, whichever is further from the ratio seen.
+            change = abs(math.log(row.ratio))
+            needs.append(runs_needed(row.deviation, max(change, math.log1p(margin) - change), row.alpha))
+            have.append(len(row.b.values))
+    if needs and median_high(needs) == math.inf:
+        yield f"Runs vary too much to settle {counted(len(needs), 'row')}. Is something else using the machine?"
+    elif needs and median_high(needs) > median_high(have):
+        which = "the unknown row" if len(needs) == 1 else "most of the unknown rows"
+        yield f"About {median_high(needs)} runs a side, measured in turn, would settle {which}."
 
 
 def _left_out(a: Side, b: Side, pairs: Sequence[Pair]) -> Iterator[str]:
     for index, side in enumerate((a, b)):
         if alone := [sample for pair in pairs if (sample := pair[index])]:
-            examples = map(_example, alone[:2])
-            more = ", ..." if len(alone) > 2 else ""
-            yield f"Left out: {counted(len(alone), 'test')} that only {side.name} has ({', '.join(examples)}{more})."
+            examples = listed([_example(sample) for sample in alone], most=3)
+            yield f"Left out: {counted(len(alone), 'test')} that only {side.name} has ({examples})."
 
 
 def _example(sample: Sample) -> str:
     series = sample.series
-    test = series.test if series.policy == "default" else f"{series.test} under {series.policy}"
-    return f"{test} at {format_value(level(sample) or 0, series.unit)} on {series.device or series.machine}"
+    test = series.test_name if series.policy == "default" else f"{series.test_name} under {series.policy}"
+    return f"{test} at {series.measure.format(sample.value or 0)} on {series.device_name}"

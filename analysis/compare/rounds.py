@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 from ...data.model.runs import Run
-from .rows import ALPHA, MARGIN, Pair, Row, judge, pair_runs
+from .pairing import Pair, pair_runs
+from .rows import Row, judge
 from .sides import Axis
+from .thresholds import THRESHOLDS
 
 Contest = tuple[Callable[[], Run], Callable[[], Run]]  # one process of A, and one of B
 Ending = Literal["settled", "runs", "time", "interrupted"]
-
-LEAST_ROUNDS = 3
 
 
 class Budget(NamedTuple):
@@ -20,8 +20,8 @@ class Budget(NamedTuple):
 
     @property
     def alpha(self) -> float:
-        """Each round from the second on is a chance to be wrong. They share ALPHA, so stopping at any is safe."""
-        return ALPHA / max(1, self.runs - 1)
+        """Each round from the second on is a chance to be wrong. They share alpha, so stopping at any is safe."""
+        return THRESHOLDS.alpha / max(1, self.runs - 1)
 
 
 class Settlement(NamedTuple):
@@ -35,7 +35,7 @@ def settle(
     contests: Sequence[Contest],
     budget: Budget,
     axes: Sequence[Axis] = (),
-    margin: float = MARGIN,
+    margin: float = THRESHOLDS.margin,
     chance: random.Random | None = None,
     after_round: Callable[[int, list[Row]], None] = lambda rounds, rows: None,
 ) -> Settlement:
@@ -61,17 +61,15 @@ def settle(
         every_pair = [pair for own in pairs for pair in own]
         rows = judge(every_pair, budget.alpha, margin)
         after_round(rounds, rows)
-        unknown = {id(row.a) for row in rows if row.answer == "unknown"}
-        unsettled = [
-            i for i in unsettled if rounds < _least_rounds(pairs[i]) or any(id(a) in unknown for a, _ in pairs[i])
-        ]
+        unknown = {row.a for row in rows if row.answer == "unknown"}
+        unsettled = [i for i in unsettled if rounds < _least_rounds(pairs[i]) or any(a in unknown for a, _ in pairs[i])]
         if ending := ending or _ending(unsettled, rounds, seconds, budget):
             return Settlement(every_pair, rows, rounds, ending)
 
 
 def _least_rounds(pairs: Sequence[Pair]) -> int:
     """A side that gives no figure at all gets one more try."""
-    return LEAST_ROUNDS if any(a and b and a.values and b.values for a, b in pairs) else 2
+    return THRESHOLDS.least_rounds if any(a and b and a.values and b.values for a, b in pairs) else 2
 
 
 def _ending(unsettled: Sequence[int], rounds: int, seconds: float, budget: Budget) -> Ending | None:

@@ -6,21 +6,23 @@ from typing import Any, NamedTuple
 
 from ...data.model.samples import Sample
 from ...data.model.series import Series
-from ...data.text import format_bytes, format_value, markdown_table, markdown_text
-from .rows import FALSE_ALARMS, Comparison, Row, level
-from .verdict import Tally, Verdict
+from ...data.text import format_change, format_settings, format_value, markdown_table, markdown_text
+from .rows import Comparison, Row
+from .thresholds import THRESHOLDS
+from .verdict import DeviceVerdict, Tally, Verdict
 
+_CONFIDENCE = 1 - THRESHOLDS.false_alarms
 _LONG_TABLE = 40
 _LONG_SWEEP = 12
 _PROPERTIES: dict[str, Callable[[Series], str | None]] = {
     "Machine": lambda series: series.machine,
-    "GPU": lambda series: series.device,
+    "GPU": lambda series: series.device and series.device_name,
     "Backend": lambda series: series.backend,
     "Driver": lambda series: series.driver,
     "Policy": lambda series: series.policy,
     "Model": lambda series: series.model,
     "Weights": lambda series: series.model_id,
-    "Settings": lambda series: " ".join(f"{name}={value}" for name, value in series.settings.items()),
+    "Settings": lambda series: format_settings(series.settings),
 }
 
 
@@ -52,28 +54,22 @@ def verdict_table(verdict: Verdict) -> Table:
     policies = len({device.policy for device in verdict.devices}) > 1
     columns = {
         "Machine": [device.machine if machines else "" for device in verdict.devices],
-        "GPU": [device.device or "not recorded" for device in verdict.devices],
+        "GPU": [device.name if device.device else "not recorded" for device in verdict.devices],
         "Driver": [device.driver or "" for device in verdict.devices],
         "Policy": [(policies and device.policy) or "" for device in verdict.devices],
         "Memory class": [device.memory_class or "not recorded" for device in verdict.devices],
-        "Models": [tally_text(device.inference) for device in verdict.devices],
-        "Transfers": [tally_text(device.transfer) for device in verdict.devices],
+        "Models": [_tally_text(device.inference) for device in verdict.devices],
+        "Transfers": [_tally_text(device.transfer) for device in verdict.devices],
     }
-    return _from_columns(verdict.headline, {name: cells for name, cells in columns.items() if any(cells)}, [])
+    return _from_columns(verdict.headline, [(name, cells) for name, cells in columns.items() if any(cells)], [])
 
 
-def tally_text(tally: Tally | None) -> str:
-    """Such as "mixed: 0.89x tg128 to 1.99x pp1024"."""
+def _tally_text(tally: Tally | None) -> str:
+    """Such as "mixed: tg128 -11.0% to pp1024 +99.0%"."""
     if tally is None:
         return "not measured"
-    ends = dict.fromkeys(f"{ratio_text(row.ratio)}x {_test(row.series)}" for row in (tally.worst, tally.best) if row)
+    ends = dict.fromkeys(f"{row.series.test_name} {_change(row.ratio)}" for row in (tally.worst, tally.best) if row)
     return f"{tally.result}: {' to '.join(ends)}" if ends and tally.result != "same" else tally.result
-
-
-def ratio_text(ratio: float | None) -> str:
-    if ratio is None:
-        return ""
-    return f"{ratio:.2f}" if 0.1 <= ratio < 100 else f"{ratio:.2g}" if ratio < 1 else format_value(round(ratio))
 
 
 def summary(comparison: Comparison) -> str:
@@ -85,14 +81,9 @@ def summary(comparison: Comparison) -> str:
 
 def legend(comparison: Comparison) -> str:
     return (
-        f"A speedup above 1 favours {comparison.b.name}. The intervals hold together at least "
-        f"{1 - FALSE_ALARMS:.0%} of the time, and a run is one process. "
-        f'"same" means within {comparison.margin * 100:g}%.'
+        f"Values are medians, and a run is one process. A positive speed favours {comparison.b.name}. The intervals "
+        f'hold together {_CONFIDENCE:.0%} of the time or more. "same" means within {comparison.margin * 100:g}%.'
     )
-
-
-def remarks(comparison: Comparison, verdict: Verdict) -> list[str]:
-    return [*verdict.explanations, *comparison.notes, *verdict.notes]
 
 
 def comparison_markdown(comparison: Comparison, verdict: Verdict) -> str:
@@ -109,28 +100,29 @@ def comparison_markdown(comparison: Comparison, verdict: Verdict) -> str:
         if shown != table.rows:
             whole = markdown_table(table.header, table.rows, table.right)
             parts.append(f"<details><summary>All {len(table.rows)} rows</summary>\n\n{whole}\n\n</details>")
-    parts.append("\n".join(f"- {markdown_text(remark)}" for remark in remarks(comparison, verdict)))
+    remarks = [*verdict.explanations, *comparison.notes, *verdict.notes]
+    parts.append("\n".join(f"- {markdown_text(remark)}" for remark in remarks))
     parts.append(f"<sub>{markdown_text(legend(comparison))}</sub>")
     return "\n\n".join(part for part in parts if part)
 
 
 def comparison_json(comparison: Comparison, verdict: Verdict) -> dict[str, Any]:
-    devices = [
-        device._asdict() | {
-            "result": device.result, "inference": device.inference and device.inference.result,
-            "transfer": device.transfer and device.transfer.result,
-        }
-        for device in verdict.devices
-    ]  # fmt: skip
     return {
-        "a": comparison.a._asdict(), "b": comparison.b._asdict(), "confidence": 1 - FALSE_ALARMS,
-        "margin": comparison.margin, "rows": [_row_json(row) for row in comparison.rows],
-        "left_out": [_row_json(Row(a, b, "unknown")) for a, b in comparison.left_out], "notes": comparison.notes,
+        "a": comparison.a._asdict(),
+        "b": comparison.b._asdict(),
+        "confidence": _CONFIDENCE,
+        "margin": comparison.margin,
+        "rows": [_row_json(row) for row in comparison.rows],
+        "left_out": [_row_json(Row(a, b, "unknown")) for a, b in comparison.left_out],
+        "notes": comparison.notes,
         "verdict": {
-            "headline": verdict.headline, "devices": devices, "untested_classes": verdict.untested,
-            "explanations": verdict.explanations, "notes": verdict.notes,
+            "headline": verdict.headline,
+            "devices": [_device_json(device) for device in verdict.devices],
+            "untested_classes": verdict.untested,
+            "explanations": verdict.explanations,
+            "notes": verdict.notes,
         },
-    }  # fmt: skip
+    }
 
 
 def _table(comparison: Comparison, benchmark: str, rows: Sequence[Row]) -> Table:
@@ -143,49 +135,58 @@ def _table(comparison: Comparison, benchmark: str, rows: Sequence[Row]) -> Table
     for name, compared in (("Policy", a.policy != b.policy), ("Driver", a.driver != b.driver)):
         if compared:
             del properties[name]
-    columns = {
-        name: cells for name, cells in properties.items() if len(set(cells)) > 1 or (name == "Model" and cells[0])
-    }
-    shared = [f"{name}: {cells[0]}" for name, cells in properties.items() if name not in columns and cells[0]]
+    own = {name: cells for name, cells in properties.items() if len(set(cells)) > 1 or (name == "Model" and cells[0])}
+    shared = [f"{name}: {cells[0]}" for name, cells in properties.items() if name not in own and cells[0]]
     units = {row.series.unit for row in rows} - {None}
     unit = f"{next(iter(units))} " if len(units) == 1 else ""
-    names = (a.name, b.name) if a.name != b.name else (f"{a.name} (A)", f"{b.name} (B)")
-    figures = {
-        f"{unit}{names[0]} ": [_value(row.a, not unit) for row in rows],  # the space keeps any label from clashing
-        f"{unit}{names[1]}  ": [_value(row.b, not unit) for row in rows],
-        "Speedup": [ratio_text(row.ratio) for row in rows],
-        "Interval": [f"{ratio_text(row.low)} to {ratio_text(row.high)}" if row.ratio else "" for row in rows],
-        "Runs": [" / ".join(str(len(side.processes) if side else 0) for side in (row.a, row.b)) for row in rows],
-    }
-    columns |= {"Test": [_test(row.series) for row in rows], **figures, "Result": [row.answer for row in rows]}
-    return _from_columns(" · ".join([benchmark, *shared]), columns, list(figures))
+    name_a, name_b = (a.name, b.name) if a.name != b.name else (f"{a.name} (A)", f"{b.name} (B)")
+    figures = [
+        (unit + name_a, [_value(row.a, not unit) for row in rows]),
+        (unit + name_b, [_value(row.b, not unit) for row in rows]),
+        ("Speed", [_change(row.ratio) for row in rows]),
+        ("Interval", [f"{_change(row.low)} to {_change(row.high)}" if row.ratio else "" for row in rows]),
+        ("Runs", [" / ".join(str(len(side.processes) if side else 0) for side in (row.a, row.b)) for row in rows]),
+    ]
+    tests, results = [row.series.test_name for row in rows], [row.answer for row in rows]
+    columns = [*own.items(), ("Test", tests), *figures, ("Result", results)]
+    return _from_columns(" · ".join([benchmark, *shared]), columns, [name for name, _ in figures])
 
 
-def _from_columns(caption: str, columns: dict[str, list[str]], right: list[str]) -> Table:
-    rows = [list(cells) for cells in zip(*columns.values(), strict=True)]
-    return Table(caption, [name.strip() for name in columns], rows, [name.strip() for name in right])
+def _from_columns(caption: str, columns: Sequence[tuple[str, Sequence[str]]], right: list[str]) -> Table:
+    rows = [list(row) for row in zip(*(cells for _, cells in columns), strict=True)]
+    return Table(caption, [name for name, _ in columns], rows, right)
 
 
-def _test(series: Series) -> str:
-    return (series.test or "(whole run)") + (f" {format_bytes(series.size_bytes)}" if series.size_bytes else "")
+def _change(ratio: float | None) -> str:
+    return format_change(ratio) if ratio else ""
 
 
 def _value(sample: Sample | None, with_unit: bool) -> str:
     if sample is None:
         return "not run"
-    value, failures = level(sample), sample.failures
+    value, failures = sample.value, sample.failures
     if value is None:
         return failures[-1].kind
     text = format_value(value, sample.series.unit if with_unit else None)
     return f"{text} ({len(failures)} {failures[-1].kind})" if failures else text
 
 
+def _device_json(device: DeviceVerdict) -> dict[str, Any]:
+    inference, transfer = (tally and tally.result for tally in (device.inference, device.transfer))
+    return device._asdict() | {"result": device.result, "inference": inference, "transfer": transfer}
+
+
 def _row_json(row: Row) -> dict[str, Any]:
     return row.series.as_json() | {
-        "better": row.series.better, "a": _sample_json(row.a), "b": _sample_json(row.b), "ratio": row.ratio,
-        "interval": row.ratio and [row.low, row.high], "verdict": row.answer, "basis": row.basis,
+        "better": row.series.better,
+        "a": _sample_json(row.a),
+        "b": _sample_json(row.b),
+        "ratio": row.ratio,
+        "interval": row.ratio and [row.low, row.high],
+        "verdict": row.answer,
+        "basis": row.basis,
         "simulated": row.simulated,
-    }  # fmt: skip
+    }
 
 
 def _sample_json(sample: Sample | None) -> dict[str, Any] | None:
@@ -193,7 +194,15 @@ def _sample_json(sample: Sample | None) -> dict[str, Any] | None:
         return None
     failures = sample.failures
     return {
-        "build": sample.build.name, "commit": sample.build.commit, "build_number": sample.build.number,
-        "policy": sample.series.policy, "driver": sample.series.driver, "value": level(sample), "values": sample.values,
-        "runs": len(sample.processes), "failed_runs": len(failures), "failure": failures[-1].kind if failures else None,
-    }  # fmt: skip
+        "build": sample.build.name,
+        "commit": sample.build.commit,
+        "build_number": sample.build.number,
+        "policy": sample.series.policy,
+        "driver": sample.series.driver,
+        "value": sample.value,
+        "values": sample.values,
+        "runs": len(sample.processes),
+        "failed_runs": len(failures),
+        "set_aside_runs": sample.set_aside,
+        "failure": failures[-1].kind if failures else None,
+    }

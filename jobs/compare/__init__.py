@@ -1,0 +1,1 @@
+"""Compare two builds, policies or drivers: from the runs in the store (`stored`), or by measuring now (`live`)."""

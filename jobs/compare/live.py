@@ -1,28 +1,35 @@
 """Compare two sides by measuring both on this machine."""
 
 import uuid
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import chain
+from typing import NamedTuple
 
 from ...analysis.compare.notes import comparison_notes
-from ...analysis.compare.rounds import Budget, Settlement, settle
-from ...analysis.compare.rows import MARGIN, Comparison, Row, left_out
+from ...analysis.compare.rounds import Budget, Ending, settle
+from ...analysis.compare.rows import Comparison, Row, left_out
 from ...analysis.compare.sides import Side, find_driver, varied
 from ...analysis.memory.placement import effect
 from ...collectors.benchmarks.workload import Workload
 from ...collectors.builds.source import BuildSource, Revision
 from ...data.errors import VkwatchError
-from ...data.model.devices import same_card
+from ...data.model.devices import same_card, short_name
 from ...data.model.hardware import Gpu
 from ...data.model.runs import Policy
 from ...data.text import counted
 from ..measure.measurer import Measurer, Point
+from .stored import gpu_read_bandwidths
+
+_ENDINGS: dict[Ending, str] = {
+    "settled": "every row was settled",
+    "runs": "the budget of runs ended (--runs)",
+    "time": "the budget of time ended (--budget)",
+    "interrupted": "it was interrupted",
+}
 
 
-@dataclass(frozen=True)
-class Contender:
+class Contender(NamedTuple):
     """A side, made ready to measure. Both have as many policies, and they meet in order."""
 
     side: Side
@@ -37,10 +44,10 @@ def compare_now(
     b: Contender,
     workloads: Sequence[Workload],
     *,
-    devices: Sequence[str] = (),
+    devices: Sequence[str],
     budget: Budget,
-    margin: float = MARGIN,
-    say: Callable[[str], None] = lambda text: None,
+    margin: float,
+    say: Callable[[str], None],
 ) -> Comparison:
     """Every run is stored, and only these runs count."""
     job = f"compare-{uuid.uuid4().hex[:12]}"
@@ -64,8 +71,10 @@ def compare_now(
         contests = [(partial(measure, first), partial(measure, second)) for first, second in points]
         found = settle(contests, budget, varied(a.side, b.side), margin, after_round=report)
     notes = comparison_notes(a.side, b.side, found.pairs, found.rows, margin)
-    notes = [_ending(found), *_idle_policies(points), *notes]
-    return Comparison(a.side, b.side, found.rows, left_out(found.pairs), notes, margin)
+    ending = f"Measured now: {counted(found.rounds, 'round')} in random order, until {_ENDINGS[found.ending]}."
+    notes = [ending, *_idle_policies(points), *notes]
+    bandwidths = gpu_read_bandwidths(measurer.store, found.pairs)
+    return Comparison(a.side, b.side, found.rows, left_out(found.pairs), notes, margin, bandwidths)
 
 
 def _device_pairs(
@@ -87,21 +96,11 @@ def _device_pairs(
     return pairs
 
 
-def _idle_policies(points: Sequence[Sequence[Point]]) -> Iterator[str]:
+def _idle_policies(points: Sequence[Sequence[Point]]) -> list[str]:
     alike = {
-        f"{a.policy.name} and {b.policy.name} use the same memory on {a.gpu.name}, so only noise can tell them apart."
+        f"{a.policy.name} and {b.policy.name} use the same memory on {short_name(a.gpu.name)}, so only noise differs."
         for a, b in points
         if a.gpu and a.gpu == b.gpu and a.revision == b.revision and a.policy != b.policy
         if effect(a.gpu, a.policy, a.revision.build) == effect(a.gpu, b.policy, a.revision.build)
     }
-    yield from sorted(alike)
-
-
-def _ending(found: Settlement) -> str:
-    reasons = {
-        "settled": "until every row was settled",
-        "runs": "until the budget of runs ended (--runs)",
-        "time": "until the budget of time ended (--budget)",
-        "interrupted": "until it was interrupted",
-    }
-    return f"Measured now: {counted(found.rounds, 'round')} in random order, {reasons[found.ending]}."
+    return sorted(alike)

@@ -1,0 +1,35 @@
+"""What the machine itself may have changed between two sides that were not measured in turn."""
+
+import math
+
+from ...data.model.samples import Sample
+from ...data.model.value import build_value
+from .interval import Interval, worst_case
+from .pairing import conflicts
+from .thresholds import THRESHOLDS
+
+
+def measured_apart(a: Sample, b: Sample) -> bool:
+    """Whether all the runs of one side came before all those of the other."""
+    first, second = sorted(sorted(run.order for run in side.processes) for side in (a, b))
+    return first[-1] < second[0]
+
+
+def machine_change(a: Sample, b: Sample) -> float | None:
+    """The ratio of the earlier side's controls to its value, if any ran since the later side and in its environment."""
+    earlier, later = sorted((a, b), key=lambda side: side.processes[0].order)
+    since, facts = later.processes[0].order, later.processes[-1].facts
+    controls = [run for run in earlier.controls if run.order >= since and not conflicts(run.facts, facts)]
+    value = build_value(figure for run in controls for figure in run.figures)
+    return earlier.series.measure.speedup(earlier.value, value) if measured_apart(a, b) else None
+
+
+def allow_for_drift(interval: Interval, a: Sample, b: Sample, inner: float) -> Interval:
+    if not measured_apart(a, b):
+        return interval
+    if change := machine_change(a, b):
+        return interval._replace(radius=interval.radius + abs(math.log(change)))
+    deviation = max(interval.deviation, inner)
+    if b.series.memory_class == "software":  # it shares the CPU, so any other program takes speed from it
+        return max(interval, worst_case(deviation)._replace(basis=interval.basis))
+    return interval._replace(radius=max(interval.radius, THRESHOLDS.drift_deviations * deviation))

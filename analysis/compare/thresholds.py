@@ -1,0 +1,40 @@
+"""Every tuned number of a comparison. benchmarks/self_compare.py scores them, and a test holds each."""
+
+from typing import NamedTuple
+
+
+class Thresholds(NamedTuple):
+    """A deviation is the standard deviation of the logarithm of one run's figure, so 0.01 is 1%."""
+
+    false_alarms: float = 0.05  # the promise: at most this share of whole comparisons flags any row falsely
+    alpha: float = 0.025  # the level that is tested, lower because real noise is not normal
+    margin: float = 0.05  # "same" means shown to be within this, unless the user gives another
+    least_effect: float = 0.01  # smaller differences are not flagged, however certain
+    least_deviation: float = 0.001  # runs that tie because their figures were rounded are not exact
+    few_runs: int = 4  # this many, on both sides together, say little about their own noise
+    inner_share: float = 0.5  # with fewer on either side, they vary by at least this share of one process's samples
+    least_rounds: int = 3  # of measuring, before a row may count as settled
+
+    # With nothing better to go by, a run may be off by this factor and by this many deviations more.
+    # A machine's first process has been seen 2.8 times slower than its later ones, with samples that agreed to 1%.
+    worst_factor: float = 3.0
+    worst_deviations: float = 5.0
+
+    history_runs: int = 31  # the runs of nearby builds that stand in for repeats
+    least_history: int = 14  # with fewer, they are not used
+    least_history_deviation: float = 0.01  # a quiet month does not promise a quiet night
+    history_trust: float = 0.25  # the share of its degrees of freedom that counts, since real histories have outliers
+    spikes: float = 0.01  # a lone run is a spike of over x deviations with a probability of about spikes / x
+
+    # A steady drift puts two successive sets of runs up to the square root of 12 deviations apart.
+    drift_deviations: float = 3.5
+
+    # Unproven differences of this size, and of this many deviations, are still worth a "may win" or "may lose".
+    hint: float = 0.1
+    hint_deviations: float = 3.0
+    moved_memory: float = 0.1  # a buffer's size must change by this share to be mentioned
+    bandwidth_match: float = 1.25  # generation skips the embeddings and does other work too, so no match is exact
+    uncached_bytes: int = 64 * 2**20  # less than this can sit in the GPU's cache
+
+
+THRESHOLDS = Thresholds()

@@ -1,0 +1,42 @@
+import subprocess
+
+import pytest
+
+from vkwatch.data.store.queries import load_runs
+
+
+def test_measuring_two_policies_and_a_side_that_crashes(vkwatch, tmp_path):
+    (tmp_path / "vkwatch.toml").write_text("[policies.slow]\nSPEED = 50\n[policies.broken]\nCRASH = 1\n")
+    command = ("--command", 'test -z "$CRASH" && echo ${SPEED:-100}', "--json")
+    [row] = vkwatch("compare", "default", "slow", *command).json["rows"]
+    assert (row["verdict"], row["ratio"], row["b"]["runs"]) == ("slower", pytest.approx(0.5), 3)
+    [row] = vkwatch("compare", "policy=default", "policy=broken", *command).json["rows"]
+    assert (row["verdict"], row["b"]["failed_runs"], row["a"]["value"]) == ("failed", 2, 100)
+
+
+def test_measuring_two_commits(vkwatch, tmp_path):
+    def git(*words):
+        subprocess.run(["git", "-c", "user.name=t", "-c", "user.email=t@example.org", *words], check=True)
+
+    git("init", "-q", "-b", "master")
+    for speed in ("100", "130"):
+        (tmp_path / "speed").write_text(speed)
+        git("add", "speed")
+        git("commit", "-qm", speed)
+    [row] = vkwatch("compare", "HEAD~1", "HEAD", "--no-build", "--command", "cat speed", "--json").json["rows"]
+    assert (row["verdict"], row["a"]["values"], row["b"]["values"]) == ("faster", [100] * 3, [130] * 3)
+
+
+def test_folders_of_unknown_builds_go_by_their_names(vkwatch, tmp_path):
+    for name, speed in (("old", 100), ("new one", 50)):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "llama-bench").write_text(f"#!/bin/sh\necho {speed}\n")
+        (tmp_path / name / "llama-bench").chmod(0o755)
+    assert "new one against old: 1 slower" in vkwatch("compare", "old", "new one", "--command", "llama-bench").stdout
+
+
+def test_measuring_real_llama_bench_against_itself(vkwatch, store, llama_bin):
+    options = ("--test", "tg4", "--repetitions", "1", "--runs", "2", "--json")
+    [row] = vkwatch("compare", llama_bin, llama_bin, *options).json["rows"]
+    assert (row["test"], row["a"]["runs"], row["b"]["runs"]) == ("tg4", 2, 2) and row["ratio"] > 0
+    assert len(list(load_runs(store))) == 4
