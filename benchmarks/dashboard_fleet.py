@@ -3,14 +3,15 @@
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
-import pyarrow as pa
+from msgspec.json import Encoder
 
 from vkwatch.data.model.hardware import Fingerprint, Gpu, MemoryHeap, MemoryType
 from vkwatch.data.model.record import digest
 from vkwatch.data.model.runs import Build, Environment, Model, Subject
 from vkwatch.data.model.series import Topic
+from vkwatch.data.store.batch import Batch
 from vkwatch.data.store.database import Store
-from vkwatch.data.store.ingest import Batch, add_batch
+from vkwatch.data.store.ingest import add_batch
 
 POLICIES = ("default", "device-local")
 TESTS = ("pp128", "pp512", "pp2048", "tg128")
@@ -27,9 +28,15 @@ def machine(device: int) -> str:
 def gpu(device: int) -> Gpu:
     heaps, types = (MemoryHeap(2**33, True), MemoryHeap(2**34, False)), (MemoryType(0, 1), MemoryType(1, 6))
     return Gpu(
-        index=0, name=f"Simulated GPU {device}", kind="discrete", vendor_id=1, device_id=device, driver="radv",
-        heaps=heaps, types=types,
-    )  # fmt: skip
+        index=0,
+        name=f"Simulated GPU {device}",
+        kind="discrete",
+        vendor_id=1,
+        device_id=device,
+        driver="radv",
+        heaps=heaps,
+        types=types,
+    )
 
 
 def fill(store: Store, devices: int, commits: int) -> None:
@@ -48,13 +55,20 @@ def add_commits(store: Store, devices: int, commits: range, history: int, turn: 
     now = datetime.now(UTC).replace(tzinfo=None)
     runs = [
         {
-            "id": f"{commit}-{device}-{policy}-{turn}", "machine": machine(device), "build": index, "policy": policy,
-            "environment": 2 * device + (commit > history // 3), "started_at": now - timedelta(hours=history - commit),
-            "command": "simulated", "simulated": True,
+            "id": f"{commit}-{device}-{policy}-{turn}",
+            "machine": machine(device),
+            "build": index,
+            "policy": policy,
+            "environment": 2 * device + (commit > history // 3),
+            "started_at": now - timedelta(hours=history - commit),
+            "command": "simulated",
+            "simulated": True,
             "failure": "device_lost" if (commit * 7 + device) % 97 == 0 and policy != "default" else None,
         }
-        for index, commit in enumerate(commits) for device in range(devices) for policy in POLICIES
-    ]  # fmt: skip
+        for index, commit in enumerate(commits)
+        for device in range(devices)
+        for policy in POLICIES
+    ]
     runs = [run | {"signature": run["failure"] and "simulated device loss"} for run in runs]
 
     topic, commit = np.tile(np.arange(len(topics)), len(commits)), np.repeat(commits, len(topics))
@@ -64,11 +78,14 @@ def add_commits(store: Store, devices: int, commits: range, history: int, turn: 
         hit = (commit >= history * (step + 1) // (_STEPS + 1)) & (device % 5 == step % 2) & (ordinal % 16 == step)
         values[hit] *= 0.7
     failed = np.repeat([run["failure"] is not None for run in runs], each) & (ordinal == 0)
-    measurements = pa.table({
-        "run": pa.array([run["id"] for run in runs]).take(np.repeat(np.arange(len(runs)), each)),
-        "ordinal": ordinal, "topic": topic, "value": pa.array(values, mask=failed), "stddev": values / 200,
-    })  # fmt: skip
-    add_batch(store, Batch(builds, environments, topics, pa.Table.from_pylist(runs), measurements))
+    ids = (run["id"] for run in runs for _ in range(each))
+    rows = zip(ids, ordinal.tolist(), topic.tolist(), values.tolist(), failed.tolist(), strict=True)
+    measurements = [
+        {"run": id, "ordinal": ordinal, "topic": topic, "value": None if fails else value, "stddev": value / 200}
+        for id, ordinal, topic, value, fails in rows
+    ]
+    encode = Encoder().encode_lines
+    add_batch(store, Batch(builds, environments, topics, bytearray(encode(runs)), bytearray(encode(measurements))))
 
 
 def _subjects(device: int) -> list[Subject]:

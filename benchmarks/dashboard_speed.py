@@ -22,7 +22,7 @@ from statistics import median
 from dashboard_fleet import FIRST_BUILD, add_commits, fill, gpu, machine
 from playwright.sync_api import sync_playwright
 
-from vkwatch.dashboard.addresses import live, point_id
+from vkwatch.dashboard.components.addresses import live, point_id
 from vkwatch.data.store.database import Store
 from vkwatch.jobs.changes.current import current_changes
 

@@ -15,6 +15,6 @@ def command(
     """Measure this machine briefly, add the sample history and open the dashboard, in a store of its own."""
     store = demo_store(db)
     fill_demo(store, say)
-    from ..dashboard.server import serve  # after the first words, since Streamlit takes a second to load
+    from ..dashboard.server.serve import serve  # after the first words, since Streamlit takes a second to load
 
     serve(store, port=port, open_browser=browser)

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from ..dashboard.server import serve
+from ..dashboard.server.serve import serve
 from .options.common import Db, open_store
 
 

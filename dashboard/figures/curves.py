@@ -7,9 +7,7 @@ from typing import NamedTuple
 import plotly.graph_objects as go
 
 from ...data.text import format_bytes, format_value
-from .style import Look, Part, axis, figure, plain
-
-_TICKS = 8
+from .style import Look, Part, axis, escaped, figure, spaced
 
 
 class Curve(NamedTuple):
@@ -44,7 +42,7 @@ def _sizes(curves: Sequence[Curve]) -> list[int]:
 
 
 def _ticks(sizes: list[int], name: Callable[[int], str]) -> Part:
-    ticked = sizes[:: -max(1, -(-len(sizes) // _TICKS))]
+    ticked = spaced(sizes)
     return {"tickvals": ticked, "ticktext": [name(size) for size in ticked], "showgrid": False}
 
 
@@ -52,12 +50,16 @@ def _figure(curves: Sequence[Curve], name: Callable[[int], str], unit: str, x_ax
     traces = []
     for curve in curves:
         points = sorted(curve.values.items())
-        traces.append({
-            "type": "scatter", "mode": "lines+markers", "name": plain(curve.name),
-            "x": [size for size, _ in points], "y": [value for _, value in points],
-            "text": [f"{name(size)}: {plain(format_value(value, unit))}" for size, value in points],
+        trace = {
+            "type": "scatter",
+            "mode": "lines+markers",
+            "name": escaped(curve.name),
+            "x": [size for size, _ in points],
+            "y": [value for _, value in points],
+            "text": [f"{name(size)}: {escaped(format_value(value, unit))}" for size, value in points],
             "hovertemplate": "%{text}<extra>%{fullData.name}</extra>",
             "line": {"color": curve.look.colour, "dash": curve.dash, "width": 2},
             "marker": {"symbol": curve.look.symbol, "size": 7},
-        })  # fmt: skip
+        }
+        traces.append(trace)
     return figure(traces, 320, hovermode="x", xaxis=x_axis, yaxis=y_axis, margin={"l": 62, "r": 12, "t": 8, "b": 8})

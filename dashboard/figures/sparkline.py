@@ -33,14 +33,14 @@ def sparkline(values: NDArray[np.float64], step: int, colour: str) -> str:
     return _image(parts)
 
 
-def bars(usual: float, other: float, colours: tuple[str | None, str]) -> str:
+def bars(usual: float, other: float, colours: tuple[str, str]) -> str:
     """Two bars, for a finding that needs no history."""
-    longest = max(usual, other) or 1
-    widths = [value / longest * (WIDTH - 2 * _EDGE) for value in (usual, other)]
-    return _image([
-        f'<rect x="{_EDGE}" y="{y}" width="{width:.1f}" height="12" rx="2" fill="{fill or NEUTRAL}"/>'
-        for y, width, fill in zip((8, 24), widths, colours, strict=True)
-    ])  # fmt: skip
+    scale = (WIDTH - 2 * _EDGE) / (max(usual, other) or 1)
+    parts = [
+        f'<rect x="{_EDGE}" y="{y}" width="{value * scale:.1f}" height="12" rx="2" fill="{colour}"/>'
+        for y, value, colour in zip((8, 24), (usual, other), colours, strict=True)
+    ]
+    return _image(parts)
 
 
 def _image(parts: list[str]) -> str:

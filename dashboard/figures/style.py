@@ -1,6 +1,7 @@
 """What all figures share. Every colour reads on light and on dark, so a figure need not know the theme."""
 
 import html
+import math
 from collections.abc import Iterable
 from itertools import cycle
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ import plotly.graph_objects as go
 Part = dict[str, Any]  # a trace, shape, annotation or axis, in Plotly's schema
 
 WORSE, BETTER, NEUTRAL = "#d9541e", "#2b8ccf", "#848e9a"
+TONE_COLOURS = {"worse": WORSE, "better": BETTER}
 GRID = "rgba(132,142,154,0.18)"
 DASHES = ("solid", "dash", "dot", "dashdot", "longdash")
 CONFIG = {"displayModeBar": False, "showSendToCloud": False, "responsive": True}
@@ -44,9 +46,19 @@ def policy_palette(policies: Iterable[str]) -> Palette:
     return _BUILT_IN | dict(zip(own, cycle(OTHER_LOOKS), strict=False))
 
 
-def plain(text: str) -> str:
+def escaped(text: str) -> str:
     """Plotly reads tags in titles, legends, ticks and hover labels."""
     return html.escape(text, quote=False)
+
+
+def cut(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[: length - 1]}…"
+
+
+def spaced(items: list[int], most: int = 8) -> list[int]:
+    """Evenly spaced items to label an axis with, counting back from the last."""
+    step = max(1, math.ceil(len(items) / most))
+    return items[::-step]
 
 
 def faded(colour: str, opacity: float) -> str:
@@ -56,7 +68,7 @@ def faded(colour: str, opacity: float) -> str:
 
 def axis(title: str, **settings: Any) -> Part:
     return {
-        "title": {"text": plain(title), "font": {"size": 12}, "standoff": 10},
+        "title": {"text": escaped(title), "font": {"size": 12}, "standoff": 10},
         "tickfont": {"size": 11},
         "gridcolor": GRID,
         "zeroline": False,

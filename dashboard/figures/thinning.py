@@ -1,5 +1,6 @@
 """Fewer points for a long series, with every step still in view."""
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -15,7 +16,7 @@ def thin(values: NDArray[np.float64], limit: int, keep: Iterable[int] = ()) -> N
     count = len(values)
     if count <= limit:
         return np.arange(count)
-    width = -(-count // (limit // 4))
+    width = math.ceil(count / (limit // 4))
     padding = (0, -count % width)
     stretches = np.pad(values, padding, mode="edge").reshape(-1, width)
     jumps = np.pad(np.abs(np.diff(values, prepend=values[0])), padding).reshape(-1, width)

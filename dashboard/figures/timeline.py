@@ -8,14 +8,12 @@ import numpy as np
 import plotly.graph_objects as go
 
 from ...data.model.runs import Build
-from ...data.store.charts import Levels
-from ...data.text import format_value
-from ..names import cut
-from .style import DASHES, NEUTRAL, WORSE, Look, Part, axis, faded, figure, plain
+from ...data.store.charts import History
+from ...data.text import counted, format_value
+from .style import DASHES, NEUTRAL, WORSE, Look, Part, axis, cut, escaped, faded, figure, spaced
 from .thinning import thin
 
 MAX_POINTS = 200  # of one line; a panel is some 600 pixels wide
-_TICKS = 8
 _LABELLED_MARKS = 8
 
 
@@ -24,7 +22,7 @@ class Line(NamedTuple):
     name: str
     look: Look
     driver: int  # its driver's number among those of the panel
-    levels: Levels
+    history: History
 
 
 class Mark(NamedTuple):
@@ -54,19 +52,19 @@ class Timeline:
         if not self.builds:
             return figure([], height)
         x_of, apart = self._places()
-        scales = [self._scale(line) for line in self.lines]
-        bottom, top = _range([line.levels[edge] * scale for line, scale in zip(self.lines, scales, strict=True)
-                              for edge in ("low", "high")])  # fmt: skip
-        if self.mainline < 2:  # levels side by side, with no course over time, compare from zero
+        scaled = [(line, self._scale(line)) for line in self.lines]
+        bottom, top = _range([line.history[edge] * scale for line, scale in scaled for edge in ("low", "high")])
+        if self.mainline < 2:  # values side by side, with no course over time, compare from zero
             bottom, top = min(bottom, 0), top + 0.06 * abs(top)
-        bands, traces = [], []
+        bands, lines = [], []
         # Points that no line joins stand side by side, so that their whiskers do.
         alone = (x_of > self.mainline - 0.5) | (self.mainline == 1)
-        for index, (line, scale) in enumerate(zip(self.lines, scales, strict=True)):
+        for index, (line, scale) in enumerate(scaled):
             aside = alone * apart * 0.3 * ((index + 0.5) / len(self.lines) - 0.5)
             band, *points = self._traces(line, scale, x_of + aside, bottom + 0.04 * (top - bottom))
             bands.append(band)
-            traces += points
+            lines += points
+        traces = bands + lines  # bands lie under every line
         end = float(x_of.max())
         margin = max(0.5, 0.02 * end)
         shapes, annotations = self._marks(x_of)
@@ -75,42 +73,37 @@ class Timeline:
             start = float(x_of[list(self.builds)[self.mainline]]) - apart / 2
             shapes.append(_shape("rect", start, end + margin, fillcolor=faded(NEUTRAL, 0.1), line={"width": 0}))
             annotations.append(_annotation(end + margin, "not on the mainline", NEUTRAL) | {"xanchor": "right"})
-        ticked = self._ticked()
-        x_axis = axis(
-            "build", range=[-margin, end + margin], showgrid=False, tickvals=x_of[ticked].tolist(),
-            ticktext=[plain(cut(self.builds[key].name, 22)) for key in ticked],
-        )  # fmt: skip
+        x_axis = axis("build", range=[-margin, end + margin], showgrid=False) | self._ticks(x_of)
         unit = "% of first build" if self.relative else "MiB" if self.unit == "B" else self.unit
         y_axis = axis(unit, range=[bottom, top], exponentformat="none", separatethousands=True, nticks=6)
-        y_axis["visible"] = any(line.levels["runs"].any() for line in self.lines)
-        return figure(
-            bands + traces, height, xaxis=x_axis, yaxis=y_axis, shapes=shapes, annotations=annotations,
-            clickmode="event+select" if self.clickable else "none", dragmode=False, hoverdistance=40,
-        )  # fmt: skip
+        y_axis["visible"] = any(line.history["runs"].any() for line in self.lines)
+        mouse = {"clickmode": "event+select" if self.clickable else "none", "dragmode": False, "hoverdistance": 40}
+        return figure(traces, height, xaxis=x_axis, yaxis=y_axis, shapes=shapes, annotations=annotations, **mouse)
 
     def _places(self) -> tuple[np.ndarray, float]:
         """x by build key, and the distance between builds off the mainline, which get up to a third of the width."""
         keys, others = list(self.builds), len(self.builds) - self.mainline
-        apart = max(1.0, self.mainline / max(_TICKS, 2 * others))
+        apart = max(1.0, self.mainline / max(8, 2 * others))
         x_of = np.zeros(max(keys) + 1)
         first_other = self.mainline - 1 + apart if self.mainline else 0
         x_of[keys] = [*range(self.mainline), *(first_other + apart * index for index in range(others))]
         return x_of, apart
 
-    def _ticked(self) -> list[int]:
+    def _ticks(self, x_of: np.ndarray) -> Part:
         keys = list(self.builds)
-        parts = (keys[: self.mainline], keys[self.mainline :])
-        return [key for part in parts for key in part[:: -max(1, -(-len(part) // _TICKS))]]
+        ticked = spaced(keys[: self.mainline]) + spaced(keys[self.mainline :])
+        names = [escaped(cut(self.builds[key].name, 22)) for key in ticked]
+        return {"tickvals": x_of[ticked].tolist(), "ticktext": names}
 
     def _scale(self, line: Line) -> float:
         if not self.relative:
             return 2**-20 if self.unit == "B" else 1
-        values = line.levels["value"]
+        values = line.history["value"]
         return 100 / next(iter(values[values > 0]), 100)
 
     def _traces(self, line: Line, scale: float, x_of: np.ndarray, floor: float) -> list[Part]:
-        levels, colour = line.levels, line.look.colour
-        passed, failed = levels[levels["runs"] > 0], levels[levels["failed"] > 0]
+        history, colour = line.history, line.look.colour
+        passed, failed = history[history["runs"] > 0], history[history["failed"] > 0]
         on_mainline = x_of[passed["build"]] < self.mainline - 0.5
         main, others = passed[on_mainline], passed[~on_mainline]
         picked = [build for id, build in self.picked if id == line.id]
@@ -119,28 +112,32 @@ class Timeline:
         main = main[thin(main["value"], MAX_POINTS, keep=np.append(marked, marked - 1).tolist())]
         failed = failed[thin(np.diff(x_of[failed["build"]], prepend=0), MAX_POINTS)]
         symbol = line.look.symbol + ("-open" if line.driver % 2 else "")
+        shared = {"type": "scatter", "showlegend": False, "legendgroup": line.id}
 
-        def points(chosen: Levels, **settings: object) -> Part:
+        def points(chosen: History, **settings: object) -> Part:
             return {
-                "type": "scatter", "mode": "markers", "name": plain(line.name), "legendgroup": line.id,
-                "x": x_of[chosen["build"]].tolist(), "y": (chosen["value"] * scale).tolist(),
+                **shared,
+                "mode": "markers",
+                "name": escaped(line.name),
+                "x": x_of[chosen["build"]].tolist(),
+                "y": (chosen["value"] * scale).tolist(),
                 "customdata": [[line.id, build] for build in chosen["build"].tolist()],
-                "text": [self._hover(*level) for level in chosen.tolist()],
-                "hovertemplate": "%{text}<extra>%{fullData.name}</extra>", "showlegend": False,
-                "marker": {"color": colour, "symbol": symbol, "size": 7}, "unselected": {"marker": {"opacity": 1}},
-            } | settings  # fmt: skip
+                "text": [self._hover(*row) for row in chosen.tolist()],
+                "hovertemplate": "%{text}<extra>%{fullData.name}</extra>",
+                "marker": {"color": colour, "symbol": symbol, "size": 7},
+                "unselected": {"marker": {"opacity": 1}},
+                **settings,
+            }
 
-        def whiskers(chosen: Levels) -> Part:
+        def whiskers(chosen: History) -> Part:
             above, below = chosen["high"] - chosen["value"], chosen["value"] - chosen["low"]
             lengths = {"array": (above * scale).tolist(), "arrayminus": (below * scale).tolist()}
             return lengths | {"color": faded(colour, 0.6), "thickness": 1.5, "width": 4}
 
         x = x_of[main["build"]].tolist()
-        traces = [{
-            "type": "scatter", "mode": "lines", "x": x + x[::-1], "line": {"width": 0}, "hoverinfo": "skip",
-            "y": (np.concatenate([main["high"], main["low"][::-1]]) * scale).tolist(), "fill": "toself",
-            "fillcolor": faded(colour, 0.18), "showlegend": False, "legendgroup": line.id,
-        }]  # fmt: skip
+        outline = {"x": x + x[::-1], "y": (np.concatenate([main["high"], main["low"][::-1]]) * scale).tolist()}
+        shading = {"mode": "lines", "line": {"width": 0}, "fill": "toself", "fillcolor": faded(colour, 0.18)}
+        traces: list[Part] = [shared | outline | shading | {"hoverinfo": "skip"}]
         if len(main):
             stroke = {"color": colour, "width": 1.1 if crowded else 2, "dash": DASHES[line.driver % len(DASHES)]}
             traces.append(points(main, mode="lines+markers", line=stroke))
@@ -154,23 +151,24 @@ class Timeline:
             traces.append(points(failed, y=[floor] * len(failed), marker=cross))
         if len(traces) > 1:
             traces[1]["showlegend"] = True
-        if len(ringed := levels[np.isin(levels["build"], picked)]):
+        if len(ringed := history[np.isin(history["build"], picked)]):
             ring = {"symbol": "circle-open", "size": 18, "color": colour, "line": {"width": 2}}
             traces.append(points(ringed, y=np.nan_to_num(ringed["value"] * scale, nan=floor).tolist(), marker=ring))
         return traces
 
     def _hover(self, key: int, value: float, low: float, high: float, runs: int, failed: int, _: int) -> str:
         build = self.builds[key]
-        title = [f"<b>{plain(build.name)}</b>"]
+        title = [f"<b>{escaped(build.name)}</b>"]
         # No link: Plotly moves the label away as the pointer nears one. A click gives it.
-        title += [build.commit[:9]] if build.commit and build.number is not None else []
+        title += [build.short_commit] if build.short_commit and build.number is not None else []
         title += [f"PR {build.pull_request}"] if build.pull_request else []
         lines = [" · ".join(title)]
         if runs:
             spread = f", {format_value(low)} to {format_value(high)}" if low < high and self.unit != "B" else ""
-            lines.append(f"{plain(format_value(value, self.unit))} ({runs} run{'s' * (runs > 1)}{spread})")
+            lines.append(f"{escaped(format_value(value, self.unit))} ({counted(runs, 'run')}{spread})")
         lines += [f"{failed} failed"] if failed else []
-        return "<br>".join(lines + ["<i>Click for its runs and a link to the commit</i>"] * self.clickable)
+        lines += ["<i>Click for its runs and a link to the commit</i>"] if self.clickable else []
+        return "<br>".join(lines)
 
     def _marks(self, x_of: np.ndarray) -> tuple[list[Part], list[Part]]:
         shapes, annotations = [], []
@@ -178,17 +176,17 @@ class Timeline:
             marks = [mark for mark in marks if mark.build in self.builds][:50]
             for rank, mark in enumerate(marks):
                 x = max(float(x_of[mark.build]) - 0.5, 0)
-                label = plain(mark.label if rank < _LABELLED_MARKS else mark.label[0])
+                label = escaped(mark.label if rank < _LABELLED_MARKS else mark.label[0])
                 if mark.address:
                     label = f'<a href="{mark.address}" target="_self" style="color:{mark.colour}">{label}</a>'
                 shapes.append(_shape("line", x, x, line={"color": faded(mark.colour, 0.7), "width": 1, "dash": dash}))
-                hover = "<br>".join(map(plain, mark.text.splitlines()))
+                hover = "<br>".join(map(escaped, mark.text.splitlines()))
                 annotations.append(_annotation(x, label, mark.colour) | {"hovertext": hover, "yanchor": anchor})
         return shapes, annotations
 
 
 def _range(edges: list[np.ndarray]) -> tuple[float, float]:
-    """At least a fifth of the level, so that noise looks like noise."""
+    """At least a fifth of the value, so that noise looks like noise."""
     values = np.concatenate(edges)
     values = values[np.isfinite(values)]
     low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 1.0)

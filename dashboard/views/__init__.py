@@ -1,0 +1,5 @@
+"""The Streamlit pages. Each is a module with a function `page`, and a line in `frame.PAGES`.
+
+`frame` draws what surrounds a page, `controls` has the widgets that keep their state in the address, `access` says
+what the visitor may do, and `point` is the panel that a click on a timeline opens.
+"""

@@ -10,17 +10,18 @@ from markupsafe import Markup
 
 from ...analysis.compare.rows import Comparison, Row, level
 from ...analysis.compare.sides import Side
+from ...data.store.activity import Activity
 from ...data.store.selection import Selection
 from ...jobs.compare.stored import compare_stored
-from .. import names, ratios
-from ..addresses import live
+from ..components import ratios
+from ..components.addresses import live
+from ..components.labels import machine_remarks
+from ..components.markup import badge, bullets, chart_title, heading, muted, notice, tag
+from ..components.panels import panels_of
+from ..components.snapshot import FACETS, Snapshot, cached_in_snapshot
 from ..figures.curves import Curve, sweep_figure
 from ..figures.style import NEUTRAL, Look
-from ..labels import machine_remarks
-from ..markup import badge, bullets, empty_state, heading, muted, notice, tag
-from ..panels import panels_of
-from ..snapshot import FACETS, Snapshot, remembered
-from .controls import View, changes_of, chart_grid, show, show_empty_store
+from .controls import View, changes_of, chart_grid, show, show_empty, show_empty_store
 
 MOST_SERIES = 1000
 _ROWS_ON_A_PAGE = 15
@@ -34,23 +35,21 @@ _ADVICE = {
 
 
 def page(snapshot: Snapshot) -> None:
-    view = View(
-        "compare", "Compare", "B's speed against A's. Each process counts once, and all intervals hold together"
-    )
+    view = View("compare", "Compare", "B's speed against A's. The intervals allow for the number of rows")
     if not snapshot.series:
         return show_empty_store()
     with st.container(horizontal=True, vertical_alignment="bottom"):
         two_builds = _two_builds(snapshot)
         usual = "policy" if len(two_builds) < 2 and len(snapshot.facets["policy"]) > 1 else "build"
-        by = view.choose("Sides", "by", _AXES, usual, buttons=True, clears=("a", "b", "build", "page", *_AXES)) or usual
+        by = view.switch("Sides", "by", _AXES, usual, clears=("a", "b", "build", "page", *_AXES))
         options, defaults = _sides(snapshot, by, two_builds)
         a, b = (view.choose(name.upper(), name, options, default) for name, default in zip("ab", defaults, strict=True))
-        builds = {id: id for id in reversed(snapshot.build_ids.values())}
-        at = view.choose("At build", "build", builds, blank="The newest that both have") if by != "build" else None
+        builds = list(reversed(snapshot.build_ids.values()))
+        at = view.choose_optional("At build", "build", builds, "The newest that both have") if by != "build" else None
     with st.container(horizontal=True):
         chosen = view.filter(snapshot, [facet for facet in FACETS if facet != by])
     if a is None or b is None or (a == b and by != "build"):
-        return show(empty_state(f"Choose two {_AXES[by].lower()}", "Measure a second one like this:", _ADVICE[by]))
+        return show_empty(f"Choose two {_AXES[by].lower()}", "Measure a second one like this:", _ADVICE[by])
 
     sides = [Side(_stored_name(snapshot, id)) if by == "build" else Side(**{by: id}) for id in (a, b)]
     if by == "build":
@@ -64,46 +63,41 @@ def page(snapshot: Snapshot) -> None:
     if comparison.rows:
         _show_comparison(view, snapshot, comparison)
     else:
-        show(empty_state("These two have no test in common", "Both must be measured on one machine:", _ADVICE[by]))
+        show_empty("These two have no test in common", "Both must be measured on one machine:", _ADVICE[by])
         show(bullets(comparison.notes))
-    return view.offer(ratios.CSV_HEADER, lambda: ratios.csv_rows(snapshot, comparison))
+    return view.offer_link_and_csv(ratios.CSV_HEADER, lambda: ratios.csv_rows(comparison))
 
 
-@remembered
+@cached_in_snapshot
 def compare(snapshot: Snapshot, a: Side, b: Side, series: tuple[str, ...] | None, build: str | None) -> Comparison:
     return compare_stored(snapshot.store, a, b, Selection(series=series, build=build))
 
 
-def _sides(snapshot: Snapshot, by: str, two_builds: list[int]) -> tuple[dict[str, str], list[str | None]]:
+def _sides(snapshot: Snapshot, by: str, two_builds: list[int]) -> tuple[list[str], list[str | None]]:
     """What can be a side, and two that have something in common."""
     if by == "build":
         pair = [snapshot.build_ids[key] for key in two_builds] or [None]
-        return {id: id for id in reversed(snapshot.build_ids.values())}, [pair[0], pair[-1]]
+        return list(reversed(snapshot.build_ids.values())), [pair[0], pair[-1]]
     # The commonest on machines that have more than one.
     found = {(s.machine, value) for s in snapshot.series.values() if (value := getattr(s, by))}
     choices = Counter(machine for machine, _ in found)
     shared = Counter(value for machine, value in sorted(found) if choices[machine] > 1)
     known = sorted({value for _, value in found}, key=lambda value: (value != "default", -shared[value], value))
-    return {value: value for value in known}, [*known[:2], None, None][:2]
+    return known, [known[index] if index < len(known) else None for index in (0, 1)]
 
 
 def _two_builds(snapshot: Snapshot) -> list[int]:
     """Those of the worst open change, or the last two of the longest history, or a build and its variant."""
     for change in changes_of(snapshot):
-        ends = [snapshot.build_keys.get(build) for build in (change.start, change.end) if build]
-        if (
-            change.is_open
-            and change.kind == "regression"
-            and len(found := [key for key in dict.fromkeys(ends) if key]) == 2
-        ):
-            return found
-    named = (
-        machine.builds
-        if machine.builds[1:]
-        else machine.builds + [k for k in machine.others if snapshot.builds[k].label]
-        for machine in snapshot.machines.values()
-    )
-    return max(named, key=len)[-2:]
+        start, end = change.start and snapshot.build_keys.get(change.start), snapshot.build_keys.get(change.end)
+        if change.is_open and change.kind == "regression" and start and end and start != end:
+            return [start, end]
+
+    def comparable(machine: Activity) -> list[int]:
+        variants = [key for key in machine.others if snapshot.builds[key].label]
+        return machine.builds if len(machine.builds) > 1 else machine.builds + variants
+
+    return max(map(comparable, snapshot.machines.values()), key=len)[-2:]
 
 
 def _stored_name(snapshot: Snapshot, id: str) -> str:
@@ -129,7 +123,7 @@ def _show_comparison(view: View, snapshot: Snapshot, comparison: Comparison) -> 
     pager()
     show(muted(bullets(comparison.notes)), machine_remarks(snapshot, (row.series.machine for row in rows)))
     if sweeps := ratios.find_sweeps(comparison.rows):
-        show(heading("Sweeps", f"{_SWEEPS} of {len(sweeps)}; filter to reach the others" if sweeps[_SWEEPS:] else None))
+        show(heading("Sweeps", f"{_SWEEPS} of {len(sweeps)}; filter for more" if len(sweeps) > _SWEEPS else None))
         chart_grid([_sweep_chart(snapshot, comparison, sweep) for sweep in sweeps[:_SWEEPS]])
 
 
@@ -142,25 +136,19 @@ def _urgency(row: Row) -> tuple[bool, int, float]:
 def _sweep_chart(snapshot: Snapshot, comparison: Comparison, sweep: ratios.Sweep) -> tuple[Markup, go.Figure]:
     rows = list(sweep.rows.values())
     series, policy = rows[0].series, None if comparison.a.policy else rows[0].series.policy
-    title = tag("div", tag("b", f"{sweep.subject} on {names.device_name(series)}"), ratios.row_badges(rows))
-    subtitle = muted(series.model, None if comparison.a.driver else series.driver, policy)
-    figure = sweep_figure(_curves(snapshot, comparison, sweep), sweep.over, series.unit or "")
-    return tag("div", title, subtitle, class_="panel"), figure
+    subtitle = series.model, None if comparison.a.driver else series.driver, policy
+    title = chart_title(f"{sweep.subject} on {series.device_name}", ratios.row_badges(rows), *subtitle)
+    return title, sweep_figure(_curves(snapshot, comparison, sweep), sweep.over, series.unit or "")
 
 
 def _curves(snapshot: Snapshot, comparison: Comparison, sweep: ratios.Sweep) -> list[Curve]:
     """Each side has its policy's colour. Under one policy, A is grey."""
     curves, rows = [], list(sweep.rows.values())
     for index, side in enumerate((comparison.a, comparison.b)):
-        values = {
-            size: value for size, row in sweep.rows.items() if (value := level((row.a, row.b)[index])) is not None
-        }
-        look = snapshot.palette[side.policy or rows[0].series.policy]
-        is_reference = index == 0 and side.policy is None
-        name = ratios.side_name(comparison, index, rows)
-        curves.append(
-            Curve(
-                name, Look(NEUTRAL, look.symbol) if is_reference else look, "dash" if is_reference else "solid", values
-            )
-        )
+        values = {size: level((row.a, row.b)[index]) for size, row in sweep.rows.items()}
+        passed = {size: value for size, value in values.items() if value is not None}
+        look, dash = snapshot.palette[side.policy or rows[0].series.policy], "solid"
+        if index == 0 and side.policy is None:
+            look, dash = Look(NEUTRAL, look.symbol), "dash"
+        curves.append(Curve(ratios.side_name(comparison, index, rows), look, dash, passed))
     return curves

@@ -1,5 +1,6 @@
 """What every page is built from. The address bar holds a view's whole state, and widgets only mirror it."""
 
+import math
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
@@ -8,22 +9,24 @@ import plotly.graph_objects as go
 import streamlit as st
 from markupsafe import Markup
 
+from ...data.errors import VkwatchError
 from ...data.model.changes import Change
-from ..addresses import live
+from ...data.text import natural_order
+from ..components.addresses import live
+from ..components.markup import Tone, empty_state, join, muted, notice, prose, tag
+from ..components.snapshot import Snapshot
+from ..components.spreadsheet import csv_text
 from ..figures.style import CONFIG
-from ..markup import empty_state, join, muted, tag
-from ..names import natural
-from ..snapshot import Snapshot
-from ..spreadsheet import csv_text
 
+Options = Mapping[str, str] | Sequence[str]  # ids with their labels, or ids that are their own labels
 Rows = Callable[[], Iterable[Sequence[object]]]
 T = TypeVar("T")
 
-_PASSING = ("page", "panel", "point")  # parameters that mean nothing under another filter
+_TRANSIENT = ("page", "panel", "point")  # parameters that mean nothing under another filter
 
 
 def show(*parts: object) -> None:
-    if body := join(parts):
+    if body := join(*parts):
         st.html(tag("div", body, class_="vk"))
 
 
@@ -32,17 +35,17 @@ def changes_of(snapshot: Snapshot) -> list[Change]:
         return snapshot.changes()
 
 
-def chart(figure: go.Figure, description: str, **settings: Any) -> None:
-    st.plotly_chart(figure, config=CONFIG, alt=description, **settings)
+def chart(figure: go.Figure, title: Markup, **settings: Any) -> None:
+    show(title)
+    st.plotly_chart(figure, config=CONFIG, alt=title.striptags(), **settings)
 
 
 def chart_grid(charts: Sequence[tuple[Markup, go.Figure]]) -> None:
     """Titled charts, two to a row."""
-    for start in range(0, len(charts), 2):
-        for index, column in enumerate(st.columns(2, gap="medium")[: len(charts) - start], start):
-            with column:
-                show(charts[index][0])
-                chart(charts[index][1], charts[index][0].striptags(), key=f"grid-{index}")
+    columns = [column for _ in range(0, len(charts), 2) for column in st.columns(2, gap="medium")]
+    for index, (title, figure) in enumerate(charts):
+        with columns[index]:
+            chart(figure, title, key=f"grid-{index}")
 
 
 class View:
@@ -56,28 +59,36 @@ class View:
             self._tools = st.container(horizontal=True, width="content")
 
     def choose(
-        self, label: str, name: str, options: Mapping[str, str], default: str | None = None, *,
-        blank: str | None = None, buttons: bool = False, clears: Sequence[str] = _PASSING,
-    ) -> str | None:  # fmt: skip
-        """One of the options' ids. `blank` names the choice of none. Buttons take fixed labels, which are Markdown."""
-        value = st.query_params.get(name)
-        if value not in options:
-            if value:
-                st.toast(f"The link's {label.lower()} is not on offer here, so another is shown.")
-            value = default if default or blank else next(iter(options), None)
-        settings: dict[str, Any] = self._mirror(name, value, clears) | {"format_func": options.__getitem__}
-        if buttons:
-            st.segmented_control(label, list(options), required=True, **settings)
-        else:
-            st.selectbox(label, list(options), index=None if blank else 0, placeholder=blank, **settings)
+        self, label: str, name: str, options: Options, default: str | None = None, clears: Sequence[str] = _TRANSIENT
+    ) -> str | None:
+        """A drop-down list. Gives the chosen id, or None if there are no options."""
+        value = _linked(label, name, options) or default or next(iter(options), None)
+        st.selectbox(label, list(options), format_func=_labeller(options), **self._mirror(name, value, clears))
         return value
 
-    def choose_many(self, label: str, name: str, options: Mapping[str, str]) -> list[str]:
+    def choose_optional(
+        self, label: str, name: str, options: Sequence[str], blank: str, clears: Sequence[str] = _TRANSIENT
+    ) -> str | None:
+        """A drop-down list that can be left empty. `blank` says what that means."""
+        value = _linked(label, name, options)
+        st.selectbox(label, options, index=None, placeholder=blank, **self._mirror(name, value, clears))
+        return value
+
+    def switch(
+        self, label: str, name: str, options: Mapping[str, str], default: str, clears: Sequence[str] = ()
+    ) -> str:
+        """A row of buttons. Their labels are Markdown, so they must never be a user's text."""
+        value = _linked(label, name, options) or default
+        settings = self._mirror(name, value, clears)
+        st.segmented_control(label, list(options), required=True, format_func=options.__getitem__, **settings)
+        return value
+
+    def choose_many(self, label: str, name: str, options: Options) -> list[str]:
         """None chosen means all. An id that is not on offer stays chosen, and so matches nothing."""
         values = list(dict.fromkeys(st.query_params.get_all(name)))
-        labels = {value: value for value in values} | dict(options)
-        settings = self._mirror(name, values, _PASSING)
-        st.multiselect(label, list(labels), format_func=labels.__getitem__, placeholder="All", wrap=False, **settings)
+        offered = list(dict.fromkeys([*values, *options]))
+        settings = self._mirror(name, values, _TRANSIENT)
+        st.multiselect(label, offered, format_func=_labeller(options), placeholder="All", wrap=False, **settings)
         return values
 
     def filter(self, snapshot: Snapshot, facets: Sequence[str], among: Collection[int] | None = None) -> set[int]:
@@ -93,13 +104,14 @@ class View:
             chosen = st.query_params.get_all(facet)
             if chosen or sum(not keys.isdisjoint(everything) for keys in index[facet].values()) > 1:
                 offered = (id for id, keys in index[facet].items() if id in chosen or not keys.isdisjoint(left))
-                options = {id: snapshot.device_names[id] if facet == "device" else id for id in offered}
-                self.choose_many(facet.title(), facet, dict(sorted(options.items(), key=lambda o: natural(o[1]))))
+                label = _labeller(snapshot.device_names if facet == "device" else {})
+                ordered = sorted(offered, key=lambda id: natural_order(label(id)))
+                self.choose_many(facet.title(), facet, {id: label(id) for id in ordered})
         return everything.intersection(*matching.values())
 
     def paged(self, items: Sequence[T], size: int) -> tuple[Sequence[T], Callable[[], None]]:
         """The page that the address asks for, and a function that draws the way to the others."""
-        pages = max(1, -(-len(items) // size))
+        pages = max(1, math.ceil(len(items) / size))
         asked = st.query_params.get("page", "")
         page = min(max(int(asked), 1), pages) if re.fullmatch(r"[0-9]{1,9}", asked) else 1
 
@@ -111,7 +123,7 @@ class View:
 
         return items[(page - 1) * size : page * size], pager
 
-    def offer(self, header: Sequence[str], rows: Rows) -> None:
+    def offer_link_and_csv(self, header: Sequence[str], rows: Rows) -> None:
         """The link spells out the defaults too, since those move as runs arrive. The CSV is made on demand."""
         query = self.address(self.name).partition("?")[2]
         with self._tools:
@@ -119,7 +131,7 @@ class View:
                 st.code(f"{st.context.url}?{query}".rstrip("?"), language=None, wrap_lines=True)
             csv_button("CSV", self.name, header, rows)
 
-    def remember(self, **chosen: object) -> None:
+    def add_to_link(self, **chosen: object) -> None:
         """Put a choice that has no widget in the link."""
         self._chosen |= chosen
 
@@ -128,12 +140,25 @@ class View:
         return live(page, **_parameters() | self._chosen | changed)
 
     def _mirror(self, name: str, value: object, clears: Sequence[str]) -> dict[str, Any]:
+        """The settings that make a widget show this value, and write a new one to the address."""
         key = f"{self.name}-{name}"
         st.session_state[key] = self._chosen[name] = value
-        return {
-            "key": key,
-            "on_change": lambda: set_parameters(**dict.fromkeys(clears) | {name: st.session_state[key]}),
-        }
+        cleared = dict.fromkeys(clears)
+        return {"key": key, "on_change": lambda: set_parameters(**cleared | {name: st.session_state[key]})}
+
+
+def _linked(label: str, name: str, options: Options) -> str | None:
+    """The option that the address names, if it is on offer."""
+    value = st.query_params.get(name)
+    if value and value not in options:
+        st.toast(f"The link's {label.lower()} is not on offer here, so another is shown.")
+    return value if value in options else None
+
+
+def _labeller(options: Options) -> Callable[[str], str]:
+    """An id that has no label is its own."""
+    labels = options if isinstance(options, Mapping) else {}
+    return lambda id: labels.get(id, id)
 
 
 def set_parameters(**changed: object) -> None:
@@ -150,12 +175,20 @@ def csv_button(label: str, name: str, header: Sequence[str], rows: Rows) -> None
     st.download_button(label, lambda: csv_text(header, rows()), file, "text/csv", on_click="ignore", icon=icon)
 
 
+def show_empty(title: str, advice: str, *commands: str) -> None:
+    show(empty_state(title, advice, *commands))
+
+
+def show_error(error: VkwatchError, tone: Tone = "worse") -> None:
+    show(notice(prose(str(error)), tone=tone))
+
+
 def show_empty_store() -> None:
-    show(empty_state(
+    show_empty(
         "Nothing is measured yet",
         "Measure a build, or read output that you have saved. The Import page takes a pasted table.",
         "vkwatch run --bench llama-bench --bin DIR    # DIR holds llama-bench",
         "vkwatch run --bench transfer --quick         # needs no llama.cpp",
         "vkwatch import LOGS",
         "vkwatch demo                                 # a sample history, in a store of its own",
-    ))  # fmt: skip
+    )

@@ -10,28 +10,43 @@ from ...data.model.series import USUAL_SETTINGS, Series
 from ...data.store.activity import Fault, count_outcomes
 from ...data.store.queries import load_runs
 from ...data.store.selection import Selection
-from .. import names
-from ..addresses import live
-from ..grid import WINDOW
-from ..labels import build_links, remarks, timeline_address
-from ..markup import badge, cards, empty_state, facts, heading, join, link, log_tail, muted, notice, table, tag
-from ..overview import fault_card, fault_devices, fault_id, fault_span
-from ..snapshot import Snapshot
-from .controls import View, show
+from ...data.text import natural_order
+from ..components import names
+from ..components.addresses import live
+from ..components.grid import WINDOW
+from ..components.labels import build_links, remarks, timeline_address
+from ..components.markup import (
+    badge,
+    cards,
+    empty_state,
+    facts,
+    heading,
+    join,
+    link,
+    log_tail,
+    muted,
+    notice,
+    table,
+    tag,
+)
+from ..components.overview import fault_card, fault_devices, fault_id, fault_span
+from ..components.snapshot import Snapshot
+from ..components.spreadsheet import SERIES_FIELDS, series_fields
+from .controls import View, show, show_empty
 
 _FAULTS_ON_A_PAGE = 8
 _NOT_STATED = "not stated"
-_CSV_HEADER = ("signature", "kind", "first_build", "last_build", "machine", "device", "driver", "policy", "benchmark",
-               "model", "settings", "test", "failed", "simulated")  # fmt: skip
+_CSV_HEADER = ("signature", "kind", "first_build", "last_build", *SERIES_FIELDS, "failed", "simulated")
 
 
 def page(snapshot: Snapshot) -> None:
     view = View("failures", "Failures", "One entry for each fault, whatever the machine, path or size")
     if not snapshot.faults:
-        return show(empty_state(
-            "No run has failed", "Crashes, hangs and CPU fallbacks are stored as they happen. So is a saved log:",
+        return show_empty(
+            "No run has failed",
+            "Crashes, hangs and CPU fallbacks are stored as they happen. So is a saved log:",
             "vkwatch import CRASH.log --build b4678",
-        ))  # fmt: skip
+        )
     with st.container(horizontal=True):
         failing = {key for fault in snapshot.faults for key in fault.failed}
         series = view.filter(snapshot, ["device", "benchmark", "policy"], among=failing)
@@ -47,10 +62,10 @@ def page(snapshot: Snapshot) -> None:
         show(cards(listed) if listed else empty_state("No failure matches these filters", "Clear one to see more."))
         pager()
     if chosen:
-        view.remember(signature=fault_id(chosen))
+        view.add_to_link(signature=fault_id(chosen))
         with right:
             show(_fault(snapshot, chosen))
-    return view.offer(_CSV_HEADER, lambda: _csv_rows(snapshot, faults))
+    return view.offer_link_and_csv(_CSV_HEADER, lambda: _csv_rows(snapshot, faults))
 
 
 def _fault(snapshot: Snapshot, fault: Fault) -> Markup:
@@ -58,34 +73,34 @@ def _fault(snapshot: Snapshot, fault: Fault) -> Markup:
     placed = [build for build in fault.builds if build in snapshot.positions]
     others = [snapshot.builds[build].name for build in fault.builds if build not in snapshot.positions]
     run = next(load_runs(snapshot.store, Selection(runs=[fault.newest_run])), None)
-    timeline = timeline_address(series, live)
-    return join([
+    seen = {
+        "First build": build_links(snapshot.builds[placed[0]], series) if placed else None,
+        "Last build": build_links(snapshot.builds[placed[-1]], series) if placed else None,
+        "Off the mainline": ", ".join(others[:20]),
+        "Devices": link(", ".join(fault_devices(snapshot, fault)), timeline_address(series, live)),
+        "Last seen": names.timestamp(fault.last_run),
+    }
+    return join(
         tag("pre", fault.signature),
-        facts([
-            ("First build", (placed and build_links(snapshot.builds[placed[0]], series)) or None),
-            ("Last build", (placed and build_links(snapshot.builds[placed[-1]], series)) or None),
-            ("Off the mainline", ", ".join(others[:20])),
-            ("Devices", link(", ".join(fault_devices(snapshot, fault)), timeline)),
-            ("Last seen", names.timestamp(fault.last_run)),
-        ]),
+        facts(seen),
         heading("Pass and fail by setting", "on those devices", "at its newest builds" if placed else "lately"),
         _by_setting(snapshot, fault),
         heading("The newest run"),
         run and run.command and tag("pre", run.command),
         log_tail(run.failure.log) if run and run.failure and run.failure.log else muted("It left no log."),
         remarks(fault.provenance),
-    ])  # fmt: skip
+    )
 
 
 def _by_setting(snapshot: Snapshot, fault: Fault) -> Markup:
-    """Settings that part the passes from the failures come first."""
+    """Passes and failures for each value of each setting. Settings that separate the two come first."""
     failing = {(names.device_key(snapshot.series[key]), snapshot.series[key].benchmark) for key in fault.failed}
     devices = (snapshot.facets["device"][device] & snapshot.facets["benchmark"][name] for device, name in failing)
     builds = set(fault.builds[-WINDOW:])
     if builds.isdisjoint(snapshot.positions):  # a crash log often names no build, and all that passed does
         builds.update(*(snapshot.machines[snapshot.series[key].machine].builds[-WINDOW:] for key in fault.failed))
     outcomes = count_outcomes(snapshot.store, fault.signature, set().union(*devices), builds)
-    tried = {key: _settings(snapshot, snapshot.series[key]) for key in outcomes}
+    tried = {key: _settings(snapshot.series[key]) for key in outcomes}
     passed: dict[str, Counter[str]] = defaultdict(Counter)
     failed: dict[str, Counter[str]] = defaultdict(Counter)
     for name in dict.fromkeys(name for settings in tried.values() for name in settings):
@@ -96,27 +111,20 @@ def _by_setting(snapshot: Snapshot, fault: Fault) -> Markup:
             failed[name][value] += outcomes[key][1]
 
     def cell(name: str) -> Iterator[Markup]:
-        for value in sorted(sorted(passed[name], key=lambda value: -failed[name][value])[:12], key=names.natural):
+        for value in sorted(sorted(passed[name], key=lambda value: -failed[name][value])[:12], key=natural_order):
             good, bad = passed[name][value], failed[name][value]
-            counts = join(
-                [badge(f"{bad} failed", "worse") if bad else None, badge(f"{good} passed", "better") if good else None]
-            )
-            yield tag("div", value, " ", counts)
+            failures = badge(f"{bad} failed", "worse") if bad else None
+            yield tag("div", value, " ", failures, badge(f"{good} passed", "better") if good else None)
 
     def overlap(name: str) -> tuple[bool, int]:
         return len(passed[name]) == 1, sum(min(good, failed[name][value]) for value, good in passed[name].items())
 
-    telling = [name for name in sorted(passed, key=overlap) if failed[name].total() > failed[name][_NOT_STATED]]
-    return table(["Setting", "Results"], ([name, join(cell(name))] for name in telling))
+    stated = [name for name in sorted(passed, key=overlap) if failed[name].total() > failed[name][_NOT_STATED]]
+    return table(["Setting", "Results"], ([name, join(*cell(name))] for name in stated))
 
 
-def _settings(snapshot: Snapshot, series: Series) -> dict[str, str | None]:
-    named = {
-        "policy": series.policy,
-        "driver": series.driver,
-        "model": series.model,
-        "test": series.test,
-    }
+def _settings(series: Series) -> dict[str, str | None]:
+    named = {"policy": series.policy, "driver": series.driver, "model": series.model, "test": series.test}
     return {**series.settings, **named}
 
 
@@ -124,8 +132,5 @@ def _csv_rows(snapshot: Snapshot, faults: Sequence[Fault]) -> Iterator[Sequence[
     for fault in faults:
         span = fault_span(snapshot, fault)
         for key, count in fault.failed.items():
-            s = snapshot.series[key]
-            yield (
-                fault.signature, fault.kind, span[0], span[-1], s.machine, s.device, s.driver, s.policy, s.benchmark,
-                s.model, names.settings_text(s.settings), s.test, count, fault.provenance.simulated,
-            )  # fmt: skip
+            fields = series_fields(snapshot.series[key])
+            yield fault.signature, fault.kind, span[0], span[-1], *fields, count, fault.provenance.simulated

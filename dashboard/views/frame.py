@@ -7,13 +7,14 @@ from pathlib import Path
 import streamlit as st
 
 from ...data.errors import VkwatchError
-from ...data.store.database import Store
-from .. import access
-from ..markup import notice, prose
-from ..snapshot import take_snapshot
-from .controls import show
+from ..components.snapshot import take_snapshot
+from ..server.site import Site
+from . import access
+from .controls import show_error
 
-_ASSETS = Path(__file__).parents[1]
+_HERE = Path(__file__).parent
+_SHARED = _HERE.parent / "components"
+# Each page's title, module and icon.
 PAGES = {
     "Overview": ("overview", "dashboard"),
     "Timeline": ("timeline", "show_chart"),
@@ -29,15 +30,15 @@ PAGES = {
 def _runner(module: str) -> Callable[[], None]:
     def run() -> None:
         try:
-            import_module(f".{module}", __package__).page(take_snapshot(Store()))
+            import_module(f".{module}", __package__).page(take_snapshot(Site.running.store))
         except VkwatchError as error:
-            show(notice(prose(str(error)), tone="worse"))
+            show_error(error)
 
     return run
 
 
 def run_app() -> None:
-    logo = (_ASSETS / "logo.svg").read_text(encoding="utf-8")
+    logo = (_SHARED / "logo.svg").read_text(encoding="utf-8")
     # First of all: otherwise the browser's tab takes the page's Material icon, which it would fetch from Google.
     st.set_page_config(page_icon=logo, layout="wide")
     pages = [
@@ -47,7 +48,7 @@ def run_app() -> None:
     page = st.navigation(pages, position="top")
     st.set_page_config(page_title=f"{page.title} · vkwatch")
     st.logo(logo)
-    st.html(_ASSETS / "style.css")
-    st.html(f"<script>{(_ASSETS / 'page.js').read_text(encoding='utf-8')}</script>", unsafe_allow_javascript=True)
+    st.html(_SHARED / "style.css")
+    st.html(f"<script>{(_HERE / 'page.js').read_text(encoding='utf-8')}</script>", unsafe_allow_javascript=True)
     page.run()
-    access.sign_in()
+    access.show_sign_in()

@@ -10,13 +10,26 @@ from ...analysis.changes.environments import differences
 from ...analysis.memory.text import MEMORY_HEADER, memory_rows
 from ...data.model.series import Series
 from ...data.store.activity import Period
-from ...data.text import counted
-from .. import names
-from ..addresses import live
-from ..hardware import diagnoses, fingerprint_facts, gpu_summary, landings, newest_fingerprint
-from ..labels import remarks, warning_badges
-from ..markup import badge, details, facts, heading, join, link, muted, notice, prose, side_by_side, table, tag
-from ..snapshot import Snapshot
+from ...data.text import counted, natural_order
+from ..components import names
+from ..components.addresses import live
+from ..components.hardware import diagnoses, fingerprint_facts, gpu_summary, newest_fingerprint, placement_table
+from ..components.labels import remarks, warning_badges
+from ..components.markup import (
+    badge,
+    details,
+    facts,
+    heading,
+    join,
+    link,
+    muted,
+    notice,
+    prose,
+    side_by_side,
+    table,
+    tag,
+)
+from ..components.snapshot import Snapshot
 from .controls import View, show, show_empty_store
 
 _MACHINES_ON_A_PAGE = 8
@@ -31,15 +44,13 @@ def page(snapshot: Snapshot) -> None:
     devices: dict[str, dict[str, Series]] = defaultdict(dict)
     for series in snapshot.series.values():
         devices[series.machine][f"{series.device_id} {series.driver}"] = series
-    fleet = sorted(
-        snapshot.machines, key=lambda name: (newest_fingerprint(snapshot, name) is None, names.natural(name))
-    )
+    fleet = sorted(snapshot.machines, key=natural_order)
+    fleet.sort(key=lambda name: newest_fingerprint(snapshot, name) is None)
     shown, pager = view.paged(fleet, _MACHINES_ON_A_PAGE)
     listing = st.container()
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        options = {name: name for name in fleet}
-        chosen = [view.choose("Machine", "machine", options, clears=())]
-        chosen += [view.choose("Beside", "beside", options, blank="No other", clears=())] if len(fleet) > 1 else []
+        chosen = [view.choose("Machine", "machine", fleet, clears=())]
+        chosen += [view.choose_optional("Beside", "beside", fleet, "No other", clears=())] if len(fleet) > 1 else []
     with listing:
         rows = (_row(snapshot, view, name, list(devices[name].values())) for name in shown)
         show(table(["Machine", "Devices", "Memory class", "Runs", "Builds", "Last run", ""], rows, ["Runs", "Builds"]))
@@ -50,26 +61,26 @@ def page(snapshot: Snapshot) -> None:
         show(_differences(snapshot, machines), side_by_side(*(_gpus(snapshot, name) for name in machines)))
         show(side_by_side(*(_history(snapshot, name) for name in machines)))
     else:
-        about = heading("Fingerprint") + facts(_facts(snapshot, machines[0]).items())
+        about = heading("Fingerprint") + facts(_facts(snapshot, machines[0]))
         show(side_by_side(about + _history(snapshot, machines[0]), _gpus(snapshot, machines[0])))
-    return view.offer(("machine", "fact", "value"), lambda: _csv_rows(snapshot, fleet))
+    return view.offer_link_and_csv(("machine", "fact", "value"), lambda: _csv_rows(snapshot, fleet))
 
 
 def _row(snapshot: Snapshot, view: View, name: str, devices: Sequence[Series]) -> list[object]:
     machine, last = snapshot.machines[name], snapshot.machines[name].last_run
     drivers: dict[str, list[str]] = defaultdict(list)
     for series in devices:
-        drivers[names.device_name(series) if series.device else "not recorded"].append(
-            names.driver_beside_device(series)
-        )
+        drivers[series.device_name if series.device else "not recorded"].append(names.driver_beside_device(series))
     classes = dict.fromkeys(names.MEMORY_CLASSES[series.memory_class] for series in devices if series.memory_class)
     return [
         link(name, view.address("machines", machine=name)),
-        join(tag("div", device, " ", muted(*sorted(set(used)))) for device, used in drivers.items()),
-        ", ".join(classes), f"{machine.runs:,}", f"{len(machine.builds):,}" if machine.builds else None,
+        join(*(tag("div", device, " ", muted(*sorted(set(used)))) for device, used in drivers.items())),
+        ", ".join(classes),
+        f"{machine.runs:,}",
+        f"{len(machine.builds):,}" if machine.builds else None,
         last and tag("span", names.ago(last), title=names.timestamp(last), class_="name"),
-        join([badge("stale", "warn") if machine.is_stale else None, warning_badges((), machine.provenance.simulated)]),
-    ]  # fmt: skip
+        join(badge("stale", "warn") if machine.is_stale else None, warning_badges((), machine.provenance.simulated)),
+    ]
 
 
 def _facts(snapshot: Snapshot, name: str) -> dict[str, str]:
@@ -89,42 +100,39 @@ def _gpus(snapshot: Snapshot, name: str) -> Markup:
     parts = []
     for diagnosis in diagnoses(snapshot, name):
         gpu = diagnosis.gpu
-        parts += [
-            heading(gpu.name, gpu_summary(gpu)), table(MEMORY_HEADER, memory_rows(gpu)),
-            *(
-                notice(each.text, " ", muted(prose(each.fix)), tone="warn" if each.severity == "warning" else "plain")
-                for each in diagnosis.findings
-            ),
-            None if diagnosis.findings else tag("p", muted("Doctor finds nothing wrong.")),
-            details("Where each policy lands", landings(snapshot, diagnosis)),
-        ]  # fmt: skip
-    advice = tag("p", "To see them, run ", tag("code", "vkwatch doctor --vulkaninfo FILE"), " on its vulkaninfo.")
-    return join(parts) or heading("No heaps or memory types are recorded", name) + advice
+        parts += [heading(gpu.name, gpu_summary(gpu)), table(MEMORY_HEADER, memory_rows(gpu))]
+        for finding in diagnosis.findings:
+            tone = "warn" if finding.severity == "warning" else "plain"
+            parts.append(notice(finding.text, " ", muted(prose(finding.fix)), tone=tone))
+        if not diagnosis.findings:
+            parts.append(tag("p", muted("Doctor finds nothing wrong.")))
+        parts.append(details("Where each policy lands", placement_table(snapshot, diagnosis)))
+    advice = tag("p", prose("To see them, run `vkwatch doctor --vulkaninfo FILE` on its vulkaninfo."))
+    return join(*parts) or heading("No heaps or memory types are recorded", name) + advice
 
 
 def _history(snapshot: Snapshot, name: str) -> Markup:
     machine = snapshot.machines[name]
-    rows = []
-    for index, period in list(enumerate(machine.periods))[: -_PERIODS - 1 : -1]:
-        environment, before = snapshot.environments[period.environment], _previous(snapshot, machine.periods, index)
-        changed = differences(snapshot.environments[before.environment], environment) if before else []
-        builds = dict.fromkeys(snapshot.builds[key].name for key in (period.first_build, period.last_build))
-        days = dict.fromkeys(f"{time:%Y-%m-%d}" for time in (period.first_run, period.last_run) if time)
-        rows.append([
-            join([tag("div", " to ".join(builds)), muted(" to ".join(days), counted(period.runs, "run"))]),
-            join([
-                *(tag("div", tag("mark", difference.text)) for difference in changed),
-                details(counted(len(environment.facts), "fact"), facts(environment.facts.items()))
-                if environment.facts else muted("Nothing is recorded."),
-            ]),
-        ])  # fmt: skip
-    title = heading("Environment history", "newest first", link("Timeline", _timeline(snapshot, name)))
+    newest = range(len(machine.periods))[-_PERIODS:]
+    rows = (_period_row(snapshot, machine.periods[index], machine.periods[:index]) for index in reversed(newest))
+    timeline = link("Timeline", live("timeline", device=snapshot.devices_of([name])))
+    title = heading("Environment history", "newest first", timeline)
     return title + table(["Builds", "What changed"], rows) + remarks(machine.provenance)
 
 
-def _previous(snapshot: Snapshot, periods: Sequence[Period], index: int) -> Period | None:
+def _period_row(snapshot: Snapshot, period: Period, earlier: Sequence[Period]) -> list[Markup]:
+    environment, before = snapshot.environments[period.environment], _previous(snapshot, period, earlier)
+    changed = differences(snapshot.environments[before.environment], environment) if before else []
+    builds = names.end_names([snapshot.builds[period.first_build], snapshot.builds[period.last_build]])
+    days = dict.fromkeys(f"{time:%Y-%m-%d}" for time in (period.first_run, period.last_run) if time)
+    when = tag("div", " to ".join(builds)) + muted(" to ".join(days), counted(period.runs, "run"))
+    marks = join(*(tag("div", tag("mark", difference.text)) for difference in changed))
+    recorded = details(counted(len(environment.facts), "fact"), facts(environment.facts))
+    return [when, marks + (recorded if environment.facts else muted("Nothing is recorded."))]
+
+
+def _previous(snapshot: Snapshot, period: Period, earlier: Sequence[Period]) -> Period | None:
     """The one that this period took over from. Those in use at the same time are another device's or benchmark's."""
-    period = periods[index]
 
     def ended(other: Period) -> bool:
         if other.last_run and period.first_run:
@@ -135,12 +143,7 @@ def _previous(snapshot: Snapshot, periods: Sequence[Period], index: int) -> Peri
         own, theirs = (snapshot.environments[each.environment].facts for each in (period, other))
         return own.get("driver") == theirs.get("driver"), own.keys() == theirs.keys()
 
-    return max(filter(ended, periods[:index][::-1]), key=likeness, default=None)
-
-
-def _timeline(snapshot: Snapshot, name: str) -> str:
-    devices = {names.device_key(series) for series in snapshot.series.values() if series.machine == name}
-    return live("timeline", device=sorted(devices))
+    return max(filter(ended, reversed(earlier)), key=likeness, default=None)
 
 
 def _csv_rows(snapshot: Snapshot, fleet: Sequence[str]) -> Iterator[Sequence[object]]:

@@ -4,19 +4,17 @@ from collections.abc import Iterator, Sequence
 
 import streamlit as st
 
-from .. import evidence, names, overview
-from ..addresses import live
-from ..grid import WINDOW, GridRow, grid_rows, grid_table
-from ..markup import heading, link, tag
-from ..snapshot import Snapshot
+from ..components import evidence, overview
+from ..components.addresses import live
+from ..components.grid import WINDOW, GridRow, grid_rows, grid_table
+from ..components.markup import heading, link, tag
+from ..components.snapshot import Snapshot
+from ..components.spreadsheet import SERIES_FIELDS, series_fields
 from .controls import View, changes_of, csv_button, show, show_empty_store
 
 _CHANGES = 6
 _GRID_ROWS = 15
-_GRID_HEADER = (
-    "machine", "device", "driver", "policy", "model", "settings", "test", "size_bytes", "baseline", "baseline_value",
-    "build", "value", "unit", "speed_ratio", "simulated",
-)  # fmt: skip
+_GRID_HEADER = (*SERIES_FIELDS, "baseline", "baseline_value", "build", "value", "unit", "speed_ratio", "simulated")
 
 
 def page(snapshot: Snapshot) -> None:
@@ -26,15 +24,13 @@ def page(snapshot: Snapshot) -> None:
     changes = changes_of(snapshot)
     pending = [change for change in changes if change.is_open]
     view = View("overview", "Overview", overview.summary(snapshot, changes, live))
-    show(overview.top(snapshot, overview.most_pressing(changes, _CHANGES), changes, live))
+    show(overview.headlines(snapshot, changes, _CHANGES, live))
 
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        show(
-            heading("Speed against a baseline", "each series' newest build; a cell of several is their geometric mean")
-        )
+        show(heading("Speed against a baseline", "each series' newest build; for several, their geometric mean"))
         with st.container(width=260):
-            builds = {id: id for id in (snapshot.build_ids[key] for key in reversed(snapshot.positions))}
-            baseline = view.choose("Baseline", "baseline", builds, blank=f"Up to {WINDOW} builds earlier")
+            default = f"Up to {WINDOW} builds earlier"
+            baseline = view.choose_optional("Baseline", "baseline", snapshot.mainline_ids, blank=default)
         rows = grid_rows(snapshot, snapshot.find_build(baseline))
         csv_button("Grid CSV", "grid", _GRID_HEADER, lambda: _grid_csv(snapshot, rows))
     shown, pager = view.paged(rows, _GRID_ROWS)
@@ -44,14 +40,11 @@ def page(snapshot: Snapshot) -> None:
         others = link("Timeline", live("timeline")), " has the variants, and ", link("Memory", live("memory"))
         show(tag("p", "No model is measured on the mainline yet. ", *others, " the transfers."))
     pager()
-    return view.offer(evidence.CSV_HEADER, lambda: evidence.csv_rows(pending))
+    return view.offer_link_and_csv(evidence.CSV_HEADER, lambda: evidence.csv_rows(pending))
 
 
 def _grid_csv(snapshot: Snapshot, rows: Sequence[GridRow]) -> Iterator[Sequence[object]]:
     for move in (move for row in rows for move in row):
-        s = move.series
-        yield (
-            s.machine, s.device, s.driver, s.policy, s.model, names.settings_text(s.settings), s.test,
-            s.size_bytes, move.baseline and snapshot.builds[move.baseline].name, move.before,
-            snapshot.builds[move.build].name, move.value, s.unit, move.speed, snapshot.is_simulated(s.machine),
-        )  # fmt: skip
+        series, baseline = move.series, move.baseline and snapshot.builds[move.baseline].name
+        figures = baseline, move.before, snapshot.builds[move.build].name, move.value, series.unit, move.speed
+        yield *series_fields(series), *figures, snapshot.is_simulated(series.machine)

@@ -1,17 +1,18 @@
 """Each device across commits and policies."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import streamlit as st
 
-from ..addresses import live, point_id
-from ..labels import remarks
-from ..markup import empty_state
-from ..panels import CSV_HEADER, Span, csv_rows, panel_title, panels_of, provenance_of, timeline_of
-from ..snapshot import FACETS, Snapshot
-from .controls import View, changes_of, chart, set_parameters, show, show_empty_store
-from .point import Point, show_points
+from ...data.store.charts import Point, Provenance
+from ..components.addresses import live, point_id
+from ..components.labels import remarks
+from ..components.panels import CSV_HEADER, WHOLE_SPAN, Span, csv_rows, panel_title, panels_of, timeline_of
+from ..components.snapshot import FACETS, Snapshot
+from .controls import View, changes_of, chart, set_parameters, show, show_empty, show_empty_store
+from .point import show_points
 
 PANELS_ON_A_PAGE = 6
 
@@ -27,19 +28,17 @@ def page(snapshot: Snapshot) -> None:
     if len(matching) > len(panels):  # their order moves as runs arrive, so a link names those that it showed
         asked = [snapshot.series_keys.get(id) for id in st.query_params.get_all("panel")[:PANELS_ON_A_PAGE]]
         panels = list(dict.fromkeys(panel for key in asked for panel in matching if key in panel)) or panels
-        view.remember(panel=[snapshot.series[panel[0]].id for panel in panels])
+        view.add_to_link(panel=[snapshot.series[panel[0]].id for panel in panels])
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        relative = view.choose(
-            "Scale", "scale", {"absolute": "Absolute", "relative": "Relative"}, buttons=True, clears=()
-        )
+        scale = view.switch("Scale", "scale", {"absolute": "Absolute", "relative": "Relative"}, "absolute")
         span = _choose_span(view, snapshot)
         pager()
     shown = [key for panel in panels for key in panel]
-    view.offer(CSV_HEADER, lambda: csv_rows(snapshot, snapshot.histories(shown), span))
+    view.offer_link_and_csv(CSV_HEADER, lambda: csv_rows(snapshot, shown, span))
     if not panels:
-        return show(empty_state("No series matches these filters", "Clear one of them to see more."))
+        return show_empty("No series matches these filters", "Clear one of them to see more.")
 
-    snapshot.histories(shown)  # one scan of the store for the whole page
+    snapshot.read_ahead(shown)
     changes, points = changes_of(snapshot), list(_picked_points(snapshot))
     picked = [(snapshot.series[series].id, build) for series, build in points]
     rows = [panels[start : start + 2] for start in range(0, len(panels), 2)]
@@ -49,18 +48,14 @@ def page(snapshot: Snapshot) -> None:
         show_points(snapshot, points)
     for row in rows:
         for column, panel in zip(st.columns(min(2, len(panels)), gap="medium"), row, strict=False):
-            provenance = provenance_of(snapshot, panel)
+            provenance = Provenance.merge(snapshot.provenance(panel).values())
             title = panel_title(snapshot, panel, provenance.simulated, live)
-            timeline = timeline_of(
-                snapshot, panel, changes, live, span=span, relative=relative == "relative", picked=picked
-            )
+            timeline = timeline_of(snapshot, panel, changes, live, span)
+            timeline = replace(timeline, picked=picked, relative=scale == "relative", clickable=True)
+            figure = timeline.draw(300 if len(panels) > 2 else 380)
             key = f"chart-{snapshot.series[panel[0]].id}"
             with column:
-                show(title)
-                chart(
-                    timeline.draw(300 if len(panels) > 2 else 380), title.striptags(), key=key,
-                    on_select=partial(_pick, snapshot, key), selection_mode="points",
-                )  # fmt: skip
+                chart(figure, title, key=key, on_select=partial(_pick, snapshot, key), selection_mode="points")
                 show(remarks(provenance))
         if row is opened:
             show_points(snapshot, points)
@@ -69,11 +64,10 @@ def page(snapshot: Snapshot) -> None:
 
 def _choose_span(view: View, snapshot: Snapshot) -> Span:
     if len(snapshot.positions) < 3:
-        return None, None
-    builds = {id: id for id in (snapshot.build_ids[key] for key in reversed(snapshot.positions))}
+        return WHOLE_SPAN
     with st.container(horizontal=True, width=380):
-        first = view.choose("From", "from", builds, blank="First build", clears=())
-        last = view.choose("To", "to", builds, blank="Newest build", clears=())
+        first = view.choose_optional("From", "from", snapshot.mainline_ids, blank="First build", clears=())
+        last = view.choose_optional("To", "to", snapshot.mainline_ids, blank="Newest build", clears=())
     return snapshot.find_build(first), snapshot.find_build(last)
 
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import msgspec
 
 from ..model.series import Aliases
-from .charts import Provenance, key_list
-from .database import Connection, Store
+from .charts import PROVENANCE_SQL, Provenance, key_list
+from .database import Store, stage
 
 STALE_AFTER = timedelta(hours=60)  # two nights missed
 _RECENT_RUNS = 10_000
@@ -47,7 +47,7 @@ class Activity(NamedTuple):
 
 
 class Fault(NamedTuple):
-    """All failures with one signature."""
+    """One fault: all the failed runs that share a signature."""
 
     signature: str
     kind: str
@@ -62,9 +62,8 @@ class Fault(NamedTuple):
 def store_version(store: Store) -> tuple[object, ...]:
     """A value that differs whenever the store's runs or series do."""
     with store.session() as connection:
-        return connection.execute("SELECT max(revision), count(*), (SELECT count(*) FROM runs) FROM series").fetchall()[
-            0
-        ]
+        [row] = connection.execute("SELECT max(revision), count(*), (SELECT count(*) FROM runs) FROM series").fetchall()
+    return row
 
 
 _PLACED_RUNS = """
@@ -74,43 +73,33 @@ _PLACED_RUNS = """
 
 
 def machine_activity(store: Store) -> dict[str, Activity]:
-    """By machine, under the names that its series have."""
+    """By machine, under its alias if it has one, as in its series."""
     with store.session() as connection:
-        renamed = _machine_aliases(connection)
-        runs = (
-            f"(SELECT * REPLACE (coalesce($1[list_position($2, machine)], machine) AS machine) FROM ({_PLACED_RUNS}))"
-        )
-        names = [list(renamed.values()) or [""], list(renamed) or [""]]
-        periods = connection.execute(
-            f"""
-            SELECT machine, environment_key, count(*), min(started_at), max(started_at),
+        stored = connection.execute("SELECT record FROM aliases").fetchone()
+        aliases = msgspec.json.decode(stored[0], type=Aliases).machine if stored else {}
+        renamed = [{"machine": old, "alias": new} for old, new in aliases.items()]
+        stage(connection, "renamed", {"machine": "VARCHAR", "alias": "VARCHAR"}, renamed)
+        runs = f"({_PLACED_RUNS}) LEFT JOIN renamed USING (machine)"
+        period_rows = connection.execute(f"""
+            SELECT coalesce(alias, machine), environment_key, count(*), min(started_at), max(started_at),
                 arg_min(build_key, place), coalesce(arg_max(build_key, position), arg_max(build_key, place))
             FROM {runs} GROUP BY ALL ORDER BY max(started_at) NULLS FIRST, max(place), environment_key
-            """,
-            names,
-        ).fetchall()
-        machines = connection.execute(
-            f"""
-            SELECT machine, list(DISTINCT position) FILTER (position IS NOT NULL AND purpose != 'control'),
-                list(DISTINCT build_key) FILTER (position IS NULL),
-                list(DISTINCT source), list(DISTINCT note), bool_or(simulated)
-            FROM {runs} GROUP BY ALL ORDER BY machine
-            """,
-            names,
-        ).fetchall()
+        """).fetchall()
+        machine_rows = connection.execute(f"""
+            SELECT coalesce(alias, machine),
+                list(DISTINCT position) FILTER (position IS NOT NULL AND purpose != 'control'),
+                list(DISTINCT build_key) FILTER (position IS NULL), {PROVENANCE_SQL}
+            FROM {runs} GROUP BY ALL ORDER BY 1
+        """).fetchall()
         build_at = dict(connection.execute("SELECT position, key FROM builds").fetchall())
-    by_machine = defaultdict(list)
-    for machine, environment, count, first, last, *builds in periods:
-        by_machine[machine].append(Period(environment, count, _utc(first), _utc(last), *builds))
-    return {
-        machine: Activity(
-            by_machine[machine],
-            [build_at[p] for p in sorted(places or ())],
-            sorted(others or ()),
-            _provenance(*remarks),
-        )
-        for machine, places, others, *remarks in machines
-    }
+    periods = defaultdict(list)
+    for machine, environment, count, first, last, *builds in period_rows:
+        periods[machine].append(Period(environment, count, _utc(first), _utc(last), *builds))
+    found = {}
+    for machine, positions, others, *provenance in machine_rows:
+        mainline = [build_at[position] for position in sorted(positions or ())]
+        found[machine] = Activity(periods[machine], mainline, sorted(others or ()), Provenance.of(*provenance))
+    return found
 
 
 def recent_use(store: Store) -> dict[int, int]:
@@ -125,9 +114,9 @@ def list_faults(store: Store) -> list[Fault]:
     """The most recently stored first."""
     with store.session() as connection:
         connection.execute(f"CREATE OR REPLACE TEMP TABLE failed AS {_PLACED_RUNS} WHERE failure IS NOT NULL")
-        faults = connection.execute("""
+        faults = connection.execute(f"""
             SELECT signature, arg_max(failure, key), count(*), max(started_at), list(build_key ORDER BY place),
-                arg_max(id, key), list(DISTINCT source), list(DISTINCT note), bool_or(simulated)
+                arg_max(id, key), {PROVENANCE_SQL}
             FROM failed GROUP BY signature ORDER BY max(key) DESC
         """).fetchall()
         failed: dict[str, dict[int, int]] = defaultdict(dict)
@@ -137,10 +126,8 @@ def list_faults(store: Store) -> list[Fault]:
         """).fetchall():
             failed[signature][series] = runs
     return [
-        Fault(
-            signature, kind, runs, _utc(last), [*dict.fromkeys(builds)], failed[signature], run, _provenance(*remarks)
-        )
-        for signature, kind, runs, last, builds, run, *remarks in faults
+        Fault(signature, kind, runs, _utc(last), [*dict.fromkeys(builds)], failed[signature], run, Provenance.of(*rest))
+        for signature, kind, runs, last, builds, run, *rest in faults
     ]
 
 
@@ -158,15 +145,6 @@ def count_outcomes(
             [signature],
         ).fetchall()
     return {key: (passed, failed) for key, passed, failed in sorted(rows) if passed or failed}
-
-
-def _machine_aliases(connection: Connection) -> dict[str, str]:
-    row = connection.execute("SELECT record FROM aliases").fetchone()
-    return msgspec.json.decode(row[0], type=Aliases).machine if row else {}
-
-
-def _provenance(sources: list[str | None], notes: list[str | None], simulated: bool) -> Provenance:
-    return Provenance({source for source in sources if source}, {note for note in notes if note}, simulated)
 
 
 def _utc(time: datetime | None) -> datetime | None:

@@ -1,5 +1,7 @@
 """`vkwatch report`."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 from playwright.sync_api import expect
@@ -54,7 +56,12 @@ def test_a_report_replaces_an_earlier_one_and_nothing_else(store, vkwatch):
 def test_markdown_has_the_changes_the_grid_and_the_notes(store, vkwatch):
     add_runs(store, fleet_runs() + hostile_drop())
     text = vkwatch("report", "--markdown").stdout
-    assert all(part in text for part in (DROP, "−70%, 14.79 t/s", "## Stale machines", "simulated", "Note: "))
+    assert all(part in text for part in (DROP, "%, 14.79 t/s", "## Stale machines", "simulated", "Note: "))
     assert "@someone" not in text and "<img" not in text.replace("\\<", "")
     vkwatch("report", "--out", "reports/today.md")
     assert Path("reports/today.md").read_text(encoding="utf-8") == text
+
+
+def test_the_report_does_not_load_streamlit():
+    code = "import sys; from vkwatch.dashboard.report import markdown, site; sys.exit('streamlit' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -69,12 +69,24 @@ def test_from_the_overview_to_a_change_its_triage_and_its_link(site):
     assert find_change(store, id).state == "accepted"
 
     now = datetime.now(UTC)
-    save_bisection(store, Bisection(
-        id="b", change=id, machine="desk", state="finished", started_at=now, updated_at=now, good=build(STEP - 1),
-        bad=build(STEP), commits=2, subject="tg128", headline="The search has an answer.",
-        probes=(Probe(build=build(STEP), place=1, values=(14.7,)),),
-        culprits=(Culprit(first_bad=build(STEP), candidates=(build(STEP),), confidence=0.995),),
-    ))  # fmt: skip
+    save_bisection(
+        store,
+        Bisection(
+            id="b",
+            change=id,
+            machine="desk",
+            state="finished",
+            started_at=now,
+            updated_at=now,
+            good=build(STEP - 1),
+            bad=build(STEP),
+            commits=2,
+            subject="tg128",
+            headline="The search has an answer.",
+            probes=(Probe(build=build(STEP), place=1, values=(14.7,)),),
+            culprits=(Culprit(first_bad=build(STEP), candidates=(build(STEP),), confidence=0.995),),
+        ),
+    )
     page.goto(shared_link(page))
     for text in ("Triage: Known *cost*", "The search has an answer.", "confidence 99.5%"):
         expect(ready(page, DROP)).to_contain_text(text)
@@ -94,7 +106,7 @@ def test_a_timeline_view_and_its_points_reopen_from_their_link(site):
         page.locator(".scatterlayer .point").nth(index).click(force=True)
         expect(timeline).to_contain_text(build(number).commit[:9])
         expect(page.locator(".scatterlayer").first.locator(".point")).to_have_count(32 + (index == 25))
-    expect(timeline).to_contain_text(re.compile(r"against the first: −7\d%, slower"))
+    expect(timeline).to_contain_text(re.compile(r"against the first: -7\d\.\d%, slower"))
     expect(timeline).to_contain_text("llama-bench -m model.gguf")
     page.get_by_role("radio", name="Relative").click()
     expect(timeline.locator(".ytitle").first).to_have_text("% of first build")
@@ -122,7 +134,7 @@ def test_the_other_pages_show_their_findings_and_give_their_data(site):
     _, url, page = site
     page.goto(f"{url}/compare?by=policy")
     compare = ready(page, "Compare")
-    expect(compare.get_by_role("row").nth(1)).to_contain_text(re.compile(r"tg128.*3\.\d×.*faster"))
+    expect(compare.get_by_role("row").nth(1)).to_contain_text(re.compile(r"tg128.*\+2\d\d\.\d%.*faster"))
     expect(compare.locator(".xtitle")).to_have_text("prompt size (tokens)")
     [row] = [row for row in download_csv(page) if row["test"] == "tg128"]
     assert float(row["low"]) < float(row["speed_ratio"]) < float(row["high"]) and row["answer"] == "faster"
@@ -165,10 +177,13 @@ def test_a_link_to_what_is_gone_still_opens(site, address, title):
 def test_a_bare_crash_log_is_blamed_on_no_setting(site, store):
     crash = Measurement(subject=subject(None, model=None, unit=None), value=None)
     passed = Measurement(subject=subject(settings={"flash_attn": "1"}), value=50.0)
-    add_runs(store, [
-        Run(machine="box", build=Build(number=5000), measurements=(passed,)),
-        Run(machine="box", failure=ASSERTION, measurements=(crash,)),
-    ])  # fmt: skip
+    add_runs(
+        store,
+        [
+            Run(machine="box", build=Build(number=5000), measurements=(passed,)),
+            Run(machine="box", failure=ASSERTION, measurements=(crash,)),
+        ],
+    )
     page = site[2]
     with Server() as server:
         page.goto(f"{server.url}/failures")
@@ -194,8 +209,9 @@ def test_an_empty_store_says_what_to_run_and_takes_a_paste(site, store):
         page.get_by_role("link", name="See them on the timeline").click()
         expect(ready(page, "Timeline").locator(".legendtext")).to_have_text(["default", "device-local"])
         assert {(run.policy.name, run.measurements[0].value) for run in load_runs(store)} == {
-            ("default", 14.25), ("device-local", 51.75),
-        }  # fmt: skip
+            ("default", 14.25),
+            ("device-local", 51.75),
+        }
 
 
 def test_visitors_only_read_until_they_sign_in_and_uploaded_names_stay_text(site, store):

@@ -1,0 +1,122 @@
+"""A device's transfer figures, arranged as a curve for each memory type or for each policy."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import compress, cycle
+from typing import NamedTuple
+
+from ...analysis.compare.verdict import TRANSFER_BENCHMARKS
+from ...analysis.memory.placement import DEFAULT_BUFFER_SIZE
+from ...data.model.runs import Build
+from ...data.model.series import Series
+from ...data.store.charts import NO_PROVENANCE, Provenance, series_provenance
+from ...data.store.samples import load_bandwidths
+from ...data.text import format_settings
+from ..figures.curves import Curve
+from ..figures.style import DASHES, NEUTRAL, OTHER_LOOKS, Look
+from . import names
+from .grid import WINDOW
+from .snapshot import Snapshot, cached_in_snapshot
+
+TESTS = {
+    "gpu_read": "The GPU reads, which bounds token generation",
+    "gpu_write": "The GPU writes",
+    "host_write": "The CPU writes mapped memory",
+    "host_read": "The CPU reads mapped memory",
+    "upload": "Staged copy to the device",
+    "download": "Staged copy from the device",
+    "tensor_set": "ggml_backend_tensor_set",
+    "tensor_get": "ggml_backend_tensor_get",
+    "stream_write": "The CPU writes with non-temporal stores",
+    "memcpy": "Plain memcpy, the CPU's ceiling",
+}
+
+
+class Transfer(NamedTuple):
+    series: Series
+    build: str | None
+    value: float
+    memory: str | None
+    policies: tuple[str, ...]  # that land in this memory at this size
+
+
+def transfer_series(snapshot: Snapshot) -> set[int]:
+    return set().union(*(snapshot.facets["benchmark"].get(name, ()) for name in TRANSFER_BENCHMARKS))
+
+
+@cached_in_snapshot
+def transfers_of(snapshot: Snapshot, keys: frozenset[int]) -> tuple[list[Transfer], Provenance]:
+    """The newest figure of each of a device's transfer series, and that of each variant."""
+    series = {key: snapshot.series[key] for key in sorted(keys) if snapshot.series[key].size_bytes}
+    if not series:
+        return [], NO_PROVENANCE
+    recent = snapshot.machines[series[min(series)].machine].builds[-WINDOW:]
+    builds = (snapshot.builds.keys() - snapshot.positions.keys()).union(recent)
+    cells = {key: each for key, each in series.items() if each.benchmark == "transfer"}
+    with snapshot.store.session():
+        histories, provenance = snapshot.histories_at(series, builds), series_provenance(snapshot.store, series, builds)
+        newest = load_bandwidths(snapshot.store, cells)
+    older = [key for key, history in histories.items() if not len(history)]  # not measured at any recent build
+    histories |= snapshot.histories(older)
+    provenance |= snapshot.provenance(older)
+    found = []
+    for key, each in series.items():
+        values = {int(row["build"]): float(row["value"]) for row in histories[key] if row["runs"]}
+        cell = newest.get(key)
+        memory = (cell and cell.memory) or each.settings.get("memory")
+        policies = (*([] if "memory" in each.settings else [each.policy]), *(cell.policies if cell else ()))
+        shown = [build for build in values if build in snapshot.positions][-1:]
+        for build in [*shown, *(build for build in values if build not in snapshot.positions)]:
+            name = snapshot.builds[build].name if snapshot.builds[build] != Build() else None
+            # Runs that name no build gather every night under one, so the newest stands for them.
+            found.append(Transfer(each, name, cell.value if cell and not name else values[build], memory, policies))
+    return found, Provenance.merge(provenance.values())
+
+
+def curves_of(snapshot: Snapshot, device: Sequence[Transfer], test: str, by_memory: bool) -> list[Curve]:
+    """The curves of one test, out of all of a device's transfers."""
+    transfers = [transfer for transfer in device if transfer.series.test == test]
+    varies = [len(set(column)) > 1 for column in zip(*map(_qualifiers, transfers), strict=True)]
+    values: dict[tuple[str, str], dict[int, float]] = defaultdict(dict)
+    for transfer in transfers:
+        variant = ", ".join(filter(None, compress(_qualifiers(transfer), varies)))
+        size = transfer.series.size_bytes or 0
+        lines = [transfer.memory] if transfer.memory and (by_memory or not transfer.policies) else transfer.policies
+        for line in lines:
+            # A policy's own run comes before what the default's run found in the memory where it lands.
+            if size not in values[line, variant] or line == transfer.series.policy:
+                values[line, variant][size] = transfer.value
+
+    known = {policy: (policy, look) for policy, look in snapshot.palette.items()}
+    landed = any(line in known for line, _ in values)
+    known |= _memory_looks(snapshot, device) if by_memory or not landed else {}
+    curves: list[Curve] = []
+    for line, variant in sorted((key for key in values if key[0] in known), key=lambda key: list(known).index(key[0])):
+        (name, look), points = known[line], values[line, variant]
+        name += f", {variant}" if variant else ""
+        # Lines often coincide. Equal ones become one, and dashes let the rest show through each other.
+        if alike := next((curve for curve in curves if curve.values == points), None):
+            curves[curves.index(alike)] = alike._replace(name=f"{alike.name} = {name}")
+        else:
+            curves.append(Curve(name, look, DASHES[len(curves) % len(DASHES)], points))
+    return curves
+
+
+def _memory_looks(snapshot: Snapshot, device: Sequence[Transfer]) -> dict[str, tuple[str, Look]]:
+    """A memory type's name and look are those of the first policy that puts a usual buffer there."""
+    usual: dict[str, Transfer] = {}
+    for transfer in sorted(device, key=lambda transfer: abs((transfer.series.size_bytes or 0) - DEFAULT_BUFFER_SIZE)):
+        if transfer.memory:
+            usual.setdefault(transfer.memory, transfer)
+    looks = {}
+    for policy, look in snapshot.palette.items():
+        for memory in (memory for memory, transfer in usual.items() if policy in transfer.policies):
+            looks.setdefault(memory, (f"{memory} ({policy})", look))
+    free = [look for look in OTHER_LOOKS if look not in snapshot.palette.values()] or [Look(NEUTRAL, "circle-open")]
+    return looks | {name: (name, look) for name, look in zip(sorted(usual.keys() - looks), cycle(free), strict=False)}
+
+
+def _qualifiers(transfer: Transfer) -> tuple[str | None, str, str]:
+    """What a curve's name gives beside its memory or policy, where the curves of a chart differ in it."""
+    settings = {name: value for name, value in transfer.series.settings.items() if name != "memory"}
+    return transfer.build, names.driver_name(transfer.series), format_settings(settings)

@@ -1,0 +1,127 @@
+"""What the overview says, in the dashboard and in the static report."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from markupsafe import Markup
+
+from ...data.model.changes import Change, Kind
+from ...data.model.record import digest
+from ...data.store.activity import Activity, Fault
+from ...data.text import counted, listed
+from ..figures.style import cut
+from . import names
+from .addresses import Address, nowhere
+from .cards import change_cards
+from .grid import WINDOW
+from .labels import warning_badges
+from .markup import badge, card, cards, empty_state, heading, join, link, muted, side_by_side
+from .snapshot import Snapshot
+
+_NOUNS: dict[Kind, tuple[str, str | None]] = {
+    "regression": ("open regression", None),
+    "failure": ("open failure", None),
+    "drift": ("drift", None),
+    "policy": ("better policy", "better policies"),
+    "improvement": ("improvement", None),
+}
+_IN_THE_MARGIN = 3
+
+
+def summary(snapshot: Snapshot, changes: Sequence[Change], address: Address = nowhere) -> Markup:
+    kinds = Counter(change.kind for change in changes if change.is_open)
+    found = (
+        link(counted(kinds[kind], *nouns), address("change", kind=kind, state=("suspected", "confirmed")))
+        for kind, nouns in _NOUNS.items()
+        if kinds[kind]
+    )
+    scope = f"{counted(len(snapshot.device_names), 'device')}, {counted(len(snapshot.builds), 'build')}"
+    return join(join(*found, separator=", ") or "Nothing is open", scope, separator=" · ")
+
+
+def _most_pressing(changes: Sequence[Change], count: int) -> list[Change]:
+    """The first open ones. The best policy is among them even on a bad day, since it is a fix that costs nothing."""
+    pending = [change for change in changes if change.is_open]
+    policy = next((change for change in pending if change.kind == "policy"), None)
+    return pending[:count] if policy is None or policy in pending[:count] else [*pending[: count - 1], policy]
+
+
+def change_list(snapshot: Snapshot, changes: Sequence[Change], address: Address) -> Markup:
+    """Their cards, or why there are none."""
+    if changes:
+        return change_cards(snapshot, changes, address)
+    if any(len(machine.builds) > 1 for machine in snapshot.machines.values()):
+        return empty_state("All quiet", "No regression, failure or better policy is open.")
+    return empty_state(
+        "No history to judge yet",
+        "A change needs two builds, or two policies, measured on one machine.",
+        "vkwatch run --bench llama-bench --repo DIR --rev GOOD --rev HEAD",
+        "vkwatch run --bench llama-bench --bin DIR --policy default --policy device-local",
+    )
+
+
+def fault_id(fault: Fault) -> str:
+    return digest(fault.signature)[:10]
+
+
+def fault_span(snapshot: Snapshot, fault: Fault) -> list[str]:
+    """Its first and last builds, or the one."""
+    builds = [build for build in fault.builds if build in snapshot.positions] or fault.builds
+    return names.end_names([snapshot.builds[build] for build in builds])
+
+
+def fault_devices(snapshot: Snapshot, fault: Fault) -> list[str]:
+    return sorted({snapshot.device_names[names.device_key(snapshot.series[key])] for key in fault.failed})
+
+
+def fault_card(snapshot: Snapshot, fault: Fault, address: Address, *, chosen: bool = False) -> Markup:
+    devices = fault_devices(snapshot, fault)
+    where = listed(devices) if len(devices) <= 2 else counted(len(devices), "device")
+    kind = badge(fault.kind.replace("_", " "), "worse")
+    badges = warning_badges((snapshot.series[key] for key in fault.failed), fault.provenance.simulated)
+    seen = muted(" to ".join(fault_span(snapshot, fault)), where, counted(fault.runs, "run"))
+    tone = "worse chosen" if chosen else "worse"
+    page = address("failures", signature=fault_id(fault))
+    return card(cut(fault.signature, 110), page, kind, badges, seen, tone=tone)
+
+
+def new_faults(snapshot: Snapshot) -> Iterator[Fault]:
+    """Those first seen in a machine's recent builds, or only off the mainline."""
+    for fault in snapshot.faults:
+        machines = {snapshot.series[key].machine for key in fault.failed} & snapshot.machines.keys()
+        recent = {build for name in machines for build in snapshot.machines[name].builds[-WINDOW:]}
+        if fault.builds[0] in recent or fault.builds[0] not in snapshot.positions:
+            yield fault
+
+
+def stale_machines(snapshot: Snapshot) -> dict[str, Activity]:
+    """Those that fell silent last come first."""
+    stale = [(machine.last_run, name) for name, machine in snapshot.machines.items() if machine.is_stale]
+    return {name: snapshot.machines[name] for _, name in sorted(stale, reverse=True)}
+
+
+def _health(snapshot: Snapshot, address: Address) -> Markup:
+    """New failures and stale machines: the first few, where other pages have the rest."""
+    most = _IN_THE_MARGIN if address("failures") else None
+    faults, stale = list(new_faults(snapshot)), stale_machines(snapshot)
+    silent = [
+        card(name, address("machines", machine=name), muted(f"Last ran {names.ago(machine.last_run)}"), tone="warn")
+        for name, machine in stale.items()
+        if machine.last_run
+    ]
+    failures = [fault_card(snapshot, fault, address) for fault in faults[:most]]
+    return join(
+        heading("New failures", link(f"all {len(snapshot.faults)}", address("failures")) if snapshot.faults else None),
+        cards(failures) if failures else muted("None."),
+        heading("Stale machines", link(f"{len(stale)} of {len(snapshot.machines)}", address("machines"))),
+        cards(silent[:most]) if silent else muted("None has missed two nights."),
+    )
+
+
+def headlines(snapshot: Snapshot, changes: Sequence[Change], count: int, address: Address) -> Markup:
+    """The most pressing open changes, with new failures and stale machines beside them."""
+    shown = _most_pressing(changes, count)
+    rest = len(changes) - len(shown)
+    more = link(f"{rest:,} more, open or closed", address("change")) if rest else None
+    listing = heading("Open changes", more) + change_list(snapshot, shown, address)
+    return side_by_side(listing, _health(snapshot, address), style="split aside")

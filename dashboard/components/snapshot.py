@@ -1,0 +1,177 @@
+"""The store as the pages see it: read once, and shared by all visitors until a run arrives."""
+
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Hashable
+from functools import cached_property, lru_cache, partial, wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import numpy as np
+
+from ...data.model.changes import Change
+from ...data.model.runs import Build
+from ...data.model.series import Series
+from ...data.store.activity import list_faults, machine_activity, recent_use, store_version
+from ...data.store.charts import History, Point, Provenance, load_histories, point_provenance, series_provenance
+from ...data.store.database import Store
+from ...data.store.queries import list_builds, list_environments, list_series
+from ...jobs.changes.current import current_changes
+from ..figures.style import policy_palette
+from . import names
+
+_CACHED_BUILD_VALUES = 1_000_000  # 40 MB
+_CACHED_RESULTS = 24
+
+P = ParamSpec("P")
+T = TypeVar("T")
+K = TypeVar("K")
+_analysing = threading.Lock()
+
+# What series can be filtered by. The values are the same in every store, so links hold them.
+FACETS: dict[str, Callable[[Series], str | None]] = {
+    "device": names.device_key,
+    "driver": names.driver_name,
+    "benchmark": lambda series: series.benchmark,
+    "model": lambda series: series.model,
+    "test": lambda series: series.test,
+    "policy": lambda series: series.policy,
+}
+
+
+class Snapshot:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        with store.session():
+            self.series = list_series(store)
+            stored = list_builds(store)
+            self.environments = list_environments(store)
+            self.machines = machine_activity(store)
+            self.recent_use = recent_use(store)
+            self.faults = list_faults(store)
+        self.builds = {key: build for key, _, build in stored}  # the mainline oldest first, then the rest
+        self.positions = {key: position for key, position, _ in stored if position is not None}
+        self.build_keys = {build: key for key, build in self.builds.items()}
+        self.series_keys = {series.id: key for key, series in self.series.items()}
+        self.palette = policy_palette(series.policy for series in self.series.values())
+        self._histories: dict[int, History] = {}
+        self._series_provenance: dict[int, Provenance] = {}
+        self._point_provenance: dict[Point, Provenance] = {}
+        self.results: dict[Hashable, Any] = {}
+        self._reading = threading.RLock()  # always taken before the store's lock
+
+    def changes(self) -> list[Change]:
+        """Never cached here, since triage alters them. Visitors who arrive together share one analysis."""
+        with _analysing:
+            return current_changes(self.store)
+
+    def histories(self, series: Collection[int]) -> dict[int, History]:
+        """Each call that finds something missing scans the store, so ask for a whole page's series at once."""
+        with self._reading:
+            if sum(map(len, self._histories.values())) > _CACHED_BUILD_VALUES:
+                self._histories.clear()
+        return self._cached(self._histories, series, self.histories_at)
+
+    def provenance(self, series: Collection[int]) -> dict[int, Provenance]:
+        return self._cached(self._series_provenance, series, partial(series_provenance, self.store))
+
+    def read_ahead(self, series: Collection[int]) -> None:
+        """Load the histories and provenance of a page's series, opening the store once."""
+        with self._reading:
+            if any(key not in self._histories or key not in self._series_provenance for key in series):
+                with self.store.session():
+                    self.histories(series)
+                    self.provenance(series)
+
+    def provenance_at(self, points: Collection[Point]) -> dict[Point, Provenance]:
+        return self._cached(self._point_provenance, points, partial(point_provenance, self.store))
+
+    def _cached(self, cache: dict[K, T], keys: Collection[K], load: Callable[[set[K]], dict[K, T]]) -> dict[K, T]:
+        with self._reading:
+            if missing := set(keys) - cache.keys():
+                cache |= load(missing)
+            return {key: cache[key] for key in keys}
+
+    def histories_at(self, series: Collection[int], builds: Collection[int] | None = None) -> dict[int, History]:
+        """Not cached. Builds that have arrived since the snapshot was taken are left out."""
+        known = np.fromiter(self.builds, int)
+        loaded = load_histories(self.store, series, builds)
+        return {key: history[np.isin(history["build"], known, kind="table")] for key, history in loaded.items()}
+
+    @cached_property
+    def facets(self) -> dict[str, dict[str, set[int]]]:
+        """For each facet, the series that have each value."""
+        index: dict[str, dict[str, set[int]]] = {facet: defaultdict(set) for facet in FACETS}
+        for key, series in self.series.items():
+            for facet, value_of in FACETS.items():
+                if value := value_of(series):
+                    index[facet][value].add(key)
+        return {facet: dict(values) for facet, values in index.items()}
+
+    @cached_property
+    def device_names(self) -> dict[str, str]:
+        """By device key. Where two devices have one name, each is given with its machine."""
+        devices = {names.device_key(series): series for series in self.series.values()}
+        alike = Counter(series.device_name for series in devices.values())
+        twins = Counter((series.device_name, series.machine) for series in devices.values())
+
+        def name_of(series: Series) -> str:
+            name = series.device_name
+            where = f"{series.machine}, {series.device_id}" if twins[name, series.machine] > 1 else series.machine
+            return name if alike[name] == 1 else f"{name} ({where})"
+
+        return {id: name_of(series) for id, series in devices.items()}
+
+    def is_simulated(self, machine: str) -> bool:
+        return machine in self.machines and self.machines[machine].provenance.simulated
+
+    @cached_property
+    def build_ids(self) -> dict[int, str]:
+        """What a link calls each build: its name, or its hash too where two have one name."""
+        namesakes = Counter(build.name for build in self.builds.values())
+        return {
+            key: build.name if namesakes[build.name] == 1 else f"{build.name} {build.short_commit or ''}".strip()
+            for key, build in self.builds.items()
+        }
+
+    def build_id(self, build: Build | None) -> str | None:
+        return build and self.build_ids.get(self.build_keys.get(build, -1), build.name)
+
+    @cached_property
+    def mainline_ids(self) -> list[str]:
+        """The newest first, as a list of builds offers them."""
+        return [self.build_ids[key] for key in reversed(self.positions)]
+
+    def find_build(self, id: str | None) -> int | None:
+        """The build that a link names. Since the link was made, the build may have gained a number or a namesake."""
+        if not id:
+            return None
+        exact = (key for key, known in self.build_ids.items() if known == id)
+        renamed = (key for key, b in self.builds.items() if id == b.name or (id == b.short_commit and not b.label))
+        return next(exact, None) or next(renamed, None)
+
+    def devices_of(self, machines: Collection[str]) -> list[str]:
+        return sorted({names.device_key(series) for series in self.series.values() if series.machine in machines})
+
+
+def cached_in_snapshot(function: Callable[Concatenate[Snapshot, P], T]) -> Callable[Concatenate[Snapshot, P], T]:
+    """Cache a function's results in the snapshot that it is called with, so that they are freed with it."""
+
+    @wraps(function)
+    def cached(snapshot: Snapshot, *arguments: P.args, **named: P.kwargs) -> T:
+        key = (function, arguments, *named.items())
+        if (result := snapshot.results.get(key)) is None:
+            if len(snapshot.results) > _CACHED_RESULTS:
+                snapshot.results.clear()
+            result = snapshot.results[key] = function(snapshot, *arguments, **named)
+        return result
+
+    return cached
+
+
+def take_snapshot(store: Store) -> Snapshot:
+    return _snapshot(store.path, store_version(store))
+
+
+@lru_cache(maxsize=1)
+def _snapshot(path: object, _version: object) -> Snapshot:
+    return Snapshot(Store(str(path)))
