@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from ...analysis.compare.rows import Answer, Comparison, Row, level
+from ...analysis.compare.rows import Answer, Comparison, Row
 from ...analysis.compare.sides import varied
 from ...data.model.runs import Build
 from ...data.model.samples import Sample
@@ -79,7 +79,7 @@ def row_badges(rows: Sequence[Row]) -> Markup:
 def _side(sample: Sample | None) -> Markup | None:
     if sample is None:
         return None
-    value = level(sample)
+    value = sample.value
     failed = f"{len(sample.failures)} failed" if sample.failures else None
     figure = None if value is None else sample.series.measure.format(value)
     return tag("span", join(figure, failed, separator=", "), title=counted(len(sample.processes), "run"))
@@ -89,8 +89,9 @@ def csv_rows(comparison: Comparison) -> Iterator[Sequence[object]]:
     for row in comparison.rows:
         series, samples = row.series, (row.a, row.b)
         builds = (sample and sample.build.name for sample in samples)
+        values = (sample and sample.value for sample in samples)
         runs = (sample and len(sample.processes) for sample in samples)
-        sides = comparison.a.name, comparison.b.name, *builds, *map(level, samples), series.unit, *runs
+        sides = comparison.a.name, comparison.b.name, *builds, *values, series.unit, *runs
         labels = ", ".join(warnings([series], row.simulated))
         yield *series_fields(series), *sides, row.ratio, row.low, row.high, row.answer, labels
 

@@ -8,7 +8,7 @@ import plotly.graph_objects as go
 import streamlit as st
 from markupsafe import Markup
 
-from ...analysis.compare.rows import Comparison, Row, level
+from ...analysis.compare.rows import Comparison, Row
 from ...analysis.compare.sides import Side
 from ...data.store.activity import Activity
 from ...data.store.selection import Selection
@@ -145,8 +145,8 @@ def _curves(snapshot: Snapshot, comparison: Comparison, sweep: ratios.Sweep) -> 
     """Each side has its policy's colour. Under one policy, A is grey."""
     curves, rows = [], list(sweep.rows.values())
     for index, side in enumerate((comparison.a, comparison.b)):
-        values = {size: level((row.a, row.b)[index]) for size, row in sweep.rows.items()}
-        passed = {size: value for size, value in values.items() if value is not None}
+        samples = {size: (row.a, row.b)[index] for size, row in sweep.rows.items()}
+        passed = {size: sample.value for size, sample in samples.items() if sample and sample.value is not None}
         look, dash = snapshot.palette[side.policy or rows[0].series.policy], "solid"
         if index == 0 and side.policy is None:
             look, dash = Look(NEUTRAL, look.symbol), "dash"

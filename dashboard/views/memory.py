@@ -6,10 +6,9 @@ import streamlit as st
 from markupsafe import Markup
 
 from ...analysis.compare.sides import Side
-from ...analysis.compare.verdict import Tally, Verdict
+from ...analysis.compare.verdict import Tally, Verdict, give_verdict
 from ...analysis.memory.doctor import Diagnosis
 from ...data.text import format_change
-from ...jobs.compare.stored import stored_verdict
 from ..components import names, ratios
 from ..components.addresses import live
 from ..components.bandwidth import TESTS, Transfer, curves_of, transfer_series, transfers_of
@@ -110,7 +109,7 @@ def _show_verdict(view: View, snapshot: Snapshot) -> None:
 
 @cached_in_snapshot
 def _verdict(snapshot: Snapshot, policy: str) -> Verdict:
-    return stored_verdict(snapshot.store, compare(snapshot, Side(policy="default"), Side(policy=policy), None, None))
+    return give_verdict(compare(snapshot, Side(policy="default"), Side(policy=policy), None, None))
 
 
 def _verdict_rows(verdict: Verdict) -> Iterator[Sequence[object]]:
