@@ -16,8 +16,7 @@ from ...backends.vulkan import VULKAN, named_device
 from ...machine.devices import expected_device, logged_gpus, remember_device
 from ...machine.failures import cpu_fallback, make_failure
 from ...machine.process import run_process
-from ...readers.json_ import json_rows
-from ...readers.llama_bench import build_of, measurement_of
+from ...readers.formats.llama_bench import build_of, json_rows, measurement_of
 from ..trial import Outcome, Trial, failure_of, unfinished
 from ..workload import Workload
 from .flags import FLAGS, TEST_FLAGS, flags_for, request_of, split_arguments

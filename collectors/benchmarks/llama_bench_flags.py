@@ -1,3 +1,0 @@
-"""Moved to llama_bench/flags.py."""
-
-from .llama_bench.flags import TEST_FLAGS, split_arguments  # noqa: F401
