@@ -148,9 +148,9 @@ def _batches(runs: Iterable[Run]) -> Iterator[Batch]:
         yield builder.batch
 
 
-def read_stream(stream: IO[bytes], name: str | None = None) -> Source:
+def read_stream(stream: IO[bytes]) -> Source:
     """Standard input or a pipe, which can be read only once."""
-    return Source(stream.read(MAX_TEXT_BYTES + 1), name)
+    return Source(stream.read(MAX_TEXT_BYTES + 1))
 
 
 def _expanded(given: Path | Source) -> Iterator[tuple[Path | Source, bool]]:

@@ -47,10 +47,9 @@ def is_patched(label: str) -> bool:
 
 def named_build(text: str) -> Build | None:
     """The one release or commit that a text names."""
-    numbers, commits = set(), set()
-    for tag, number, commit in _BUILD.findall(text):
-        numbers.update([int(tag or number)] if tag or number else [])
-        commits.update([commit] if commit else [])
+    found = _BUILD.findall(text)
+    numbers = {int(tag or number) for tag, number, _ in found if tag or number}
+    commits = {commit for _, _, commit in found if commit}
     if len(numbers) > 1 or len(commits) > 1 or not (numbers or commits):
         return None
     return Build(commit=next(iter(commits), None), number=next(iter(numbers), None))

@@ -1,4 +1,4 @@
-"""What passes between the stages of reading: a Reader makes Rows, and those of one process are a Block."""
+"""What passes between the stages of reading: a text is cut into Sections of Rows, which become Blocks."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -70,6 +70,25 @@ class Printout(Protocol):
 class Caption(NamedTuple):
     text: str
     is_label: bool  # it names a build or a policy; any other caption only serves to tell like tables apart
+
+
+@dataclass
+class Section:
+    """One table or stretch of rows, with the lines around it. One with no reader holds only lines."""
+
+    line: int
+    before: list[str]
+    reader: Reader | None = None
+    rows: list[Row] = field(default_factory=list)
+    inside: list[str] = field(default_factory=list)
+    # The scan leaves these empty. They are set when the text is divided among processes.
+    after: list[str] = field(default_factory=list)
+    ended: Build | None = None  # its `build:` line, which shows that it finished
+    caption: Caption | None = None
+
+    @property
+    def log(self) -> str:
+        return "\n".join([*self.before, *self.inside, *self.after])
 
 
 @dataclass

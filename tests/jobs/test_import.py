@@ -1,3 +1,4 @@
+import gzip
 import json
 import subprocess
 
@@ -170,3 +171,11 @@ def test_real_output_in_every_format_joins_a_live_run(vkwatch, store, llama_bin,
     rows = vkwatch("results", "--bench", "llama-bench", "--json").json
     assert [(row["test"], row["build_number"], row["series"]) for row in rows] == [("tg2", 9222, rows[0]["series"])] * 6
     assert len([series for series in list_series(store).values() if series.benchmark == "llama-bench"]) == 1
+
+
+def test_a_problem_is_reported_at_its_line():
+    bundle = bundle_bytes([make_run()]) + gzip.compress(b"{}\n")
+    whole = reading(bundle, "\n" + "[" * 100)
+    assert len(list(whole)) == 1
+    assert [remark.line for report in whole.files for remark in report.skipped] == [3, 2]
+    assert whole.files[1].skipped[0].text == "JSON may nest at most 64 deep"

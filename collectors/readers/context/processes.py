@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import pairwise
 
@@ -17,63 +16,47 @@ from ...machine.toolchain import logged_toolchain
 from ..labels import assigned_variables
 from ..llama_bench import IK_FORK
 from ..report import FileReport
-from ..rows import Block, Caption, Row
+from ..rows import Block, Row, Section
 from ..scan.captions import SETS_VARIABLE, build_line, find_caption, is_command, process_starts, versions
-from ..scan.sections import Section
 from .outcome import NO_GPU, as_cpu_fallback, failed_row, logged_failure, logged_model, placement_rows
 from .variants import label_blocks
 
 
-@dataclass
-class _Process:
-    line: int
-    head: list[str]  # what it printed before its rows
-    section: Section | None = None
-    tail: list[str] = field(default_factory=list)  # and after them
-    ended: Build | None = None  # its `build:` line, which shows that it finished
-    caption: Caption | None = None
-
-    @property
-    def log(self) -> str:
-        return "\n".join([*self.head, *(self.section.inside if self.section else ()), *self.tail])
-
-
 def blocks_of(sections: Sequence[Section], report: FileReport) -> list[Block]:
+    whole = "\n".join(line for section in sections for line in (*section.before, *section.inside))
     processes = _processes(sections)
     _drop_rows_printed_twice(processes, report)
-    whole = "\n".join(line for section in sections for line in (*section.before, *section.inside))
     stated = set(versions(whole))
-    tables = sum(process.section is not None for process in processes)
-    has_results = any(section.rows for section in sections)
+    tables = sum(process.reader is not None for process in processes)
+    has_results = any(process.rows for process in processes)
     facts = logged_toolchain(whole) if tables <= 1 and len(stated) <= 1 else None
 
     blocks: list[Block] = []
     devices: list[LoggedDevice] = []
     exported: dict[str, str] = {}
     for process in processes:
-        section, log = process.section, process.log
-        if not (section or log):
+        log, before = process.log, "\n".join(process.before)
+        if not (process.reader or log):
             continue
         listed = _devices(log)
         on_cpu = not listed and NO_GPU.search(log) is not None
         devices = listed or ([] if on_cpu else devices)
-        rows, head = section.rows if section else [], "\n".join(process.head)
-        if rows and (earlier := logged_failure(head, beside_results=True)):
-            build = next(iter(versions(head)), Build())
-            blocks.append(Block(process.line, [failed_row(earlier, head)], devices=devices, build=build))
+        if process.rows and (earlier := logged_failure(before, beside_results=True)):
+            build = next(iter(versions(before)), Build())
+            blocks.append(Block(process.line, [failed_row(earlier, before)], devices=devices, build=build))
 
-        rows_and_outcome = _with_outcome(rows, process, on_cpu, has_results)
-        block = Block(process.line, rows_and_outcome, devices=devices, caption=process.caption)
-        block.omits_defaults = bool(section and section.reader and section.reader.omits_defaults)
+        rows = _with_outcome(process, on_cpu, has_results)
+        block = Block(process.line, rows, devices=devices, caption=process.caption)
+        block.omits_defaults = bool(process.reader and process.reader.omits_defaults)
         block.facts = facts if facts is not None else logged_toolchain(log)
         if len(devices) > 1 and (used := used_devices(log)):
             block.handles = "/".join(gpu.handle for gpu in used)
         if SWITCH_PREFIX in whole:
-            block.variables = _variables(process.head, exported)
-            _variables(process.tail, exported)
+            block.variables = _variables(process.before, exported)
+            _variables(process.after, exported)
         # One --version in a report says little about which of its several tables came from that build.
         own = versions(log) if not (block.omits_defaults and tables > 1) else []
-        shared = stated if len(stated) == 1 and (tables <= 1 or not rows) else ()
+        shared = stated if len(stated) == 1 and (tables <= 1 or not process.rows) else ()
         block.build = process.ended or next(iter(own[-1:] or shared), Build())
         if "ik_llama" in log:
             block.build = replace(block.build, label=IK_FORK)
@@ -83,9 +66,9 @@ def blocks_of(sections: Sequence[Section], report: FileReport) -> list[Block]:
     return blocks
 
 
-def _processes(sections: Sequence[Section]) -> list[_Process]:
-    """The text between two tables holds the end of one process, any that printed no rows, and the start of the next."""
-    processes: list[_Process] = []
+def _processes(sections: Sequence[Section]) -> list[Section]:
+    """A section for each process. The lines between two tables can end one, hold whole ones, and start the next."""
+    processes: list[Section] = []
     builds_first = _builds_come_first(sections)
     for section in sections:
         gap, previous = section.before, processes[-1] if processes else None
@@ -98,23 +81,22 @@ def _processes(sections: Sequence[Section]) -> list[_Process]:
             if ended and not ahead:
                 cut, previous.ended = ended[0] + 1, ended[1]
                 introduction = gap[cut:]
-            previous.tail, gap = gap[:cut], gap[cut:]
+            previous.after, gap = gap[:cut], gap[cut:]
         edges = [0, *process_starts(gap)[1:], len(gap)]
         first_line = section.line - len(gap)
-        parts = [_Process(max(first_line + start, 1), gap[start:end]) for start, end in pairwise(edges)]
+        processes += [Section(max(first_line + start, 1), gap[start:end]) for start, end in pairwise(edges)]
         if section.reader:
-            last = parts[-1]
-            last.line, last.section, last.caption = section.line, section, find_caption(introduction)
-            last.ended = ended[1] if ended and ahead else None
-        processes += parts
+            section.before, section.caption = processes[-1].before, find_caption(introduction)
+            section.ended = ended[1] if ended and ahead else None
+            processes[-1] = section
     if len(processes) == 2 and _is_other_stream(*processes):
-        processes[0].tail += processes.pop().head
+        processes[0].after += processes.pop().before
     return processes
 
 
-def _is_other_stream(first: _Process, second: _Process) -> bool:
+def _is_other_stream(first: Section, second: Section) -> bool:
     """Whether a text is one process's standard output, and then its standard error."""
-    if not (first.section and second.head) or second.section or process_starts(first.log.split("\n")):
+    if not (first.reader and second.before) or second.reader or process_starts(first.log.split("\n")):
         return False
     return not (first.ended and logged_failure(second.log, beside_results=True))
 
@@ -124,9 +106,8 @@ def _builds_come_first(sections: Sequence[Section]) -> bool:
     return len(sections) > 1 and build_line(sections[0].before) is not None and build_line(sections[-1].before) is None
 
 
-def _drop_rows_printed_twice(processes: Sequence[_Process], report: FileReport) -> None:
+def _drop_rows_printed_twice(sections: Sequence[Section], report: FileReport) -> None:
     """With -oe, one process prints every result twice. The fuller row is kept."""
-    sections = [process.section for process in processes if process.section]
     full = {_figures(row) for section in sections for row in section.rows if row.samples}
     for section in sections if full else ():
         kept = [row for row in section.rows if row.samples or _figures(row) not in full]
@@ -158,18 +139,18 @@ def _variables(lines: Sequence[str], exported: dict[str, str]) -> dict[str, str]
     return exported | own
 
 
-def _with_outcome(rows: list[Row], process: _Process, on_cpu: bool, has_results: bool) -> list[Row]:
-    log, section = process.log, process.section
+def _with_outcome(process: Section, on_cpu: bool, has_results: bool) -> list[Row]:
+    log, rows = process.log, process.rows
     if model := logged_model(log):
         rows = [row if row.subject.model else row.with_subject(model=model) for row in rows]
-    if section and rows:
-        failure = None if process.ended else logged_failure("\n".join([*section.inside, *process.tail]), has_results)
+    if rows:
+        failure = None if process.ended else logged_failure("\n".join([*process.inside, *process.after]), has_results)
     else:
         failure = logged_failure(log, has_results) or (cpu_fallback(log) if on_cpu else None)
     if on_cpu and rows:
         fallback = cpu_fallback(log)
         rows = [as_cpu_fallback(row, fallback) for row in rows]
     if failure:
-        under_header = bool(section and section.reader and section.reader.name == "llama-bench")
+        under_header = bool(process.reader and process.reader.name == "llama-bench")
         rows = [*rows, failed_row(failure, log, rows[-1] if rows else None, under_header)]
     return [*rows, *placement_rows(log, rows)]

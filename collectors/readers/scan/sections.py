@@ -3,7 +3,6 @@
 import re
 from bisect import bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any
 
@@ -13,7 +12,7 @@ from ..formats import FORMATS, find_reader
 from ..formats.columns import TEST
 from ..labels import is_label, tidy_label
 from ..report import FileReport
-from ..rows import Reader, Row
+from ..rows import Reader, Row, Section
 from ..syntax.cells import BadRow
 from ..syntax.json_ import json_objects
 from ..syntax.markup import clean_lines
@@ -26,17 +25,6 @@ _WHOLE_SPEED = re.compile(r"\.\d\d\D+\d+\.\d\d\s*$")
 _CUT_OFF = "the last row is cut off, and was left out"
 _NO_RESULT = "this JSON row lacks avg_ts, or the model and test that it is for"
 _LOOK_AHEAD = 200
-
-
-@dataclass
-class Section:
-    """One table, or one stretch of rows. The last section of a text has none, and holds what follows them."""
-
-    line: int
-    before: list[str]
-    reader: Reader | None = None
-    rows: list[Row] = field(default_factory=list)
-    inside: list[str] = field(default_factory=list)
 
 
 class Scanner:

@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pastes import BOTH, GPU, as_csv, as_jsonl, as_sql, banner, figures, read, reading, records, table
+from pastes import BOTH, GPU, as_csv, as_jsonl, as_sql, banner, figures, read, reading, record, records, table
 from vkwatch.collectors.readers import files
 from vkwatch.data.model.runs import Build
+from vkwatch.jobs.import_ import Reading
 
 
 def as_sqlite(rows, dump=False):
@@ -87,3 +88,10 @@ def test_damaged_input_never_crashes_a_reader(text, data):
         text = text[:start] + insert + text[start + data.draw(st.integers(0, 30)) :]
     whole = reading(text)
     assert list(whole) or whole.partial
+
+
+def test_an_sqlite_file_on_disk_names_the_row_that_it_skips(tmp_path):
+    (path := tmp_path / "results.sqlite").write_bytes(as_sqlite([*records(), record(value=0)]))
+    whole = Reading([path])
+    assert figures(whole) == BOTH
+    assert whole.files[0].skipped[0].text == "table test, row 3: avg_ts is 0, so nothing was measured"
