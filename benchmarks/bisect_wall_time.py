@@ -6,7 +6,7 @@ git      In a clone with the checkout's own options: incremental builds, five ll
          threshold midway between the ends.
 cold     vkwatch with an empty store and no cached build.
 history  vkwatch on a runner that has a result and a cached build for each day's last commit. The setup is not timed.
-clued    As cold, but vkwatch may search the commits' text for the policy's variables. The others are denied that, since
+text     As cold, but vkwatch may search the commits' text for the policy's variables. The others are denied that, since
          it gives away a culprit that brings one in, and most do not.
 
 Each starts with empty compiler and shader caches, can be run alone, and adds its time to WORK/times.json.
@@ -30,7 +30,7 @@ from statistics import fmean, median
 
 RUNS, TARGET, SKIP = 5, "llama-bench", 125
 VKWATCH = [sys.executable, "-m", "vkwatch.cli.main"]
-UNCLUED = [sys.executable, str(Path(__file__).resolve()), "--unclued"]
+WITHOUT_TEXT_SEARCH = [sys.executable, str(Path(__file__).resolve()), "--without-text-search"]
 
 
 def level(plan: dict) -> float | None:
@@ -50,7 +50,7 @@ def step(plan: dict) -> int:
 
 def with_git(args: argparse.Namespace, folder: Path) -> dict:
     from vkwatch.cli.options.workload import Measuring
-    from vkwatch.collectors.builds.mirror import check_out
+    from vkwatch.collectors.builds.checkout import check_out
     from vkwatch.collectors.builds.repository import Repository
 
     measuring = Measuring(repo=args.repo, policy=[args.policy])
@@ -68,7 +68,7 @@ def with_git(args: argparse.Namespace, folder: Path) -> dict:
 
     started = time.perf_counter()
     check_out(source, good, tree)
-    if not (first := source.recipe.build(tree, TARGET, os.cpu_count())).ok:
+    if not (first := source.recipe.build(tree, TARGET)).ok:
         sys.exit(first.log)
     ends = [level(plan)]
     git("checkout", "--quiet", bad)
@@ -80,19 +80,22 @@ def with_git(args: argparse.Namespace, folder: Path) -> dict:
     ended = time.perf_counter()
     builds = 2 + len(re.findall(r"^git bisect (good|bad|skip) ", git("bisect", "log"), re.MULTILINE))
     return {
-        "seconds": ended - started, "seconds_without_ends": ended - searching, "compiled": builds,
-        "runs": RUNS * builds, "first_bad": git("rev-parse", "refs/bisect/bad").strip(),
-    }  # fmt: skip
+        "seconds": ended - started,
+        "seconds_without_ends": ended - searching,
+        "compiled": builds,
+        "runs": RUNS * builds,
+        "first_bad": git("rev-parse", "refs/bisect/bad").strip(),
+    }
 
 
-def with_vkwatch(args: argparse.Namespace, folder: Path, program: list[str] = UNCLUED) -> dict:
+def with_vkwatch(args: argparse.Namespace, folder: Path, program: list[str] = WITHOUT_TEXT_SEARCH) -> dict:
     started = time.perf_counter()
     command = [*program, "bisect", *workload(args), "--good", args.good, "--bad", args.bad, "--no-workarounds"]
     result = json.loads(subprocess.check_output([*command, "--json"]))
     return {"seconds": time.perf_counter() - started} | {key: result[key] for key in ("compiled", "runs", "first_bad")}
 
 
-def run_unclued() -> None:
+def run_without_text_search() -> None:
     from vkwatch.cli.main import main as vkwatch
     from vkwatch.collectors.builds.history import History
 
@@ -134,7 +137,7 @@ def main() -> None:
         "git": with_git,
         "cold": with_vkwatch,
         "history": with_history,
-        "clued": partial(with_vkwatch, program=VKWATCH),
+        "text": partial(with_vkwatch, program=VKWATCH),
     }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("arms", nargs="+", choices=arms)
@@ -155,9 +158,12 @@ def main() -> None:
         folder.mkdir(parents=True)
         os.environ.clear()
         places = {
-            "CCACHE_DIR": "ccache", "MESA_SHADER_CACHE_DIR": ".", "__GL_SHADER_DISK_CACHE_PATH": ".",
-            "VKWATCH_CACHE": "cache", "VKWATCH_DB": "store.duckdb",
-        }  # fmt: skip
+            "CCACHE_DIR": "ccache",
+            "MESA_SHADER_CACHE_DIR": ".",
+            "__GL_SHADER_DISK_CACHE_PATH": ".",
+            "VKWATCH_CACHE": "cache",
+            "VKWATCH_DB": "store.duckdb",
+        }
         os.environ.update(environment | {name: str(folder / place) for name, place in places.items()})
         result = arms[arm](args, folder)
         (args.work / "times.json").write_text(json.dumps(read_times(args) | {arm: result}, indent=2))
@@ -175,8 +181,8 @@ def main() -> None:
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--step"]:  # as git calls it
         sys.exit(step(json.loads(Path(sys.argv[2]).read_text())))
-    if sys.argv[1:2] == ["--unclued"]:
+    if sys.argv[1:2] == ["--without-text-search"]:
         del sys.argv[1]
-        run_unclued()
+        run_without_text_search()
     else:
         main()

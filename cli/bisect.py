@@ -1,6 +1,5 @@
 """vkwatch bisect"""
 
-import shlex
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,19 +9,19 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from ..collectors.benchmarks.trial import Unsupported
+from ..collectors.machine.system import shell_command
 from ..data.errors import VkwatchError
 from ..data.model.bisections import Bisection, Culprit
 from ..data.model.runs import Build
 from ..data.text import counted, markdown_text
 from ..jobs.bisect.job import FURTHEST, Request, bisect
-from ..jobs.bisect.lines import Values
-from ..jobs.bisect.locate import Aim
-from ..jobs.measure.measurer import Measurer, Point
+from ..jobs.bisect.ranges import SettingRange
+from ..jobs.measure.measurer import Measurer
+from ..jobs.measure.points import Point
 from .options.common import Db, Json, open_store, print_json, print_text, say
 from .options.workload import Measuring, with_measuring
 
-_LARGEST_VALUE = 2**60
+_NOT_TO_REPEAT = ("--json", "--markdown", "--fresh")  # in the report's command
 
 
 @with_measuring
@@ -65,27 +64,23 @@ def command(
             raise VkwatchError(f"Give either a change's id or --good and --bad. {change!r} was read as an id.")
         request = _change_request(measurer, measuring, change)
     elif setting:
-        request = Request(point=_point(measurer, measuring, rev), setting=_values(setting, good, bad, stride))
+        point = _point(measurer, measuring, rev)
+        request = Request(point=point, setting=SettingRange.of(point, setting, _number(good), _number(bad), stride))
     else:
         point = _point(measurer, measuring, bad or "HEAD")
         request = Request(point=point, good=point.source.resolve(good) if good else None)
     request = replace(
         request,
         releases=replace(measuring, repo=None).source() if measuring.repo and measuring.bin else None,
-        aim=Aim(track=track or request.aim.track, signature=signature or request.aim.signature),
+        figure=track or request.figure,
+        signature=signature or request.signature,
         furthest=furthest,
         workarounds=workarounds,
-        invocation=shlex.join(
-            ["vkwatch", *(word for word in sys.argv[1:] if word not in ("--json", "--markdown", "--fresh"))]
-        ),
+        invocation=shell_command(["vkwatch", *(word for word in sys.argv[1:] if word not in _NOT_TO_REPEAT)]),
     )
     try:
         with _progress() as show:
             result = bisect(measurer, request, fresh=fresh, show=show)
-    except Unsupported as error:
-        variables = ",".join(f"{name}={value}" for name, value in request.point.policy.variables.items())
-        hint = f" To set it throughout all the same, make it your own: --policy own:{variables}" if variables else ""
-        raise VkwatchError(f"{error}{hint}") from None
     except KeyboardInterrupt:
         say("Stopped. Every finished run is stored, and the same command resumes.")
         raise Exit(130) from None
@@ -119,18 +114,12 @@ def _change_request(measurer: Measurer, measuring: Measuring, id: str) -> Reques
     return request_for(measurer, find_change(measurer.store, id), source, measuring.workloads()[0])
 
 
-def _values(flag: str, good: str | None, bad: str | None, stride: int) -> Values:
+def _number(text: str | None) -> int:
     try:
-        first, last = int(good or ""), int(bad or "")
+        return int(text or "")
     except ValueError:
-        raise VkwatchError(
-            "With --setting, --good and --bad are whole numbers: a value that works, and one that does not."
-        ) from None
-    if first == last or (last - first) % stride or max(abs(first), abs(last)) > _LARGEST_VALUE:
-        raise VkwatchError("--good and --bad must differ by a multiple of --stride, and be below 2^60.")
-    step = stride if last > first else -stride
-    dashes = "" if flag.startswith("-") else "-" if len(flag) <= 3 else "--"
-    return Values(dashes + flag, range(first, last + step, step))
+        message = "With --setting, --good and --bad are whole numbers: a value that works, and one that does not."
+        raise VkwatchError(message) from None
 
 
 @contextmanager
@@ -163,19 +152,24 @@ def _as_json(bisection: Bisection, *, is_setting: bool) -> dict[str, Any]:
 
     def described(culprit: Culprit) -> dict[str, Any]:
         return {
-            "first_bad": name(culprit.first_bad), "candidates": [name(build) for build in culprit.candidates],
-            "confidence": round(min(culprit.confidence, 0.9999), 4), "last_good": name(culprit.last_good),
+            "first_bad": name(culprit.first_bad),
+            "candidates": [name(build) for build in culprit.candidates],
+            "confidence": round(min(culprit.confidence, 0.9999), 4),
+            "last_good": name(culprit.last_good),
             "build_number": culprit.first_bad and culprit.first_bad.number,
-            "pull_request": culprit.first_bad and culprit.first_bad.pull_request, "title": culprit.title,
-            "before": culprit.before, "after": culprit.after, "improvement": culprit.improvement,
-        }  # fmt: skip
+            "pull_request": culprit.first_bad and culprit.first_bad.pull_request,
+            "title": culprit.title,
+            "before": culprit.before,
+            "after": culprit.after,
+            "improvement": culprit.improvement,
+        }
 
     culprits = bisection.culprits
-    return described(culprits[0] if culprits else Culprit(first_bad=None, candidates=(), confidence=0.0)) | {
-        "builds": bisection.builds, "compiled": bisection.compiled, "runs": bisection.runs,
+    counts, texts = ("builds", "compiled", "runs"), ("id", "subject", "unit", "headline", "notes", "markdown")
+    return {
+        **described(culprits[0] if culprits else Culprit(first_bad=None, candidates=(), confidence=0.0)),
         "others": [name(culprit.first_bad) for culprit in culprits[1:] if culprit.first_bad],
         "culprits": [described(culprit) for culprit in culprits],
-        "subject": bisection.subject, "unit": bisection.unit, "workarounds": bisection.workarounds,
-        "next_release": bisection.next_release and bisection.next_release.name, "clean": bisection.clean,
-        "headline": bisection.headline, "notes": bisection.notes, "markdown": bisection.markdown, "id": bisection.id,
-    }  # fmt: skip
+        "next_release": bisection.next_release and bisection.next_release.name,
+        **{field: getattr(bisection, field) for field in (*counts, *texts, "workarounds", "clean")},
+    }

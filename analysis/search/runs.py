@@ -3,43 +3,38 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from itertools import pairwise
-from statistics import fmean, median, median_low
+from statistics import fmean, median
 
-from .models import TRUSTED_RUNS
+from ..stats.noise import from_differences
+from .thresholds import THRESHOLDS
 
-Measure = Callable[[int], float | None]
-
-_TREND_Z = 3.8
+RunCommit = Callable[[int], float | None]
 
 
 class Runs:
-    """Readings are values on a scale where a step is a fall: logarithms where all values have one sign.
+    """Readings are values on a scale where the step is a fall: logarithms, where all values have one sign.
 
     Once the machine is seen to drift, earlier readings are dropped, and each new run is taken between two runs of
     a reference commit and read against them.
     """
 
-    def __init__(self, measure: Measure, sign: int, linear: bool) -> None:
+    def __init__(self, measure: RunCommit, sign: int, linear: bool) -> None:
         self._measure, self._sign = measure, sign
         self.values: dict[int, list[float]] = defaultdict(list)
-        self.lost: Counter[int] = Counter()
+        self.lost: Counter[int] = Counter()  # runs that gave no value
         self.count = 0
         self.readings: dict[int, tuple[float, ...]] = {}
         self.reference: int | None = None  # set once runs are paired with it
-        self._log: list[tuple[int, float]] = []
+        self._in_order: list[tuple[int, float]] = []
         self._signs: set[int] = {0, 1} if linear else set()
         self._unit = 1.0  # keeps squares within what a float holds
         self._trend = self._trend_variance = 0.0
 
     def take(self, commit: int) -> None:
-        if self.reference is None:
-            self.add(commit, self._measure(commit))
-            return
-        if not self._log:
+        if self.reference is not None and not self._in_order:
             self.add(self.reference, self._measure(self.reference))
         self.add(commit, self._measure(commit))
-        if commit in self.values and commit != self.reference:
+        if self.reference is not None and commit in self.values and commit != self.reference:
             self.add(self.reference, self._measure(self.reference))
 
     def add(self, commit: int, value: float | None) -> None:
@@ -48,48 +43,64 @@ class Runs:
             self.lost[commit] += 1
             return
         earlier = self.values[commit]
-        # Kendall's statistic within commits: do later runs of the same binary tend one way?
         self._trend += sum((value > other) - (value < other) for other in earlier)
         self._trend_variance += len(earlier) * (len(earlier) + 2) / 3
         earlier.append(value)
-        self._log.append((commit, value))
+        self._in_order.append((commit, value))
         signs = self._signs | {(value > 0) - (value < 0)}
         if signs == self._signs and self.reference is None:
             self.readings[commit] = (*self.readings.get(commit, ()), self._reading(value))
         else:
-            self._signs, self._unit = signs, max(abs(value) for _, value in self._log) or 1.0
+            self._signs, self._unit = signs, max(abs(value) for _, value in self._in_order) or 1.0
             self._read_again()
 
-    def usable(self, commit: int) -> bool:
+    def first_measurable(self, commits: Iterable[int]) -> int | None:
+        for commit in commits:
+            if commit not in self.values and self.is_usable(commit):
+                self.take(commit)
+            if commit in self.values:
+                return commit
+        return None
+
+    def run_in_turn(self, first: int, last: int) -> bool:
+        """Run both until each has a median that can be trusted. False if one has no reading."""
+        while short := [end for end in (last, first) if len(self.readings.get(end, ())) < THRESHOLDS.trusted_runs]:
+            if not all(self.is_usable(commit) for commit in (*short, self.reference) if commit is not None):
+                break
+            self.take(min(short, key=lambda end: len(self.readings.get(end, ()))))
+        return first in self.readings and last in self.readings
+
+    def is_usable(self, commit: int) -> bool:
         """A commit that has given values may lose a run now and then."""
         return self.lost[commit] <= 2 * len(self.values.get(commit, ()))
 
-    def between(self, first: int, last: int) -> dict[int, tuple[float, ...]]:
-        return {commit: readings for commit, readings in self.readings.items() if first <= commit <= last}
+    def is_untried(self, commit: int) -> bool:
+        return commit not in self.readings and self.is_usable(commit)
+
+    def level(self, commit: int) -> float:
+        return median(self.readings[commit])
 
     def since(self, commit: int) -> int:
         """Runs since this commit's last."""
-        return next((age for age, (other, _) in enumerate(reversed(self._log)) if other == commit), len(self._log))
+        newest_first = [other for other, _ in reversed(self._in_order)]
+        return newest_first.index(commit) if commit in newest_first else len(newest_first)
 
-    def wander(self, noise: float) -> float:
-        """How far neighbouring builds usually differ, beyond the noise. A few steps have no effect on it."""
-        levels = [median(self.readings[commit]) for commit in sorted(self.readings)]
-        return math.sqrt(max(median_low(abs(a - b) for a, b in pairwise(levels)) ** 2 - 2 * noise**2, 0))
+    def between_builds(self) -> float:
+        """How far neighbouring builds usually differ. The largest third of the differences may be steps."""
+        levels = [self.level(commit) for commit in sorted(self.readings)]
+        return from_differences(levels, steps=len(levels) // 3 + 1).sigma
 
-    def resolution(self) -> float:
-        """The least difference that means anything: paired runs are no closer than the reference is steady."""
-        if self.reference is None:
-            return 0.0
-        readings = [self._reading(value) for commit, value in self._log if commit == self.reference]
-        return median([abs(a - b) for a, b in pairwise(readings)] or [0]) / 4
+    def has_trend(self) -> bool:
+        """Whether later runs of the same commit tend one way: the Mann-Kendall test, summed over commits.
 
-    def trending(self) -> bool:
-        return self.reference is None and self._trend**2 > _TREND_Z**2 * self._trend_variance
+        Mann, Econometrica 13 (1945). The sum is that of Hirsch, Slack and Smith, Water Resources Research 18 (1982).
+        """
+        return self.reference is None and self._trend**2 > THRESHOLDS.trend_z**2 * self._trend_variance
 
     def has_moved(self, commit: int, tolerance: float) -> bool:
-        """Run a commit again. Is it, run after run, no longer where it was?"""
-        level, sides = median(self.readings[commit]), set()
-        for _ in range(TRUSTED_RUNS):
+        """Run a commit again. It has moved if several runs in a row are off to the same side."""
+        level, sides = self.level(commit), set()
+        for _ in range(THRESHOLDS.trusted_runs):
             self.take(commit)
             shift = self.readings[commit][-1] - level
             sides.add(shift > 0)
@@ -98,7 +109,7 @@ class Runs:
         return True
 
     def pair_with(self, reference: int) -> None:
-        self.reference, self._log, self.readings = reference, [], {}
+        self.reference, self._in_order, self.readings = reference, [], {}
 
     def _reading(self, value: float) -> float:
         if self._signs == {1}:
@@ -106,14 +117,12 @@ class Runs:
         return -self._sign * math.log(-value) if self._signs == {-1} else self._sign * value / self._unit
 
     def _read_again(self) -> None:
-        log = [(commit, self._reading(value)) for commit, value in self._log]
-        readings: dict[int, list[float]] = defaultdict(list)
-        for time, (commit, reading) in enumerate(log):
-            if self.reference is None:
-                readings[commit].append(reading)
-            elif around := [*self._nearest(reversed(log[:time])), *self._nearest(log[time + 1 :])]:
-                readings[commit].append(reading - fmean(around))
-        self.readings = {commit: tuple(values) for commit, values in readings.items()}
+        in_order = [(commit, self._reading(value)) for commit, value in self._in_order]
+        self.readings = {}
+        for time, (commit, reading) in enumerate(in_order):
+            references = self._next_reference(reversed(in_order[:time])) + self._next_reference(in_order[time + 1 :])
+            if references or self.reference is None:
+                self.readings[commit] = (*self.readings.get(commit, ()), reading - fmean(references or [0]))
 
-    def _nearest(self, log: Iterable[tuple[int, float]]) -> list[float]:
-        return next(([reading] for commit, reading in log if commit == self.reference), [])
+    def _next_reference(self, runs: Iterable[tuple[int, float]]) -> list[float]:
+        return next(([reading] for commit, reading in runs if commit == self.reference), [])

@@ -1,14 +1,17 @@
-"""Folders of built things, of which the least recently used go when they pass a size together."""
+"""The cache of builds: one folder an entry. The least recently used go when all together pass a size."""
 
 import os
 import shutil
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
 from ...data.config import cache_path
 from ...data.model.record import Record, digest
+
+T = TypeVar("T")
 
 _ENTRY_FILE = "entry.json"
 
@@ -24,8 +27,13 @@ def folder_for(*key: object) -> Path:
 
 def read_entry(folder: Path) -> Entry | None:
     """None unless the folder was finished."""
+    return read_json(folder / _ENTRY_FILE, Entry)
+
+
+def read_json(path: Path, shape: type[T]) -> T | None:
+    """None if the file is missing, or if a job was killed while it wrote it."""
     with suppress(FileNotFoundError, msgspec.DecodeError):
-        return msgspec.json.decode((folder / _ENTRY_FILE).read_bytes(), type=Entry)
+        return msgspec.json.decode(path.read_bytes(), type=shape)
     return None
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...data.errors import VkwatchError
+from ..backends.vulkan import VULKAN
 
 CACHE_FILE = "CMakeCache.txt"
 
@@ -24,6 +25,10 @@ class CMakeCache:
 
     def get(self, name: str) -> str:
         return self.entries.get(name, ("", ""))[1]
+
+    def is_on(self, suffix: str) -> bool:
+        """Whether an option whose name ends so is on. llama.cpp has renamed its LLAMA_ options to GGML_."""
+        return any(name.endswith(suffix) and not _FALSE.fullmatch(self.get(name)) for name in self.entries)
 
     def options(self) -> dict[str, tuple[str, str]]:
         """What a user can set, less what would send output into their folders, or names a tool that is gone."""
@@ -59,13 +64,9 @@ def find_cache(root: Path, named: Path | None = None) -> CMakeCache | None:
         return CMakeCache.read(named)
     folders = [path.parent for depth in range(3) for path in sorted(root.glob("*/" * depth + CACHE_FILE))]
     caches = [CMakeCache.read(folder) for folder in folders if not any(outer in folders for outer in folder.parents)]
-    caches = [cache for cache in caches if _has_vulkan(cache)] or caches
+    caches = [cache for cache in caches if cache.is_on(VULKAN.cmake_option)] or caches
     caches = [cache for cache in caches if cache.folder == root / "build"] or caches
     if len(caches) > 1:
         names = ", ".join(str(cache.folder.relative_to(root)) for cache in caches)
         raise VkwatchError(f"{root} is configured in several ways ({names}). Choose one with --build-dir.")
     return caches[0] if caches else None
-
-
-def _has_vulkan(cache: CMakeCache) -> bool:
-    return any(name.endswith("_VULKAN") and not _FALSE.fullmatch(value) for name, (_, value) in cache.entries.items())

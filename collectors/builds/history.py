@@ -16,6 +16,8 @@ from .source import Revision
 RELEASE = re.compile(r"b(\d{1,5})")
 
 _FORMAT = "--format=%x01%H%x00%P%x00%ct%x00%s"
+_PLAIN_LOG = ("--no-show-signature", "--no-renames", "--diff-merges=first-parent")  # whatever the user's settings
+_REMOTE = re.compile(r"(?:https://(?:[^/]*@)?|(?:ssh://)?git@)([\w.-]+)[:/]([\w./-]+?)(?:\.git)?/?")
 _NAMES_AT_ONCE = 500  # a command line has a limit
 
 
@@ -64,20 +66,15 @@ class History:
     def mentioning(self, text: str, old: Revision, new: Revision) -> set[str]:
         if self.git.config("--get-regexp", r"^remote\..*\.promisor$", with_exceptions=False):
             return set()  # a partial clone would download each file that it compares
-        log = self.git.log(
-            f"-S{text}", "--first-parent", "--diff-merges=first-parent", "--no-patch", "--no-renames", "--no-textconv",
-            "--no-show-signature", "--format=%H", f"{old.key}..{new.key}", "--", ":!*.md", ":!*.gguf*",
-            with_exceptions=False,
-        )  # fmt: skip
+        options = [*_PLAIN_LOG, "--first-parent", "--no-patch", "--no-textconv", "--format=%H", f"-S{text}"]
+        log = self.git.log(*options, f"{old.key}..{new.key}", "--", ":!*.md", ":!*.gguf*", with_exceptions=False)
         return set(log.split())
 
     def git_path(self, name: str) -> Path:
         return self.root / self.git.rev_parse("--git-path", name)
 
     def _parse(self, name: str) -> str | None:
-        found = self.git.rev_parse(
-            "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}", with_exceptions=False
-        )
+        found = self.git.rev_parse("--verify", "-q", "--end-of-options", f"{name}^{{commit}}", with_exceptions=False)
         return found if re.fullmatch("[0-9a-f]{40,64}", found) else None
 
     def _nth(self, number: int) -> str | None:
@@ -89,26 +86,26 @@ class History:
         return None
 
     def _read(self, commits: list[str]) -> None:
-        log = self.git.log(
-            "--no-walk=unsorted", "--no-show-signature", "-z", "--name-only", "--no-renames",
-            "--diff-merges=first-parent", _FORMAT, *commits, "--",
-        )  # fmt: skip
+        log = self.git.log(*_PLAIN_LOG, "--no-walk=unsorted", "-z", "--name-only", _FORMAT, *commits, "--")
         branched = self._off_the_mainline(commits)
         for entry in log.split("\x01")[1:]:
             commit, parent_list, time, title, *paths = entry.split("\0")
             parents = tuple(parent_list.split())
-            number, depth = (None, None) if commit in branched else self._place(commit, parents)
+            number, depth = (None, None) if commit in branched else self._number_and_depth(commit, parents)
             pull_request = re.search(r"\(#(\d{1,9})\)\s*$|^Merge pull request #(\d{1,9})\b", title)
             build = Build(
-                commit=commit, number=number, depth=depth, repository=self._web_address,
+                commit=commit,
+                number=number,
+                depth=depth,
+                repository=self._web_address,
                 label=self._branch_of(commit) if commit in branched else None,
                 committed_at=datetime.fromtimestamp(int(time), UTC),
                 pull_request=int(pull_request[1] or pull_request[2]) if pull_request else None,
-            )  # fmt: skip
+            )
             changed = tuple(path.lstrip("\n") for path in paths if path.strip())
             self._known[commit] = Revision(key=commit, build=build, title=title, parents=parents, paths=changed)
 
-    def _place(self, commit: str, parents: tuple[str, ...]) -> tuple[int | None, int | None]:
+    def _number_and_depth(self, commit: str, parents: tuple[str, ...]) -> tuple[int | None, int | None]:
         """Its build number, or failing that its depth. One more than its parent's saves asking git."""
         if commit in self._releases:
             return self._releases[commit], None
@@ -173,9 +170,7 @@ class History:
     def _web_address(self) -> str | None:
         for remote in ("upstream", "origin"):
             url = self.git.config("--get", f"remote.{remote}.url", with_exceptions=False)
-            if match := re.fullmatch(
-                r"(?:https://(?:[^/]*@)?|(?:ssh://)?git@)([\w.-]+)[:/]([\w./-]+?)(?:\.git)?/?", url
-            ):
+            if match := _REMOTE.fullmatch(url):
                 return f"https://{match[1]}/{match[2]}"
         return None
 

@@ -11,33 +11,33 @@ import git
 
 from ...data.errors import VkwatchError
 from ...data.model.record import digest
-from ..backends.failures import COMPILE_ERROR
+from ..backends.vulkan import VULKAN
+from ..machine.failures import COMPILE_ERROR
 from ..machine.process import Command, Finished, run_process
+from ..machine.system import find_program, usable_cores, usable_memory_bytes
 from ..machine.toolchain import logged_toolchain
-from .capacity import JOBS_VARIABLE, Capacity
 from .cmake import CACHE_FILE, CMakeCache, find_cache
 from .settings import BuildSettings
 from .source import Origin
 
 _USER_PRESETS = "CMakeUserPresets.json"
-_STEERING = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "LDFLAGS", "VULKAN_SDK")
+_JOBS_VARIABLE = "CMAKE_BUILD_PARALLEL_LEVEL"
+_BUILD_VARIABLES = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "LDFLAGS", *VULKAN.build_variables)
 
 
 class Recipe(ABC):
     build_folder = Path("build")  # inside the tree
-    independent = False  # whether a build is known to write only there
 
     def __init__(self, root: Path, settings: BuildSettings) -> None:
         self.root, self.settings = root, settings
-        self.capacity = Capacity(settings, independent=self.independent)
 
     @cached_property
     def id(self) -> str:
         """Differs wherever one commit could come out differently, as it can after a compiler's update."""
-        return digest([self._choices(), [_version(tool) for tool in self._tools()]])
+        return digest([self._cache_key(), [_version(tool) for tool in self._tools()]])
 
     @abstractmethod
-    def build(self, tree: Path, target: str | None, jobs: int) -> Finished:
+    def build(self, tree: Path, target: str | None) -> Finished:
         """The step that failed, or the last."""
 
     def facts(self, tree: Path) -> dict[str, str]:
@@ -45,26 +45,27 @@ class Recipe(ABC):
         if not (tree / self.build_folder / CACHE_FILE).exists():
             return {}
         built = CMakeCache.read(tree / self.build_folder)
-        facts = {
-            "build options": self._chosen(),
-            "compiler": _version(built.get("CMAKE_CXX_COMPILER") or built.get("CMAKE_C_COMPILER")).partition("\n")[0],
-            "glslc": _version(built.get("Vulkan_GLSLC_EXECUTABLE")).partition("\n")[0],
-        }
+        tools = {"compiler": built.get("CMAKE_CXX_COMPILER") or built.get("CMAKE_C_COMPILER")}
+        tools |= {name: built.get(entry) for name, entry in VULKAN.build_tools.items()}
+        facts = {"build options": self._options_summary()}
+        facts |= {name: _version(tool).partition("\n")[0] for name, tool in tools.items()}
         gpu_compilers = "\n".join(_version(built.get(f"CMAKE_{language}_COMPILER")) for language in ("CUDA", "HIP"))
         return {name: value for name, value in facts.items() if value} | logged_toolchain(gpu_compilers)
 
     @abstractmethod
-    def _choices(self) -> object: ...
+    def _cache_key(self) -> object: ...
 
-    def _chosen(self) -> str:
+    def _options_summary(self) -> str:
         """The user's options. Not the finished build's: a default that a commit changes is code, not environment."""
-        return " ".join(f"{name}={os.environ[name]}" for name in _STEERING if name in os.environ) or "none"
+        return " ".join(f"{name}={os.environ[name]}" for name in _BUILD_VARIABLES if name in os.environ) or "none"
 
     def _tools(self) -> list[str]:
-        return [os.environ.get("CC", "cc"), os.environ.get("CXX", "c++"), "glslc"]
+        return [os.environ.get("CC", "cc"), os.environ.get("CXX", "c++"), *VULKAN.build_tools]
 
-    def _run(self, command: Command, tree: Path, jobs: int, **variables: str) -> Finished:
-        env = {"VKWATCH_REPO": str(self.root), **variables, **os.environ, JOBS_VARIABLE: str(jobs), "PWD": str(tree)}
+    def _run(self, command: Command, tree: Path, **variables: str) -> Finished:
+        jobs = self.settings.jobs or max(1, min(usable_cores(), usable_memory_bytes() // 2**30))  # a job takes a GiB
+        env = {"VKWATCH_REPO": str(self.root), **variables, **os.environ, "PWD": str(tree)}
+        env[_JOBS_VARIABLE] = env.get(_JOBS_VARIABLE) or str(jobs)
         return run_process(command, env=env, cwd=tree, timeout=self.settings.timeout)
 
 
@@ -73,12 +74,12 @@ class OwnCommand(Recipe):
         super().__init__(root, settings)
         self.command = command
 
-    def build(self, tree: Path, target: str | None, jobs: int) -> Finished:
+    def build(self, tree: Path, target: str | None) -> Finished:
         unfinished = tree / ".git/vkwatch-building"
         if unfinished.exists():  # make would trust the half-written files of a build that was killed
             git.Git(tree).clean("-fdxq")
         unfinished.touch()
-        finished = self._run(self.command, tree, jobs)
+        finished = self._run(self.command, tree)
         if not finished.timed_out:
             unfinished.unlink()
         return finished
@@ -86,44 +87,42 @@ class OwnCommand(Recipe):
     def facts(self, tree: Path) -> dict[str, str]:
         return super().facts(tree) | {"build command": self.command}
 
-    def _choices(self) -> object:
-        return self.command, [os.environ.get(name) for name in _STEERING]
+    def _cache_key(self) -> object:
+        return self.command, [os.environ.get(name) for name in _BUILD_VARIABLES]
 
 
 class CMake(Recipe):
-    independent = True
-
-    def build(self, tree: Path, target: str | None, jobs: int) -> Finished:
-        if not shutil.which("cmake"):
+    def build(self, tree: Path, target: str | None) -> Finished:
+        if not find_program("cmake"):
             raise VkwatchError("cmake is not on the PATH. Install it, or give a --build-command.")
         folder = tree / self.build_folder
         incremental = folder.exists()
-        finished = self._attempt(tree, folder, target, jobs)
+        finished = self._configure_and_build(tree, folder, target)
         if incremental and not (finished.ok or finished.timed_out or COMPILE_ERROR.search(finished.log)):
             shutil.rmtree(folder)  # the fault may lie in what another commit left behind
-            return self._attempt(tree, folder, target, jobs)
+            return self._configure_and_build(tree, folder, target)
         return finished
 
     @abstractmethod
-    def _configuring(self, tree: Path) -> list[str]: ...
+    def _configure_arguments(self, tree: Path) -> list[str]: ...
 
-    def _attempt(self, tree: Path, folder: Path, target: str | None, jobs: int) -> Finished:
+    def _configure_and_build(self, tree: Path, folder: Path, target: str | None) -> Finished:
         # CMake keeps the first default that it saw, which would hide a commit that changes one.
         scripts = digest(git.Git(tree).ls_files("--stage", "*CMakeLists.txt", "*.cmake", "CMakePresets.json"))
         stamp = folder / f"vkwatch-{scripts}.stamp"
         if not stamp.exists():
             for outdated in (folder / CACHE_FILE, *folder.glob("vkwatch-*.stamp")):
                 outdated.unlink(missing_ok=True)
-        arguments = self._configuring(tree)
-        wants_ccache = shutil.which("ccache") and not any(re.search("CCACHE|_LAUNCHER", word) for word in arguments)
+        arguments = self._configure_arguments(tree)
+        wants_ccache = find_program("ccache") and not any(re.search("CCACHE|_LAUNCHER", word) for word in arguments)
         launchers = {f"CMAKE_{language}_COMPILER_LAUNCHER": "ccache" for language in ("C", "CXX") if wants_ccache}
-        configured = self._run(["cmake", "--no-warn-unused-cli", *arguments, "-B", folder], tree, jobs, **launchers)
+        configured = self._run(["cmake", "--no-warn-unused-cli", *arguments, "-B", folder], tree, **launchers)
         if not configured.ok:
             return configured
         stamp.touch()
         config = CMakeCache.read(folder).get("CMAKE_BUILD_TYPE") or "Release"
         targets = ["--target", target] if target else []
-        return self._run(["cmake", "--build", folder, "--config", config, *targets], tree, jobs)
+        return self._run(["cmake", "--build", folder, "--config", config, *targets], tree)
 
 
 class AsConfigured(CMake):
@@ -133,7 +132,7 @@ class AsConfigured(CMake):
         if root in configured.folder.parents:  # so that a command finds ./build/bin where it always does
             self.build_folder = configured.folder.relative_to(root)
 
-    def _configuring(self, tree: Path) -> list[str]:
+    def _configure_arguments(self, tree: Path) -> list[str]:
         home = Path(self.configured.get("CMAKE_HOME_DIRECTORY"))
         source = tree / home.relative_to(self.root) if home.is_relative_to(self.root) else tree
         arguments = ["-S", str(source)]
@@ -147,14 +146,15 @@ class AsConfigured(CMake):
             arguments.append(f"-D{name}={value}" if kind == "UNINITIALIZED" else f"-D{name}:{kind}={value}")
         return arguments
 
-    def _choices(self) -> object:
+    def _cache_key(self) -> object:
         return self.configured.options(), self.configured.get("CMAKE_GENERATOR")
 
-    def _chosen(self) -> str:
+    def _options_summary(self) -> str:
         return self.configured.summary()
 
     def _tools(self) -> list[str]:
-        return [value for name, (_, value) in self.configured.options().items() if re.search("_COMPILER$|GLSLC", name)]
+        names = [name for name in self.configured.options() if name.endswith("_COMPILER")]
+        return [self.configured.get(name) for name in (*names, *VULKAN.build_tools.values())]
 
 
 class Preset(CMake):
@@ -163,17 +163,17 @@ class Preset(CMake):
         self.name = name
         self.own_presets = (root / _USER_PRESETS).read_bytes() if (root / _USER_PRESETS).exists() else None
 
-    def _configuring(self, tree: Path) -> list[str]:
+    def _configure_arguments(self, tree: Path) -> list[str]:
         if self.own_presets:
             (tree / _USER_PRESETS).write_bytes(self.own_presets)
         return [f"--preset={self.name}"]
 
-    def _choices(self) -> object:
-        return self.name, self.own_presets, [os.environ.get(name) for name in _STEERING]
+    def _cache_key(self) -> object:
+        return self.name, self.own_presets, [os.environ.get(name) for name in _BUILD_VARIABLES]
 
-    def _chosen(self) -> str:
+    def _options_summary(self) -> str:
         own = f" {_USER_PRESETS}={digest(self.own_presets)[:8]}" if self.own_presets else ""
-        return f"preset={self.name}{own} {super()._chosen()}".removesuffix(" none")
+        return f"preset={self.name}{own} {super()._options_summary()}".removesuffix(" none")
 
 
 def choose_recipe(root: Path, origin: Origin, settings: BuildSettings) -> Recipe | None:
@@ -194,4 +194,4 @@ def choose_recipe(root: Path, origin: Origin, settings: BuildSettings) -> Recipe
 
 @cache
 def _version(tool: str) -> str:
-    return run_process([tool, "--version"], timeout=30).stdout if tool and shutil.which(tool) else ""
+    return run_process([tool, "--version"], timeout=30).stdout if tool and find_program(tool) else ""

@@ -3,8 +3,7 @@
 import logging
 import os
 import re
-import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -14,23 +13,26 @@ from msgspec.structs import replace
 from ...data.errors import VkwatchError
 from ...data.model.record import digest
 from ...data.model.runs import Build
+from ..backends.vulkan import SWITCH_PREFIX
 from ..machine.lock import machine_lock
 from ..machine.process import run_process
+from ..machine.system import find_program, library_name, program_names
 from ..readers.llama_bench import FIRST_BUILD, reported_build
 from ..readers.options import parse_build
-from .inputs import Inputs
 from .programs import compiler_of
-from .source import Binaries, Origin, Revision
+from .source import Binaries, BuildSource, Origin, Revision
 
-_SIGNS = ("llama-bench", "llama-bench.exe", "llama-server", "llama-server.exe", "libggml.so", "libggml.dylib")
+_PROGRAMS = (*program_names("llama-bench"), *program_names("llama-server"))
 _NESTING = 3  # a release unpacks to NAME/build/bin
 _NUMBER_IN_NAME = re.compile(  # 2025-01-15 is a date
     r"(?<![a-z0-9])b(\d{1,5})(?![a-z0-9])|^(?:llama(?:\.cpp)?-)?(\d{4,5})(?:-(?!\d\d\b)|$)", re.IGNORECASE
 )
-_ASKING_SECONDS = 10
+# As in `build: H (N)`, `version: N (H)`, `(build N, commit H)` and JSON.
+_REPORTED_COMMIT = r'(?:build: |version: \d+ \(|, commit |"build_commit": ")([0-9a-f]{6,64}(?:-dirty)?)'
+_REPORTED_NUMBER = r'(?:build: \S+ \(|version: (?=\d+ )|\(build |"build_number": )(\d{1,9})'
 
 
-class Releases:
+class Releases(BuildSource):
     def __init__(self, origin: Origin) -> None:
         self.origin = origin
 
@@ -38,7 +40,7 @@ class Releases:
         steps = re.fullmatch(r"(.+?)(?:\^|~(\d{0,6}))", name)
         if steps and (earlier := self.before(self.resolve(steps[1]), int(steps[2] or 1))):
             return earlier
-        named = (revision for revision in self._all if name in self._path_in_folder(revision).parts[:1])
+        named = (r for r in self._all if name in (r.build.label, *self._path_in_folder(r).parts[:1]))
         if found := self._newest if name == "HEAD" else next(named, None) or self.find(parse_build(name)):
             return found
         known = [revision.build.name for revision in self._all]
@@ -49,13 +51,13 @@ class Releases:
         return [self.resolve(name) for name in names] or list(self._all)
 
     def find(self, build: Build) -> Revision | None:
-        return next((revision for revision in self._all if _same_build(revision.build, build)), None)
+        return next((revision for revision in self._all if revision.build.is_same(build)), None)
 
     def between(self, old: Revision, new: Revision, *, first_parent: bool = True) -> list[Revision]:
-        return [r for r in self._all[self._all.index(old) + 1 : self._all.index(new) + 1] if r == new or _ordered(r)]
+        return [r for r in self._all[self._all.index(old) + 1 : self._all.index(new) + 1] if r == new or _is_release(r)]
 
     def before(self, revision: Revision, steps: int) -> Revision | None:
-        older = [*filter(_ordered, self._all[: self._all.index(revision)])]
+        older = [*filter(_is_release, self._all[: self._all.index(revision)])]
         return older[max(0, len(older) - steps)] if older else None
 
     def is_cached(self, revision: Revision, target: str | None) -> bool:
@@ -68,35 +70,23 @@ class Releases:
         folder = Path(revision.key)
         places = (folder, folder.parent / "lib", folder.parent / "lib64")
         libraries = tuple(place for place in places if any(place.glob("*ggml*.*")) or any(place.glob("libllama*")))
-        program = target and shutil.which(target, path=folder)
-        facts = compiler_of(Path(program)) if program else {}
+        program = target and find_program(target, folder)
+        facts = compiler_of(program) if program else {}
         return Binaries(build=revision.build, folder=folder, libraries=libraries[:1], checkout=cwd, facts=facts)
-
-    def at_once(self, target: str | None) -> int:
-        return 1
-
-    def prepare_together(self, revisions: Sequence[Revision], target: str | None) -> None:
-        """They are built already."""
-
-    def mentioning(self, text: str, old: Revision, new: Revision) -> set[str]:
-        return set()
-
-    def inputs(self, revisions: Iterable[Revision], target: str | None) -> Inputs:
-        return Inputs()
 
     @cached_property
     def _all(self) -> list[Revision]:
         """Oldest first, then those with no place in history."""
-        told = parse_build(self.origin.build) if self.origin.build else None
+        stated = parse_build(self.origin.build) if self.origin.build else None
         if not self.origin.bin:
-            return [Revision(key="", build=told or Build())]
+            return [Revision(key="", build=stated or Build())]
         top = Path(self.origin.bin)
         if not top.is_dir():
             raise VkwatchError(f"--bin takes a folder, and {top} is not one.")
         folders = _program_folders(top, _NESTING + 1) or [top]
         if len(folders) == 1:
-            return [Revision(key=str(folders[0]), build=told or _identify(folders[0], top, alone=True) or Build())]
-        if told:
+            return [Revision(key=str(folders[0]), build=stated or _identify(folders[0], top, alone=True) or Build())]
+        if stated:
             raise VkwatchError(f"{top} holds {len(folders)} builds, and --build names one. Choose one with --rev.")
         revisions = [
             Revision(key=str(folder), build=_identify(folder, top) or Build(label=folder.relative_to(top).parts[0]))
@@ -108,11 +98,11 @@ class Releases:
             if names.index(name) < index:
                 label = self._path_in_folder(revision).as_posix()
                 revisions[index] = Revision(key=revision.key, build=replace(revision.build, label=label))
-        return sorted(revisions, key=lambda revision: (not _ordered(revision), revision.build.number or 0))
+        return sorted(revisions, key=lambda revision: (not _is_release(revision), revision.build.number or 0))
 
     @property
     def _newest(self) -> Revision:
-        return [self._all[0], *filter(_ordered, self._all)][-1]
+        return [self._all[0], *filter(_is_release, self._all)][-1]
 
     def _path_in_folder(self, revision: Revision) -> Path:
         return Path(revision.key).relative_to(self.origin.bin or "")
@@ -124,43 +114,33 @@ def stamp_of(folder: Path) -> str:
     return digest([(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files]) if files else ""
 
 
-def _same_build(known: Build, wanted: Build) -> bool:
-    if known.label or wanted.label:
-        return known.label == wanted.label
-    if known.commit and wanted.commit:
-        return known.commit.startswith(wanted.commit) or wanted.commit.startswith(known.commit)
-    return known.number is not None and known.number == wanted.number
-
-
-def _ordered(revision: Revision) -> bool:
+def _is_release(revision: Revision) -> bool:
     return revision.build.number is not None and not revision.build.label
 
 
 def _program_folders(folder: Path, depth: int) -> list[Path]:
-    if any((folder / name).is_file() for name in _SIGNS):
-        return [folder]
-    if any((folder / "bin" / name).is_file() for name in _SIGNS):
-        return [folder / "bin"]
-    inside = (
-        sorted(path for path in folder.iterdir() if path.is_dir() and not path.name.startswith(".")) if depth else []
-    )
+    """The folders, down to this depth, that hold llama.cpp's programs or ggml's library."""
+    for place in (folder, folder / "bin"):
+        files = filter(Path.is_file, place.glob("*"))
+        if any(file.name in _PROGRAMS or library_name(file) == "ggml" for file in files):
+            return [place]
+    inside = sorted(filter(Path.is_dir, folder.glob("[!.]*"))) if depth else []
     return [found for path in inside for found in _program_folders(path, depth - 1)]
 
 
 def _identify(folder: Path, top: Path, alone: bool = False) -> Build | None:
-    """A package's or a folder's name comes before the binary's own word, which a packager's build gets wrong."""
+    """The name of a conda package or a folder is trusted first, since packagers' binaries report wrong builds."""
     package = [path.name for path in folder.parent.glob("conda-meta/llama.cpp-*.json")]
     own = [part for part in folder.parts[-_NESTING:] if part not in ("bin", "build")][-1:]
-    checkout = next(
-        (place for place in folder.parents if (place / ".git").exists() and (place / "ggml").is_dir()), None
-    )
-    # A checkout moves on, whatever its folder is called.
-    for name in (*package, *(() if checkout else (*own, *folder.relative_to(top).parts[:1]))):
+    checkout = next((p for p in folder.parents if (p / ".git").exists() and (p / "ggml").is_dir()), None)
+    # A checkout's folder keeps its name when another commit is built there, so that name tells nothing.
+    folder_names = [] if checkout else [*own, *folder.relative_to(top).parts[:1]]
+    for name in package + folder_names:
         numbers = [int("".join(groups)) for groups in _NUMBER_IN_NAME.findall(name)]
         if numbers and (max(numbers) >= FIRST_BUILD or not alone):  # by itself, b580 is likelier a GPU
             return Build(number=max(numbers))
-    log = _ask(folder)
-    commit, number = (re.search(pattern, log) for pattern in _REPORTED)
+    log = _version_output(folder)
+    commit, number = re.search(_REPORTED_COMMIT, log), re.search(_REPORTED_NUMBER, log)
     reported = reported_build(commit and commit[1], number and number[1])
     if checkout and reported.commit:
         from .history import History  # GitPython is slow to import
@@ -172,19 +152,14 @@ def _identify(folder: Path, top: Path, alone: bool = False) -> Build | None:
     return reported if reported != Build() else None
 
 
-def _ask(folder: Path) -> str:
+def _version_output(folder: Path) -> str:
     """What a program prints when it has nothing to do. It still opens the GPUs, so it waits for other jobs."""
-    program = shutil.which("llama-bench", path=folder)
-    command = [program, "-p", "0", "-n", "0"] if program else [folder / "llama-server", "--version"]
-    if not shutil.which(command[0]):
+    if program := find_program("llama-bench", folder):
+        command = [program, "-p", "0", "-n", "0"]
+    elif program := find_program("llama-server", folder):
+        command = [program, "--version"]
+    else:
         return ""
-    env = {name: value for name, value in os.environ.items() if not name.startswith("GGML_VK_")}
+    env = {name: value for name, value in os.environ.items() if not name.startswith(SWITCH_PREFIX)}
     with machine_lock(logging.getLogger(__name__).warning):
-        return run_process(command, env=env, timeout=_ASKING_SECONDS).log
-
-
-# As in `build: H (N)`, `version: N (H)`, `(build N, commit H)` and JSON.
-_REPORTED = (
-    r'(?:build: |version: \d+ \(|, commit |"build_commit": ")([0-9a-f]{6,64}(?:-dirty)?)',
-    r'(?:build: \S+ \(|version: (?=\d+ )|\(build |"build_number": )(\d{1,9})',
-)
+        return run_process(command, env=env, timeout=10).log

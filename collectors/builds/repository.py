@@ -12,19 +12,19 @@ from ...data.errors import VkwatchError
 from ...data.model.record import digest
 from ...data.model.runs import Build, Failure
 from ...data.text import parse_bytes
-from .builder import Programs, Trees, Workshop
+from .builder import Builder, ProgramBuilder, TreeBuilder
+from .checkout import check_out
 from .history import History, git_message
 from .inputs import Inputs
-from .mirror import check_out
 from .recipes import Recipe, choose_recipe
 from .settings import build_settings
-from .source import Binaries, Origin, Revision
+from .source import Binaries, BuildSource, Origin, Revision
 from .variants import Variants
 
 WORKTREE = "WORKTREE"
 
 
-class Repository(History):
+class Repository(History, BuildSource):
     def __init__(self, origin: Origin) -> None:
         self.origin, self.settings = origin, build_settings()
         super().__init__(Path(origin.repo or "."), self.settings.mainline)
@@ -48,46 +48,39 @@ class Repository(History):
     def find(self, build: Build) -> Revision | None:
         name = build.commit or (f"b{build.number}" if build.number is not None else None)
         commit = name and self.commit_of(name)
-        based_on_it = [*self.revisions([commit]), *self._known.values()] if commit else []
-        return next((r for r in based_on_it if (r.build.commit, r.build.label) == (commit, build.label)), None)
+        if not commit:
+            return None
+        wanted = Build(commit=commit, label=build.label)
+        return next((r for r in (*self.revisions([commit]), *self._known.values()) if r.build.is_same(wanted)), None)
 
     def is_cached(self, revision: Revision, target: str | None) -> bool:
-        return (revision.key, target) in self._failed or self._workshop(target).is_cached(revision, target)
+        return (revision.key, target) in self._failed or self._builder(target).is_cached(revision, target)
 
     def prepare(self, revision: Revision, target: str | None) -> Binaries:
         # Only this job remembers a failed build: by the next, the user may have installed what it lacked.
         if failure := self._failed.get((revision.key, target)):
             return Binaries(build=revision.build, failure=failure)
-        binaries = self._workshop(target).prepare(revision, target)
+        binaries = self._builder(target).prepare(revision, target)
         if binaries.failure:
             self._failed[revision.key, target] = binaries.failure
         return binaries
 
-    def at_once(self, target: str | None) -> int:
-        return self.recipe.capacity.at_once if self.recipe and target else 1
-
-    def prepare_together(self, revisions: Sequence[Revision], target: str | None) -> None:
-        workshop = self._workshop(target)
-        assert target and self.recipe and isinstance(workshop, Programs)
-        with self.recipe.capacity.trying(len(revisions)):
-            workshop.make(revisions, target)
-
     def inputs(self, revisions: Iterable[Revision], target: str | None) -> Inputs:
-        workshop = self._workshop(target)
-        return reduce(or_, (workshop.inputs(revision, target) for revision in revisions), Inputs())
+        builder = self._builder(target)
+        return reduce(or_, (builder.inputs(revision, target) for revision in revisions), Inputs())
 
     @cached_property
     def recipe(self) -> Recipe | None:
         return choose_recipe(self.root, self.origin, self.settings)
 
-    def _workshop(self, target: str | None) -> Workshop:
+    def _builder(self, target: str | None) -> Builder:
         if target and not self.recipe:
             raise VkwatchError(
                 f"vkwatch builds {target} the way that {self.root} is configured, and finds no CMake cache there. "
                 "Configure it with cmake, or give --build-dir, --preset or --build-command."
             )
         limit = parse_bytes(str(self.settings.cache_size))
-        return (Programs if target else Trees)(self.root, self.recipe, self._check_out, limit)
+        return (ProgramBuilder if target else TreeBuilder)(self.root, self.recipe, self._check_out, limit)
 
     def _check_out(self, revision: Revision, tree: Path) -> None:
         try:

@@ -7,18 +7,16 @@ from msgspec import Meta
 from ...data.config import section
 from ...data.model.record import Record
 
-MOST_AT_ONCE = 8
-
 
 class BuildSettings(Record, frozen=True, forbid_unknown_fields=True):
     command: str | None = None
     preset: str | None = None
     dir: str | None = None  # relative to the checkout
     jobs: Annotated[int, Meta(ge=1)] | None = None
-    at_once: Annotated[int, Meta(ge=1, le=MOST_AT_ONCE)] | None = None  # builds
     timeout: Annotated[float, Meta(gt=0)] = 7200
     cache_size: str | int = "10GiB"
     mainline: str | None = None  # a branch
+    at_once: int | None = None  # has no effect, but users' settings files may hold it
 
 
 def build_settings() -> BuildSettings:

@@ -53,44 +53,29 @@ class BuildSource(Protocol):
 
     def resolve(self, name: str) -> Revision:
         """One revision by commit, tag, branch, b4678, HEAD or WORKTREE. An unknown name is a VkwatchError."""
-        ...
 
     def select(self, names: Sequence[str]) -> list[Revision]:
         """Revisions by name. No names means HEAD, or every release, oldest first."""
-        ...
 
     def find(self, build: Build) -> Revision | None:
         """The revision that a stored build was made from, if it is here."""
-        ...
 
     def between(self, old: Revision, new: Revision, *, first_parent: bool = True) -> list[Revision]:
         """What `new` has and `old` lacks, parents first, `new` last, with `paths`. Empty if `new` is the older."""
-        ...
 
     def before(self, revision: Revision, steps: int) -> Revision | None:
         """That many first parents back, or the oldest there is. None if `revision` is the oldest."""
-        ...
 
     def is_cached(self, revision: Revision, target: str | None) -> bool:
         """Whether `prepare` would be quick."""
-        ...
 
     def prepare(self, revision: Revision, target: str | None) -> Binaries:
         """Build it, or take it from the cache."""
-        ...
-
-    def at_once(self, target: str | None) -> int:
-        """How many builds are worth making side by side."""
-        ...
-
-    def prepare_together(self, revisions: Sequence[Revision], target: str | None) -> None:
-        """Build that many at most into the cache. One that fails may have lacked memory, so `prepare` tries again."""
-        ...
 
     def mentioning(self, text: str, old: Revision, new: Revision) -> set[str]:
         """The keys of the revisions after `old`, up to `new`, that add or remove this text, as far as is known."""
-        ...
+        return set()
 
     def inputs(self, revisions: Iterable[Revision], target: str | None) -> Inputs:
         """What the target is made from, by the records of those of these revisions that are cached."""
-        ...
+        return Inputs()

@@ -7,17 +7,16 @@ import msgspec
 from ..errors import VkwatchError
 from ..model.bisections import Bisection
 from ..model.record import to_json
-from ..model.runs import Run
+from ..model.runs import Build, Run
 from .database import Store
 from .queries import load_runs
 from .selection import Selection
 
 
 class StoredLevel(NamedTuple):
-    commit: str | None
-    number: int | None
+    build: Build
     value: float | None
-    failing: float  # share of runs
+    working: float  # the share of its runs that gave a figure
 
 
 def save_bisection(store: Store, bisection: Bisection) -> None:
@@ -48,20 +47,21 @@ def bisection_runs(store: Store, id: str) -> list[Run]:
     return list(load_runs(store, Selection(runs=[run for (run,) in ids]))) if ids else []
 
 
-def stored_levels(store: Store, selection: Selection, size_bytes: int | None, but: str) -> list[list[StoredLevel]]:
-    """For each selected series, what is stored of each build, apart from the runs of the bisection `but`."""
+def stored_levels(store: Store, selection: Selection, size_bytes: int | None) -> list[list[StoredLevel]]:
+    """For each selected series, the value of each build. A commit that has never compiled is left out."""
     condition, parameters = selection.on_series()
     with store.session() as connection:
         rows = connection.execute(
             f"""
-            SELECT list(level) FROM (
-                SELECT series_key, (builds.commit, builds.number, median(value), avg((value IS NULL)::INT)) AS level
-                FROM points JOIN builds ON builds.key = build_key
-                WHERE series_key IN (SELECT key FROM series WHERE {condition} AND size_bytes IS NOT DISTINCT FROM ?)
-                    AND run_key NOT IN (SELECT key FROM runs WHERE starts_with(job, ?) OR failure = 'build')
-                GROUP BY series_key, builds.key, builds.commit, builds.number
-            ) GROUP BY series_key
+            SELECT list((builds.record, value, build_values.runs / (build_values.runs + failed)))
+            FROM build_values JOIN builds ON builds.key = build_key
+            WHERE series_key IN (SELECT key FROM series WHERE {condition} AND size_bytes IS NOT DISTINCT FROM ?)
+                AND (value IS NOT NULL OR build_key NOT IN (
+                    SELECT build_key FROM points JOIN runs ON runs.key = run_key WHERE failure = 'build'
+                ))
+            GROUP BY series_key
             """,
-            [*parameters, size_bytes, f"{but}/"],
+            [*parameters, size_bytes],
         ).fetchall()
-    return [[StoredLevel(*level) for level in levels] for (levels,) in rows]
+    decode = msgspec.json.Decoder(Build).decode
+    return [[StoredLevel(decode(build), value, working) for build, value, working in levels] for (levels,) in rows]

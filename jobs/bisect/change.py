@@ -1,4 +1,4 @@
-"""Bisect a change, given nothing but the change."""
+"""Bisect a stored change: the request comes from how its series was measured."""
 
 import math
 from dataclasses import replace
@@ -13,10 +13,11 @@ from ...data.errors import VkwatchError
 from ...data.model.bisections import Bisection
 from ...data.model.changes import Change, Shift
 from ...data.model.runs import Build
-from ..measure.measurer import Measurer, Point
+from ...data.text import listed
+from ..measure.measurer import Measurer
+from ..measure.points import Point
 from ..measure.policies import custom_policies
 from .job import Request, bisect
-from .locate import Aim
 
 
 def bisect_change(measurer: Measurer, change: Change, seconds: float = math.inf) -> Bisection:
@@ -41,7 +42,8 @@ def request_for(
     return Request(
         point=replace(point, source=source, revision=_find(source, change.end)),
         good=start and _find(source, start),
-        aim=Aim(signature=signature, track=None if signature or point.workload.command else shift.series.test),
+        figure=None if signature or point.workload.command else shift.series.test,
+        signature=signature,
         change=change.id,
         invocation=f"vkwatch bisect {change.id}",
     )
@@ -59,7 +61,7 @@ def _from_elsewhere(
         *(["--command"] if series.benchmark == "command" and not workload.command else []),
     ]
     if lacking or source is None:
-        raise VkwatchError(f"This machine has no record of how {change.id} was measured. Give {' and '.join(lacking)}.")
+        raise VkwatchError(f"This machine has no record of how {change.id} was measured. Give {listed(lacking)}.")
     if series.benchmark != "placement":
         workload = structs.replace(workload, bench=series.benchmark, settings=series.settings | workload.settings)
     workload = find_benchmark(workload.bench).module.narrow(workload, [series])

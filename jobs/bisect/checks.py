@@ -3,73 +3,71 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from statistics import fmean, median, pstdev
+from statistics import fmean, median
 from typing import NamedTuple
 
 from ...analysis.memory.policies import all_policies, distinct_policies
+from ...analysis.stats.noise import from_repeats
 from ...collectors.benchmarks.trial import Unsupported
 from ...data.model.runs import Policy
 from ..measure.policies import custom_policies
-from .locate import Finding, Locator
-from .questions import Fault
+from .findings import Finding
+from .symptoms import FailureSymptom
 
-_RECOVERED = 0.75  # of the step
+_RECOVERED = 0.75  # the share of the step that a workaround must win back
 _FRACTIONS = (1 / 64, 1 / 16, 1 / 4, 1 / 2, 3 / 4)  # of the way from a boundary to each end
 
 
-class Attempt(NamedTuple):
+class Workaround(NamedTuple):
     policy: Policy
-    level: float | None  # None where it failed in another way
+    value: float | None  # None where it failed in another way
     works: bool
 
 
-def try_policies(locator: Locator, finding: Finding) -> list[Attempt]:
+def try_workarounds(finding: Finding) -> Iterator[Workaround]:
     """The known policies that the bad build honours, and that could act differently on this device."""
-    track, bad = finding.track, finding.sides[1]
-    point = track.point(bad)
+    span, bad = finding.span, finding.step.known_bad
+    point = span.point(bad)
     policies = [policy for policy in all_policies(custom_policies()).values() if policy != point.policy]
     if point.gpu and not point.workload.command:
         policies = distinct_policies(point.gpu, [point.policy, *policies], point.revision.build)[1:]
-    attempts = []
     for policy in policies:
-        trying = replace(finding, track=replace(track, base=replace(track.base, policy=policy)))
+        tried = replace(finding, span=replace(span, base=replace(span.base, policy=policy)))
         try:
-            share = _recovered(locator, finding, trying, bad)
+            share = _share_recovered(finding, tried, bad)
         except Unsupported:
             continue
-        attempts.append(Attempt(policy, locator.level(trying, bad), share is not None and share >= _RECOVERED))
-    return attempts
+        yield Workaround(policy, tried.value(bad), share is not None and share >= _RECOVERED)
 
 
-def exceptions(locator: Locator, finding: Finding) -> list[int]:
-    """Places that are on the wrong side of a step."""
-    good, bad = finding.sides
-    wrong = []
-    for place in sorted({*_spread(good, 0), *_spread(bad, len(finding.track.line) - 1)}):
-        share = _recovered(locator, finding, finding, place)
-        if share is not None and (share > 0.5) != (place <= good):
-            wrong.append(place)
-    return wrong
+def on_the_wrong_side(finding: Finding) -> Iterator[int]:
+    """Of a sample of indices, those that are bad before the step or good after it."""
+    good, bad = finding.step.sides
+    for index in sorted({*_sample(good, 0), *_sample(bad, len(finding.span) - 1)}):
+        share = _share_recovered(finding, finding, index)
+        if share is not None and (share > 0.5) != (index <= good):
+            yield index
 
 
-def _spread(boundary: int, end: int) -> Iterator[int]:
+def _sample(boundary: int, end: int) -> Iterator[int]:
+    """Indices between the two, most of them near the boundary. Odd and even values may behave differently."""
     direction, room = 1 if end > boundary else -1, abs(end - boundary)
     distances = {1, 2, 3, *(round(room * fraction) + odd for fraction in _FRACTIONS for odd in (0, 1))}
     return (boundary + direction * distance for distance in distances if 0 < distance < room)
 
 
-def _recovered(locator: Locator, finding: Finding, trying: Finding, place: int) -> float | None:
-    """Where a place stands between the step's bad level, 0, and its good level, 1."""
-    good, bad = (locator.values(finding.track, finding.question, side) for side in finding.sides)
-    if isinstance(finding.question, Fault):
-        failing = max(1 - fmean(good), 1 - fmean(bad), 0.05)
-        for count in range(1, 1 + (1 if failing == 1 else math.ceil(4 / failing))):
-            if not all(locator.values(trying.track, trying.question, place, count)):
-                return float(finding.question.rising)
-        return float(not finding.question.rising) if locator.values(trying.track, trying.question, place) else None
+def _share_recovered(finding: Finding, tried: Finding, index: int) -> float | None:
+    """Where runs of `tried` at an index stand between the finding's later side, 0, and its earlier side, 1."""
+    good, bad = map(finding.readings, finding.step.sides)
+    if isinstance(finding.symptom, FailureSymptom):
+        # A flaky failure gets enough runs to show itself four times on average.
+        rate = max(1 - fmean(good), 1 - fmean(bad), 0.05)
+        runs = 1 if rate == 1 else math.ceil(4 / rate)
+        fails = any(not all(tried.readings(index, count)) for count in range(1, runs + 1))
+        return float(fails == finding.symptom.improvement) if tried.readings(index) else None
+    # A figure gets enough runs, from 2 to 15, for a standard error of a tenth of the step.
     step = median(good) - median(bad)
-    runs = min(15, max(2, math.ceil((10 * max(pstdev(good), pstdev(bad)) / step) ** 2))) if step else 2
-    values = locator.values(trying.track, trying.question, place, runs)
-    # Against the bad build as it runs now, in case the machine has drifted.
-    now = locator.values(finding.track, finding.question, finding.sides[1], len(bad) + finding.drifted)
-    return (median(values) - (now[-1] if finding.drifted else median(bad))) / step if values and step else None
+    runs = math.ceil((10 * from_repeats([good, bad]).sigma / step) ** 2) if step else 0
+    readings = tried.readings(index, min(15, max(2, runs)))
+    baseline = finding.readings(finding.step.known_bad, len(bad) + 1)[-1] if finding.drifted else median(bad)
+    return (median(readings) - baseline) / step if readings and step else None

@@ -1,32 +1,31 @@
-"""Bisect a range, a setting or a change, and keep its record current."""
+"""Carry out a request to bisect, and keep its stored record current."""
 
 import math
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import count
 
 from msgspec import structs
 
-from ...analysis.changes.environments import differences
-from ...analysis.changes.libraries import mismatch
 from ...collectors.benchmarks import find_benchmark
+from ...collectors.benchmarks.trial import Unsupported
 from ...collectors.builds.source import BuildSource, Revision
 from ...data.errors import VkwatchError
-from ...data.model.bisections import Bisection, Culprit, Probe
+from ...data.model.bisections import Bisection, Culprit
 from ...data.model.record import digest
-from ...data.model.runs import Build, Run
 from ...data.store.bisections import list_bisections, save_bisection
-from ..measure.measurer import Measurer, Point
-from .checks import exceptions, try_policies
-from .lines import Commits, Values
-from .locate import Aim, Finding, Locator
-from .questions import Fault, failure_in, is_skipped
-from .ranges import ordered, search_range, step_back
-from .report import bug_report, build_name, describe, effect, percent, verdict
-from .runs import Ledger, Track
+from ..measure.measurer import Measurer
+from ..measure.points import Point
+from .bisector import Bisector
+from .checks import on_the_wrong_side, try_workarounds
+from .findings import Finding
+from .history import ordered, search_history, step_back
+from .ranges import CommitRange, SettingRange
+from .report import bug_report, build_name, outcome, verdict
+from .runs import RunLog
+from .symptoms import FailureSymptom
 
 FURTHEST = 1024  # commits to step back
 _SAVE_SECONDS = 2
@@ -36,12 +35,13 @@ _SAVE_SECONDS = 2
 class Request:
     point: Point  # at the bad revision
     good: Revision | None = None
-    setting: Values | None = None  # in place of revisions
+    setting: SettingRange | None = None  # to search in place of revisions
     releases: BuildSource | None = None  # ready-made binaries that can narrow a repository's range
-    aim: Aim = field(default_factory=Aim)
+    figure: str | None = None  # the name of the only figure to bisect
+    signature: str | None = None  # part of that of the only failure to bisect
     furthest: int = FURTHEST
     workarounds: bool = True
-    change: str | None = None
+    change: str | None = None  # the id of the change to explain
     invocation: str | None = None  # for the report
     seconds: float = math.inf  # after which it stops, to be resumed
 
@@ -53,7 +53,7 @@ class _OutOfTime(Exception):
 def bisect(
     measurer: Measurer, request: Request, *, fresh: bool = False, show: Callable[[Bisection], None] = lambda _: None
 ) -> Bisection:
-    """Resumes the same request where it was left unfinished. `show` is told of each run."""
+    """Resumes the same request where it was left unfinished. `show` is called after each run."""
     if not request.setting and not find_benchmark(request.point.workload.bench).uses_build:
         raise VkwatchError(f"{request.point.workload.bench} runs none of a build's code. Bisect ggml-transfer instead.")
     measurer.validate(request.point)
@@ -62,225 +62,135 @@ def bisect(
         try:
             job.run()
         except _OutOfTime:
-            job.stop()
-        except BaseException:
-            job.stop()
-            raise
+            pass
+        except Unsupported as error:
+            variables = ",".join(f"{name}={value}" for name, value in request.point.policy.variables.items())
+            advice = f" To set it throughout all the same, make it your own: --policy own:{variables}"
+            raise Unsupported(f"{error}{advice if variables else ''}") from None
+        finally:
+            if job.record.state == "running":
+                job.update(state="stopped", headline=f"Stopped before a verdict. {job.record.headline}")
+            job.save()
         return job.record
 
 
 def _id(measurer: Measurer, request: Request, fresh: bool) -> str:
+    """A digest of the request, and which attempt at it this is."""
     setting = request.setting and (request.setting.flag, str(request.setting.values))
     stem = digest([measurer.identity(request.point), request.good and request.good.key, setting])[:10]
     states = {bisection.id: bisection.state for bisection in list_bisections(measurer.store)}
-    taken = next(number for number in count() if f"bisect-{stem}-{number + 1}" not in states)
-    resumes = taken and not fresh and states[f"bisect-{stem}-{taken}"] != "finished"
-    return f"bisect-{stem}-{taken if resumes else taken + 1}"
+    attempts = next(number for number in count() if f"bisect-{stem}-{number + 1}" not in states)
+    resumes = attempts and not fresh and states[f"bisect-{stem}-{attempts}"] != "finished"
+    return f"bisect-{stem}-{attempts if resumes else attempts + 1}"
 
 
 class _Job:
     def __init__(self, measurer: Measurer, request: Request, id: str, show: Callable[[Bisection], None]) -> None:
-        self.request, self.measurer, self.show = request, measurer, show
-        self.ledger = Ledger(measurer, id, self._after_run)
-        self.locator = Locator(self.ledger, self._guess, self.note)
+        self.request, self.store, self.show = request, measurer.store, show
+        self.runs = RunLog(measurer, id, self._after_run)
         self._saved_at, self._deadline = 0.0, time.monotonic() + request.seconds
-        now, workload = datetime.now(UTC), request.point.workload
+        now = datetime.now(UTC)
         self.record = Bisection(
-            id=id, change=request.change, machine=request.point.machine or measurer.machine, state="running",
-            started_at=next((run.started_at for run in self.ledger.runs), None) or now, updated_at=now,
-            good=request.good and request.good.build, bad=request.point.revision.build, commits=0,
-            subject=request.aim.track or workload.bench, headline="Comparing the ends.",
-        )  # fmt: skip
-        if self.ledger.runs:
-            measurer.say(f"Resuming after {len(self.ledger.runs)} runs.")
+            id=id,
+            change=request.change,
+            machine=request.point.machine or measurer.machine,
+            state="running",
+            started_at=next((run.started_at for run in self.runs.all), None) or now,
+            updated_at=now,
+            good=request.good and request.good.build,
+            bad=request.point.revision.build,
+            commits=0,
+            subject=request.figure or request.point.workload.bench,
+            headline="Comparing the ends.",
+        )
+        if self.runs.all:
+            measurer.say(f"Resuming after {len(self.runs.all)} runs.")
 
     def run(self) -> None:
         self.save()
-        found = self._search_setting(self.request.setting) if self.request.setting else self._search_history()
-        if found:
+        if found := self._search():
             self._conclude(found)
         else:
             ends = " and ".join(build_name(build) for build in (self.record.good, self.record.bad) if build)
             self.update(culprits=(), headline=f"No difference found between {ends}, so nothing is blamed.")
         self.update(state="finished")
-        self.save()
-
-    def stop(self) -> None:
-        self.update(state="stopped", headline=f"Stopped before a verdict. {self.record.headline}")
-        self.save()
 
     def update(self, **fields: object) -> None:
-        counts = {"builds": self.ledger.builds, "compiled": self.ledger.compiled, "runs": len(self.ledger.runs)}
+        runs = self.runs.all
+        counts = {"builds": len({run.build for run in runs}), "compiled": self.runs.compiled, "runs": len(runs)}
         self.record = structs.replace(self.record, updated_at=datetime.now(UTC), **counts, **fields)
 
     def save(self) -> None:
-        save_bisection(self.measurer.store, self.record)
+        save_bisection(self.store, self.record)
         self._saved_at = time.monotonic()
 
-    def note(self, text: str) -> None:
+    def _note(self, text: str) -> None:
         if text not in self.record.notes:
             self.update(notes=(*self.record.notes, text))
 
-    def _search_history(self) -> list[Finding]:
-        request, base = self.request, self.request.point
+    def _search(self) -> list[Finding]:
+        request, point = self.request, self.request.point
+        bisector = Bisector(self.runs, self._on_guess, self._note, request.figure, request.signature)
+        if span := request.setting:
+            self.update(good=span.build(0), bad=span.build(len(span) - 1), commits=len(span))
+            return bisector.bisect(span)
         if request.good is None:
-            revisions, found = step_back(
-                self.locator, base, base.revision, request.aim, request.releases, request.furthest
-            )
-            self.update(good=revisions[0].build, commits=len(revisions))
+            span, found = step_back(bisector, point, request.releases, request.furthest)
+            self.update(good=span.build(0), commits=len(span))
             return found
-        revisions, bad_is_older = ordered(base.source, request.good, base.revision)
-        self.update(commits=len(revisions))
+        revisions, bad_is_older = ordered(point.source, request.good, point.revision)
+        span = CommitRange.of(point, revisions)
+        self.update(commits=len(span))
         if bad_is_older:
-            self.note("The bad build is older than the good one, so the search ran from the older to the newer.")
+            self._note("The bad build is older than the good one, so the search ran from the older to the newer.")
         elif revisions[0] != request.good:
-            self.note(f"The good build is on another branch, so the search began at {build_name(revisions[0].build)}.")
-        return search_range(
-            self.locator, base, revisions, replace(request.aim, bad_is_older=bad_is_older), request.releases
-        )
-
-    def _search_setting(self, values: Values) -> list[Finding]:
-        self.update(good=values.build(0), bad=values.build(len(values) - 1), commits=len(values))
-        return self.locator.locate(Track(values, self.request.point), self.request.aim)
+            self._note(f"The good build is on another branch, so the search began at {build_name(span.build(0))}.")
+        return search_history(replace(bisector, bad_is_older=bad_is_older), span, request.releases)
 
     def _conclude(self, found: list[Finding]) -> None:
-        first, question = found[0], found[0].question
-        culprits = [self._culprit(finding) for finding in found]
-        self.update(culprits=tuple(culprits), subject=describe(question), unit=_unit(first))
+        first = found[0]
+        self._record_findings(found)
         for finding in found:
-            for text in self._caveats(finding):
-                self.note(text)
-        if isinstance(line := first.track.line, Values):
-            headline = self._judge_boundary(first, line, culprits[0])
+            for text in finding.caveats():
+                self._note(text)
+        if isinstance(first.span, SettingRange):
+            headline = self._check_boundary(first, self.record.culprits[0])
         else:
-            headline = verdict(culprits, question)
-            if release := self._next_release(found):
-                self.update(next_release=release)
-                headline += f" Download {release.name} next, and run this again."
-        tries = self.request.workarounds and not question.improvement
-        attempts = try_policies(self.locator, first) if tries else None
-        self.update(headline=headline, workarounds=tuple(a.policy.name for a in attempts or () if a.works))
-        run = self.ledger.at(first.track, first.sides[1])[-1]
-        report = bug_report(self.record, question, run, attempts, first.track.target, self.request.invocation)
-        self.update(markdown=report)
+            headline = verdict(self.record.culprits, first.symptom)
+            gaps = (one.missing_releases(one.step.first_bad) for one in found if one.step.first_bad is not None)
+            if gap := next(filter(None, gaps), None):
+                self.update(next_release=gap[len(gap) // 2])
+                headline += f" Download {gap[len(gap) // 2].name} next, and run this again."
+        tried = list(try_workarounds(first)) if self.request.workarounds and not first.symptom.improvement else None
+        self.update(headline=headline, workarounds=tuple(one.policy.name for one in tried or () if one.works))
+        self.update(markdown=bug_report(self.record, first, tried, self.request.invocation))
 
-    def _judge_boundary(self, finding: Finding, line: Values, culprit: Culprit) -> str:
-        good, bad = (line.build(side).name for side in finding.sides)
-        if finding.question.improvement:
-            good, bad = bad, good
-        wrong = exceptions(self.locator, finding)
-        self.update(clean=not wrong and finding.step.first_bad is not None)
-        if wrong:
-            self.update(culprits=(structs.replace(culprit, first_bad=None, confidence=0.0),))
-            others = ", ".join(line.name(place) for place in wrong)
-            return f"There is no clean boundary: {good} works and {bad} does not, but these go against it: {others}."
+    def _check_boundary(self, finding: Finding, culprit: Culprit) -> str:
+        good, bad = (finding.span.build(side).name for side in finding.step.sides)
+        boundary = f"{bad} works and {good} does not" if culprit.improvement else f"{good} works and {bad} does not"
+        if others := ", ".join(map(finding.span.key, on_the_wrong_side(finding))):
+            self.update(clean=False, culprits=(structs.replace(culprit, first_bad=None, confidence=0.0),))
+            return f"There is no clean boundary: {boundary}, but these go against it: {others}."
+        self.update(clean=culprit.first_bad is not None)
         checked = "The boundary is clean" if self.record.clean else "The values between could not be told apart"
-        return (
-            f"{good} works and {bad} does not, confidence {percent(culprit.confidence)}; "
-            f"{effect(culprit, finding.question)}. {checked}."
-        )
+        return f"{boundary}, {outcome(culprit, finding.symptom)}. {checked}."
 
-    def _culprit(self, finding: Finding) -> Culprit:
-        line, step = finding.track.line, finding.step
-        reported = {place: run.build for place, run in self.ledger.along(finding.track)}
-        is_releases = isinstance(line, Commits) and not finding.track.base.source.origin.repo
+    def _record_findings(self, found: list[Finding]) -> None:
+        symptom = found[0].symptom
+        unit = None if isinstance(symptom, FailureSymptom) else symptom.subject.unit
+        self.update(culprits=tuple(finding.culprit() for finding in found), subject=symptom.name, unit=unit)
 
-        def build(place: int) -> Build:
-            return reported.get(place, line.build(place)) if is_releases else line.build(place)
+    def _on_guess(self, finding: Finding) -> None:
+        self._record_findings([finding])
+        suspects, candidates = len(finding.step.candidates), self.record.culprits[0].candidates
+        first, last = build_name(candidates[0]), build_name(candidates[-1])
+        headline = f"Checking {first}." if suspects == 1 else f"{suspects} suspects left, {first} to {last}."
+        self.update(probes=tuple(finding.probes()), headline=headline)
 
-        places = step.candidates if len(step.candidates) <= FURTHEST else (step.candidates[0], step.candidates[-1])
-        candidates = [build(place) for place in places]
-        first_bad = None if step.first_bad is None else build(step.first_bad)
-        last_good = build(step.last_good)
-        if is_releases:
-            candidates = _with_missing_releases(build(places[0] - 1), candidates)
-            first_bad = None if step.first_bad is None or _gap(build(step.first_bad - 1), first_bad) else first_bad
-        title = None
-        if isinstance(line, Commits) and not is_releases:
-            last_good = line.groups[step.last_good][-1].build
-            title = None if step.first_bad is None else line.groups[step.first_bad][0].title
-        before, after = (self.locator.level(finding, side) for side in finding.sides)
-        return Culprit(
-            first_bad=first_bad, candidates=tuple(candidates), confidence=step.confidence, title=title,
-            improvement=finding.question.improvement, last_good=last_good, before=before, after=after,
-        )  # fmt: skip
-
-    def _next_release(self, found: Sequence[Finding]) -> Build | None:
-        """The one that halves the first gap in a folder of releases that still hides a culprit."""
-        for finding in found:
-            line, first_bad = finding.track.line, finding.step.first_bad
-            is_release = not finding.track.base.source.origin.repo
-            if first_bad and is_release and (gap := _gap(line.build(first_bad - 1), line.build(first_bad))):
-                return Build(number=gap[len(gap) // 2])
-        return None
-
-    def _caveats(self, finding: Finding) -> Iterator[str]:
-        good, bad = (self.ledger.at(finding.track, side)[-1].environment for side in finding.sides)
-        if exposed := mismatch(bad.facts):
-            yield f"The binary was {exposed}. The commit may only have exposed that."
-        if changed := differences(good, bad):
-            yield f"The two sides also differ in this: {'; '.join(difference.text for difference in changed)}."
-        if names := _variables_touched(finding):
-            yield f"The commit adds or removes a use of {names}, which the policy sets. Other runs may be unaffected."
-        if finding.drifted:
-            yield "The machine's own speed changed during the search, so each run was read against a reference."
-        skipped = {p for p, run in self.ledger.along(finding.track) if finding.question.read(run) is None}
-        if finding.step.first_bad is None and skipped & set(finding.step.candidates[:FURTHEST]):
-            yield "Some of the candidates do not build, or fail in another way, so they cannot be told apart."
-
-    def _guess(self, finding: Finding) -> None:
-        culprit = self._culprit(finding)
-        suspects, (first, last) = len(finding.step.candidates), (build_name(culprit.candidates[i]) for i in (0, -1))
-        self.update(
-            culprits=(culprit,), subject=describe(finding.question), unit=_unit(finding), probes=self._probes(finding),
-            headline=f"Checking {first}." if suspects == 1 else f"{suspects} suspects left, {first} to {last}.",
-        )  # fmt: skip
-
-    def _probes(self, finding: Finding) -> tuple[Probe, ...]:
-        places: dict[int, list[Run]] = defaultdict(list)
-        for place, run in self.ledger.along(finding.track):
-            places[place].append(run)
-        read = (lambda run: None) if isinstance(finding.question, Fault) else finding.question.read
-        return tuple(
-            Probe(
-                build=finding.track.line.build(place), place=place,
-                values=tuple(value for value in map(read, runs) if value is not None),
-                failures=sum(failure_in(run) is not None for run in runs),
-                skipped=runs[-1].failure.signature if runs[-1].failure and is_skipped(runs[-1]) else None,
-            )
-            for place, runs in sorted(places.items())
-        )  # fmt: skip
-
-    def _after_run(self, track: Track, place: int, run: Run) -> None:
+    def _after_run(self) -> None:
         self.update()
         self.show(self.record)
         if time.monotonic() > self._deadline:
             raise _OutOfTime
         if time.monotonic() - self._saved_at > _SAVE_SECONDS:
             self.save()
-
-
-def _unit(finding: Finding) -> str | None:
-    return None if isinstance(finding.question, Fault) else finding.question.subject.unit
-
-
-def _variables_touched(finding: Finding) -> str:
-    line, base, place = finding.track.line, finding.track.base, finding.step.first_bad
-    if not isinstance(line, Commits) or place is None:
-        return ""
-    parent, commit = line.groups[place - 1][-1], line.groups[place][0]
-    return ", ".join(name for name in base.policy.variables if base.source.mentioning(name, parent, commit))
-
-
-def _gap(older: Build, newer: Build | None) -> range:
-    """The numbers of the releases between two."""
-    if newer is None or older.number is None or newer.number is None:
-        return range(0)
-    return range(older.number + 1, newer.number)
-
-
-def _with_missing_releases(last_good: Build, candidates: list[Build]) -> list[Build]:
-    builds = []
-    for older, newer in zip([last_good, *candidates], candidates, strict=False):
-        builds += [*(Build(number=number) for number in _gap(older, newer)), newer]
-    return builds

@@ -1,51 +1,53 @@
-"""All that is known of a range before it is measured: its files, its text and its stored results."""
+"""How suspect each commit is before it is run: by the files and the text that it changes, and by stored results."""
 
+import re
 from statistics import median
 
-from ...analysis.search.prior import assertion_in, clued, hinted, suspicion
-from ...data.model.runs import Subject
+from ...analysis.search.prior import favour, favour_stored_steps, weight_by_paths
+from ...collectors.backends.vulkan import VULKAN
 from ...data.store.bisections import stored_levels
 from ...data.store.selection import Selection
-from .lines import Commits
-from .questions import Fault, Question
-from .runs import Ledger, Track
+from .ranges import CommitRange
+from .runs import RunLog
+from .symptoms import FailureSymptom, Symptom
+
+_ASSERTION = re.compile(r"(?:GGML_ASSERT|assert)\([^\0]+\)$")
 
 
-def suspects(track: Track, line: Commits, signature: str | None) -> list[float]:
-    """A weight for each place, by what its commit changes."""
-    source, ends = track.base.source, (line.groups[0][0], line.groups[-1][-1])
-    clues = [*track.base.policy.variables, *assertion_in(signature or "")]
-    commits = {commit for clue in clues for commit in source.mentioning(clue, *ends)}
-    places = {place for place, group in enumerate(line.groups) if group[0].key in commits}
-    return clued([suspicion(group[0].paths) for group in line.groups], places)
+def prior_weights(runs: RunLog, span: CommitRange, symptom: Symptom, first: int, last: int) -> list[float]:
+    texts = list(span.base.policy.variables)
+    before, after = (runs.readings(span, symptom, index, at_least=1) for index in (first, last))
+    if isinstance(symptom, FailureSymptom):
+        texts += _ASSERTION.findall(symptom.failure.signature)
+        ratio = 2 if symptom.improvement else 0  # of the share of runs that work
+    else:
+        ratio = median(after) / median(before) if after and before and median(before) else 1
+
+    oldest, newest = span.groups[0][0], span.groups[-1][-1]
+    mentioning = {key for text in texts for key in span.base.source.mentioning(text, oldest, newest)}
+    weights = [weight_by_paths(group[0].paths, VULKAN.name) for group in span.groups]
+    weights = favour(weights, {index for index, group in enumerate(span.groups) if group[0].key in mentioning})
+    return favour_stored_steps(weights, _stored_values(runs, span, symptom), ratio)
 
 
-def prior(
-    ledger: Ledger, track: Track, line: Commits, question: Question, before: list[float], after: list[float]
-) -> list[float]:
-    """Those weights in the light of stored results, given the values at the ends."""
-    levels = _stored(ledger, track, line, question.subject, isinstance(question, Fault))
-    if isinstance(question, Fault):
-        return hinted(suspects(track, line, question.failure.signature), levels, 2 if question.rising else 0)
-    weights = suspects(track, line, None)
-    return hinted(weights, levels, median(after) / median(before)) if after and before and median(before) else weights
-
-
-def _stored(ledger: Ledger, track: Track, line: Commits, subject: Subject, passes: bool) -> dict[int, float]:
-    """Levels by place, from whichever like series of this machine has the most builds in the range."""
-    measurer, builds = ledger.measurer, [(p, r.build) for p, group in enumerate(line.groups) for r in group]
-    places = {build.commit[:7]: place for place, build in builds if build.commit}
-    numbered = {build.number: place for place, build in builds if build.number is not None}
-    device = subject.device and subject.device.name
+def _stored_values(runs: RunLog, span: CommitRange, symptom: Symptom) -> dict[int, float]:
+    """By index, from whichever of this machine's series for the symptom has the most builds in the range."""
+    subject = symptom.subject
     selection = Selection(
-        machine=track.base.machine or measurer.machine, device=device, policy=track.base.policy.name,
-        benchmark=subject.benchmark, test=subject.test,
-    )  # fmt: skip
-    found: list[dict[int, float]] = [{}]
-    for series in stored_levels(measurer.store, selection, subject.size_bytes, but=ledger.id):
-        found.append({})
-        for commit, number, value, failing in series:
-            place = places.get(commit[:7]) if commit and places else numbered.get(number or -1)
-            if place is not None and (level := 1 - failing if passes else value) is not None:
-                found[-1][place] = level
-    return max(found, key=len)
+        machine=span.base.machine or runs.measurer.machine,
+        device=subject.device and subject.device.name,
+        policy=span.base.policy.name,
+        benchmark=subject.benchmark,
+        test=subject.test,
+    )
+    builds = [(index, revision.build) for index, group in enumerate(span.groups) for revision in group]
+    best: dict[int, float] = {}
+    for series in stored_levels(runs.measurer.store, selection, subject.size_bytes):
+        values = {}
+        for stored in series:
+            index = next((index for index, build in builds if build.is_same(stored.build)), None)
+            value = stored.working if isinstance(symptom, FailureSymptom) else stored.value
+            if index is not None and value is not None:
+                values[index] = value
+        best = max(best, values, key=len)
+    return best

@@ -1,107 +1,135 @@
-"""Bisect history: order the ends, find a good one if none is known, use releases first, and look inside merges."""
+"""What a bisection searches: commits, releases, or the values of a setting."""
 
-from dataclasses import replace
-from statistics import median, pstdev
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
 
-from ...collectors.builds.source import BuildSource, Revision
+from msgspec import structs
+
+from ...collectors.benchmarks import find_benchmark
+from ...collectors.builds.inputs import Inputs
+from ...collectors.builds.source import Revision
+from ...collectors.machine.system import shell_command
 from ...data.errors import VkwatchError
-from ..measure.measurer import Point
-from .lines import Commits, first_parents
-from .locate import Aim, Finding, Locator, is_firm
-from .questions import Fault, commonest_fault, is_skipped, telling_figures
-from .runs import Track
-
-_FIRST_STRIDE = 4  # shorter ones would cost more builds than they save
-_SMALLEST_LOSS = 0.02  # that ends the stepping back; each commit has a speed of its own
+from ...data.model.record import digest
+from ...data.model.runs import Build
+from ..measure.points import Point
 
 
-def ordered(source: BuildSource, good: Revision, bad: Revision) -> tuple[list[Revision], bool]:
-    """The range, oldest first, and whether the bad end is the older."""
-    if good == bad:
-        raise VkwatchError(f"--good and --bad are both {bad.build.name}. Name two builds.")
-    if len(revisions := first_parents(source, good, bad)) > 1:
-        return revisions, False
-    if len(revisions := first_parents(source, bad, good)) > 1:
-        return revisions, True
-    raise VkwatchError(f"{good.build.name} and {bad.build.name} have no history in common.")
+@dataclass(frozen=True)
+class Range(ABC):
+    """Points to measure, by index from 0 at the oldest. They differ from `base` only in the revision or the setting."""
+
+    base: Point
+
+    @cached_property
+    def id(self) -> str:
+        """Equal for ranges whose runs can be compared with each other."""
+        return digest([self.base.source.origin, self.base.workload, self.base.policy])[:8]
+
+    @property
+    def target(self) -> str | None:
+        return find_benchmark(self.base.workload.bench).target
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def point(self, index: int) -> Point: ...
+
+    @abstractmethod
+    def build(self, index: int) -> Build: ...
+
+    @abstractmethod
+    def key(self, index: int) -> str:
+        """What a stored run is marked with, since its index can differ when the bisection resumes."""
+
+    @abstractmethod
+    def index(self, key: str) -> int | None: ...
 
 
-def search_range(
-    locator: Locator, base: Point, revisions: list[Revision], aim: Aim, releases: BuildSource | None
-) -> list[Finding]:
-    """Releases only say where to look. Their speed is not a local build's, so the verdict takes none of their runs."""
-    brackets = _brackets(locator, base, revisions, aim, releases) if releases else []
-    found = [finding for part in brackets for finding in locator.locate(Track(Commits.of(part), base), aim)]
-    if not is_firm(found):
-        found = locator.locate(Track(Commits.of(revisions), base), aim)
-    return [inner for finding in found for inner in _inside_merge(locator, finding)]
+@dataclass(frozen=True)
+class CommitRange(Range):
+    """Each index has a group: a commit or a release, and the commits after it that would build the same program."""
+
+    groups: Sequence[Sequence[Revision]]
+    measured: Sequence[Revision]  # the one of each group that is run
+
+    @classmethod
+    def of(cls, base: Point, revisions: Sequence[Revision]) -> "CommitRange":
+        return cls(base, [[revision] for revision in revisions], revisions)
+
+    def __len__(self) -> int:
+        return len(self.groups)
+
+    def point(self, index: int) -> Point:
+        return replace(self.base, revision=self.measured[index])
+
+    def build(self, index: int) -> Build:
+        return self.groups[index][0].build
+
+    def key(self, index: int) -> str:
+        return _key(self.measured[index])
+
+    def index(self, key: str) -> int | None:
+        return self._indices.get(key)
+
+    def sharing_builds(self, inputs: Inputs, preference: Callable[[Revision], tuple[bool, ...]]) -> "CommitRange":
+        """Join each commit that changes none of the program's inputs to the group before it."""
+        groups: list[list[Revision]] = []
+        for group in self.groups:
+            if groups and not inputs.include_any(group[0].paths):
+                groups[-1] += group
+            else:
+                groups.append([*group])
+        return CommitRange(self.base, groups, [max(group, key=preference) for group in groups])
+
+    @cached_property
+    def _indices(self) -> dict[str, int]:
+        return {_key(revision): index for index, group in enumerate(self.groups) for revision in group}
 
 
-def step_back(
-    locator: Locator, base: Point, bad: Revision, aim: Aim, releases: BuildSource | None, furthest: int
-) -> tuple[list[Revision], list[Finding]]:
-    """Try commits at doubling distances until one is better. Returns the last range too."""
-    source, stride, tried = base.source, _FIRST_STRIDE, bad
-    aim, revisions = replace(aim, losses_only=True), [bad]
-    while (older := source.before(bad, min(stride, furthest))) and older != tried:
-        revisions, tried, stride = first_parents(source, older, bad), older, 2 * stride
-        track = Track(Commits.of(revisions), base)
-        found = search_range(locator, base, revisions, aim, releases) if _looks_better(locator, track, aim) else []
-        if is_firm(found):
-            return revisions, found
-    if len(revisions) < 2:
-        raise VkwatchError(f"Nothing here is older than {bad.build.name}.")
-    return revisions, search_range(locator, base, revisions, aim, releases)
+@dataclass(frozen=True)
+class SettingRange(Range):
+    """Whole numbers for one flag, from the good value to the bad."""
+
+    flag: str
+    values: range
+
+    @classmethod
+    def of(cls, base: Point, flag: str, good: int, bad: int, stride: int) -> "SettingRange":
+        if good == bad or (bad - good) % stride or max(abs(good), abs(bad)) > 2**60:
+            raise VkwatchError("--good and --bad must differ by a multiple of --stride, and be below 2^60.")
+        if not flag.startswith("-"):
+            flag = f"-{flag}" if len(flag) <= 3 else f"--{flag}"
+        step = stride if bad > good else -stride
+        return cls(base, flag, range(good, bad + step, step))
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def point(self, index: int) -> Point:
+        workload, value = self.base.workload, self.key(index)
+        if not (command := workload.command):
+            workload = structs.replace(workload, arguments=(*workload.arguments, self.flag, value))
+        elif "{value}" in command:
+            workload = structs.replace(workload, command=command.replace("{value}", value), name=None)
+        else:
+            workload = structs.replace(workload, command=f"{command} {shell_command([self.flag, value])}", name=None)
+        return replace(self.base, workload=workload)
+
+    def build(self, index: int) -> Build:
+        return Build(label=f"{self.flag} {self.values[index]}")
+
+    def key(self, index: int) -> str:
+        return str(self.values[index])
+
+    def index(self, key: str) -> int | None:
+        return self.values.index(int(key)) if int(key) in self.values else None
 
 
-def _looks_better(locator: Locator, track: Track, aim: Aim) -> bool:
-    new, old = locator.survey(track, len(track.line) - 1), locator.survey(track, 0)
-    if is_skipped(old[-1]):
-        return False
-    if (fault := commonest_fault(new, aim.signature)) and {fault.read(run) for run in old} == {1}:
-        return True
-    for figure in telling_figures(old, new, aim.track):
-        before, after = (locator.values(track, figure, place) for place in (0, len(track.line) - 1))
-        margin = max(1.5 * min(pstdev(before), pstdev(after)), _SMALLEST_LOSS * abs(median(after)))
-        apart = min(after) > median(before) if figure.rising else max(after) < median(before)
-        if not figure.improvement and apart and abs(median(before) - median(after)) > 2 * margin:
-            return True
-    return False
-
-
-def _brackets(
-    locator: Locator, base: Point, revisions: list[Revision], aim: Aim, releases: BuildSource
-) -> list[list[Revision]]:
-    """The stretches of the range in which its releases show a step."""
-    released = {index: found for index, revision in enumerate(revisions) if (found := releases.find(revision.build))}
-    indices = list(released)
-    if len(indices) < 2:
-        return []
-    track = Track(Commits.of(list(released.values())), replace(base, source=releases))
-    try:
-        found = locator.locate(track, aim)
-    except VkwatchError as error:
-        locator.ledger.measurer.say(f"Going on without the releases. {error}")
-        return []
-    return [revisions[indices[first] : indices[last] + 1] for first, last in (finding.sides for finding in found)]
-
-
-def _inside_merge(locator: Locator, finding: Finding) -> list[Finding]:
-    """A merge is to blame itself only if none of the branches that it brings in has the step."""
-    line, base, first_bad = finding.track.line, finding.track.base, finding.step.first_bad
-    assert isinstance(line, Commits)
-    if first_bad is None or len(parents := line.groups[first_bad][0].parents) < 2:
-        return [finding]
-    for parent in parents[1:]:
-        branch = first_parents(base.source, base.source.resolve(parents[0]), base.source.resolve(parent))
-        if len(branch) < 2:
-            continue
-        found = locator.search(Track(Commits.of(branch), base), finding.question, 0, len(branch) - 1)
-        if is_firm(found) and sum(_size(locator, inner) for inner in found) > _size(locator, finding) / 3:
-            return [innermost for inner in found for innermost in _inside_merge(locator, inner)]
-    return [finding]
-
-
-def _size(locator: Locator, finding: Finding) -> float:
-    before, after = (locator.level(finding, side) or 0 for side in finding.sides)
-    return 1 if isinstance(finding.question, Fault) else abs(before - after) / (max(abs(before), abs(after)) or 1)
+def _key(revision: Revision) -> str:
+    """A release goes by its name, since its own key is a folder of this machine."""
+    return revision.build.name if Path(revision.key).is_absolute() else revision.key

@@ -2,94 +2,76 @@
 
 import math
 import re
-import shlex
 from collections.abc import Iterator, Sequence
 
+from ...collectors.machine.system import program_names, shell_command
 from ...data.model.bisections import Bisection, Culprit
+from ...data.model.devices import SEPARATOR
 from ...data.model.runs import Build, Policy, Run, Subject
 from ...data.privacy import scrub
-from ...data.text import counted, format_bytes, format_value, markdown_code, markdown_table, markdown_text
-from .checks import Attempt
-from .questions import Fault, Question
+from ...data.text import counted, format_bytes, format_change, listed, markdown_code, markdown_table, markdown_text
+from .checks import Workaround
+from .findings import Finding
+from .symptoms import FailureSymptom, Symptom
 
-_LISTED = 12
-
-
-def describe(question: Question) -> str:
-    if isinstance(question, Fault):
-        return f"failure ({question.failure.signature})"
-    subject = question.subject
-    return f"{subject.test} of {format_bytes(subject.size_bytes)}" if subject.size_bytes else subject.test or ""
-
-
-def percent(chance: float) -> str:
-    """Rounded down, so that nothing is ever certain."""
-    return f"{min(math.floor(chance * 1000), 999) / 10:g}%"
+_MOST_LISTED = 12  # candidates
 
 
 def build_name(build: Build) -> str:
-    if not build.commit:
+    if not build.short_commit:
         return build.name
-    return build.commit[:9] if build.number is None else f"{build.commit[:9]} (b{build.number})"
+    return build.short_commit if build.number is None else f"{build.short_commit} (b{build.number})"
 
 
-def verdict(culprits: Sequence[Culprit], question: Question) -> str:
+def verdict(culprits: Sequence[Culprit], symptom: Symptom) -> str:
     sentences = []
     for culprit in culprits:
-        confidence = f"confidence {percent(culprit.confidence)}; {effect(culprit, question)}."
         if culprit.first_bad:
-            role = "Then" if sentences else "First improved commit" if culprit.improvement else "First bad commit"
-            sentences.append(f"{role}: {build_name(culprit.first_bad)}, {confidence}")
+            role = "First improved commit" if culprit.improvement else "First bad commit"
+            blame = f"{'Then' if sentences else role}: {build_name(culprit.first_bad)}"
         else:
-            span = " to ".join(dict.fromkeys(build_name(culprit.candidates[end]) for end in (0, -1)))
-            sentences.append(f"No single commit can be named. Candidates: {span}, {confidence}")
+            ends = dict.fromkeys(build_name(culprit.candidates[end]) for end in (0, -1))
+            blame = f"No single commit can be named. Candidates: {' to '.join(ends)}"
+        sentences.append(f"{blame}, {outcome(culprit, symptom)}.")
     return " ".join(sentences)
 
 
-def effect(culprit: Culprit, question: Question) -> str:
-    before, after = (_level(value, question) for value in (culprit.before, culprit.after))
-    return f"{describe(question)} goes from {before} to {after}"
+def outcome(culprit: Culprit, symptom: Symptom) -> str:
+    before, after = symptom.format(culprit.before), symptom.format(culprit.after)
+    return f"{_confidence(culprit)}; {symptom.name} goes from {before} to {after}"
 
 
 def bug_report(
-    bisection: Bisection,
-    question: Question,
-    run: Run,
-    attempts: Sequence[Attempt] | None,
-    program: str | None,
-    invocation: str | None,
+    bisection: Bisection, finding: Finding, workarounds: Sequence[Workaround] | None, invocation: str | None
 ) -> str:
-    """`run` is one of the bad build's `program`. `attempts` is None where no other policy was tried."""
+    """`workarounds` is None where none was looked for."""
+    symptom, bad_run = finding.symptom, finding.runs.at(finding.span, finding.step.known_bad)[-1]
+    steps = _steps_to_reproduce(bisection.culprits[0], bad_run, finding.span.target, invocation)
     sections = {
         "First Bad Commit" if bisection.clean is None else "Boundary": "\n\n".join(map(_blame, bisection.culprits)),
-        "Problem description": "\n\n".join([_levels(bisection, question), *map(markdown_text, bisection.notes)]),
-        "Workarounds": None if attempts is None else _workarounds(attempts, question),
-        "Hardware": markdown_table(["", "Fingerprint"], _fingerprint(run, question.subject)),
-        "Steps to reproduce": markdown_code(
-            "\n".join(_steps(bisection.culprits[0], run, program, invocation)), "shell"
-        ),
-        "Relevant log output": isinstance(question, Fault)
-        and markdown_code(question.failure.log or describe(question)),
+        "Problem description": "\n\n".join([_values(bisection, symptom), *map(markdown_text, bisection.notes)]),
+        "Workarounds": None if workarounds is None else _workarounds(workarounds, symptom),
+        "Hardware": markdown_table(["", "Fingerprint"], _fingerprint(bad_run, symptom.subject)),
+        "Steps to reproduce": markdown_code("\n".join(steps), "shell"),
     }
+    if isinstance(symptom, FailureSymptom):
+        sections["Relevant log output"] = markdown_code(symptom.failure.log or symptom.name)
     return "\n\n".join(f"### {title}\n\n{text}" for title, text in sections.items() if text) + "\n"
 
 
-def _level(value: float | None, question: Question) -> str:
-    if value is None:
-        return "no result"
-    return f"{value:.0%} of runs" if isinstance(question, Fault) else format_value(value, question.subject.unit)
+def _confidence(culprit: Culprit) -> str:
+    """Rounded down, so that nothing is ever certain."""
+    return f"confidence {min(math.floor(culprit.confidence * 1000), 999) / 10:g}%"
 
 
 def _blame(culprit: Culprit) -> str:
-    confidence = f"confidence {percent(culprit.confidence)}"
     if culprit.first_bad:
         title = f": {markdown_text(culprit.title)}" if culprit.title else ""
-        return f"{_linked(culprit.first_bad)}{title} ({confidence})"
-    builds = (
-        culprit.candidates if len(culprit.candidates) <= _LISTED else (culprit.candidates[0], culprit.candidates[-1])
-    )
-    which = "these" if len(builds) == len(culprit.candidates) else "the range between these"
-    return f"One of {which} ({confidence}):\n\n" + "\n".join(f"- {_linked(build)}" for build in builds)
+        return f"{_linked(culprit.first_bad)}{title} ({_confidence(culprit)})"
+    which, builds = "these", culprit.candidates
+    if len(builds) > _MOST_LISTED:
+        which, builds = "the range between these", (builds[0], builds[-1])
+    return f"One of {which} ({_confidence(culprit)}):\n\n" + "\n".join(f"- {_linked(build)}" for build in builds)
 
 
 def _linked(build: Build) -> str:
@@ -103,29 +85,24 @@ def _linked(build: Build) -> str:
     return ", ".join(parts)
 
 
-def _levels(bisection: Bisection, question: Question) -> str:
-    rows = [
-        (
-            culprit.last_good and build_name(culprit.last_good),
-            build_name(culprit.first_bad or culprit.candidates[-1]),
-            *(_level(value, question) for value in (culprit.before, culprit.after)),
-            f"{after / before - 1:+.1%}" if before and after is not None and not isinstance(question, Fault) else "",
-        )
-        for culprit in bisection.culprits
-        for before, after in [(culprit.before, culprit.after)]
-    ]
+def _values(bisection: Bisection, symptom: Symptom) -> str:
+    rows = []
+    for culprit in bisection.culprits:
+        good, bad = culprit.last_good, culprit.first_bad or culprit.candidates[-1]
+        before, after, change = culprit.before, culprit.after, ""
+        if before and after is not None and not isinstance(symptom, FailureSymptom):
+            change = format_change(after / before)
+        rows.append((good and build_name(good), build_name(bad), symptom.format(before), symptom.format(after), change))
     table = markdown_table(["From", "To", "Before", "After", "Change"], rows, right=["Before", "After", "Change"])
     evidence = f"{counted(bisection.runs, 'run')} of {counted(bisection.builds, 'build')}"
-    return f"{markdown_text(describe(question))}, from {evidence}:\n\n{table}"
+    return f"{markdown_text(symptom.name)}, from {evidence}:\n\n{table}"
 
 
-def _workarounds(attempts: Sequence[Attempt], question: Question) -> str:
-    if not attempts:
+def _workarounds(tried: Sequence[Workaround], symptom: Symptom) -> str:
+    if not tried:
         return "No other known policy acts differently on this build and device."
-    rows = [
-        (a.policy.name, _variables(a.policy), _level(a.level, question), "yes" if a.works else "no") for a in attempts
-    ]
-    working = ", ".join(markdown_text(attempt.policy.name) for attempt in attempts if attempt.works)
+    rows = [(w.policy.name, _variables(w.policy), symptom.format(w.value), "yes" if w.works else "no") for w in tried]
+    working = listed([markdown_text(workaround.policy.name) for workaround in tried if workaround.works])
     summary = f"These policies work around it on the bad build: {working}." if working else "No known policy helps."
     return f"{summary}\n\n{markdown_table(['Policy', 'Variables', 'Result', 'Works around it'], rows, ['Result'])}"
 
@@ -137,7 +114,7 @@ def _fingerprint(run: Run, subject: Subject) -> Iterator[tuple[str, str]]:
     if subject.device:
         yield "device", subject.device.name
     elif fingerprint and fingerprint.gpus:
-        yield "devices", ", ".join(gpu.name for gpu in fingerprint.gpus)
+        yield "devices", SEPARATOR.join(gpu.name for gpu in fingerprint.gpus)
     yield from ((name, scrub(value)) for name, value in run.environment.facts.items())
     if model := subject.model:
         weights = "random weights" if model.random_weights and "random weights" not in str(model.label) else None
@@ -145,12 +122,13 @@ def _fingerprint(run: Run, subject: Subject) -> Iterator[tuple[str, str]]:
     yield "policy", run.policy.name
 
 
-def _steps(culprit: Culprit, run: Run, program: str | None, invocation: str | None) -> Iterator[str]:
+def _steps_to_reproduce(culprit: Culprit, run: Run, program: str | None, invocation: str | None) -> Iterator[str]:
     sides = (culprit.last_good, culprit.first_bad or culprit.candidates[-1])
     yield "# Compare " + " with ".join(" ".join(build_name(build).split()) for build in sides if build)
     if command := run.command:
         if program:  # the reader has builds of their own, and a cached one cannot find its libraries unaided
-            command = re.sub(rf"^(?:'[^']*|\S*){re.escape(program)}(?:\.exe)?'? ", f"{program} ", command)
+            names = "|".join(map(re.escape, program_names(program)))
+            command = re.sub(rf"^(?:'[^']*|\S*)(?:{names})'? ", f"{program} ", command)
         variables = _variables(run.policy)
         yield scrub(command if command.startswith(variables) else f"{variables} {command}")
     if invocation:
@@ -159,4 +137,4 @@ def _steps(culprit: Culprit, run: Run, program: str | None, invocation: str | No
 
 
 def _variables(policy: Policy) -> str:
-    return scrub(" ".join(f"{name}={shlex.quote(value)}" for name, value in policy.variables.items()))
+    return scrub(" ".join(f"{name}={shell_command([value])}" for name, value in policy.variables.items()))

@@ -1,17 +1,14 @@
 """The search, on simulated histories."""
 
 import math
-from itertools import islice
 from random import Random
 
-import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from vkwatch.analysis import find_first_bad
 from vkwatch.analysis.search.bisection import Search
-from vkwatch.analysis.search.choice import dividing
 
 
 class History:
@@ -130,46 +127,17 @@ def test_a_prior_saves_builds_if_right_and_only_costs_them_if_wrong(favourite, m
     assert history.builds <= most_builds
 
 
-@given(st.integers(1, 255))
-def test_three_builds_at_once_halve_the_rounds(culprit):
-    history, rounds = History(drop(culprit, after=30), 0.01), []
-
-    def build(commits):
-        rounds.append(list(islice(commits, 3)))
-        return rounds[-1]
-
-    search = Search(history, prior=[1] * 256, build_together=build, build_cost=lambda: 30)
-    assert search.run(0, 255).first_bad == culprit
-    built = [commit for batch in rounds for commit in batch]
-    assert len(rounds) <= 5
-    assert len(built) == len(set(built))
-    assert set(history.asked) <= {0, 255, *built}
-
-
-@given(st.lists(st.floats(0, 100), min_size=1, max_size=60), st.data())
-def test_dividing_offers_each_unknown_commit_once_at_most(weights, data):
-    known = data.draw(st.sets(st.integers(0, len(weights))))
-    offered = list(dividing(np.cumsum([0, *weights]) / (sum(weights) or 1), known))
-    assert len(offered) == len(set(offered))
-    assert set(offered) <= set(range(1, len(weights))) - known
-
-
-def test_dividing_goes_by_chance_and_not_by_distance():
-    assert list(dividing(np.linspace(0, 1, 101), [50])) in ([25, 75], [75, 25])
-    assert sorted(dividing(np.array([0, 0, 0, 0, 0.25, 0.5, 0.75, 1]), [])) == [4, 5, 6]
-
-
 @pytest.mark.parametrize("culprit", [1, 17, 29])
 def test_progress_never_rules_out_the_culprit(culprit):
     guesses = []
-    Search(History(drop(culprit, after=30)), watch=guesses.append).run(0, 29)
+    Search(History(drop(culprit, after=30)), on_guess=guesses.append).run(0, 29)
     assert len(guesses[0].candidates) == 29
     assert all(culprit in guess.candidates for guess in guesses)
 
 
 def test_ready_builds_come_first():
     history, ready = History(drop(70), 0.01), range(0, 256, 12)
-    assert Search(history, ready=ready, build_cost=lambda: 50).run(0, 255).first_bad == 70
+    assert Search(history, built=ready, build_cost=lambda: 50).run(0, 255).first_bad == 70
     assert len(set(history.asked) - {*ready, 255}) <= 4
 
 

@@ -1,19 +1,14 @@
 import json
 import os
-import time
 from pathlib import Path
-from types import SimpleNamespace
 
-import psutil
 import pytest
 
 from tiny_project import CMAKE, SOURCES, Project, speed
+from vkwatch.collectors.benchmarks.environment import process_environment
 from vkwatch.collectors.builds import open_source
-from vkwatch.collectors.builds.capacity import Capacity
-from vkwatch.collectors.builds.settings import BuildSettings
 from vkwatch.collectors.builds.source import Origin
 from vkwatch.collectors.machine.process import run_process
-from vkwatch.collectors.machine.variables import process_environment
 from vkwatch.data.errors import VkwatchError
 from vkwatch.data.model.runs import Policy
 
@@ -65,88 +60,32 @@ def test_commits_build_as_the_checkout_is_configured_and_keep_their_own_librarie
     assert not source_of(project).is_cached(source.resolve("b1"), "bench")
 
 
-def test_builds_side_by_side_keep_their_own_libraries_and_are_alike_but_for_their_code(project):
-    project.commit(speed("oops"))
-    project.commit(speed(40))
-    project.commit(speed(50))
+def test_a_tree_that_a_killed_job_left_lends_no_library_to_another_commit(project):
     project.configure("-DCMAKE_EXE_LINKER_FLAGS=-Wl,--disable-new-dtags")
     source = source_of(project)
-    first, second, broken, fourth, fifth = (source.resolve(f"b{number}") for number in range(1, 6))
-    source.prepare_together([first, second, broken], "bench")
-    assert [source.is_cached(revision, "bench") for revision in (first, second, broken)] == [True, True, False]
-    source.prepare_together([fourth, fifth], "bench")
-    idle = list(Path(os.environ["VKWATCH_CACHE"]).glob("builds/*/idle"))
-    assert len(idle) == 3
-    for tree in idle:  # as a job that was killed leaves them
-        tree.rename(tree.with_name("tree"))
-    assert not any(source.prepare(first, "bench").failure or tree.with_name("tree").exists() for tree in idle)
-
-    assert [output(source, revision) for revision in (first, second, fourth, fifth)] == [10, 20, 40, 50]
-    assert source.prepare(broken, "bench").failure.signature.startswith("speed.c: error:")
-    assert source.prepare(first, "bench").facts == source.prepare(second, "bench").facts
-
-
-def test_a_build_takes_the_tree_that_is_nearest_in_history(project, tmp_path, monkeypatch):
-    for day in (1, 2, 20, 21):
-        monkeypatch.setenv("GIT_COMMITTER_DATE", f"2030-01-{day:02}T00:00:00Z")
-        project.commit(speed(day))
-    build = "cc -DFACTOR=1 -Iinclude app/main.c lib/speed.c -o bench && ./bench >> seen"
-    source = source_of(project, build_command=f"{build} && echo $(cat seen) >> {tmp_path}/log")
-    source.prepare_together([source.resolve("b3"), source.resolve("b6")], "bench")
-    assert [output(source, name) for name in ("b5", "b4")] == [20, 2]
-    assert (tmp_path / "log").read_text().splitlines()[2:] == ["21 20", "1 2"]
-
-
-@pytest.fixture
-def machine(monkeypatch, tmp_path):
-    def pretend(cores, gib):
-        monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(cores))
-        monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=gib * 2**30))
-
-    monkeypatch.delenv("CMAKE_BUILD_PARALLEL_LEVEL", raising=False)
-    monkeypatch.setattr("vkwatch.collectors.builds.capacity.CGROUP", tmp_path)
-    return pretend
+    assert [output(source, name) for name in ("b1", "b2")] == [10, 20]
+    [idle] = Path(os.environ["VKWATCH_CACHE"]).glob("builds/*/idle")
+    idle.rename(tree := idle.with_name("tree"))
+    project.run("cmake", "--build", tree / "build", "--target", "bench")
+    assert output(source, "b1") == 10
 
 
 @pytest.mark.parametrize(
-    ("cores", "gib", "settings", "independent", "at_once", "jobs"),
-    [
-        (8, 32, {}, True, 1, 8),
-        (16, 128, {}, True, 3, 16),
-        (16, 16, {}, True, 2, 8),
-        (128, 512, {}, True, 4, 128),
-        (32, 128, {"jobs": 10}, True, 2, 5),
-        (32, 128, {}, False, 1, 32),
-        (2, 1, {"at_once": 3}, False, 3, 1),
-    ],
+    ("cores", "gib", "settings", "inherited", "jobs"),
+    [(8, 32, "", "", 8), (16, 6, "", "", 6), (2, 0, "", "", 1), (32, 128, "jobs = 10", "", 10), (8, 32, "", "3", 3)],
 )
-def test_builds_at_once_fit_the_machine(machine, cores, gib, settings, independent, at_once, jobs):
-    machine(cores, gib)
-    capacity = Capacity(BuildSettings(**settings), independent=independent)
-    assert (capacity.at_once, capacity.jobs(at_once)) == (at_once, jobs)
+def test_a_builds_jobs_fit_the_machine(project, tmp_path, monkeypatch, cores, gib, settings, inherited, jobs):
+    monkeypatch.setattr("vkwatch.collectors.builds.recipes.usable_cores", lambda: cores)
+    monkeypatch.setattr("vkwatch.collectors.builds.recipes.usable_memory_bytes", lambda: gib * 2**30)
+    monkeypatch.setenv("CMAKE_BUILD_PARALLEL_LEVEL", inherited)
+    Path("vkwatch.toml").write_text(f"[build]\n{settings}\n")
+    source = source_of(project, build_command="echo $CMAKE_BUILD_PARALLEL_LEVEL > jobs")
+    assert output(source, "b1", "cat jobs") == jobs
 
 
-@pytest.mark.parametrize(
-    ("cpu", "memory", "at_once", "jobs"),
-    [("max 100000", "max", 4, 64), ("250000 100000", "max", 1, 3), ("max 100000", 6 * 2**30, 1, 6)],
-)
-def test_builds_keep_to_a_containers_limits(machine, cpu, memory, at_once, jobs):
-    machine(64, 512)
-    Path("cpu.max").write_text(f"{cpu}\n")
-    Path("memory.max").write_text(f"{memory}\n")
-    capacity = Capacity(BuildSettings(), independent=True)
-    assert (capacity.at_once, capacity.jobs(at_once)) == (at_once, jobs)
-
-
-@pytest.mark.parametrize(("busy", "at_once"), [(11, 3), (15, 2)])
-def test_builds_that_fill_the_cores_become_fewer(machine, monkeypatch, busy, at_once):
-    machine(16, 128)
-    capacity, clock = Capacity(BuildSettings(), independent=True), SimpleNamespace(now=0)
-    monkeypatch.setattr(time, "monotonic", lambda: clock.now)
-    monkeypatch.setattr(os, "times", lambda: SimpleNamespace(children_user=busy * clock.now, children_system=0))
-    with capacity.trying(3):
-        clock.now += 60
-    assert capacity.at_once == at_once
+def test_a_settings_file_with_at_once_is_accepted(project):
+    Path("vkwatch.toml").write_text('[build]\nat_once = 2\ncommand = "echo 7 > built"\n')
+    assert output(source_of(project), "b1", "cat built") == 7
 
 
 def test_commits_that_add_or_remove_a_text(project, tmp_path):

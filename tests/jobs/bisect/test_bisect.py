@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import time
-from itertools import accumulate
 from pathlib import Path
 
 import psutil
@@ -20,9 +19,16 @@ TICK = 'echo >> "$TICKS"; n=$(wc -l < "$TICKS"); '
 
 
 ROW = {
-    "backends": "Vulkan", "gpu_info": "Test GPU", "model_type": "llama", "model_size": 1000, "model_n_params": 1000,
-    "n_prompt": 0, "n_gen": 32, "avg_ts": "%d", "stddev_ts": 0,
-}  # fmt: skip
+    "backends": "Vulkan",
+    "gpu_info": "Test GPU",
+    "model_type": "llama",
+    "model_size": 1000,
+    "model_n_params": 1000,
+    "n_prompt": 0,
+    "n_gen": 32,
+    "avg_ts": "%d",
+    "stddev_ts": 0,
+}
 TOY = {
     "CMakeLists.txt": "cmake_minimum_required(VERSION 3.16)\nproject(toy C)\nadd_executable(llama-bench src/main.c)",
     ".gitignore": "build",
@@ -243,47 +249,17 @@ def test_the_steps_to_reproduce_run_with_the_readers_own_build(repo, vkwatch, tm
     assert json.loads(output)[0]["avg_ts"] == 40
 
 
-def test_builds_are_made_side_by_side_and_never_during_a_run(repo, vkwatch, tmp_path):
-    commits = [repo.commit({"speed": "broken" if i == 10 else 100 if i < 13 else 40, "n": i}) for i in range(41)]
-    row = json.dumps([ROW]).replace('"%d"', "%d")
-    (tmp_path / "build").write_text(f"""
-        echo build >> {tmp_path}/log; sleep 0.3; echo built >> {tmp_path}/log; grep -q broken speed && exit 1
-        cat > llama-bench <<END; chmod +x llama-bench
-#!/bin/sh
-echo run >> {tmp_path}/log; printf '{row}' $(cat speed)
-END""")
-    Path("vkwatch.toml").write_text(f'[build]\nat_once = 3\ncommand = "sh {tmp_path}/build"\n')
-
-    process = vkwatch("bisect", "--repo", repo.path, "--good", commits[0], "--test", "tg32", "--json")
-
-    assert process.json["first_bad"] == commits[13]
-    assert "Building b41, b1, b21 side by side" in process.stderr
-    events = (tmp_path / "log").read_text().split()
-    building = list(accumulate({"build": 1, "built": -1, "run": 0}[event] for event in events))
-    assert max(building) == 3
-    assert not any(count for event, count in zip(events, building, strict=True) if event == "run")
-
-
-def test_commits_share_builds_that_were_made_side_by_side(repo, vkwatch):
-    commits = toy_history(repo, [100] * 21 + [40] * 15)
-    Path("vkwatch.toml").write_text("[build]\nat_once = 3\n")
-    process = vkwatch("bisect", "--repo", repo.path, "--good", commits[0], "--test", "tg32", "--json")
-    assert (process.json["first_bad"], process.json["last_good"]) == (commits[21], commits[20])
-    assert process.stderr.count("side by side") >= 2
-    assert process.json["notes"] == [], "the trees are one environment"
-
-
-def test_ctrl_c_ends_every_build(repo, tmp_path):
+def test_ctrl_c_ends_the_build(repo, tmp_path):
     commits = repo.history(levels((1, 20)))
-    Path("vkwatch.toml").write_text(f'[build]\nat_once = 2\ncommand = "echo $$ >> {tmp_path}/pids; sleep 600"\n')
+    Path("vkwatch.toml").write_text(f'[build]\ncommand = "echo $$ >> {tmp_path}/pids; sleep 600"\n')
     (pids := tmp_path / "pids").touch()
     arguments = ["vkwatch", "bisect", "--repo", repo.path, "--good", commits[0]]
     with subprocess.Popen(arguments, preexec_fn=heed_ctrl_c) as process:
-        while len(pids.read_text().split()) < 2 and process.poll() is None:
+        while not pids.read_text() and process.poll() is None:
             time.sleep(0.05)
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 130
-    assert [psutil.pid_exists(int(pid)) for pid in pids.read_text().split()] == [False, False]
+    assert [psutil.pid_exists(int(pid)) for pid in pids.read_text().split()] == [False]
 
 
 @pytest.mark.parametrize(("culprit", "most_builds"), [(41, 5), (7, 11)])

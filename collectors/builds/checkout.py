@@ -1,4 +1,4 @@
-"""A checkout of our own that borrows the objects of the user's, and is as shallow and as sparse."""
+"""Our own checkout. It borrows the user's objects, as `git clone --shared` does, and is as shallow and sparse."""
 
 import os
 import shutil
@@ -10,12 +10,13 @@ import git
 from ...data.errors import VkwatchError
 from .history import History
 
+_SUBMODULE_MODE = "160000"
 _COPIED_SETTINGS = r"^(core\.sparsecheckout(cone)?|remote\..*\.(url|promisor|partialclonefilter))$"
 
 
 def check_out(history: History, commit: str, tree: Path, more_objects: Sequence[Path] = ()) -> None:
     """Only files that differ are written, and untracked ones stay, so that the next build is incremental."""
-    own = _mirror(history, tree, more_objects)
+    own = _shared_clone(history, tree, more_objects)
     own.update_index("-q", "--refresh", with_exceptions=False)  # or a tree that was copied is written all over again
     own.checkout("--force", "--quiet", "--detach", commit)
     # Python trusts bytecode whose source has the same size and second, which two quick checkouts can give.
@@ -24,14 +25,14 @@ def check_out(history: History, commit: str, tree: Path, more_objects: Sequence[
         for entry in own.ls_files("--stage", "-z").split("\0"):
             facts, _, path = entry.partition("\t")
             # One that the user never fetched is one that their build does without.
-            if facts.startswith("160000") and (history.root / path / ".git").exists():
+            if facts.startswith(_SUBMODULE_MODE) and (history.root / path / ".git").exists():
                 submodule, wanted = History(history.root / path), facts.split()[1]
                 if not submodule.commit_of(wanted):
                     raise VkwatchError(f"The submodule {submodule.root} lacks commit {wanted}. Fetch it there.")
                 check_out(submodule, wanted, tree / path)
 
 
-def _mirror(history: History, tree: Path, more_objects: Sequence[Path]) -> git.Git:
+def _shared_clone(history: History, tree: Path, more_objects: Sequence[Path]) -> git.Git:
     home, own = tree / ".git", git.Git(tree)
     own.update_environment(GIT_TERMINAL_PROMPT="0", GIT_DIR=str(home), GIT_WORK_TREE=str(tree))
     own.set_persistent_git_options(c=[f"core.hooksPath={os.devnull}", "core.fsmonitor=false", "gc.auto=0"])

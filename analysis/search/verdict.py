@@ -1,0 +1,63 @@
+"""What a search answers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .posterior import Posterior
+from .thresholds import THRESHOLDS
+
+_LONGEST_LIST = 10_000  # more candidates stay a range
+
+
+@dataclass(frozen=True)
+class Step:
+    last_good: int  # these two were measured
+    known_bad: int
+    candidates: Sequence[int]  # consecutive
+    first_bad: int | None
+    confidence: float  # in `first_bad` if there is one, else that the step is among the candidates
+
+    @property
+    def sides(self) -> tuple[int, int]:
+        return self.last_good, self.known_bad
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The earliest step, and any others. With no step there are no candidates."""
+
+    steps: Sequence[Step]
+    drifted: bool = False  # the machine's own speed changed, and runs were read against a reference
+
+    @property
+    def first_bad(self) -> int | None:
+        return self.steps[0].first_bad if self.steps else None
+
+    @property
+    def candidates(self) -> Sequence[int]:
+        return self.steps[0].candidates if self.steps else []
+
+    @property
+    def confidence(self) -> float:
+        return self.steps[0].confidence if self.steps else 0.0
+
+    @property
+    def others(self) -> Sequence[Step]:
+        return self.steps[1:]
+
+
+def likeliest_step(posterior: Posterior, *, shortlist: bool = True) -> Step:
+    start, end, covered = posterior.credible_interval(THRESHOLDS.covered)
+    if shortlist and end - start > THRESHOLDS.shortlist:
+        short_start, short_chance = posterior.likeliest_window(THRESHOLDS.shortlist)
+        if short_chance >= THRESHOLDS.shortlist_chance:
+            start, end, covered = short_start, short_start + THRESHOLDS.shortlist, short_chance
+    between = range(start + 1, end + 1)
+    candidates = list(between) if len(between) <= _LONGEST_LIST else between
+
+    good, bad, chance = posterior.credible_interval(0)
+    if bad == good + 1 and chance * posterior.step_chance >= THRESHOLDS.named:
+        return Step(good, bad, candidates, first_bad=bad, confidence=chance * posterior.step_chance)
+    good = max(commit for commit in posterior.commits if commit <= start)
+    bad = min(commit for commit in posterior.commits if commit >= end)
+    return Step(good, bad, candidates, first_bad=None, confidence=covered * posterior.step_chance)

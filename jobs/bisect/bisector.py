@@ -1,0 +1,177 @@
+"""Bisect one range: find ends that can be measured, see which symptom tells them apart, and search for its step."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from ...analysis.search.bisection import Search, inward
+from ...analysis.search.thresholds import THRESHOLDS
+from ...collectors.benchmarks import find_benchmark
+from ...collectors.builds.inputs import Inputs
+from ...collectors.builds.source import Revision
+from ...data.errors import VkwatchError
+from ...data.model.runs import Run
+from ...data.model.series import Aliases, Topic, derive_series
+from .findings import Finding, is_convincing
+from .prior import prior_weights
+from .ranges import CommitRange, Range
+from .runs import RunLog
+from .symptoms import FailureSymptom, FigureSymptom, Symptom, commonest_failure, failure_in, is_skipped, moved_figures
+
+_RUN_COUNTS = range(1, THRESHOLDS.trusted_runs + 1)
+
+
+@dataclass(frozen=True)
+class Bisector:
+    runs: RunLog
+    on_guess: Callable[[Finding], None]
+    note: Callable[[str], None]
+    figure: str | None = None  # the name of the only figure to bisect
+    signature: str | None = None  # part of that of the only failure to bisect
+    bad_is_older: bool = False
+    losses_only: bool = False
+
+    def bisect(self, span: Range) -> list[Finding]:
+        """The steps of the first symptom that proves to differ between the ends."""
+        first, last = self._measurable_ends(span)
+        doubtful: list[Finding] = []
+        for symptom in self._symptoms(span, first, last):
+            if not (self.losses_only and symptom.improvement):
+                found = self.search(self._narrowed(span, symptom, last), symptom, first, last)
+                if is_convincing(found):
+                    return found
+                doubtful = doubtful or found
+        return doubtful
+
+    def search(self, span: Range, symptom: Symptom, first: int, last: int) -> list[Finding]:
+        """The steps of one symptom. Commits that would build the same program share one build."""
+        self.runs.at(span, first)  # a resumed range first drops its outdated runs
+        if not isinstance(span, CommitRange):
+            return self._search(span, symptom, first, last)
+        inputs = self._inputs(span, first, last)
+        while True:
+            shared = self._sharing_builds(span, inputs)
+            found = self._search(shared, symptom, *(shared.index(span.key(end)) or 0 for end in (first, last)))
+            # The builds made on the way may show that a commit beside the step needed one of its own after all.
+            inputs |= self._inputs(span, first, last)
+            joined = (commit for one in found for side in one.step.sides for commit in shared.groups[side][1:])
+            if not any(inputs.include_any(commit.paths) for commit in joined):
+                return found
+
+    def _search(self, span: Range, symptom: Symptom, first: int, last: int) -> list[Finding]:
+        weights, built, needs_builds = None, [], False
+        if isinstance(span, CommitRange):
+            weights = prior_weights(self.runs, span, symptom, first, last)
+            built = [index for index in range(len(span)) if self.runs.measurer.is_cached(span.point(index))]
+            needs_builds = len(built) < len(span)
+        is_failure = isinstance(symptom, FailureSymptom)
+
+        def read(run: Run) -> float | None:
+            """The search takes a failure to start at the step, so one that ends there is turned round."""
+            reading = symptom.read(run)
+            return 1 - reading if is_failure and symptom.improvement and reading is not None else reading
+
+        def measure(index: int) -> float | None:
+            """Another failure may be flaky, and one run of it should not put a commit out of reach."""
+            for _ in _RUN_COUNTS:
+                run = self.runs.take(span, index)
+                if read(run) is not None or is_skipped(run) or (run.failure and run.failure.kind == "timeout"):
+                    return read(run)
+            return None
+
+        verdict = Search(
+            measure,
+            failures=is_failure,
+            rising=isinstance(symptom, FigureSymptom) and symptom.rising,
+            improvement=symptom.improvement,
+            earlier=[(i, read(run)) for i, run in self.runs.within(span) if read(run) is not None or is_skipped(run)],
+            prior=weights,
+            built=built if needs_builds else (),
+            build_cost=self.runs.build_cost if needs_builds else lambda: 1,
+            on_guess=lambda step: self.on_guess(Finding(self.runs, span, symptom, step)),
+        ).run(first, last)
+        return [Finding(self.runs, span, symptom, step, verdict.drifted) for step in verdict.steps]
+
+    def _measurable_ends(self, span: Range) -> tuple[int, int]:
+        """The outermost commits that can be judged. The bad end may fail, since that may be the symptom."""
+        end = len(span) - 1
+
+        def builds(index: int) -> bool:
+            return not is_skipped(self.runs.at(span, index, 1)[-1])
+
+        def works(index: int) -> bool:
+            return builds(index) and any(not failure_in(self.runs.at(span, index, n)[-1]) for n in _RUN_COUNTS)
+
+        last = next(filter(builds, inward(end, 0)), None)
+        if last is None:
+            raise _unmeasurable("No build in the range can be measured", self.runs.at(span, end)[-1])
+        if builds(0) and not works(0) and not works(last):
+            old, new = (commonest_failure(self.runs.at(span, index), None) for index in (0, last))
+            if old and new and old.name == new.name:
+                raise _unmeasurable("Both ends fail in the same way", self.runs.at(span, last)[-1])
+        first = next(filter(builds if self.bad_is_older else works, inward(0, last)), None)
+        if first is None:
+            first = next(filter(builds, inward(0, last)), None)
+        if first is None:
+            raise _unmeasurable("Only one build in the range can be measured", self.runs.at(span, 0)[-1])
+        for wanted, used in ((span.build(0), span.build(first)), (span.build(end), span.build(last))):
+            if wanted != used:
+                self.note(f"{wanted.name} cannot be measured, so the search took {used.name} as that end.")
+        return first, last
+
+    def _symptoms(self, span: Range, first: int, last: int) -> Iterator[Symptom]:
+        """Steady failures, then figures, then flaky failures. Each is chosen after the searches for those before it."""
+        for count in _RUN_COUNTS:
+            for index in (last, first) if count % 2 else (first, last):
+                self.runs.at(span, index, count)
+
+        def failure_at(end: int) -> FailureSymptom | None:
+            return commonest_failure(self.runs.at(span, end), self.signature, improvement=end == first)
+
+        def figures() -> list[FigureSymptom]:
+            return moved_figures(self.runs.at(span, first), self.runs.at(span, last), self.figure)
+
+        searched: list[tuple[int, str]] = []
+        for end in (last, first):
+            if (failure := failure_at(end)) and (self.signature or not any(self.runs.readings(span, failure, end))):
+                searched.append((end, failure.name))
+                yield failure
+        for figure in [] if self.signature else figures():
+            yield figure
+            # The first few runs may have pointed the wrong way.
+            yield from (again for again in figures() if again.key == figure.key and again.rising != figure.rising)
+
+        bad = first if self.bad_is_older else last
+        while not failure_at(bad) and len(self.runs.at(span, bad)) < THRESHOLDS.runs_to_see_a_flaky_failure:
+            self.runs.take(span, bad)
+        for end in (last, first):
+            if (failure := failure_at(end)) and (end, failure.name) not in searched:
+                yield failure
+
+    def _narrowed(self, span: Range, symptom: Symptom, index: int) -> Range:
+        """Where a run has several tests, go on with only the one that is bisected."""
+        if isinstance(symptom, FailureSymptom) or symptom.key.occurrence or not isinstance(span, CommitRange):
+            return span
+        run, workload = self.runs.at(span, index)[-1], span.base.workload
+        if sum(m.subject.benchmark == symptom.subject.benchmark for m in run.measurements) < 2:
+            return span
+        series = derive_series([Topic(run.machine, run.policy.name, symptom.subject)], Aliases())
+        workload = find_benchmark(workload.bench).module.narrow(workload, series)
+        return replace(span, base=replace(span.base, workload=workload))
+
+    def _inputs(self, span: CommitRange, *ends: int) -> Inputs:
+        indices = {*ends, *(index for index, _ in self.runs.within(span))}
+        return span.base.source.inputs([span.measured[index] for index in indices], span.target)
+
+    def _sharing_builds(self, span: CommitRange, inputs: Inputs) -> CommitRange:
+        measured = {span.measured[index] for index, run in self.runs.within(span) if not is_skipped(run)}
+
+        def preference(revision: Revision) -> tuple[bool, bool]:
+            return revision in measured, self.runs.measurer.is_cached(replace(span.base, revision=revision))
+
+        return span.sharing_builds(inputs, preference)
+
+
+def _unmeasurable(what: str, run: Run) -> VkwatchError:
+    assert run.failure
+    tail = "\n".join(run.failure.log.splitlines()[-8:])
+    return VkwatchError(f"{what}: {run.failure.signature}.\n{tail}".rstrip())

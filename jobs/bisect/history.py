@@ -1,0 +1,113 @@
+"""Which commits to search: order the ends, find a good one if none is known, try releases, and look inside merges."""
+
+from dataclasses import replace
+from statistics import median
+
+from ...analysis.search.thresholds import THRESHOLDS
+from ...analysis.stats.noise import from_repeats
+from ...collectors.builds.source import BuildSource, Revision
+from ...data.errors import VkwatchError
+from ..measure.points import Point
+from .bisector import Bisector
+from .findings import Finding, is_convincing
+from .ranges import CommitRange
+from .symptoms import FailureSymptom, commonest_failure, is_skipped, moved_figures
+
+
+def ordered(source: BuildSource, good: Revision, bad: Revision) -> tuple[list[Revision], bool]:
+    """The range, oldest first, and whether the bad end is the older."""
+    if good == bad:
+        raise VkwatchError(f"--good and --bad are both {bad.build.name}. Name two builds.")
+    if len(revisions := _first_parents(source, good, bad)) > 1:
+        return revisions, False
+    if len(revisions := _first_parents(source, bad, good)) > 1:
+        return revisions, True
+    raise VkwatchError(f"{good.build.name} and {bad.build.name} have no history in common.")
+
+
+def search_history(bisector: Bisector, span: CommitRange, releases: BuildSource | None) -> list[Finding]:
+    """Releases only say where to look. Their speed is not a local build's, so the verdict takes none of their runs."""
+    parts = _narrowed_by_releases(bisector, span, releases) if releases else []
+    found = [finding for part in parts for finding in bisector.bisect(part)]
+    if not is_convincing(found):
+        found = bisector.bisect(span)
+    return [inner for finding in found for inner in _inside_merge(bisector, finding)]
+
+
+def step_back(
+    bisector: Bisector, bad: Point, releases: BuildSource | None, furthest: int
+) -> tuple[CommitRange, list[Finding]]:
+    """Try commits at doubling distances until one is better. Returns the last range too."""
+    bisector, distance = replace(bisector, losses_only=True), THRESHOLDS.first_step_back
+    span = CommitRange.of(bad, [bad.revision])
+    while (older := bad.source.before(bad.revision, min(distance, furthest))) and older != span.measured[0]:
+        span, distance = CommitRange.of(bad, _first_parents(bad.source, older, bad.revision)), 2 * distance
+        found = search_history(bisector, span, releases) if _starts_better(bisector, span) else []
+        if is_convincing(found):
+            return span, found
+    if len(span) < 2:
+        raise VkwatchError(f"Nothing here is older than {bad.revision.build.name}.")
+    return span, search_history(bisector, span, releases)
+
+
+def _first_parents(source: BuildSource, old: Revision, new: Revision) -> list[Revision]:
+    """`new` and its first parents, oldest first, back to the first that `old` has too. Empty if `old` has `new`."""
+    revisions = source.between(old, new)
+    if not revisions or not source.origin.repo:
+        return revisions and [old, *revisions]
+    return [*(source.resolve(parent) for parent in revisions[0].parents[:1]), *revisions]
+
+
+def _starts_better(bisector: Bisector, span: CommitRange) -> bool:
+    """Whether a few runs of each end make the range worth a search."""
+    runs, last = bisector.runs, len(span) - 1
+    if any(is_skipped(runs.at(span, end, 1)[-1]) for end in (last, 0)):
+        return False
+    new, old = (runs.at(span, end, THRESHOLDS.trusted_runs) for end in (last, 0))
+    if (failure := commonest_failure(new, bisector.signature)) and all(map(failure.read, old)):
+        return True
+    for figure in moved_figures(old, new, bisector.figure):
+        before, after = runs.readings(span, figure, 0), runs.readings(span, figure, last)
+        noise = min(from_repeats([before]).sigma, from_repeats([after]).sigma)  # one end may have an outlier
+        least = max(THRESHOLDS.step_back_sigmas * noise, THRESHOLDS.step_back_loss * abs(median(after)))
+        every_run_moved = min(after) > median(before) if figure.rising else max(after) < median(before)
+        if not figure.improvement and every_run_moved and abs(median(before) - median(after)) > least:
+            return True
+    return False
+
+
+def _narrowed_by_releases(bisector: Bisector, span: CommitRange, releases: BuildSource) -> list[CommitRange]:
+    """The parts of the range in which its releases show a step."""
+    released = {index: found for index in range(len(span)) if (found := releases.find(span.build(index)))}
+    if len(released) < 2:
+        return []
+    try:
+        found = bisector.bisect(CommitRange.of(replace(span.base, source=releases), list(released.values())))
+    except VkwatchError as error:
+        bisector.runs.measurer.say(f"Going on without the releases. {error}")
+        return []
+    indices = list(released)
+    sides = [(indices[finding.step.last_good], indices[finding.step.known_bad]) for finding in found]
+    return [CommitRange.of(span.base, span.measured[good : bad + 1]) for good, bad in sides]
+
+
+def _inside_merge(bisector: Bisector, finding: Finding) -> list[Finding]:
+    """A merge is to blame itself only if none of the branches that it brings in has the step."""
+    span, source, first_bad = finding.span, finding.span.base.source, finding.step.first_bad
+    assert isinstance(span, CommitRange)
+    parents = () if first_bad is None else span.groups[first_bad][0].parents
+    for parent in parents[1:]:
+        branch = _first_parents(source, source.resolve(parents[0]), source.resolve(parent))
+        if len(branch) < 2:
+            continue
+        found = bisector.search(CommitRange.of(span.base, branch), finding.symptom, 0, len(branch) - 1)
+        if is_convincing(found) and sum(map(_relative_size, found)) > THRESHOLDS.branch_share * _relative_size(finding):
+            return [innermost for inner in found for innermost in _inside_merge(bisector, inner)]
+    return [finding]
+
+
+def _relative_size(finding: Finding) -> float:
+    if isinstance(finding.symptom, FailureSymptom):
+        return 1
+    before, after = (finding.value(side) or 0 for side in finding.step.sides)
+    return abs(before - after) / (max(abs(before), abs(after)) or 1)
