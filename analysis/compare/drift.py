@@ -4,7 +4,7 @@ import math
 
 from ...data.model.samples import Sample
 from ...data.model.value import build_value
-from .interval import Interval, worst_case
+from .interval import Interval
 from .pairing import conflicts
 from .thresholds import THRESHOLDS
 
@@ -25,11 +25,11 @@ def machine_change(a: Sample, b: Sample) -> float | None:
 
 
 def allow_for_drift(interval: Interval, a: Sample, b: Sample, inner: float) -> Interval:
+    """Widen an interval by what controls measured, or else by what a busier machine could have done."""
     if not measured_apart(a, b):
         return interval
     if change := machine_change(a, b):
         return interval._replace(radius=interval.radius + abs(math.log(change)))
-    deviation = max(interval.deviation, inner)
-    if b.series.memory_class == "software":  # it shares the CPU, so any other program takes speed from it
-        return max(interval, worst_case(deviation)._replace(basis=interval.basis))
-    return interval._replace(radius=max(interval.radius, THRESHOLDS.drift_deviations * deviation))
+    if b.series.memory_class == "software":
+        return interval._replace(radius=interval.radius + math.log(THRESHOLDS.busy_factor))
+    return interval._replace(radius=max(interval.radius, THRESHOLDS.drift_deviations * max(interval.deviation, inner)))

@@ -40,7 +40,8 @@ def student_interval(
         # A pooled deviation would hide a small, noisy side beside a large one (Welch, Biometrika 34, 1947).
         unpooled = math.sqrt(sum(from_repeats([side]).sigma ** 2 / len(side) for side in logs))
         return Interval(_quantile(noise.dof, alpha) * max(deviation * error, unpooled), "runs", deviation)
-    candidates = [worst_case(max(deviation, inner, history.sigma if history else 0))]
+    seen = max(deviation, inner, history.sigma if history else 0)
+    candidates = [Interval(math.log(THRESHOLDS.worst_factor) + THRESHOLDS.worst_deviations * seen, "assumed", seen)]
     if history:
         deviation = max(deviation, history.sigma)
         # Rare spikes follow a Pareto tail, which is longer than Student's. A second run would have shown one.
@@ -49,7 +50,7 @@ def student_interval(
     elif noise.dof:
         deviation = max(deviation, inner)  # so few runs can agree by luck
         candidates.append(Interval(_quantile(noise.dof, alpha) * deviation * error, "runs", deviation))
-    return min(candidates)
+    return min(candidates)  # or Student's long tails would make a second run seem to say less than one
 
 
 def ratio_bounds(a: Sequence[float], b: Sequence[float], alpha: float, radius: float) -> list[float]:
@@ -65,11 +66,6 @@ def ratio_bounds(a: Sequence[float], b: Sequence[float], alpha: float, radius: f
     lowest, highest = medians - math.hypot(below_b, above_a), medians + math.hypot(above_b, below_a)
     radius = min(radius, _WIDEST_RADIUS)
     return [math.exp(end) for end in (means - radius, means + radius, lowest, highest)]
-
-
-def worst_case(deviation: float) -> Interval:
-    """The interval where nothing limits how far a run can be off."""
-    return Interval(math.log(THRESHOLDS.worst_factor) + THRESHOLDS.worst_deviations * deviation, "assumed", deviation)
 
 
 def history_noise(values: Sequence[float]) -> Noise | None:

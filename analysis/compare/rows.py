@@ -90,10 +90,6 @@ def left_out(pairs: Iterable[Pair]) -> list[Pair]:
     ]
 
 
-def level(sample: Sample | None) -> float | None:
-    return sample.value if sample else None
-
-
 def _is_row(a: Sample | None, b: Sample | None) -> bool:
     return bool((a and b and _is_speed(b.series)) or (a and a.failures) or (b and b.failures))
 

@@ -164,10 +164,10 @@ def _change(ratio: float | None) -> str:
 def _value(sample: Sample | None, with_unit: bool) -> str:
     if sample is None:
         return "not run"
-    value, failures = sample.value, sample.failures
-    if value is None:
+    failures = sample.failures
+    if sample.value is None:
         return failures[-1].kind
-    text = format_value(value, sample.series.unit if with_unit else None)
+    text = format_value(sample.value, sample.series.unit if with_unit else None)
     return f"{text} ({len(failures)} {failures[-1].kind})" if failures else text
 
 

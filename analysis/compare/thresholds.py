@@ -28,6 +28,7 @@ class Thresholds(NamedTuple):
 
     # A steady drift puts two successive sets of runs up to the square root of 12 deviations apart.
     drift_deviations: float = 3.5
+    busy_factor: float = 30.0  # a software device shares the CPU, and other programs have slowed one 27 times
 
     # Unproven differences of this size, and of this many deviations, are still worth a "may win" or "may lose".
     hint: float = 0.1

@@ -102,7 +102,9 @@ def _hint(rows: Sequence[Row]) -> Result:
             least = max(math.log1p(THRESHOLDS.hint), THRESHOLDS.hint_deviations * row.deviation)
             gains |= math.log(row.ratio) > least
             losses |= math.log(row.ratio) < -least
-    return "may be mixed" if gains and losses else "may win" if gains else "may lose" if losses else "unknown"
+    if gains:
+        return "may be mixed" if losses else "may win"
+    return "may lose" if losses else "unknown"
 
 
 def _is_fixed(row: Row) -> bool:

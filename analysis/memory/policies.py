@@ -6,9 +6,7 @@ from ...data.errors import VkwatchError
 from ...data.model.hardware import Gpu
 from ...data.model.runs import Build, Policy
 from . import switches
-from .flags import STAGING_ORDER, Order, flag_names  # noqa: F401
-from .placement import DEFAULT_BUFFER_SIZE, effect, first_match, landing  # noqa: F401
-from .switches import MEMORY_ORDER, VARIABLES, support, transfer_only
+from .placement import effect
 
 POLICIES = {
     policy.name: policy
@@ -20,7 +18,7 @@ POLICIES = {
     )
 }
 # Orders that were proposed for ggml, which only the `transfer` benchmark can try.
-PROPOSALS = {"cached-first": Policy("cached-first", {MEMORY_ORDER: "HV+HC+CA > DL+HV+HC > DL > HV+HC"})}
+PROPOSALS = {"cached-first": Policy("cached-first", {switches.MEMORY_ORDER: "HV+HC+CA > DL+HV+HC > DL > HV+HC"})}
 
 
 def all_policies(custom: Mapping[str, Policy] | None = None) -> dict[str, Policy]:
@@ -39,11 +37,11 @@ def find_policy(name: str, custom: Mapping[str, Policy] | None = None) -> Policy
 
 def why_unsupported(policy: Policy, build: Build | None) -> str | None:
     """A sentence for the user, where the build is known to ignore the policy."""
-    if transfer_only(policy):
+    if switches.transfer_only(policy):
         return f"Policy {policy.name} is a memory order that ggml does not have; only `--bench transfer` can try it."
-    if build is None or support(policy, build) != "no":
+    if build is None or switches.support(policy, build) != "no":
         return None
-    milestones = (VARIABLES[name].introduced for name in policy.variables if name in VARIABLES)
+    milestones = (variable.introduced for name, variable in switches.VARIABLES.items() if name in policy.variables)
     milestone = max(milestones, key=lambda milestone: milestone.lacking)
     return f"{build.name} ignores policy {policy.name}, which llama.cpp honours from {milestone.since}."
 
@@ -52,6 +50,6 @@ def distinct_policies(gpu: Gpu, policies: Iterable[Policy], build: Build | None 
     """The policies worth measuring on a device: those that the build reads, less any that acts like an earlier one."""
     kept: dict[object, Policy] = {}
     for policy in policies:
-        if transfer_only(policy) or support(policy, build) != "no":
+        if switches.transfer_only(policy) or switches.support(policy, build) != "no":
             kept.setdefault(effect(gpu, policy, build), policy)
     return list(kept.values())

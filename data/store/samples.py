@@ -11,8 +11,6 @@ from ..model.series import Series
 from .charts import key_list
 from .database import Store, stage
 
-_NEARBY_BUILDS = 200
-
 
 def load_processes(store: Store, cells: Collection[Cell]) -> dict[Cell, list[Process]]:
     """Every run of each cell that has any, controls too, oldest first."""
@@ -54,19 +52,15 @@ def measured_builds(store: Store, series: Collection[int], builds: Sequence[int]
     return {key: int(bits, 2) for key, bits in rows}
 
 
-def nearby_values(store: Store, series: Collection[int], position: int | None, count: int) -> dict[int, list[float]]:
-    """The figures of each series' last runs along the mainline, up to a position or else its end."""
+def nearby_values(store: Store, series: Collection[int], builds: Sequence[int], count: int) -> dict[int, list[float]]:
+    """The figures of each series' last runs at these builds of the mainline."""
     if not series:
         return {}
     with store.session() as connection:
-        builds = connection.execute(
-            "SELECT key FROM builds WHERE position <= coalesce(?, position) ORDER BY position DESC LIMIT ?",
-            [position, _NEARBY_BUILDS],
-        ).fetchall()
         rows = connection.execute(f"""
             SELECT series_key, arg_max(value, position::BIGINT << 32 | run_key, {count:d})
             FROM points JOIN builds ON builds.key = build_key
-            WHERE series_key IN {key_list(series)} AND build_key IN {key_list(key for (key,) in builds)}
+            WHERE series_key IN {key_list(series)} AND build_key IN {key_list(builds)}
                 AND value > 0 AND NOT control
             GROUP BY series_key
         """).fetchall()

@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import chain
+from itertools import chain, product
 from typing import NamedTuple
 
 from ...analysis.compare.notes import comparison_notes
@@ -79,18 +79,14 @@ def compare_now(
 
 def _device_pairs(
     measurer: Measurer, workload: Workload, names: Sequence[str], a: Side, b: Side
-) -> list[tuple[Gpu | None, Gpu | None]]:
+) -> Sequence[tuple[Gpu | None, Gpu | None]]:
     if a.driver is None or b.driver is None:
         return [(gpu, gpu) for gpu in measurer.devices(workload, names)]
     every = measurer.fingerprint.gpus
     first, second = (find_driver(name, (gpu.driver for gpu in every)) for name in (a.driver, b.driver))
     wanted = measurer.devices(workload, names) if names else every
-    pairs: list[tuple[Gpu | None, Gpu | None]] = [
-        (x, y)
-        for x in every
-        for y in every
-        if (x.driver, y.driver) == (first, second) and (x == y or same_card(x, y)) and (x in wanted or y in wanted)
-    ]
+    drivers = [(x, y) for x, y in product(every, every) if (x.driver, y.driver) == (first, second)]
+    pairs = [(x, y) for x, y in drivers if (x == y or same_card(x, y)) and (x in wanted or y in wanted)]
     if not pairs:
         raise VkwatchError(f"No GPU here has both drivers, {first} and {second}. `vkwatch doctor` lists the devices.")
     return pairs

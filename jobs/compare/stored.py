@@ -1,6 +1,6 @@
 """Compare two sides from the runs in the store."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ...analysis.compare.choice import Match, is_same_runs, match_series, meet_at_newest, pair_samples
@@ -10,7 +10,6 @@ from ...analysis.compare.pairing import Pair
 from ...analysis.compare.rows import Comparison, judge, left_out
 from ...analysis.compare.sides import Side, complete_sides
 from ...analysis.compare.thresholds import THRESHOLDS
-from ...analysis.compare.verdict import Verdict, give_verdict
 from ...analysis.stats.noise import Noise
 from ...data.model.mainline import StoredBuild
 from ...data.model.samples import Bandwidth
@@ -21,6 +20,7 @@ from ...data.store.samples import load_bandwidths, load_processes, measured_buil
 from ...data.store.selection import Selection
 
 _RECENT_BUILDS = 30  # most series meet among these, which saves reading the rest
+_NEARBY_BUILDS = 200  # how far back to look for a series' last runs
 
 
 def compare_stored(
@@ -42,18 +42,13 @@ def compare_stored(
         matches = _with_builds(store, match_series(a, b, series, load_bandwidths(store, sweeps), named), builds)
         processes = load_processes(store, {cell for match in matches for cell in match.cells if cell})
         pairs = pair_samples(matches, {stored.key: stored.build for stored in builds}, processes)
-        used = {build for _, build in processes}
-        histories = _histories(store, pairs, series, [stored for stored in builds if stored.key in used])
+        histories = _histories(store, pairs, series, _nearby(builds, {build for _, build in processes}))
         bandwidths = gpu_read_bandwidths(store, pairs)
     rows = judge(pairs, margin=margin, histories=histories)
     notes = comparison_notes(a, b, pairs, rows, margin)
     if rows and any(map(is_same_runs, matches)):
         notes.insert(0, "Both sides are the same runs, so every other run is set against the rest.")
     return Comparison(a, b, rows, left_out(pairs), notes, margin, bandwidths)
-
-
-def stored_verdict(store: Store, comparison: Comparison) -> Verdict:
-    return give_verdict(comparison)
 
 
 def gpu_read_bandwidths(store: Store, pairs: Sequence[Pair]) -> list[Bandwidth]:
@@ -71,12 +66,16 @@ def _with_builds(store: Store, matches: list[Match], builds: Sequence[StoredBuil
     return matches
 
 
-def _histories(
-    store: Store, pairs: Sequence[Pair], series: Mapping[int, Series], builds: Sequence[StoredBuild]
-) -> dict[str, Noise]:
-    """For series with few runs, by id: their noise up to the newest of `builds`."""
+def _nearby(builds: Sequence[StoredBuild], compared: set[int]) -> list[int]:
+    """The mainline's last builds up to the newest that is compared, or to its end if only variants are."""
+    mainline = [stored.key for stored in builds if stored.position is not None]
+    end = max((count for count, key in enumerate(mainline, 1) if key in compared), default=None)
+    return mainline[:end][-_NEARBY_BUILDS:]
+
+
+def _histories(store: Store, pairs: list[Pair], series: dict[int, Series], builds: list[int]) -> dict[str, Noise]:
+    """The noise at these builds of the series that have few runs, by id."""
     few = [(a, b) for a, b in pairs if a and b and len(a.values) + len(b.values) <= THRESHOLDS.few_runs]
     ids = {sample.series.id for pair in few for sample in pair}
-    position = max((build.position for build in builds if build.position is not None), default=None)
-    nearby = nearby_values(store, [key for key, s in series.items() if s.id in ids], position, THRESHOLDS.history_runs)
+    nearby = nearby_values(store, [key for key, s in series.items() if s.id in ids], builds, THRESHOLDS.history_runs)
     return {series[key].id: noise for key, values in nearby.items() if (noise := history_noise(values))}

@@ -21,7 +21,7 @@ def test_samples_that_scatter_show_a_busy_machine():
 
 
 def test_a_software_device_must_be_measured_in_turn():
-    a, b = runs_at(100), runs_at(50)
+    a, b = runs_at(100), runs_at(5)
     assert one_after_the_other(a, b, memory_class="software") == "unknown"
     assert judged(a, b, memory_class="software").answer == "slower"
 
