@@ -1,5 +1,8 @@
 """Fits levels to a series while learning its noise: spread, habitual outliers, correlation and slope.
 
+The fit minimises a robust loss plus a price for each step, as in Fearnhead and Rigaill, "Changepoint detection in the
+presence of outliers" (2019). Correlation is that of a first-order autoregression.
+
 These are plain loops for Numba. Sorting and array expressions would each add seconds to its first compilation.
 """
 
@@ -10,19 +13,12 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from .thresholds import THRESHOLDS
+
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 Function = TypeVar("Function", bound=Callable[..., object])
 
-ROUNDS = 3  # at most, of fitting levels, then learning the noise from what is left
-LEAST_NOISE = 0.001
-SHORTEST = 3  # points in a level; the first and the last may have one fewer
-LEVELS_PER_SIGMA = 3
-REACH = 6  # levels tried on each side of where a new one seems to lie
-DIP_LENGTH = 12  # a return to the old level within this many points...
-DIP_PRICE = 0.3  # ...costs this share of a step, since regressions get reverted
-LATE_PRICE = 0.85  # of a step among the newest points, which has had no time to gather evidence
-CLIP = 2.5  # sigmas past which a residual tells no more about slope or correlation
 MIDDLE = 80  # bins of the loss table on each side of zero
 
 # Bins are quarters of a sigma up to ten, then ever wider, so that every residual has one.
@@ -40,10 +36,10 @@ def compiled(function: Function) -> Function:
 
 
 @compiled
-def fit_levels(points: Floats) -> tuple[Indices, float]:
-    """The edges of the levels, from 0 to the length, and the spread of the points about them."""
+def fit_levels(points: Floats) -> tuple[Indices, Floats, float, float]:
+    """The edges of the levels, from 0 to the length; and the residuals, their spread and their correlation."""
     n = len(points)
-    scaled, residuals, surprises = np.empty(n), np.empty(n), np.empty(n)
+    scaled, residuals, innovations = np.empty(n), np.empty(n), np.empty(n)
     room = edges = np.empty(n + 1, np.int64)
 
     # Differences and a running median show the noise before any level is known.
@@ -51,48 +47,54 @@ def fit_levels(points: Floats) -> tuple[Indices, float]:
         residuals[t] = (points[t] - points[t - 1]) / np.sqrt(2)
     noise = sigma = _spread(residuals[1:])  # sigma is the part that the previous point does not predict
     for t in range(n):
-        surprises[t] = points[t] - _median_of_five(points, t) if 2 <= t < n - 2 else 0.0
-    slope = memory = 0.0  # memory is the share of a residual that carries into the next
+        innovations[t] = points[t] - _median_of_five(points, t) if 2 <= t < n - 2 else 0.0
+    slope = correlation = 0.0
     levels = 0
 
-    for _ in range(ROUNDS):
+    for _ in range(THRESHOLDS.rounds):
         for t in range(n):
             scaled[t] = (points[t] - slope * t) / sigma
-        penalty = (1.2 * np.log(n) + 3) * (1 + memory)  # correlated noise wanders like a step
-        losses = _loss_table(surprises, sigma, penalty)
-        edges = _segment(scaled, losses, memory, CLIP * noise / sigma, penalty, room, residuals)
+        penalty = THRESHOLDS.step_price + THRESHOLDS.length_price * np.log(n)
+        penalty *= 1 + correlation  # correlated noise wanders like a step
+        losses = _loss_table(innovations, sigma, penalty)
+        edges = _segment(scaled, losses, correlation, THRESHOLDS.clip * noise / sigma, penalty, room, residuals)
         for t in range(n):
             residuals[t] *= sigma
-        slope = _refit_slope(residuals, edges, slope, noise, memory)
+        slope = _refit_slope(residuals, edges, slope, noise, correlation)
 
         # Fitted levels absorb some of the noise, and some of its correlation.
         settled, levels = levels == len(edges) - 1, len(edges) - 1
         absorbed = np.sqrt(n / (n - levels))
         noise = max(_spread(residuals) * absorbed, sigma / 2)
+        correlation = _correlation(residuals, THRESHOLDS.clip * noise) + levels / n - 0.5 / np.sqrt(n)
+        correlation = min(max(correlation, 0.0), 0.9)
         if settled:  # two rounds agree
             break
-        memory = min(max(_correlation(residuals, CLIP * noise) + levels / n - 0.5 / np.sqrt(n), 0.0), 0.9)
         for t in range(n):
-            surprises[t] = residuals[t] - (memory * clipped(residuals[t - 1], CLIP * noise) if t else 0.0)
-        sigma = max(_spread(surprises) * absorbed, sigma / 2)
-    return edges, noise
+            innovations[t] = residuals[t] - (
+                correlation * clipped(residuals[t - 1], THRESHOLDS.clip * noise) if t else 0.0
+            )
+        sigma = max(_spread(innovations) * absorbed, sigma / 2)
+    return edges, residuals, noise, correlation
 
 
 @compiled
 def _segment(
-    x: Floats, losses: Floats, memory: float, clip: float, penalty: float, room: Indices, residuals: Floats
+    x: Floats, losses: Floats, correlation: float, clip: float, penalty: float, room: Indices, residuals: Floats
 ) -> Indices:
-    """The cheapest path through a grid of levels, at `penalty` a step: Viterbi's method. Fills `residuals`.
+    """The cheapest path through a grid of levels, at `penalty` a step: Viterbi's algorithm (1967). Fills `residuals`.
 
     A level is followed only from when points lie near it until starting it afresh would be cheaper,
-    so the work for a point does not grow with the series' length or range.
+    so the work for a point does not grow with the series' length or range. That is the functional pruning of
+    Maidstone and others, "On optimal multiple changepoint algorithms for large data" (2017).
     """
     n = len(x)
+    grid, shortest, tried = THRESHOLDS.levels_per_sigma, THRESHOLDS.shortest_level, THRESHOLDS.levels_tried
     low = high = x[0]
     for value in x:
         low, high = min(low, value), max(high, value)
-    low -= REACH
-    width = int((high + REACH - low) * LEVELS_PER_SIGMA)
+    low -= tried
+    width = int((high + tried - low) * grid)
 
     # By level: the cheapest path that is there now, and when it arrived.
     cost, since, followed = np.empty(width), np.empty(width, np.int64), np.empty(width, np.int64)
@@ -109,38 +111,38 @@ def _segment(
             if cost[level] > bound:
                 cost[level] = np.inf
             else:
-                height = low + level / LEVELS_PER_SIGMA
-                cost[level] += losses[_bin(x[t] - height - memory * clipped(x[t - 1] - height, clip))]
+                value = low + level / grid
+                cost[level] += losses[_bin(x[t] - value - correlation * clipped(x[t - 1] - value, clip))]
                 followed[kept] = level
                 kept += 1
         count = kept
 
         # Offer new levels that began just long enough ago.
-        for begin in range(max(t + 1 - SHORTEST, 0), t if t in (1, n - 1) else t + 2 - SHORTEST):
+        for begin in range(max(t + 1 - shortest, 0), t if t in (1, n - 1) else t + 2 - shortest):
             if begin == 1:
                 continue
-            seen = int((_median_of_three(x[begin], x[begin + 1], x[t]) - low) * LEVELS_PER_SIGMA + 0.5)
-            price = LATE_PRICE if begin >= n - SHORTEST else 1.0
-            home = last[start[begin]] if start[begin] > 0 and begin - start[begin] <= DIP_LENGTH else -1
-            left = x[begin - 1] - low - last[begin] / LEVELS_PER_SIGMA if begin else 0.0
-            lowest, highest = seen - REACH, seen + REACH
+            seen = int((_median_of_three(x[begin], x[begin + 1], x[t]) - low) * grid + 0.5)
+            price = THRESHOLDS.late_price if begin >= n - shortest else 1.0
+            home = last[start[begin]] if start[begin] > 0 and begin - start[begin] <= THRESHOLDS.dip_length else -1
+            left = x[begin - 1] - low - last[begin] / grid if begin else 0.0
+            lowest, highest = seen - tried, seen + tried
             if begin:
                 # A new level is a sigma or more from the old, and its first point is nearer to it than to the old.
-                old, point = last[begin], (x[begin] - low) * LEVELS_PER_SIGMA
+                old, point = last[begin], (x[begin] - low) * grid
                 mirror = int(2 * point - old + 0.5)
                 if point > old:
-                    lowest, highest = max(lowest, old + LEVELS_PER_SIGMA), min(highest, mirror)
+                    lowest, highest = max(lowest, old + grid), min(highest, mirror)
                 else:
-                    lowest, highest = max(lowest, mirror), min(highest, old - LEVELS_PER_SIGMA)
+                    lowest, highest = max(lowest, mirror), min(highest, old - grid)
             for choice in range(min(lowest, highest + 1), highest + 1 + (home >= 0)):
                 level = choice if choice <= highest else home
-                offer = best[begin] + penalty * (DIP_PRICE if level == home else price)
+                offer = best[begin] + penalty * (THRESHOLDS.dip_price if level == home else price)
                 if offer >= cost[level]:
                     continue
                 previous = left
                 for u in range(begin, t + 1):
-                    residual = x[u] - low - level / LEVELS_PER_SIGMA
-                    offer += losses[_bin(residual - memory * clipped(previous, clip))]
+                    residual = x[u] - low - level / grid
+                    offer += losses[_bin(residual - correlation * clipped(previous, clip))]
                     previous = residual
                 if offer < cost[level]:
                     if cost[level] == np.inf:
@@ -158,24 +160,24 @@ def _segment(
     first = end = room[n] = n
     while end > 0:
         edge = start[end]
-        height, earlier = low + last[end] / LEVELS_PER_SIGMA, low + last[edge] / LEVELS_PER_SIGMA
+        value, earlier = low + last[end] / grid, low + last[edge] / grid
         # A level whose first points strayed was offered late: give it back those that are plainly its own.
-        while edge > start[start[end]] + SHORTEST and 3 * abs(x[edge - 1] - height) < abs(x[edge - 1] - earlier):
+        while edge > start[start[end]] + shortest and 3 * abs(x[edge - 1] - value) < abs(x[edge - 1] - earlier):
             edge -= 1
         for t in range(edge, room[first]):
-            residuals[t] = x[t] - height
+            residuals[t] = x[t] - value
         first, end = first - 1, start[end]
         room[first] = edge
     return room[first:]
 
 
 @compiled
-def _loss_table(surprises: Floats, sigma: float, penalty: float) -> Floats:
+def _loss_table(innovations: Floats, sigma: float, penalty: float) -> Floats:
     """Minus the log likelihood of a residual, by bin and never negative: Student's t, with recurring offsets cheap."""
     size = len(CENTRES)
     counts, losses = np.zeros(size), np.empty(size)
-    for surprise in surprises:
-        counts[_bin(surprise / sigma)] += 1
+    for innovation in innovations:
+        counts[_bin(innovation / sigma)] += 1
     lower = upper = 0
     near = 0.0
     for b in range(size):
@@ -186,11 +188,11 @@ def _loss_table(surprises: Floats, sigma: float, penalty: float) -> Floats:
         while CENTRES[lower] < CENTRES[b] - reach:
             near -= counts[lower]
             lower += 1
-        habit = max(near - 1, 0.0) / len(surprises)  # once is not a habit
+        habit = max(near - 1, 0.0) / len(innovations)  # once is not a habit
         loss = -np.log(np.exp(-STUDENT[b]) + habit) if habit else STUDENT[b]
         # An outlier costs less than a step, or a level too short to stand would borrow its neighbour's point.
         # It still grows a little with size, so that a stray point between two levels joins the nearer.
-        losses[b] = min(loss, LATE_PRICE * penalty + 0.02 * loss) + np.log(2)
+        losses[b] = min(loss, THRESHOLDS.late_price * penalty + 0.02 * loss) + np.log(2)
     return losses
 
 
@@ -202,8 +204,8 @@ def _bin(sigmas: float) -> int:
 
 @compiled
 def _spread(residuals: Floats) -> float:
-    """A standard deviation about zero that outliers barely move, by reweighting."""
-    spread = LEAST_NOISE
+    """A standard deviation about zero that outliers barely move: an M-estimate of scale (Huber, 1964)."""
+    spread = THRESHOLDS.least_noise
     for residual in residuals:
         spread += abs(residual) / len(residuals)
     for _ in range(12):
@@ -213,23 +215,26 @@ def _spread(residuals: Floats) -> float:
             weight = 1 / (1 + sharpness * residual**2) ** 2
             weights += weight
             squares += weight * residual**2
-        previous, spread = spread, max(np.sqrt(1.6 * squares / weights), LEAST_NOISE)  # 1.6 suits normal noise
+        previous, spread = (
+            spread,
+            max(np.sqrt(1.6 * squares / weights), THRESHOLDS.least_noise),
+        )  # 1.6 suits normal noise
         if abs(spread - previous) < 0.03 * previous:
             break
     return spread
 
 
 @compiled
-def _refit_slope(residuals: Floats, edges: Indices, slope: float, noise: float, memory: float) -> float:
+def _refit_slope(residuals: Floats, edges: Indices, slope: float, noise: float, correlation: float) -> float:
     """The slope that all levels share, shrunk to nothing where noise could explain it. Updates `residuals`."""
     lean = leverage = 0.0
     for k in range(len(edges) - 1):
         for t in range(edges[k], edges[k + 1]):
             offset = t - (edges[k] + edges[k + 1] - 1) / 2
-            lean += offset * clipped(residuals[t], CLIP * noise)
+            lean += offset * clipped(residuals[t], THRESHOLDS.clip * noise)
             leverage += offset**2
     fitted = slope + lean / leverage
-    evidence = (fitted / noise) ** 2 * leverage * (1 - memory) / (1 + memory)
+    evidence = (fitted / noise) ** 2 * leverage * (1 - correlation) / (1 + correlation)
     fitted *= evidence / (evidence + 2)
     for k in range(len(edges) - 1):
         for t in range(edges[k], edges[k + 1]):
@@ -246,7 +251,7 @@ def _correlation(residuals: Floats, clip: float) -> float:
     for residual in residuals:
         centred = clipped(residual, clip) - mean
         products += centred * previous
-        squares += centred**2 + (LEAST_NOISE / 2) ** 2
+        squares += centred**2 + (THRESHOLDS.least_noise / 2) ** 2
         previous = centred
     return products / squares
 

@@ -1,18 +1,14 @@
 """Where a series changes level."""
 
-from math import log, nan, sqrt
+from math import nan, sqrt
 from statistics import median
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ...data.model.record import Record
-from .segmentation import Floats, clipped, compiled, fit_levels
-
-NEARBY = 20  # points on each side that give a step its size
-SMALLEST_STEP = 0.019  # just under 2%, so that 2% passes
-LONE_STEP = log(1.5)  # the least that the newest point must move to be a step by itself
-STANDARD_ERRORS = 3.5
+from .segmentation import Floats, Indices, clipped, compiled, fit_levels
+from .thresholds import THRESHOLDS
 
 
 class Step(Record, frozen=True):
@@ -46,15 +42,34 @@ def detect(values: ArrayLike) -> Detection:
     settled = len(points)
     while settled > max(len(points) - 2, 2) and _newest_stands_alone(points[:settled]):
         settled -= 1
-    fitted, noise = fit_levels(points[:settled])
+    fitted, _, noise, _ = fit_levels(points[:settled])
     edges = [*fitted.tolist(), *range(settled + 1, len(points) + 1)]
 
     steps = []
     for start, at, end in zip(edges, edges[1:], edges[2:], strict=False):
-        stands, size, before, after = _measure(series, points, start, at, end, at >= settled)
-        if stands:
+        if size := _step_size(points, start, at, end, at >= settled):
+            before = _quantile(series[max(start, at - THRESHOLDS.nearby) : at], 0.5)
+            after = _quantile(series[at : min(end, at + THRESHOLDS.nearby)], 0.5)
             steps.append(Step(int(indices[at]), before, after, abs(size) / noise))
     return Detection(steps, noise)
+
+
+@compiled
+def detect_many(points: Floats, starts: Indices, ends: Indices) -> tuple[NDArray[np.bool_], Floats, Floats, Floats]:
+    """For the series that lie in `points[start:end]`, on a scale where 0.01 is 1%. No single point is a step here.
+
+    By point: whether a step leads to it, and its residual. By series: its noise, and the correlation of that.
+    """
+    is_step, residuals = np.zeros(len(points), np.bool_), np.zeros(len(points))
+    noises, correlations = np.empty(len(starts)), np.empty(len(starts))
+    for k, start in enumerate(starts):
+        own = points[start : ends[k]]
+        edges, own_residuals, noises[k], correlations[k] = fit_levels(own)
+        for t, residual in enumerate(own_residuals):
+            residuals[start + t] = residual
+        for e in range(1, len(edges) - 1):
+            is_step[start + edges[e]] = _step_size(own, edges[e - 1], edges[e], edges[e + 1], False) != 0
+    return is_step, residuals, noises, correlations
 
 
 def _relative(series: Floats) -> Floats:
@@ -73,30 +88,29 @@ def _newest_stands_alone(points: Floats) -> bool:
     """One point is an outlier anywhere else. The newest is a step if it is far beyond what the series is used to."""
     *recent, newest = points[-4:].tolist()
     size = min(abs(newest - recent[-1]), abs(newest - median(recent)))
-    if size < LONE_STEP:
+    if size < THRESHOLDS.lone_step:
         return False
     moves = np.diff(points[:-1])
     spikes = np.minimum(np.abs(moves[1:]), np.abs(moves[:-1]))[moves[1:] * moves[:-1] < 0]
     habitual = np.count_nonzero(spikes > size / 2) > 1
-    return bool(not habitual and size > 8 * np.median(np.abs(moves)))
+    return bool(not habitual and size > THRESHOLDS.lone_moves * np.median(np.abs(moves)))
 
 
 @compiled
-def _measure(
-    series: Floats, points: Floats, start: int, at: int, end: int, lone: bool
-) -> tuple[bool, float, float, float]:
-    """Whether the edge `at` between two levels is a step; its size; and the series' values before and after."""
-    first, last = max(start, at - NEARBY), min(end, at + NEARBY)
+def _step_size(points: Floats, start: int, at: int, end: int, lone: bool) -> float:
+    """The size of the edge `at` between two levels, or 0 if it is no step."""
+    first, last = max(start, at - THRESHOLDS.nearby), min(end, at + THRESHOLDS.nearby)
     size = _quantile(points[at:last], 0.5) - _quantile(points[first:at], 0.5)
-    # A series' first few points are a weak baseline, and often taken while its setup was still settling.
-    stands = abs(size) >= max(SMALLEST_STEP, 0.85 / at**2)
-    if stands and not lone:
-        # Levels fit a ramp as a staircase. A real step remains when each side's own trend is taken out.
-        trend = (_rise(points[first:at], abs(size)) + _rise(points[at:last], abs(size))) / 2
-        jump = abs(size) - (trend if size > 0 else -trend)
-        error = _noise_near(points, at) * sqrt(1 / (at - start) + 1 / (end - at))
-        stands = jump >= max(SMALLEST_STEP, abs(size) / 2) and abs(size) >= STANDARD_ERRORS * error
-    return stands, size, _quantile(series[first:at], 0.5), _quantile(series[at:last], 0.5)
+    if abs(size) < max(THRESHOLDS.smallest_step, THRESHOLDS.early_step / at**2):
+        return 0.0
+    if lone:
+        return size
+    # Levels fit a ramp as a staircase. A real step remains when each side's own trend is taken out.
+    trend = (_rise(points[first:at], abs(size)) + _rise(points[at:last], abs(size))) / 2
+    jump = abs(size) - (trend if size > 0 else -trend)
+    error = _noise_near(points, at) * sqrt(1 / (at - start) + 1 / (end - at))
+    stands = jump >= max(THRESHOLDS.smallest_step, abs(size) / 2) and abs(size) >= THRESHOLDS.standard_errors * error
+    return size if stands else 0.0
 
 
 @compiled
@@ -111,8 +125,8 @@ def _rise(points: Floats, limit: float) -> float:
 @compiled
 def _noise_near(points: Floats, at: int) -> float:
     """The noise around a step, which may be far above that of the whole series."""
-    moves, count = np.empty(2 * NEARBY), 0
-    for t in range(max(at - NEARBY, 0) + 1, min(at + NEARBY, len(points))):
+    moves, count = np.empty(2 * THRESHOLDS.nearby), 0
+    for t in range(max(at - THRESHOLDS.nearby, 0) + 1, min(at + THRESHOLDS.nearby, len(points))):
         if t != at:
             moves[count] = abs(points[t] - points[t - 1])
             count += 1

@@ -14,7 +14,7 @@ class Batch(NamedTuple):
     """The runs of as many series as fit in memory. A family is the keys of series that are analysed together."""
 
     families: list[list[int]]
-    points: Callable[[int], Points]  # of the series with this key
+    points: Points  # in no order
     passes: dict[int, Points]  # by a family's first key, where it has failures that name no test or device
 
 

@@ -1,6 +1,6 @@
 """Series as arrays of runs, for analysis."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import msgspec
 import numpy as np
@@ -18,10 +18,12 @@ _KEYS = "(SELECT unnest(?::JSON::INTEGER[]))"
 def count_points(store: Store) -> dict[int, int]:
     """How many measurements each series has."""
     with store.session() as connection:
-        return dict(connection.execute("""
+        return dict(
+            connection.execute("""
             SELECT series_key, sum(count) FROM (SELECT subject_key, count(*) AS count FROM measurements GROUP BY ALL)
             JOIN subjects ON key = subject_key GROUP BY ALL
-        """).fetchall())  # fmt: skip
+        """).fetchall()
+        )
 
 
 def read_newest_run(store: Store) -> int:
@@ -29,20 +31,18 @@ def read_newest_run(store: Store) -> int:
         return connection.execute("SELECT coalesce(max(key), 0) FROM runs").fetchall()[0][0]
 
 
-def load_points(
-    store: Store, series: Collection[int], positions: Mapping[int, int | None], newest_run: int
-) -> Callable[[int], Points]:
-    """What gives the points of any of these series, in no order. Runs newer than `positions` are left out."""
+def load_points(store: Store, series: Collection[int], positions: Mapping[int, int | None], newest_run: int) -> Points:
+    """The points of these series, in no order. Runs newer than `positions` are left out."""
     with store.session() as connection:
         columns = connection.execute(
             f"""
             SELECT
-                series_key, build_key AS build, points.environment_key AS environment, run_key AS run,
+                series_key AS series, build_key AS build, points.environment_key AS environment, run_key AS run,
                 coalesce(epoch(started_at), 0) AS time,
                 -- A run whose output is wrong may be fast for that very reason.
                 CASE WHEN value IS NULL OR failure = 'wrong_output' THEN 'NaN'::DOUBLE ELSE value END AS value,
                 CASE WHEN abs(stddev) < abs(value) THEN abs(stddev / value) ELSE 0 END::FLOAT AS scatter,
-                (hash(purpose, source, job) & 65535)::USMALLINT AS sitting,
+                (hash(purpose, source, job) & 65535)::USMALLINT AS job,
                 CASE WHEN failure IS NULL THEN 0 ELSE hash(failure, signature) & 4294967295 END::UINTEGER AS fault,
                 purpose = 'confirm' AS confirm, control, simulated
             FROM points JOIN runs ON runs.key = run_key
@@ -53,19 +53,11 @@ def load_points(
     columns = {name: np.asarray(column) for name, column in columns.items()}
     places = np.full(max(*positions, 0, columns["build"].max(initial=0)) + 1, _UNLISTED, "i4")
     places[list(positions)] = [-1 if position is None else position for position in positions.values()]
-    keys = columns.pop("series_key")
     columns["position"] = places.take(columns["build"])
-    points = np.empty(len(keys), POINT)
+    points = np.empty(len(columns["build"]), POINT)
     for name, column in columns.items():
         points[name] = column
-    order = np.argsort(keys, kind="stable")
-    starts = np.concatenate(([0], np.bincount(keys, minlength=max(series) + 1).cumsum()))
-
-    def points_of(key: int) -> Points:
-        own = points.take(order[starts[key] : starts[key + 1]])
-        return own[own["position"] > _UNLISTED] if _UNLISTED in own["position"] else own
-
-    return points_of
+    return points[points["position"] > _UNLISTED] if _UNLISTED in columns["position"] else points
 
 
 def load_passes(store: Store, series: Collection[int], positions: Mapping[int, int | None], newest_run: int) -> Points:

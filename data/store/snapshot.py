@@ -74,9 +74,10 @@ def _split(store: Store, families: list[Family]) -> Iterator[list[Family]]:
 def _read_batch(store: Store, families: list[Family], positions: Mapping[int, int | None], newest_run: int) -> Batch:
     with store.session():
         points = load_points(store, [key for keys, _ in families for key in keys], positions, newest_run)
+        failing = set(points["series"][points["fault"] != 0].tolist())
         passes = {
             keys[0]: load_passes(store, matches, positions, newest_run)
             for keys, matches in families
-            if matches and any(points(key)["fault"].any() for key in keys)
+            if matches and failing.intersection(keys)
         }
     return Batch([keys for keys, _ in families], points, passes)

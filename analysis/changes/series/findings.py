@@ -1,0 +1,71 @@
+"""What one series shows by itself. Findings are kept between analyses, and weighed together to make Changes."""
+
+from ....data.model.changes import Kind
+from ....data.model.record import Record
+from ...stats.noise import UNKNOWN, USUAL, Noise, normal_deviate
+
+NO_CEILING = 9.0
+
+
+class Mark(Record, frozen=True, array_like=True):
+    """A place in a series, by the store's keys."""
+
+    build: int
+    environment: int
+    run: int
+    time: float
+
+
+class Control(Record, frozen=True):
+    """The last good build, measured after the step was seen."""
+
+    value: float | None  # None if it failed
+    environment: int
+    moved: bool  # whether it is now like the new build
+
+
+class Finding(Record, frozen=True, kw_only=True):
+    kind: Kind
+    series: int
+    baseline: int | None = None  # the series that `before` comes from, if another
+    start: Mark | None
+    end: Mark
+    reach: tuple[int, int] | None = None  # the builds that could be `start` and `end`, if noise blurs the place
+    witness: Mark  # the first run, by the clock, that showed it; later runs cannot change this
+    before: float | None  # the value of the build at `start`
+    after: float | None  # and at `end`
+    size: float  # the logarithm of the ratio, estimated over many builds; positive for the better
+    runs_before: int = 0
+    runs_after: int = 0
+    builds_after: int = 1
+    error: float = 0.0  # of `size`, in units of the noise; 0 for what is not a matter of noise
+    noise: Noise = UNKNOWN
+    bar: float = 1.0  # the normal deviate that it must reach
+    ceiling: float = NO_CEILING  # on its score, where the series has done the like before
+    lone: bool = False  # measured in one job only, and later builds show it to be like an outlier
+    repeated: bool = False  # by a rerun or by later builds, often enough to rule out chance
+    recovered: Mark | None = None
+    control: Control | None = None
+
+    def score(self, siblings: Noise = USUAL) -> float:
+        """1 or more stands alone."""
+        if not self.error:
+            return self.ceiling
+        noise = self.noise.beside(siblings)
+        return min(self.ceiling, float(normal_deviate(self.size / self.error / noise.sigma, noise.dof)) / self.bar)
+
+
+class Summary(Record, frozen=True, kw_only=True):
+    """All that grouping and reruns need of one series."""
+
+    findings: tuple[Finding, ...] = ()
+    noise: Noise = UNKNOWN
+    last_gap: float | None = None  # between its two newest builds, scaled to one run
+    first: Mark | None = None  # of the builds that gave a figure
+    last: Mark | None = None
+    wants_rerun: bool = False  # the newest build is slow, and its runs so far neither confirm nor refute that
+    simulated: bool = False
+
+    @property
+    def clues(self) -> tuple[Finding, ...]:
+        return self.findings

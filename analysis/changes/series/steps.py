@@ -1,0 +1,190 @@
+"""Where speed steps, and how surely. All the candidates of a batch of series are weighed at once, as arrays.
+
+A step faces two tests. Student's t test asks whether it stands out from the noise. A sign test asks whether the runs
+on either side could all be outliers, given how often the series has strayed as far (Dixon and Mood, 1946).
+"""
+
+import numpy as np
+
+from ...stats.noise import Floats, normal_deviate
+from .findings import NO_CEILING
+from .histories import Flags, Histories, Indices
+from .scatter import Scatter
+from .thresholds import THRESHOLDS
+
+# The builds [at, end) differ from the builds [start, at).
+STEP = np.dtype(
+    [
+        *((name, np.intp) for name in ("start", "at", "end")),
+        *((name, float) for name in ("level", "size", "error", "bar", "ceiling", "score")),  # `level` is the old one
+        ("is_significant", bool),  # enough to be confirmed
+        ("solid_before", bool),  # that side cannot be a run of outliers
+        ("solid_after", bool),
+    ]
+)
+Steps = np.ndarray
+
+
+class Search:
+    def __init__(self, histories: Histories, scatter: Scatter) -> None:
+        self.histories, self.scatter = histories, scatter
+        self._without_spikes = np.where(scatter.is_spike, np.nan, histories.scaled)
+        self._share_sums = np.append(0, scatter.shares.cumsum())
+        self._is_detected = scatter.is_detected & ~scatter.is_spike
+        self._is_detected |= np.roll(scatter.is_detected & scatter.is_spike, 1)
+
+    def steps(self) -> Steps:
+        """Oldest first: those that stand, and the weak ones that were dropped on the way.
+
+        This is backward elimination. Each round drops the weakest candidate of every series that has a doubtful one,
+        and so gives its neighbours more builds.
+        """
+        histories, found = self.histories, [np.zeros(0, STEP)]
+        candidates = self._candidates()
+        while len(candidates):
+            steps = self._weigh(*self._sides(candidates, candidates))
+            series, doubtful = histories.series[candidates], np.flatnonzero(steps["score"] < 1)
+            strength = np.where(steps["score"] > 0, abs(steps["size"]) / steps["error"], 0)
+            doubtful = doubtful[np.lexsort((strength[doubtful], series[doubtful]))]
+            unfinished, firsts = np.unique(series[doubtful], return_index=True)
+            leaves = ~np.isin(series, unfinished)
+            found.append(_with_stairs(steps[leaves]))
+            weakest = doubtful[firsts]
+            found.append(steps[weakest][steps["score"][weakest] >= THRESHOLDS.weak])
+            leaves[weakest] = True
+            candidates = candidates[~leaves]
+        steps = np.concatenate(found)
+        return steps[steps["at"].argsort()]
+
+    def dips(self, cuts: Indices) -> Steps:
+        """Single builds that stand apart from both neighbours, unless the series makes a habit of it."""
+        histories, scatter = self.histories, self.scatter
+        at = np.flatnonzero(scatter.is_spike)
+        like_it = scatter.count_strays(histories.series[at], scatter.gaps[at] * THRESHOLDS.precedent)
+        # One fast build is of no use to anyone, unless it was measured again and is truly lost.
+        at = at[histories.was_rerun[at] | ((scatter.gaps[at] < 0) & (like_it <= 2))]
+        start, _, _ = self._sides(at, cuts)
+        dips = self._weigh(start, at, at + 1)
+        return dips[dips["score"] >= THRESHOLDS.weak]
+
+    def surprises(self, cuts: Indices) -> Flags:
+        """For each series, whether its newest build is slow enough to be worth another run."""
+        histories, scatter = self.histories, self.scatter
+        newest = histories.ends - 1
+        start, _, _ = self._sides(np.maximum(newest - 1, histories.starts), cuts)
+        level = self._median(np.maximum(start, newest - THRESHOLDS.window), newest)
+        drop = level - histories.scaled[newest]
+        is_slow = drop > np.maximum(THRESHOLDS.surprise, THRESHOLDS.surprise_sigmas * scatter.sigmas)
+        agreeing = self._agreeing(newest, newest + 1, level - drop / 2, -drop)
+        return is_slow & (agreeing > 0) & (histories.runs[newest] < THRESHOLDS.most_runs)
+
+    def reaches(self, steps: Steps) -> tuple[Indices, Indices]:
+        """The earliest and the latest build at which each step could lie: a likelihood interval (Siegmund, 1988)."""
+        at, size, series = steps["at"], steps["size"], self.histories.series[steps["at"]]
+        first, last = np.maximum(steps["start"], at - 10), np.minimum(steps["end"], at + 10)
+        distances = (steps["level"] + size / 2)[:, None] - _windows(self.histories.scaled, first, last - 1)
+        # One build counts for no more than an outlier is rare.
+        most = np.where(self.scatter.count_strays(series, -abs(size) * THRESHOLDS.precedent) > 0, 4, 8)[:, None]
+        likelihoods = np.clip(distances * (size / self.scatter.sigmas[series] ** 2)[:, None], -most, most).cumsum(1)
+        is_likely = likelihoods >= np.take_along_axis(likelihoods, (at - first - 1)[:, None], 1) - 6
+        return first + 1 + is_likely.argmax(1), first + is_likely.shape[1] - is_likely[:, ::-1].argmax(1)
+
+    def _candidates(self) -> Indices:
+        """Every gap of a short history. Of a long one: the detector's steps, the newest builds and rare jumps."""
+        histories, scatter = self.histories, self.scatter
+        is_candidate = self._is_detected | ~scatter.is_long[histories.series]
+        is_candidate[histories.ends - 1] = True
+        is_candidate[np.maximum(histories.ends - 2, 0)] = True
+        is_jump = abs(scatter.gaps) > THRESHOLDS.jump * scatter.sigmas[histories.series]
+        jumps = np.flatnonzero(is_jump & ~np.roll(scatter.is_spike, 1))
+        like_it = scatter.count_strays(histories.series[jumps], -abs(scatter.gaps[jumps]) * THRESHOLDS.precedent)
+        is_candidate[jumps[like_it <= 4]] = True
+        return np.flatnonzero(is_candidate & ~histories.is_first & ~scatter.is_spike)
+
+    def _sides(self, at: Indices, cuts: Indices) -> tuple[Indices, Indices, Indices]:
+        """Each of these builds, between the nearest cuts or ends of its series."""
+        histories = self.histories
+        series, cuts = histories.series[at], np.concatenate(([0], cuts, [len(histories)]))
+        start = np.maximum(cuts[np.maximum(np.searchsorted(cuts, at) - 1, 0)], histories.starts[series])
+        return start, at, np.minimum(cuts[np.searchsorted(cuts, at, "right")], histories.ends[series])
+
+    def _weigh(self, start: Indices, at: Indices, end: Indices) -> Steps:
+        histories, scatter, series = self.histories, self.scatter, self.histories.series[at]
+        first, last = np.maximum(start, at - THRESHOLDS.window), np.minimum(end, at + THRESHOLDS.window)
+        level = self._median(first, at)
+        size = self._median(at, last) - level
+        error = np.sqrt(self._variance(first, at) + self._variance(at, last))
+        deviate = normal_deviate(size / error / scatter.sigmas[series], scatter.dofs[series])
+        bar = THRESHOLDS.bar + THRESHOLDS.bar_growth * np.log(histories.lengths[series])
+
+        ceiling_before, solid_before = self._sign_test(first, at, level + size / 2, -size, fewest=1)
+        ceiling_after, solid_after = self._sign_test(at, last, level + size / 2, size, fewest=2)
+        # The detector has weighed a step against the series' outliers and slope already.
+        is_detected = self._is_detected[at] & (end - at > 1) & (at - start > 1)
+        previous = np.where(scatter.is_spike[at - 1], at - 2, at - 1)
+        is_sharp = (histories.scaled[at] - histories.scaled[previous]) * size >= THRESHOLDS.sharpness * size**2
+        ceiling = np.where(is_detected, NO_CEILING, np.minimum(ceiling_before, ceiling_after) * is_sharp)
+
+        has_repeats = ~scatter.is_long[series] & (histories.runs[at] > 1) & (histories.runs[previous] > 1)
+        is_significant = deviate >= bar * THRESHOLDS.confirming_bar
+        is_significant |= ~scatter.is_long[series] & (~has_repeats | (deviate >= bar))
+        bar = np.where(is_detected, THRESHOLDS.low_bar, np.where(has_repeats & ~is_significant, 2.8, bar))
+        score = np.where(abs(size) >= THRESHOLDS.smallest_step, np.minimum(deviate / bar, ceiling), 0)
+        columns = start, at, end, level, size, error, bar, ceiling, score, is_significant, solid_before, solid_after
+        return np.rec.fromarrays(columns, dtype=STEP).view(np.ndarray)
+
+    def _sign_test(
+        self, first: Indices, last: Indices, middle: Floats, size: Floats, fewest: int
+    ) -> tuple[Floats, Flags]:
+        """Could the builds on one side of a step be outliers? The highest score that allows, and if it is ruled out."""
+        histories, scatter, series = self.histories, self.scatter, self.histories.series[first]
+        agreeing, is_huge = self._agreeing(first, last, middle, size), abs(size) >= THRESHOLDS.huge
+        distance = size * np.where(is_huge, 0.9, THRESHOLDS.precedent)
+        own = _windows(scatter.residuals, first, last) * np.sign(size)[:, None] > abs(distance)[:, None]
+        share = np.maximum(scatter.count_strays(series, distance) - own.sum(1), 0) / histories.lengths[series]
+        # A run of outliers has one place to be at the end of a series, and many in the middle.
+        places = np.where(last == histories.ends[series], 1, np.maximum(histories.lengths[series] / 10, 1))
+        chance = np.clip(share ** np.maximum(agreeing, 0) * places, 1e-30, 1)
+
+        ceiling = np.where(is_huge & (agreeing > 0), NO_CEILING, np.log(chance) / np.log(THRESHOLDS.rare))
+        is_plain = (share == 0) & (is_huge | (abs(size) > THRESHOLDS.plain * scatter.sigmas[series]))
+        is_solid = (agreeing >= np.where(is_plain, fewest, 3)) & (chance <= THRESHOLDS.ruled_out)
+        is_long = last - first > THRESHOLDS.window / 2
+        return np.where(is_long, NO_CEILING, np.minimum(ceiling, NO_CEILING)), is_solid | is_long
+
+    def _agreeing(self, first: Indices, last: Indices, middle: Floats, size: Floats) -> Indices:
+        """The runs of these builds that lie past the middle of a step, less those that do not."""
+        edges = self.histories.edges
+        counts = edges[last] - edges[first]
+        step = np.repeat(np.arange(len(first)), counts)
+        runs = np.arange(len(step)) + np.repeat(edges[last] - counts.cumsum(), counts)
+        is_past = (self.histories.scaled_runs[runs] - middle[step]) * size[step] > 0
+        return 2 * np.bincount(step[is_past], minlength=len(first)) - counts
+
+    def _median(self, first: Indices, last: Indices) -> Floats:
+        """Of these builds, less the spikes among them."""
+        ordered = np.sort(_windows(self._without_spikes, first, last))
+        rows, count = np.arange(len(first)), np.count_nonzero(~np.isnan(ordered), axis=1)
+        medians = (ordered[rows, (count - 1) // 2] + ordered[rows, count // 2]) / 2
+        return np.where(count > 0, medians, self.histories.scaled[first])
+
+    def _variance(self, first: Indices, last: Indices) -> Floats:
+        """Of that median, in units of one run's. Correlated builds count as fewer (Bayley and Hammersley, 1946)."""
+        count, correlation = last - first, self.scatter.correlations[self.histories.series[first]]
+        effective_count = count * (1 - correlation) / (1 + correlation)
+        share = (self._share_sums[last] - self._share_sums[first]) / count
+        return share * np.minimum(1, THRESHOLDS.wander + 1.1 / effective_count)
+
+
+def _with_stairs(steps: Steps) -> Steps:
+    """A build between two steps that go the same way is no outlier, since the builds beyond it do not come back."""
+    is_stair = (steps["end"][:-1] == steps["at"][1:]) & (steps["size"][:-1] * steps["size"][1:] > 0)
+    steps["solid_after"][:-1] |= is_stair
+    steps["solid_before"][1:] |= is_stair
+    return steps
+
+
+def _windows(values: Floats, first: Indices, last: Indices) -> Floats:
+    """A row for each range, padded with NaN."""
+    index = first[:, None] + np.arange((last - first).max(initial=1))
+    return np.where(index < last[:, None], values.take(index, mode="clip"), np.nan)

@@ -1,0 +1,58 @@
+"""The tuned numbers of this package. Sizes are logarithms, so 0.01 is 1%. A bar is a normal deviate."""
+
+import math
+from typing import NamedTuple
+
+
+class Thresholds(NamedTuple):
+    job_seconds: float = 3600  # runs further apart than this were not made in one job
+    short_history: int = 12  # up to so many builds every gap is tried, and the step detector is not needed
+
+    # Noise.
+    wide_gap: float = 4  # sigmas: in a short history, a gap this wide is a step and no part of the noise
+    spike: float = 3  # sigmas by which one build stands apart from both neighbours
+    wander: float = 0.03  # the share of the variance that no number of builds averages away
+    precedent: float = 0.6  # a build that strayed by this share of a step is a precedent for it
+    huge: float = math.log(2.75)  # more than a disturbed run is seen to lose
+
+    # Listing a step.
+    smallest_step: float = 0.019  # just under 2%, so that 2% passes
+    window: int = 30  # builds on each side that give a step its size
+    jump: float = 6  # sigmas: a gap this wide is tried, even if the detector fitted no level there
+    sharpness: float = 0.3  # the share of a step that must lie in its own gap, or else it is a ramp
+    bar: float = 3.1  # for a gap that nothing else points to, plus...
+    bar_growth: float = 0.25  # ...this times the logarithm of the number of builds, which are all places for chance
+    low_bar: float = 2.2  # for a step that the detector found, or that stands out from repeated runs
+    weak: float = 0.5  # a finding with this share of its bar is kept, since its siblings may bear it out
+    rare: float = 2e-3  # the chance that outliers alone give a step, at which it is listed...
+
+    # Confirming it.
+    ruled_out: float = 1e-5  # ...and at which it can be confirmed
+    confirming_bar: float = 1.25  # times the bar
+    plain: float = 9  # sigmas at which two runs confirm a step that has no precedent; a smaller one takes three
+
+    # Measuring the newest build again.
+    surprise: float = 0.03  # the least drop that is worth a rerun...
+    surprise_sigmas: float = 2.5  # ...and the least in sigmas
+    most_runs: int = 20  # a doubt that outlasts so many is left to later builds
+
+    smallest_drift: float = 0.04
+    drift_sigmas: float = 5  # a machine's speed wanders by a few times its noise, and means nothing by it
+    sure_drift: float = 1.4  # times the least drift, to be confirmed
+
+    # Policies and drivers.
+    policy_gain: float = math.log(1.1)  # the least that is worth setting a variable for
+    policy_cost: float = math.log(1.05)
+    pair_bar: float = 3.5
+    builds_compared: int = 3
+
+    # Failures and placement.
+    failure_size: float = math.log(10)  # for ranking, a failure counts as ten times slower...
+    placement_size: float = math.log(2)  # ...and a move of the model as twice
+    moved_layers: float = 0.05  # the share of the layers that must move
+    moved_weights: float = 0.1  # or of the weights
+    moved_buffer: float = 0.5  # or by which a cache or a compute buffer must grow or shrink...
+    moved_bytes: int = 64 * 2**20  # ...and by so many bytes
+
+
+THRESHOLDS = Thresholds()

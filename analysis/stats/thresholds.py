@@ -1,0 +1,32 @@
+"""The tuned numbers of the step detector. benchmarks/detection/detection.py scores them.
+
+Numba builds them into its cached code, so delete this folder's __pycache__ after changing one.
+"""
+
+from typing import NamedTuple
+
+
+class Thresholds(NamedTuple):
+    # Fitting levels. Prices are in units of log likelihood.
+    rounds: int = 3  # at most, of fitting levels and then learning the noise from what is left
+    least_noise: float = 0.001
+    shortest_level: int = 3  # in points; the first and the last level may have one fewer
+    levels_per_sigma: int = 3  # how fine the grid of levels is
+    levels_tried: int = 6  # on each side of where a new one seems to lie
+    step_price: float = 3.0  # of a step, plus...
+    length_price: float = 1.2  # ...this times the logarithm of the series' length
+    dip_length: int = 12  # a return to the old level within this many points...
+    dip_price: float = 0.3  # ...costs this share of a step, since regressions get reverted
+    late_price: float = 0.85  # the share for a step among the newest points, which has had no time to gather evidence
+    clip: float = 2.5  # sigmas past which a residual tells no more about slope or correlation
+
+    # Which edges between levels are steps. Sizes are logarithms: 0.01 is 1%.
+    nearby: int = 20  # points on each side that give a step its size
+    smallest_step: float = 0.019  # just under 2%, so that 2% passes
+    standard_errors: float = 3.5
+    early_step: float = 0.85  # a step after n points must exceed this over n squared, since setups take time to settle
+    lone_step: float = 0.405  # the newest point is a step by itself if it moves by this, a factor of 1.5...
+    lone_moves: float = 8.0  # ...and by so many of the series' usual moves
+
+
+THRESHOLDS = Thresholds()
