@@ -16,14 +16,15 @@ import time
 from pathlib import Path
 from random import Random
 
+import msgspec
 import numpy as np
-import pyarrow as pa
 
 from vkwatch.data.model.hardware import Device
 from vkwatch.data.model.runs import Build, Environment, Model, Subject
 from vkwatch.data.model.series import Topic
+from vkwatch.data.store.batch import Batch
 from vkwatch.data.store.database import Store
-from vkwatch.data.store.ingest import Batch, add_batch
+from vkwatch.data.store.ingest import add_batch
 
 sys.path.insert(0, str(Path(__file__).with_name("detection")))
 from generate import NOISES, noise
@@ -45,29 +46,32 @@ def histories(series: int, commits: int) -> np.ndarray:
 def fill(store: Store, values: np.ndarray, first: int) -> None:
     """Each run measures the four tests of one model."""
     topics = [
-        Topic(f"machine {n // SERIES_A_MACHINE}", "default", Subject(
-            benchmark="llama-bench", test=TESTS[n % 4], unit="t/s", device=Device(name="Simulated GPU"),
-            model=Model(label=f"model {n // 4}"),
-        ))
+        Topic(
+            f"machine {n // SERIES_A_MACHINE}",
+            "default",
+            Subject(
+                benchmark="llama-bench",
+                test=TESTS[n % 4],
+                unit="t/s",
+                device=Device(name="Simulated GPU"),
+                model=Model(label=f"model {n // 4}"),
+            ),
+        )
         for n in range(len(values))
-    ]  # fmt: skip
-    commits = values.shape[1]
+    ]
+    commits, encode = values.shape[1], msgspec.json.Encoder().encode_lines
     builds = [Build(number=first + commit) for commit in range(commits)]
     for start in range(0, len(values), 5 * SERIES_A_MACHINE):
-        part = values[start : start + 5 * SERIES_A_MACHINE]
-        commit, topic = np.divmod(np.arange(part.size), len(part))
-        heads = np.flatnonzero(topic % 4 == 0)
-        ids = pa.array([f"{first + c}/{start + t}" for c, t in zip(commit[heads], topic[heads], strict=True)])
-        runs = {
-            "id": ids, "machine": [topics[start + t].machine for t in topic[heads]], "build": commit[heads],
-            "environment": np.zeros(len(heads), int), "policy": ["default"] * len(heads),
-            "simulated": np.ones(len(heads), bool),
-        }  # fmt: skip
-        measurements = {
-            "run": ids.take(np.cumsum(topic % 4 == 0) - 1), "ordinal": topic % 4, "topic": start + topic,
-            "value": part.T.ravel(),
-        }  # fmt: skip
-        add_batch(store, Batch(builds, [Environment()], topics, pa.table(runs), pa.table(measurements)))
+        numbers = range(start, min(start + 5 * SERIES_A_MACHINE, len(values)))
+        runs, measurements = bytearray(), bytearray()
+        for commit, column in enumerate(values[numbers].T.tolist()):
+            ids = {n: f"{first + commit}/{n - n % 4}" for n in numbers}
+            common = {"build": commit, "environment": 0, "policy": "default", "simulated": True}
+            runs += encode([{"id": ids[n], "machine": topics[n].machine} | common for n in numbers[::4]])
+            measurements += encode(
+                [{"run": ids[n], "ordinal": n % 4, "topic": n, "value": column[n - start]} for n in numbers]
+            )
+        add_batch(store, Batch(builds, [Environment()], topics, runs, measurements))
 
 
 def write_for_otava(folder: Path, values: np.ndarray) -> Path:

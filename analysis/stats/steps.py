@@ -47,7 +47,7 @@ def detect(values: ArrayLike) -> Detection:
 
     steps = []
     for start, at, end in zip(edges, edges[1:], edges[2:], strict=False):
-        if size := _step_size(points, start, at, end, at >= settled):
+        if size := _step_size(points, start, at, end, noise, at >= settled):
             before = _quantile(series[max(start, at - THRESHOLDS.nearby) : at], 0.5)
             after = _quantile(series[at : min(end, at + THRESHOLDS.nearby)], 0.5)
             steps.append(Step(int(indices[at]), before, after, abs(size) / noise))
@@ -68,7 +68,7 @@ def detect_many(points: Floats, starts: Indices, ends: Indices) -> tuple[NDArray
         for t, residual in enumerate(own_residuals):
             residuals[start + t] = residual
         for e in range(1, len(edges) - 1):
-            is_step[start + edges[e]] = _step_size(own, edges[e - 1], edges[e], edges[e + 1], False) != 0
+            is_step[start + edges[e]] = _step_size(own, edges[e - 1], edges[e], edges[e + 1], noises[k], False) != 0
     return is_step, residuals, noises, correlations
 
 
@@ -97,7 +97,7 @@ def _newest_stands_alone(points: Floats) -> bool:
 
 
 @compiled
-def _step_size(points: Floats, start: int, at: int, end: int, lone: bool) -> float:
+def _step_size(points: Floats, start: int, at: int, end: int, noise: float, lone: bool) -> float:
     """The size of the edge `at` between two levels, or 0 if it is no step."""
     first, last = max(start, at - THRESHOLDS.nearby), min(end, at + THRESHOLDS.nearby)
     size = _quantile(points[at:last], 0.5) - _quantile(points[first:at], 0.5)
@@ -109,17 +109,37 @@ def _step_size(points: Floats, start: int, at: int, end: int, lone: bool) -> flo
     trend = (_rise(points[first:at], abs(size)) + _rise(points[at:last], abs(size))) / 2
     jump = abs(size) - (trend if size > 0 else -trend)
     error = _noise_near(points, at) * sqrt(1 / (at - start) + 1 / (end - at))
-    stands = jump >= max(THRESHOLDS.smallest_step, abs(size) / 2) and abs(size) >= THRESHOLDS.standard_errors * error
-    return size if stands else 0.0
+    if jump < max(THRESHOLDS.smallest_step, abs(size) / 2) or abs(size) < THRESHOLDS.standard_errors * error:
+        return 0.0
+    return size if _t_beside_slope(points[start:end], at - start, noise) >= THRESHOLDS.beside_slope else 0.0
+
+
+@compiled
+def _t_beside_slope(points: Floats, at: int, noise: float) -> float:
+    """Student's t for a step between two levels that share a slope: Fisher's analysis of covariance (1932)."""
+    old, new = points[:at], points[at:]
+    old_mean, old_lean = _mean_and_lean(old, THRESHOLDS.clip * noise)
+    new_mean, new_lean = _mean_and_lean(new, THRESHOLDS.clip * noise)
+    leverage, distance = (len(old) ** 3 + len(new) ** 3 - len(points)) / 12, len(points) / 2
+    jump = new_mean - old_mean - (old_lean + new_lean) / leverage * distance
+    return abs(jump) / noise / sqrt(1 / len(old) + 1 / len(new) + distance**2 / leverage)
 
 
 @compiled
 def _rise(points: Floats, limit: float) -> float:
-    """How far a line through the points climbs over their length, with outliers held to `limit`."""
-    count, level, lean = len(points), _quantile(points, 0.5), 0.0
-    for t in range(count):
-        lean += (t - (count - 1) / 2) * clipped(points[t] - level, limit)
-    return 12 * lean / (count**2 - 1)
+    """How far a line through the points climbs over their length."""
+    return 12 * _mean_and_lean(points, limit)[1] / (len(points) ** 2 - 1)
+
+
+@compiled
+def _mean_and_lean(points: Floats, limit: float) -> tuple[float, float]:
+    """The mean, and the sum of each point times its distance from the middle. Outliers are held to `limit`."""
+    level = _quantile(points[:: 1 + len(points) // 50], 0.5)  # a sample places it well enough, and is quick to sort
+    total = lean = 0.0
+    for t, point in enumerate(points):
+        total += clipped(point - level, limit)
+        lean += (t - (len(points) - 1) / 2) * clipped(point - level, limit)
+    return level + total / len(points), lean
 
 
 @compiled

@@ -52,7 +52,7 @@ def _drifts(histories: Histories, builds: Indices) -> Iterator[Finding]:
             series=histories.keys[series],
             start=histories.mark(start),
             end=histories.mark(end),
-            witness=histories.mark(end),
+            first_seen=histories.mark(end),
             before=float(histories.values[start]),
             after=float(histories.values[end]),
             size=size,

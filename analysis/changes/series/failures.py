@@ -39,7 +39,7 @@ def _failure(history: Histories, good: int, at: int, end: int, runs: Points) -> 
         series=history.keys[0],
         start=mark(passes[-1]) if len(passes) else None,
         end=mark(runs[0]),
-        witness=mark(runs[runs["time"].argmin()]),
+        first_seen=mark(runs[runs["time"].argmin()]),
         after=None,
         size=-THRESHOLDS.failure_size,
         before=float(np.median(passes["value"])) if len(passes) else None,

@@ -31,7 +31,7 @@ class Finding(Record, frozen=True, kw_only=True):
     start: Mark | None
     end: Mark
     reach: tuple[int, int] | None = None  # the builds that could be `start` and `end`, if noise blurs the place
-    witness: Mark  # the first run, by the clock, that showed it; later runs cannot change this
+    first_seen: Mark  # the first run, by the clock, that showed it; later runs cannot change this
     before: float | None  # the value of the build at `start`
     after: float | None  # and at `end`
     size: float  # the logarithm of the ratio, estimated over many builds; positive for the better
@@ -46,6 +46,10 @@ class Finding(Record, frozen=True, kw_only=True):
     repeated: bool = False  # by a rerun or by later builds, often enough to rule out chance
     recovered: Mark | None = None
     control: Control | None = None
+
+    @property
+    def witness(self) -> Mark:
+        return self.first_seen
 
     def score(self, siblings: Noise = USUAL) -> float:
         """1 or more stands alone."""

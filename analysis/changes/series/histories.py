@@ -117,7 +117,7 @@ class Histories:
     def marks(self, builds: Indices) -> list[Mark]:
         return list(starmap(Mark, self.points[self.edges[builds]][list(Mark.__struct_fields__)].tolist()))
 
-    def witness(self, start: int, end: int) -> Mark:
+    def first_seen(self, start: int, end: int) -> Mark:
         """The first run of these builds, by the clock."""
         runs = self.between(start, end)
         return mark(runs[runs["time"].argmin()])
@@ -128,8 +128,8 @@ class Histories:
         if not len(self._controls) or not len(runs := of_series(self._controls, self.keys[series])):
             return self._controls[:0]
         earliest, latest = self.points["position"][self.edges[[start, at - 1]]]
-        since = self.witness(at, end).time
-        until = self.witness(end, self.ends[series]).time if end < self.ends[series] else 0
+        since = self.first_seen(at, end).time
+        until = self.first_seen(end, self.ends[series]).time if end < self.ends[series] else 0
         is_timely = (runs["time"] >= since) & ((runs["time"] < until) | (until <= since))
         return runs[(runs["position"] >= earliest) & (runs["position"] <= latest) & is_timely]
 

@@ -55,7 +55,7 @@ def _placement_moves(key: int, series: Series, history: Histories, model_bytes: 
             series=key,
             start=history.mark(at - 1),
             end=history.mark(at),
-            witness=history.witness(at, end),
+            first_seen=history.first_seen(at, end),
             before=before,
             after=after,
             size=-THRESHOLDS.placement_size,

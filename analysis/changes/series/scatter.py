@@ -19,6 +19,7 @@ from ...stats.noise import (
     pooled,
     variance_share,
 )
+from ...stats.windows import row_quantiles, windows
 from .histories import Flags, Histories, Indices
 from .thresholds import THRESHOLDS
 
@@ -48,6 +49,7 @@ class Scatter:
             self._estimate_short_series(index)
         assumed = [noise.beside(USUAL) for noise in self.noises]
         self.sigmas, self.dofs = np.array([n.sigma for n in assumed]), np.array([n.dof for n in assumed])
+        self.least_surprise = np.maximum(THRESHOLDS.surprise, THRESHOLDS.surprise_sigmas * self._undisturbed_sigmas())
 
         is_apart = overshoot > THRESHOLDS.spike * self.sigmas[series] * self.gap_errors
         is_apart &= abs(arriving - leaving) < overshoot / 2
@@ -63,6 +65,16 @@ class Scatter:
         limits = _sort_keys(series, distances), _sort_keys(series, np.copysign(np.inf, distances))
         near, far = np.searchsorted(self._strays, limits)
         return abs(far - near)
+
+    def _undisturbed_sigmas(self) -> Floats:
+        """A disturbed run is slow and never fast, so the faster builds show the noise beneath a second speed.
+
+        The 60th and 95th percentiles of a normal distribution lie 1.39 sigmas apart.
+        """
+        starts, ends = self._histories.starts, self._histories.ends
+        newest = windows(self.residuals, np.maximum(starts, ends - THRESHOLDS.noise_window), ends)
+        sigmas = (row_quantiles(newest, 0.95) - row_quantiles(newest, 0.6)) / 1.39
+        return np.where(self.is_long, np.minimum(THRESHOLDS.fast * sigmas, self.sigmas), self.sigmas)
 
     def _fit_long_series(self) -> None:
         from ...stats.steps import detect_many  # Numba takes longer to start than short series take to analyse

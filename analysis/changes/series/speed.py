@@ -77,7 +77,7 @@ def _findings(search: Search, steps: Steps) -> Iterator[Finding]:
             start=histories.mark(good),
             end=histories.mark(bad),
             reach=None if first == last else (histories.mark(first - 1).build, histories.mark(last).build),
-            witness=histories.witness(bad, end),
+            first_seen=histories.first_seen(bad, end),
             before=float(histories.values[good]),
             after=float(histories.values[bad]),
             size=size,

@@ -7,6 +7,7 @@ on either side could all be outliers, given how often the series has strayed as 
 import numpy as np
 
 from ...stats.noise import Floats, normal_deviate
+from ...stats.windows import row_quantiles, windows
 from .findings import NO_CEILING
 from .histories import Flags, Histories, Indices
 from .scatter import Scatter
@@ -74,15 +75,20 @@ class Search:
         start, _, _ = self._sides(np.maximum(newest - 1, histories.starts), cuts)
         level = self._median(np.maximum(start, newest - THRESHOLDS.window), newest)
         drop = level - histories.scaled[newest]
-        is_slow = drop > np.maximum(THRESHOLDS.surprise, THRESHOLDS.surprise_sigmas * scatter.sigmas)
-        agreeing = self._agreeing(newest, newest + 1, level - drop / 2, -drop)
-        return is_slow & (agreeing > 0) & (histories.runs[newest] < THRESHOLDS.most_runs)
+        # A disturbed run is slow and never fast, so one run at the old speed settles it.
+        fastest = np.maximum.reduceat(histories.scaled_runs, histories.edges[:-1])[newest]
+        is_refuted = level - fastest < THRESHOLDS.refuting * scatter.least_surprise
+        # Reruns cannot be spent on every slow run of a series with two speeds. Small regressions are the commonest.
+        habit = (scatter.count_strays(histories.series[newest], -drop) - 1) / histories.lengths
+        is_routine = (drop > THRESHOLDS.second_speed) & (habit > THRESHOLDS.habit)
+        is_exhausted = histories.runs[newest] >= THRESHOLDS.most_runs
+        return (drop > scatter.least_surprise) & ~(is_refuted | is_routine | is_exhausted)
 
     def reaches(self, steps: Steps) -> tuple[Indices, Indices]:
         """The earliest and the latest build at which each step could lie: a likelihood interval (Siegmund, 1988)."""
         at, size, series = steps["at"], steps["size"], self.histories.series[steps["at"]]
         first, last = np.maximum(steps["start"], at - 10), np.minimum(steps["end"], at + 10)
-        distances = (steps["level"] + size / 2)[:, None] - _windows(self.histories.scaled, first, last - 1)
+        distances = (steps["level"] + size / 2)[:, None] - windows(self.histories.scaled, first, last - 1)
         # One build counts for no more than an outlier is rare.
         most = np.where(self.scatter.count_strays(series, -abs(size) * THRESHOLDS.precedent) > 0, 4, 8)[:, None]
         likelihoods = np.clip(distances * (size / self.scatter.sigmas[series] ** 2)[:, None], -most, most).cumsum(1)
@@ -125,10 +131,15 @@ class Search:
         is_sharp = (histories.scaled[at] - histories.scaled[previous]) * size >= THRESHOLDS.sharpness * size**2
         ceiling = np.where(is_detected, NO_CEILING, np.minimum(ceiling_before, ceiling_after) * is_sharp)
 
+        # A surprise that outlasts its reruns needs only the sign test. Builds alone must pass a high bar, since a
+        # series wanders and the detector has picked the best of all places.
+        is_borne_out = (at - start > THRESHOLDS.short_history) & histories.was_rerun[at] & (histories.runs[at] > 2)
+        is_borne_out &= level - histories.scaled[at] > scatter.least_surprise[series]
         has_repeats = ~scatter.is_long[series] & (histories.runs[at] > 1) & (histories.runs[previous] > 1)
-        is_significant = deviate >= bar * THRESHOLDS.confirming_bar
+        is_significant = is_borne_out | (deviate >= bar * THRESHOLDS.confirming_bar)
         is_significant |= ~scatter.is_long[series] & (~has_repeats | (deviate >= bar))
-        bar = np.where(is_detected, THRESHOLDS.low_bar, np.where(has_repeats & ~is_significant, 2.8, bar))
+        bar = np.where(has_repeats & ~is_significant, THRESHOLDS.repeats_bar, bar)
+        bar = np.where(is_detected | is_borne_out, THRESHOLDS.low_bar, bar)
         score = np.where(abs(size) >= THRESHOLDS.smallest_step, np.minimum(deviate / bar, ceiling), 0)
         columns = start, at, end, level, size, error, bar, ceiling, score, is_significant, solid_before, solid_after
         return np.rec.fromarrays(columns, dtype=STEP).view(np.ndarray)
@@ -140,15 +151,18 @@ class Search:
         histories, scatter, series = self.histories, self.scatter, self.histories.series[first]
         agreeing, is_huge = self._agreeing(first, last, middle, size), abs(size) >= THRESHOLDS.huge
         distance = size * np.where(is_huge, 0.9, THRESHOLDS.precedent)
-        own = _windows(scatter.residuals, first, last) * np.sign(size)[:, None] > abs(distance)[:, None]
-        share = np.maximum(scatter.count_strays(series, distance) - own.sum(1), 0) / histories.lengths[series]
+        own = windows(scatter.residuals, first, last) * np.sign(size)[:, None] > abs(distance)[:, None]
+        precedents = np.maximum(scatter.count_strays(series, distance) - own.sum(1), 0)
+        length = histories.lengths[series]
         # A run of outliers has one place to be at the end of a series, and many in the middle.
-        places = np.where(last == histories.ends[series], 1, np.maximum(histories.lengths[series] / 10, 1))
-        chance = np.clip(share ** np.maximum(agreeing, 0) * places, 1e-30, 1)
-
+        places = np.where(last == histories.ends[series], 1, np.maximum(length / 10, 1))
+        chance = np.clip((precedents / length) ** agreeing * places, 1e-30, 1)
         ceiling = np.where(is_huge & (agreeing > 0), NO_CEILING, np.log(chance) / np.log(THRESHOLDS.rare))
-        is_plain = (share == 0) & (is_huge | (abs(size) > THRESHOLDS.plain * scatter.sigmas[series]))
-        is_solid = (agreeing >= np.where(is_plain, fewest, 3)) & (chance <= THRESHOLDS.ruled_out)
+
+        # To confirm, allow for a precedent that has not been seen yet: Laplace's rule of succession.
+        is_solid = ((precedents + scatter.is_long[series]) / length) ** agreeing * places <= THRESHOLDS.ruled_out
+        is_plain = (precedents == 0) & (is_huge | (abs(size) > THRESHOLDS.plain * scatter.sigmas[series]))
+        is_solid = np.where(is_plain, agreeing >= fewest, is_solid & (agreeing >= 3))
         is_long = last - first > THRESHOLDS.window / 2
         return np.where(is_long, NO_CEILING, np.minimum(ceiling, NO_CEILING)), is_solid | is_long
 
@@ -159,14 +173,12 @@ class Search:
         step = np.repeat(np.arange(len(first)), counts)
         runs = np.arange(len(step)) + np.repeat(edges[last] - counts.cumsum(), counts)
         is_past = (self.histories.scaled_runs[runs] - middle[step]) * size[step] > 0
-        return 2 * np.bincount(step[is_past], minlength=len(first)) - counts
+        return np.maximum(2 * np.bincount(step[is_past], minlength=len(first)) - counts, 0)
 
     def _median(self, first: Indices, last: Indices) -> Floats:
         """Of these builds, less the spikes among them."""
-        ordered = np.sort(_windows(self._without_spikes, first, last))
-        rows, count = np.arange(len(first)), np.count_nonzero(~np.isnan(ordered), axis=1)
-        medians = (ordered[rows, (count - 1) // 2] + ordered[rows, count // 2]) / 2
-        return np.where(count > 0, medians, self.histories.scaled[first])
+        medians = row_quantiles(windows(self._without_spikes, first, last), 0.5)
+        return np.where(np.isnan(medians), self.histories.scaled[first], medians)
 
     def _variance(self, first: Indices, last: Indices) -> Floats:
         """Of that median, in units of one run's. Correlated builds count as fewer (Bayley and Hammersley, 1946)."""
@@ -182,9 +194,3 @@ def _with_stairs(steps: Steps) -> Steps:
     steps["solid_after"][:-1] |= is_stair
     steps["solid_before"][1:] |= is_stair
     return steps
-
-
-def _windows(values: Floats, first: Indices, last: Indices) -> Floats:
-    """A row for each range, padded with NaN."""
-    index = first[:, None] + np.arange((last - first).max(initial=1))
-    return np.where(index < last[:, None], values.take(index, mode="clip"), np.nan)

@@ -22,19 +22,25 @@ class Thresholds(NamedTuple):
     sharpness: float = 0.3  # the share of a step that must lie in its own gap, or else it is a ramp
     bar: float = 3.1  # for a gap that nothing else points to, plus...
     bar_growth: float = 0.25  # ...this times the logarithm of the number of builds, which are all places for chance
-    low_bar: float = 2.2  # for a step that the detector found, or that stands out from repeated runs
+    low_bar: float = 1.5  # for a step that the detector found, or that reruns bear out
+    repeats_bar: float = 2.8  # for a step of a short history, with repeated runs on both sides
     weak: float = 0.5  # a finding with this share of its bar is kept, since its siblings may bear it out
     rare: float = 2e-3  # the chance that outliers alone give a step, at which it is listed...
 
     # Confirming it.
-    ruled_out: float = 1e-5  # ...and at which it can be confirmed
-    confirming_bar: float = 1.25  # times the bar
+    ruled_out: float = 1e-6  # ...and at which it can be confirmed
+    confirming_bar: float = 1.45  # times the bar
     plain: float = 9  # sigmas at which two runs confirm a step that has no precedent; a smaller one takes three
 
     # Measuring the newest build again.
     surprise: float = 0.03  # the least drop that is worth a rerun...
     surprise_sigmas: float = 2.5  # ...and the least in sigmas
-    most_runs: int = 20  # a doubt that outlasts so many is left to later builds
+    second_speed: float = 0.08  # a larger drop than this is not rerun...
+    habit: float = 0.05  # ...if this share of the series' builds lost as much
+    noise_window: int = 60  # the newest builds, which tell the noise of undisturbed runs
+    fast: float = 1.3
+    refuting: float = 0.33  # one run that loses under this share of the least surprise refutes it
+    most_runs: int = 25  # a doubt that outlasts so many is left to later builds
 
     smallest_drift: float = 0.04
     drift_sigmas: float = 5  # a machine's speed wanders by a few times its noise, and means nothing by it

@@ -1,0 +1,20 @@
+"""Many short ranges of one array as the rows of a table, so that NumPy can work on all of them at once."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .noise import Floats
+
+
+def windows(values: Floats, starts: NDArray[np.intp], ends: NDArray[np.intp]) -> Floats:
+    """A row for each `values[start:end]`, padded with NaN."""
+    index = starts[:, None] + np.arange((ends - starts).max(initial=1))
+    return np.where(index < ends[:, None], values.take(index, mode="clip"), np.nan)
+
+
+def row_quantiles(table: Floats, share: float) -> Floats:
+    """As `np.nanquantile` gives them, which loops over the rows in Python."""
+    ordered, rows = np.sort(table), np.arange(len(table))
+    rank = share * np.maximum(np.count_nonzero(~np.isnan(table), axis=1) - 1, 0)
+    below, above = ordered[rows, np.floor(rank).astype(int)], ordered[rows, np.ceil(rank).astype(int)]
+    return below + (above - below) * (rank % 1)
