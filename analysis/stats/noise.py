@@ -95,7 +95,7 @@ def normal_deviate(t: Floats | float, dof: Floats | float) -> Floats:
 
 def from_siblings(noises: list[Noise], last_gaps: list[float]) -> Noise | None:
     """What like series on one device say of each other, if they say enough."""
-    known = sorted(noise.sigma for noise in noises if noise.dof >= 1.5)
+    known = sorted(noise.sigma for noise in noises if noise.dof > 1)
     if len(known) >= 4:
         return Noise(max(known[len(known) * 2 // 3], 2 * FLOOR), min(USUAL.dof + len(known), 15))
     # With two builds each, only the gaps themselves are left. Noise goes both ways, and a commit mostly one.

@@ -49,7 +49,7 @@ class Scatter:
             self._estimate_short_series(index)
         assumed = [noise.beside(USUAL) for noise in self.noises]
         self.sigmas, self.dofs = np.array([n.sigma for n in assumed]), np.array([n.dof for n in assumed])
-        self.least_surprise = np.maximum(THRESHOLDS.surprise, THRESHOLDS.surprise_sigmas * self._undisturbed_sigmas())
+        self.undisturbed_sigmas = self._undisturbed_sigmas()
 
         is_apart = overshoot > THRESHOLDS.spike * self.sigmas[series] * self.gap_errors
         is_apart &= abs(arriving - leaving) < overshoot / 2

@@ -40,13 +40,15 @@ class Search:
         This is backward elimination. Each round drops the weakest candidate of every series that has a doubtful one,
         and so gives its neighbours more builds.
         """
-        histories, found = self.histories, [np.zeros(0, STEP)]
+        histories, scatter, found = self.histories, self.scatter, [np.zeros(0, STEP)]
         candidates = self._candidates()
         while len(candidates):
             steps = self._weigh(*self._sides(candidates, candidates))
             series, doubtful = histories.series[candidates], np.flatnonzero(steps["score"] < 1)
             strength = np.where(steps["score"] > 0, abs(steps["size"]) / steps["error"], 0)
-            doubtful = doubtful[np.lexsort((strength[doubtful], series[doubtful]))]
+            # A build that was measured again goes last, or a neighbour that is slow by chance would take its step.
+            is_known = histories.was_rerun[candidates] & scatter.is_long[series]
+            doubtful = doubtful[np.lexsort((strength[doubtful], is_known[doubtful], series[doubtful]))]
             unfinished, firsts = np.unique(series[doubtful], return_index=True)
             leaves = ~np.isin(series, unfinished)
             found.append(_with_stairs(steps[leaves]))
@@ -75,14 +77,16 @@ class Search:
         start, _, _ = self._sides(np.maximum(newest - 1, histories.starts), cuts)
         level = self._median(np.maximum(start, newest - THRESHOLDS.window), newest)
         drop = level - histories.scaled[newest]
+        sigmas = scatter.undisturbed_sigmas
+        least = np.where(sigmas < THRESHOLDS.quiet, THRESHOLDS.surprise, THRESHOLDS.surprise_sigmas * sigmas)
         # A disturbed run is slow and never fast, so one run at the old speed settles it.
         fastest = np.maximum.reduceat(histories.scaled_runs, histories.edges[:-1])[newest]
-        is_refuted = level - fastest < THRESHOLDS.refuting * scatter.least_surprise
+        is_refuted = level - fastest < THRESHOLDS.refuting * least
         # Reruns cannot be spent on every slow run of a series with two speeds. Small regressions are the commonest.
         habit = (scatter.count_strays(histories.series[newest], -drop) - 1) / histories.lengths
         is_routine = (drop > THRESHOLDS.second_speed) & (habit > THRESHOLDS.habit)
         is_exhausted = histories.runs[newest] >= THRESHOLDS.most_runs
-        return (drop > scatter.least_surprise) & ~(is_refuted | is_routine | is_exhausted)
+        return (drop > least) & ~(is_refuted | is_routine | is_exhausted)
 
     def reaches(self, steps: Steps) -> tuple[Indices, Indices]:
         """The earliest and the latest build at which each step could lie: a likelihood interval (Siegmund, 1988)."""
@@ -133,8 +137,11 @@ class Search:
 
         # A surprise that outlasts its reruns needs only the sign test. Builds alone must pass a high bar, since a
         # series wanders and the detector has picked the best of all places.
-        is_borne_out = (at - start > THRESHOLDS.short_history) & histories.was_rerun[at] & (histories.runs[at] > 2)
-        is_borne_out &= level - histories.scaled[at] > scatter.least_surprise[series]
+        is_borne_out = (at - start > THRESHOLDS.short_history) & histories.was_rerun[at]
+        is_borne_out &= histories.runs[at] >= THRESHOLDS.lasting_runs
+        is_borne_out &= level - histories.scaled[at] > np.maximum(
+            THRESHOLDS.surprise, THRESHOLDS.lasting_sigmas * scatter.undisturbed_sigmas[series]
+        )
         has_repeats = ~scatter.is_long[series] & (histories.runs[at] > 1) & (histories.runs[previous] > 1)
         is_significant = is_borne_out | (deviate >= bar * THRESHOLDS.confirming_bar)
         is_significant |= ~scatter.is_long[series] & (~has_repeats | (deviate >= bar))
