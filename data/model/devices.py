@@ -29,9 +29,9 @@ def device_slug(name: str) -> str:
     return "-".join(words) or name
 
 
-def split_names(names: str) -> list[str]:
+def split_names(names: str, separators: Sequence[str] = (SEPARATOR, " + ")) -> list[str]:
     """The GPUs in a list of names. A comma inside parentheses, or before "Inc", is part of a name."""
-    return re.split(r"(?:, | \+ )(?![^()]*\))(?!Inc)", names)
+    return re.split(rf"(?:{'|'.join(map(re.escape, separators))})(?![^()]*\))(?!Inc)", names)
 
 
 def together(devices: Sequence[Device]) -> Device | None:

@@ -9,6 +9,9 @@ from .database import naive_utc
 
 Clause = tuple[str, list[object]]
 
+# The fields of a Selection that users can set, on the command line and in the API.
+FILTERS = ("machine", "device", "driver", "policy", "benchmark", "model", "test", "build")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Selection:
