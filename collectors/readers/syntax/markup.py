@@ -2,7 +2,6 @@
 
 import html
 import re
-from html.parser import HTMLParser
 
 from ...backends.log import without_colour
 
@@ -13,7 +12,6 @@ _TAGS = (
 _TAG = re.compile(rf"""</?(?:br|{_TAGS})(?:\s(?:[^<>"']|"[^<>"]*"|'[^<>']*'){{0,2000}})?/?>""", re.IGNORECASE)
 # A paste mixes HTML with logs, in which `vector<int>` and `i<n && j>0` are text and must not reach a parser as markup.
 _NOT_MARKUP = re.compile(rf"&|(?!{_TAG.pattern})<", re.IGNORECASE)
-_BLOCK_TAGS = {"p", "div", "summary", "h1", "h2", "h3", "h4", "h5", "h6"}
 _ENTITY = re.compile(r"&(?:#\d{1,7}|#x[0-9a-fA-F]{1,6}|[a-zA-Z]{2,8});")
 # Quoted replies, and the time that a CI log puts on every line.
 _MARGIN = re.compile(r"^(?:[ \t]*>)+ ?|^\d{4}-\d\d-\d\dT[\d:.]+Z ", re.MULTILINE)
@@ -28,7 +26,9 @@ def clean_lines(text: str) -> list[tuple[int, str]]:
         text = re.sub(r"\r+\n", "\n", text) if "\n" in text else text.replace("\r", "\n")
     text = without_colour(text).replace("\r", _SOFT_BREAK)
     if "<" in text and _TAG.search(text):
-        text = _HtmlText().read(text)
+        from .html_ import HtmlText
+
+        text = HtmlText(_SOFT_BREAK).read(_NOT_MARKUP.sub(lambda sign: html.escape(sign[0]), text))
     if "&" in text:
         text = _ENTITY.sub(lambda entity: html.unescape(entity[0]).replace("\n", " "), text)
     if not text.isascii():
@@ -39,43 +39,6 @@ def clean_lines(text: str) -> list[tuple[int, str]]:
         text = "\n".join(map(_unflattened, text.split("\n")))
     lines = enumerate(text.split("\n"), 1)
     return [(n, part) for n, line in lines for part in line.split(_SOFT_BREAK)] if _SOFT_BREAK in text else list(lines)
-
-
-class _HtmlText(HTMLParser):
-    """Takes out the tags and puts a table's cells between pipes. Every newline stays, so lines keep their numbers.
-
-    A parser that builds a document would drop rows that were pasted without their <table>, and move log lines.
-    """
-
-    def read(self, text: str) -> str:
-        self.parts: list[str] = []
-        self.row: list[str] = []  # the text since <tr>: what came before the first cell, then each cell
-        self.feed(_NOT_MARKUP.sub(lambda sign: html.escape(sign[0]), text))
-        self.handle_endtag("tr")  # a paste may end inside a row
-        return "".join(self.parts)
-
-    def handle_starttag(self, tag: str, attrs: object) -> None:
-        if tag == "tr":
-            self.handle_endtag("tr")
-        if tag == "tr" or (tag in ("td", "th") and self.row):
-            self.row.append("")
-        elif tag == "br":
-            self.handle_data(_SOFT_BREAK)
-        self.handle_data("\n" * (self.get_starttag_text() or "").count("\n"))
-
-    def handle_endtag(self, tag: str) -> None:
-        if tag == "tr" and self.row:
-            cells = " | ".join(" ".join(cell.split()) for cell in self.row[1:])
-            self.parts += [f"{_SOFT_BREAK}| {cells} |{_SOFT_BREAK}", "\n" * "".join(self.row).count("\n")]
-            self.row = []
-        elif tag in _BLOCK_TAGS:
-            self.handle_data(_SOFT_BREAK)
-
-    def handle_data(self, data: str) -> None:
-        if self.row:
-            self.row[-1] += data
-        else:
-            self.parts.append(data)
 
 
 def _unflattened(line: str) -> str:

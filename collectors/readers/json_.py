@@ -1,3 +1,0 @@
-from .llama_bench import json_rows
-
-__all__ = ["json_rows"]
