@@ -1,6 +1,5 @@
 """Run a program so that nothing it started outlives it."""
 
-import math
 import os
 import subprocess
 import sys
@@ -8,13 +7,11 @@ import tempfile
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import IO
 
 import psutil
 
@@ -24,9 +21,6 @@ Command = str | Sequence[str | Path]  # a string goes to the shell
 
 KEPT_BYTES = 16 * 2**20  # of each stream: its start and its end
 _MARK = "VKWATCH_PROCESS"
-
-_T = TypeVar("_T")
-_cancelled: ContextVar[threading.Event | None] = ContextVar("cancelled", default=None)  # in side_by_side's threads
 
 
 @dataclass(frozen=True)
@@ -84,13 +78,7 @@ class Process:
 
     def finish(self, timeout: float | None) -> Finished:
         """Wait for it, for that many seconds at most, and give its output."""
-        if cancelled := _cancelled.get():
-            deadline = math.inf if timeout is None else time.monotonic() + timeout
-            while not self._ended.wait(0.1) and time.monotonic() < deadline:
-                if cancelled.is_set():
-                    raise CancelledError
-        else:
-            self._ended.wait(timeout)
+        self._ended.wait(timeout)
         timed_out = self.running
         self.kill()
         return Finished(self.command, self._popen.wait(), _text(self._out), _text(self._err), self._seconds, timed_out)
@@ -134,19 +122,6 @@ def run_process(
 ) -> Finished:
     with started(command, env=env, cwd=cwd) as process:
         return process.finish(timeout)
-
-
-def side_by_side(tasks: Sequence[Callable[[], _T]]) -> list[_T]:
-    """Each in a thread. An error in one, or Ctrl-C, ends the programs that the others are running."""
-    cancelled = threading.Event()
-    with ThreadPoolExecutor(len(tasks), initializer=_cancelled.set, initargs=(cancelled,)) as pool:
-        try:
-            futures = [pool.submit(task) for task in tasks]
-            for future in as_completed(futures):
-                future.result()
-            return [future.result() for future in futures]
-        finally:
-            cancelled.set()
 
 
 def gpu_program(module: str) -> list[str]:

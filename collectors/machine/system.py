@@ -97,11 +97,6 @@ def watchdog(group: int) -> Iterator[None]:
             shell.kill()
 
 
-def children_cpu_seconds() -> float:
-    times = os.times()
-    return times.children_user + times.children_system
-
-
 def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return math.ceil(min(cores, _container_limit("cpu.max")))

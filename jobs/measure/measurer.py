@@ -79,7 +79,7 @@ class Measurer:
 
     def is_cached(self, point: Point) -> bool:
         """Whether measuring it needs no build."""
-        return not point.needs_building
+        return not point.benchmark.uses_build or point.source.is_cached(point.revision, point.benchmark.target)
 
     def identity(self, point: Point) -> str:
         """The same for the same point, in any process."""
@@ -98,16 +98,9 @@ class Measurer:
         if not point.benchmark.uses_build:
             return Binaries(build=point.revision.build)
         with self:
-            if point.needs_building:
+            if not self.is_cached(point):
                 self.say(f"Building {point.revision.build.name}  {point.revision.title}".rstrip())
             return point.source.prepare(point.revision, point.benchmark.target)
-
-    def prepare_together(self, points: Sequence[Point]) -> None:
-        """Build revisions of one source side by side, no more than its `at_once`."""
-        with self:
-            self.say(f"Building {', '.join(point.revision.build.name for point in points)} side by side")
-            target = points[0].benchmark.target
-            points[0].source.prepare_together([point.revision for point in points], target)
 
     def measure(
         self,

@@ -4,9 +4,8 @@ import time
 from pathlib import Path
 
 import psutil
-import pytest
 
-from vkwatch.collectors.machine.process import KEPT_BYTES, run_process, side_by_side
+from vkwatch.collectors.machine.process import KEPT_BYTES, run_process
 
 
 def ends(pid):
@@ -39,24 +38,6 @@ def test_a_program_ends_when_vkwatch_is_killed():
     script = f"from vkwatch.collectors.machine.process import run_process; run_process({program!r})"
     assert subprocess.run([sys.executable, "-c", script]).returncode == -9
     assert ends(int(Path("pid").read_text()))
-
-
-def test_programs_side_by_side_run_at_once_and_keep_their_timeouts():
-    meeting = "touch {0}; until [ -e {1} ]; do sleep 0.02; done; echo {0}"
-    commands = [(meeting.format("a", "b"), 30), ("sleep 60", 0.3), (meeting.format("b", "a"), None)]
-    finished = side_by_side([lambda c=command, t=timeout: run_process(c, timeout=t) for command, timeout in commands])
-    assert [(each.stdout, each.timed_out) for each in finished] == [("a\n", False), ("", True), ("b\n", False)]
-
-
-def test_an_error_ends_the_programs_beside_it():
-    def fail():
-        run_process("until [ -s pid ]; do sleep 0.02; done")
-        raise ValueError
-
-    with pytest.raises(ValueError):
-        side_by_side([lambda: run_process("echo $$ > pid; sleep 60; touch survived"), fail])
-    assert ends(int(Path("pid").read_text()))
-    assert not Path("survived").exists()
 
 
 def test_a_flood_of_output_keeps_its_start_and_its_end():

@@ -1,4 +1,5 @@
 import os
+import re
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -6,6 +7,21 @@ import psutil
 import pytest
 
 from vkwatch.collectors.machine import system
+
+ROOT = Path(__file__).parents[3]
+ASKS_THE_SYSTEM = re.compile(
+    r"sys\.platform|os\.(name|uname|killpg|times|sched_\w+)\b|psutil\.(WINDOWS|LINUX|MACOS|POSIX)"
+    r"|^\s*(import|from) (platform|signal|fcntl|resource|winreg|msvcrt)\b"
+    r"""|["'](/proc|/sys|/bin/sh|ldd|(DY)?LD_LIBRARY_PATH)\b|\.(so|dylib|dll|exe)["']""",
+    re.MULTILINE,
+)
+
+
+def test_no_other_module_asks_which_system_it_is_on():
+    layers = ("analysis", "cli", "collectors", "dashboard", "data", "jobs")
+    sources = (path for layer in layers for path in (ROOT / layer).rglob("*.py"))
+    asking = [path for path in sources if ASKS_THE_SYSTEM.search(path.read_text(encoding="utf-8"))]
+    assert asking == [ROOT / "collectors/machine/system.py"]
 
 
 @pytest.mark.parametrize(

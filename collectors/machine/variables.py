@@ -1,3 +1,0 @@
-"""Moved to benchmarks/environment.py."""
-
-from ..benchmarks.environment import process_environment  # noqa: F401
