@@ -20,11 +20,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
+from statistics import fmean
 
 from msgspec.structs import replace
 from scipy.stats import ttest_ind_from_stats
 
-from vkwatch.analysis.compare.interval import history_noise, student_interval
+from vkwatch.analysis.compare.interval import History, read_history, student_interval
 from vkwatch.analysis.compare.pairing import pair_runs
 from vkwatch.analysis.compare.rounds import Budget, settle
 from vkwatch.analysis.compare.rows import Row, judge
@@ -37,6 +38,7 @@ SMALLEST_POOL = 6
 SLOWDOWN = 0.8
 FALSE_ALARMS = THRESHOLDS.false_alarms
 
+LoneRuns = tuple[float, float, History | None]
 Change = Callable[[Run], Run]
 Method = Callable[[Sequence[Run], Change, random.Random], list[Row]]
 
@@ -130,21 +132,29 @@ def report_histories(path: Path) -> bool:
         for start, end in pairwise(sorted({0, len(values), *cuts})):
             for window in (values[last - length : last] for last in range(start + length, end + 1)):
                 if min(window) > 0:
-                    noise = history_noise(window)
-                    cases += [(window[-1 - gap], window[-1], noise) for gap in (1, 10)]
+                    cases += [(window, gap) for gap in (1, 10)]
     print(f"\n{len(cases):,} pairs of lone runs, as independent rows of one comparison")
+    quiet = [lone_runs(window, gap, 1) for window, gap in cases]
+    slower = {gap: [lone_runs(window, gap, SLOWDOWN) for window, own in cases[::7] if own == gap] for gap in (1, 10)}
+    print(f"{'':10}{'flagged':>8}   rows caught at {SLOWDOWN}x: in the newest run, and five runs ago")
     rates = []
     for rows in (1, 2, 5, 20, 50, 200):
-        flagged = caught = 0
-        for a, b, noise in cases:
-            radius = student_interval([a], [b], THRESHOLDS.alpha / rows, noise).radius
-            flagged += abs(math.log(b / a)) > radius
-            caught += math.log(SLOWDOWN * b / a) < -radius
-        rates.append(1 - (1 - flagged / len(cases)) ** rows)
-        power = f"{caught / len(cases):4.0%} of rows caught at {SLOWDOWN}x"
-        missed = "  MISSED" if rates[-1] > FALSE_ALARMS else ""
-        print(f"{rows:4} rows: {rates[-1]:5.1%} flagged ({flagged:3} pairs), {power}{missed}")
+        rates.append(1 - (1 - share_flagged(quiet, rows)) ** rows)
+        caught = "".join(f"{share_flagged(found, rows):>22.0%}" for found in slower.values())
+        print(f"{rows:4} rows:{rates[-1]:8.1%}{caught}{'  MISSED' if rates[-1] > FALSE_ALARMS else ''}")
     return max(rates) <= FALSE_ALARMS
+
+
+def lone_runs(window: list[float], gap: int, factor: float) -> LoneRuns:
+    """The last value and the one `gap` before it, with a step of `factor` halfway between them."""
+    step = len(window) - math.ceil(gap / 2)
+    values = window[:step] + [value * factor for value in window[step:]]
+    return values[-1 - gap], values[-1], read_history(values)
+
+
+def share_flagged(cases: Sequence[LoneRuns], rows: int) -> float:
+    alpha = THRESHOLDS.alpha / rows
+    return fmean(abs(math.log(b / a)) > student_interval([a], [b], alpha, history).radius for a, b, history in cases)
 
 
 def main() -> int:

@@ -22,13 +22,19 @@ class Interval(NamedTuple):
     deviation: float  # of one run
 
 
+class History(NamedTuple):
+    """The runs of a series at nearby builds, which stand in for repeats."""
+
+    noise: Noise
+    values: Sequence[float]
+
+
 def student_interval(
-    a: Sequence[float], b: Sequence[float], alpha: float, history: Noise | None = None, inner: float = 0.0
+    a: Sequence[float], b: Sequence[float], alpha: float, history: History | None = None, inner: float = 0.0
 ) -> Interval:
     """Student's two-sample interval on logarithms (Biometrika 6, 1908). It misses with probability `alpha`.
 
-    Values are positive, one for each run. `history` is the series' noise at nearby builds, and `inner` the largest
-    deviation inside one process.
+    Values are positive, one for each run. `inner` is the largest deviation inside one process.
     """
     logs = [[math.log(value) for value in side] for side in (a, b)]
     noise = from_repeats(logs)
@@ -40,13 +46,14 @@ def student_interval(
         # A pooled deviation would hide a small, noisy side beside a large one (Welch, Biometrika 34, 1947).
         unpooled = math.sqrt(sum(from_repeats([side]).sigma ** 2 / len(side) for side in logs))
         return Interval(_quantile(noise.dof, alpha) * max(deviation * error, unpooled), "runs", deviation)
-    seen = max(deviation, inner, history.sigma if history else 0)
+    seen = max(deviation, inner, history.noise.sigma if history else 0)
     candidates = [Interval(math.log(THRESHOLDS.worst_factor) + THRESHOLDS.worst_deviations * seen, "assumed", seen)]
     if history:
-        deviation = max(deviation, history.sigma)
-        # Rare spikes follow a Pareto tail, which is longer than Student's. A second run would have shown one.
-        spike = THRESHOLDS.spikes / alpha if min(len(a), len(b)) == 1 else 0
-        candidates.append(Interval((_quantile(history.dof, alpha) + spike) * deviation * error, "history", deviation))
+        deviation = max(deviation, history.noise.sigma)
+        # Rare spikes follow a Pareto tail, which is longer than Student's.
+        spike = THRESHOLDS.spikes / alpha if _may_be_spike(a, b, history) or _may_be_spike(b, a, history) else 0
+        radius = (_quantile(history.noise.dof, alpha) + spike) * deviation * error
+        candidates.append(Interval(radius, "history", deviation))
     elif noise.dof:
         deviation = max(deviation, inner)  # so few runs can agree by luck
         candidates.append(Interval(_quantile(noise.dof, alpha) * deviation * error, "runs", deviation))
@@ -68,18 +75,26 @@ def ratio_bounds(a: Sequence[float], b: Sequence[float], alpha: float, radius: f
     return [math.exp(end) for end in (means - radius, means + radius, lowest, highest)]
 
 
-def history_noise(values: Sequence[float]) -> Noise | None:
-    """From a series' successive values. The largest difference is left out, as it may be the step in question."""
+def read_history(values: Sequence[float]) -> History | None:
+    """Its noise leaves out the largest difference between successive values, which may be the step in question."""
     if len(values) < THRESHOLDS.least_history:
         return None
     noise = from_differences([math.log(value) for value in values], steps=1)
-    return Noise(max(noise.sigma, THRESHOLDS.least_history_deviation), max(3, noise.dof * THRESHOLDS.history_trust))
+    sigma, dof = max(noise.sigma, THRESHOLDS.least_history_deviation), noise.dof * THRESHOLDS.history_trust
+    return History(Noise(sigma, max(3, dof)), values)
 
 
 def runs_needed(deviation: float, radius: float, alpha: float, most: int = 100) -> float:
     """The runs a side that would shrink an interval to this radius, or infinity if `most` would not."""
     fits = (n for n in range(2, most + 1) if _quantile(2 * n - 2, alpha) * deviation * math.sqrt(2 / n) <= radius)
     return next(fits, math.inf)
+
+
+def _may_be_spike(side: Sequence[float], other: Sequence[float], history: History) -> bool:
+    """Whether a side is one run, and few of the nearby runs are closer to it than to the other side."""
+    own, rival = side[0], median(other)
+    alike = sum(abs(math.log(value / own)) < abs(math.log(value / rival)) for value in history.values)
+    return len(side) == 1 and alike < THRESHOLDS.least_alike
 
 
 def _sign_test(values: Sequence[float], alpha: float) -> tuple[float, float]:

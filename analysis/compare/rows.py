@@ -7,9 +7,8 @@ from typing import Literal, NamedTuple
 from ...data.model.samples import Bandwidth, Sample
 from ...data.model.series import Series
 from ...data.text import natural_order
-from ..stats.noise import Noise
 from .drift import allow_for_drift
-from .interval import Basis, ratio_bounds, student_interval
+from .interval import Basis, History, ratio_bounds, student_interval
 from .pairing import Pair
 from .sides import Side
 from .thresholds import THRESHOLDS
@@ -64,9 +63,9 @@ def judge(
     pairs: Iterable[Pair],
     alpha: float = THRESHOLDS.alpha,
     margin: float = THRESHOLDS.margin,
-    histories: Mapping[str, Noise] | None = None,
+    histories: Mapping[str, History] | None = None,
 ) -> list[Row]:
-    """A row for each pair of speeds and for each failure. `histories` has the noise of series at nearby builds, by id.
+    """A row for each pair of speeds and for each failure. `histories` goes by the ids of series.
 
     All intervals hold at once, by Bonferroni's correction (Dunn, Journal of the American Statistical Association 56,
     1961). Benchmarks share `alpha` first, so that a sweep over a hundred sizes cannot drown the two rows of a model.
@@ -99,17 +98,17 @@ def _is_speed(series: Series) -> bool:
     return series.measure.has_direction and series.test != "memcpy"
 
 
-def _history(a: Sample | None, b: Sample | None, histories: Mapping[str, Noise]) -> Noise | None:
+def _history(a: Sample | None, b: Sample | None, histories: Mapping[str, History]) -> History | None:
     known = [histories[side.series.id] for side in (a, b) if side and side.series.id in histories]
-    return max(known, key=lambda noise: noise.sigma, default=None)
+    return max(known, key=lambda history: history.noise.sigma, default=None)
 
 
-def _needs_alpha(a: Sample, b: Sample, history: Noise | None) -> bool:
+def _needs_alpha(a: Sample, b: Sample, history: History | None) -> bool:
     """Lone runs with no history get a fixed interval, which takes no share of alpha."""
     return bool(a.values and b.values) and (len(a.values) + len(b.values) > 2 or history is not None)
 
 
-def _row(a: Sample, b: Sample, alpha: float, margin: float, history: Noise | None) -> Row:
+def _row(a: Sample, b: Sample, alpha: float, margin: float, history: History | None) -> Row:
     failed = bool(a.failures or b.failures)
     ratio = b.series.measure.speedup(a.value, b.value)
     if not ratio or min(a.values + b.values) <= 0:

@@ -25,6 +25,7 @@ class Thresholds(NamedTuple):
     least_history_deviation: float = 0.01  # a quiet month does not promise a quiet night
     history_trust: float = 0.25  # the share of its degrees of freedom that counts, since real histories have outliers
     spikes: float = 0.01  # a lone run is a spike of over x deviations with a probability of about spikes / x
+    least_alike: int = 3  # it is no spike if this many nearby runs, itself included, are at its level
 
     # A steady drift puts two successive sets of runs up to the square root of 12 deviations apart.
     drift_deviations: float = 3.5

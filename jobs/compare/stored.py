@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ...analysis.compare.choice import Match, is_same_runs, match_series, meet_at_newest, pair_samples
-from ...analysis.compare.interval import history_noise
+from ...analysis.compare.interval import History, read_history
 from ...analysis.compare.notes import comparison_notes
 from ...analysis.compare.pairing import Pair
 from ...analysis.compare.rows import Comparison, judge, left_out
 from ...analysis.compare.sides import Side, complete_sides
 from ...analysis.compare.thresholds import THRESHOLDS
-from ...analysis.stats.noise import Noise
 from ...data.model.mainline import StoredBuild
 from ...data.model.samples import Bandwidth
 from ...data.model.series import Series
@@ -67,15 +66,15 @@ def _with_builds(store: Store, matches: list[Match], builds: Sequence[StoredBuil
 
 
 def _nearby(builds: Sequence[StoredBuild], compared: set[int]) -> list[int]:
-    """The mainline's last builds up to the newest that is compared, or to its end if only variants are."""
+    """The mainline's last builds up to just past the newest that is compared, or to its end if only variants are."""
     mainline = [stored.key for stored in builds if stored.position is not None]
-    end = max((count for count, key in enumerate(mainline, 1) if key in compared), default=None)
+    end = max((index + THRESHOLDS.least_alike for index, key in enumerate(mainline) if key in compared), default=None)
     return mainline[:end][-_NEARBY_BUILDS:]
 
 
-def _histories(store: Store, pairs: list[Pair], series: dict[int, Series], builds: list[int]) -> dict[str, Noise]:
-    """The noise at these builds of the series that have few runs, by id."""
+def _histories(store: Store, pairs: list[Pair], series: dict[int, Series], builds: list[int]) -> dict[str, History]:
+    """The history at these builds of the series that have few runs, by id."""
     few = [(a, b) for a, b in pairs if a and b and len(a.values) + len(b.values) <= THRESHOLDS.few_runs]
     ids = {sample.series.id for pair in few for sample in pair}
     nearby = nearby_values(store, [key for key, s in series.items() if s.id in ids], builds, THRESHOLDS.history_runs)
-    return {series[key].id: noise for key, values in nearby.items() if (noise := history_noise(values))}
+    return {series[key].id: history for key, values in nearby.items() if (history := read_history(values))}

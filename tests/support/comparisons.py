@@ -42,7 +42,7 @@ def sample(values, start=0, inner=0, memory_class="uma"):
     return Sample(replace(_SAMPLE.series, memory_class=memory_class), Build(), processes)
 
 
-def judged(a, b, history=None, **fields):
+def judged(a, b, **fields):
     """The row for two lists of values, measured in turn."""
-    [row] = judge([(sample(a, **fields), sample(b, **fields))], histories=history and {_SAMPLE.series.id: history})
+    [row] = judge([(sample(a, **fields), sample(b, **fields))])
     return row

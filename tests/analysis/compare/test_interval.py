@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import ttest_ind
 
 from comparisons import WOBBLE, judged
-from vkwatch.analysis.compare.interval import history_noise, student_interval
+from vkwatch.analysis.compare.interval import History, read_history, student_interval
 from vkwatch.analysis.stats.noise import Noise
 
 
@@ -57,20 +57,25 @@ def test_a_second_run_never_says_less_than_one():
 
 
 def test_history_narrows_two_runs_a_side_and_never_below_their_own_spread():
-    a, b, history = [100, 102], [80, 81], Noise(0.01, 6)
+    a, b, history = [100, 102], [80, 81], History(Noise(0.01, 6), [])
     alone, helped = student_interval(a, b, 0.001), student_interval(a, b, 0.001, history)
     assert helped.basis == "history" and helped.radius < 0.08 < 0.3 < alone.radius
     assert helped.deviation == pytest.approx(alone.deviation)
 
 
 def test_among_many_lone_runs_one_may_be_a_spike():
-    history, among_200 = Noise(0.01, 5), 0.025 / 200
+    history, among_200 = History(Noise(0.01, 5), [100] * 30 + [50]), 0.025 / 200
     assert student_interval([100], [80], 0.025, history).radius < 0.06
     assert student_interval([100], [50], among_200, history).radius > math.log(2)
     assert student_interval([100, 100], [50, 50], among_200, history).radius < 0.12
 
 
+def test_a_lone_run_is_no_spike_if_its_neighbours_agree():
+    history = History(Noise(0.01, 5), [100] * 28 + [80] * 3)
+    assert student_interval([100], [80], 0.025 / 200, history).radius < math.log(100 / 80)
+
+
 def test_a_history_gives_a_cautious_noise_that_one_step_does_not_raise():
-    assert history_noise([50] * 13) is None
-    noise = history_noise([50] * 30 + [25])
+    assert read_history([50] * 13) is None
+    noise = read_history([50] * 30 + [25]).noise
     assert noise.sigma == 0.01 and noise.dof < 6

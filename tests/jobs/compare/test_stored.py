@@ -87,6 +87,17 @@ def test_a_series_history_stands_in_for_repeated_runs(store):
     assert answers(compare(store, "b38", "b39")) != {"tg128": "slower"}
 
 
+def test_the_builds_after_a_lone_run_show_that_it_is_no_spike(store):
+    def measure(builds, value):
+        add_runs(store, [make_run(number, {f"pp{n}": value for n in range(1, 51)}) for number in builds])
+
+    measure(range(1, 31), 50)
+    measure([31], 40)
+    assert set(answers(compare(store, "b30", "b31")).values()) == {"unknown"}
+    measure([32, 33], 40)
+    assert set(answers(compare(store, "b30", "b31")).values()) == {"slower"}
+
+
 def test_two_runs_a_side_are_not_drowned_by_other_rows(store):
     sweep = [subject("upload", benchmark="transfer", model=None, size_bytes=size) for size in range(1, 101)]
     for number, speed in ((1, 50), (2, 40)):
