@@ -13,7 +13,7 @@ from ...data.store.charts import NO_PROVENANCE, Provenance, series_provenance
 from ...data.store.samples import load_bandwidths
 from ...data.text import format_settings
 from ..figures.curves import Curve
-from ..figures.style import DASHES, NEUTRAL, OTHER_LOOKS, Look
+from ..figures.style import DASHES, NEUTRAL, OTHER_STYLES, LineStyle
 from . import names
 from .grid import WINDOW
 from .snapshot import Snapshot, cached_in_snapshot
@@ -87,33 +87,34 @@ def curves_of(snapshot: Snapshot, device: Sequence[Transfer], test: str, by_memo
             if size not in values[line, variant] or line == transfer.series.policy:
                 values[line, variant][size] = transfer.value
 
-    known = {policy: (policy, look) for policy, look in snapshot.palette.items()}
+    known = {policy: (policy, style) for policy, style in snapshot.palette.items()}
     landed = any(line in known for line, _ in values)
-    known |= _memory_looks(snapshot, device) if by_memory or not landed else {}
+    known |= _memory_styles(snapshot, device) if by_memory or not landed else {}
     curves: list[Curve] = []
     for line, variant in sorted((key for key in values if key[0] in known), key=lambda key: list(known).index(key[0])):
-        (name, look), points = known[line], values[line, variant]
+        (name, style), points = known[line], values[line, variant]
         name += f", {variant}" if variant else ""
         # Lines often coincide. Equal ones become one, and dashes let the rest show through each other.
         if alike := next((curve for curve in curves if curve.values == points), None):
             curves[curves.index(alike)] = alike._replace(name=f"{alike.name} = {name}")
         else:
-            curves.append(Curve(name, look, DASHES[len(curves) % len(DASHES)], points))
+            curves.append(Curve(name, style, DASHES[len(curves) % len(DASHES)], points))
     return curves
 
 
-def _memory_looks(snapshot: Snapshot, device: Sequence[Transfer]) -> dict[str, tuple[str, Look]]:
-    """A memory type's name and look are those of the first policy that puts a usual buffer there."""
+def _memory_styles(snapshot: Snapshot, device: Sequence[Transfer]) -> dict[str, tuple[str, LineStyle]]:
+    """A memory type's name and style are those of the first policy that puts a usual buffer there."""
     usual: dict[str, Transfer] = {}
     for transfer in sorted(device, key=lambda transfer: abs((transfer.series.size_bytes or 0) - DEFAULT_BUFFER_SIZE)):
         if transfer.memory:
             usual.setdefault(transfer.memory, transfer)
-    looks = {}
-    for policy, look in snapshot.palette.items():
+    styles = {}
+    for policy, style in snapshot.palette.items():
         for memory in (memory for memory, transfer in usual.items() if policy in transfer.policies):
-            looks.setdefault(memory, (f"{memory} ({policy})", look))
-    free = [look for look in OTHER_LOOKS if look not in snapshot.palette.values()] or [Look(NEUTRAL, "circle-open")]
-    return looks | {name: (name, look) for name, look in zip(sorted(usual.keys() - looks), cycle(free), strict=False)}
+            styles.setdefault(memory, (f"{memory} ({policy})", style))
+    unused = [style for style in OTHER_STYLES if style not in snapshot.palette.values()]
+    spare = cycle(unused or [LineStyle(NEUTRAL, "circle-open")])
+    return styles | {memory: (memory, next(spare)) for memory in sorted(usual.keys() - styles)}
 
 
 def _qualifiers(transfer: Transfer) -> tuple[str | None, str, str]:

@@ -115,9 +115,9 @@ def _cell(snapshot: Snapshot, moves: list[Move], address: str | None) -> Markup 
     speed = 0.5 if any(move.value is None for move in moves) else speed  # a failure sets the colour
     distance = abs(math.log(speed))
     strength = 0 if distance < _LEAST_COLOURED else min(45, 10 + 70 * distance)
-    look = {"class_": "cell better" if speed > 1 else "cell worse", "style": f"--strength: {strength:.0f}%"}
+    style = {"class_": "cell better" if speed > 1 else "cell worse", "style": f"--strength: {strength:.0f}%"}
     tooltip = "\n".join(_describe(snapshot, move) for move in moves[:12])
-    return link(join(text and tag("b", text), muted(detail)), address, title=tooltip, **look)
+    return link(join(text and tag("b", text), muted(detail)), address, title=tooltip, **style)
 
 
 def _describe(snapshot: Snapshot, move: Move) -> str:

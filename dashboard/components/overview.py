@@ -25,7 +25,7 @@ _NOUNS: dict[Kind, tuple[str, str | None]] = {
     "policy": ("better policy", "better policies"),
     "improvement": ("improvement", None),
 }
-_IN_THE_MARGIN = 3
+_IN_THE_SIDE_COLUMN = 3
 
 
 def summary(snapshot: Snapshot, changes: Sequence[Change], address: Address = nowhere) -> Markup:
@@ -102,7 +102,7 @@ def stale_machines(snapshot: Snapshot) -> dict[str, Activity]:
 
 def _health(snapshot: Snapshot, address: Address) -> Markup:
     """New failures and stale machines: the first few, where other pages have the rest."""
-    most = _IN_THE_MARGIN if address("failures") else None
+    most = _IN_THE_SIDE_COLUMN if address("failures") else None
     faults, stale = list(new_faults(snapshot)), stale_machines(snapshot)
     silent = [
         card(name, address("machines", machine=name), muted(f"Last ran {names.ago(machine.last_run)}"), tone="warn")

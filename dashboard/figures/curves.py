@@ -7,12 +7,12 @@ from typing import NamedTuple
 import plotly.graph_objects as go
 
 from ...data.text import format_bytes, format_value
-from .style import Look, Part, axis, escaped, figure, spaced
+from .style import LineStyle, Part, axis, escaped, figure, spaced
 
 
 class Curve(NamedTuple):
     name: str
-    look: Look
+    style: LineStyle
     dash: str
     values: Mapping[int, float]  # by size
 
@@ -58,8 +58,8 @@ def _figure(curves: Sequence[Curve], name: Callable[[int], str], unit: str, x_ax
             "y": [value for _, value in points],
             "text": [f"{name(size)}: {escaped(format_value(value, unit))}" for size, value in points],
             "hovertemplate": "%{text}<extra>%{fullData.name}</extra>",
-            "line": {"color": curve.look.colour, "dash": curve.dash, "width": 2},
-            "marker": {"symbol": curve.look.symbol, "size": 7},
+            "line": {"color": curve.style.colour, "dash": curve.dash, "width": 2},
+            "marker": {"symbol": curve.style.symbol, "size": 7},
         }
         traces.append(trace)
     return figure(traces, 320, hovermode="x", xaxis=x_axis, yaxis=y_axis, margin={"l": 62, "r": 12, "t": 8, "b": 8})

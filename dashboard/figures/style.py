@@ -17,33 +17,33 @@ DASHES = ("solid", "dash", "dot", "dashdot", "longdash")
 CONFIG = {"displayModeBar": False, "showSendToCloud": False, "responsive": True}
 
 
-class Look(NamedTuple):
+class LineStyle(NamedTuple):
     colour: str
     symbol: str
 
 
 # After Okabe and Ito's palette for colour-blind readers. The symbol says the same as the colour.
 _BUILT_IN = {
-    "default": Look("#2b83c9", "circle"),
-    "device-local": Look("#e69f00", "square"),
-    "prefer-host": Look("#009e73", "diamond"),
-    "sysmem-fallback": Look("#cc79a7", "triangle-up"),
+    "default": LineStyle("#2b83c9", "circle"),
+    "device-local": LineStyle("#e69f00", "square"),
+    "prefer-host": LineStyle("#009e73", "diamond"),
+    "sysmem-fallback": LineStyle("#cc79a7", "triangle-up"),
 }
-OTHER_LOOKS = (
-    Look("#c2456b", "star"),
-    Look("#a8743a", "triangle-down"),
-    Look("#56c4e0", "cross"),
-    Look("#848e9a", "pentagon"),
-    Look("#a3a82e", "hourglass"),
-    Look("#8f6fe0", "bowtie"),
+OTHER_STYLES = (
+    LineStyle("#c2456b", "star"),
+    LineStyle("#a8743a", "triangle-down"),
+    LineStyle("#56c4e0", "cross"),
+    LineStyle("#848e9a", "pentagon"),
+    LineStyle("#a3a82e", "hourglass"),
+    LineStyle("#8f6fe0", "bowtie"),
 )
-Palette = dict[str, Look]
+Palette = dict[str, LineStyle]
 
 
 def policy_palette(policies: Iterable[str]) -> Palette:
-    """Pass a store's policies oldest first, and each keeps its look on every page and as others arrive."""
+    """Pass a store's policies oldest first, and each keeps its style on every page and as others arrive."""
     own = [policy for policy in dict.fromkeys(policies) if policy not in _BUILT_IN]
-    return _BUILT_IN | dict(zip(own, cycle(OTHER_LOOKS), strict=False))
+    return _BUILT_IN | dict(zip(own, cycle(OTHER_STYLES), strict=False))
 
 
 def escaped(text: str) -> str:

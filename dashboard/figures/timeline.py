@@ -10,7 +10,7 @@ import plotly.graph_objects as go
 from ...data.model.runs import Build
 from ...data.store.charts import History
 from ...data.text import counted, format_value
-from .style import DASHES, NEUTRAL, WORSE, Look, Part, axis, cut, escaped, faded, figure, spaced
+from .style import DASHES, NEUTRAL, WORSE, LineStyle, Part, axis, cut, escaped, faded, figure, spaced
 from .thinning import thin
 
 MAX_POINTS = 200  # of one line; a panel is some 600 pixels wide
@@ -20,7 +20,7 @@ _LABELLED_MARKS = 8
 class Line(NamedTuple):
     id: str
     name: str
-    look: Look
+    style: LineStyle
     driver: int  # its driver's number among those of the panel
     history: History
 
@@ -102,7 +102,7 @@ class Timeline:
         return 100 / next(iter(values[values > 0]), 100)
 
     def _traces(self, line: Line, scale: float, x_of: np.ndarray, floor: float) -> list[Part]:
-        history, colour = line.history, line.look.colour
+        history, colour = line.history, line.style.colour
         passed, failed = history[history["runs"] > 0], history[history["failed"] > 0]
         on_mainline = x_of[passed["build"]] < self.mainline - 0.5
         main, others = passed[on_mainline], passed[~on_mainline]
@@ -111,7 +111,7 @@ class Timeline:
         crowded = len(main) > 60
         main = main[thin(main["value"], MAX_POINTS, keep=np.append(marked, marked - 1).tolist())]
         failed = failed[thin(np.diff(x_of[failed["build"]], prepend=0), MAX_POINTS)]
-        symbol = line.look.symbol + ("-open" if line.driver % 2 else "")
+        symbol = line.style.symbol + ("-open" if line.driver % 2 else "")
         shared = {"type": "scatter", "showlegend": False, "legendgroup": line.id}
 
         def points(chosen: History, **settings: object) -> Part:

@@ -20,7 +20,7 @@ from ..components.markup import badge, bullets, chart_title, heading, muted, not
 from ..components.panels import panels_of
 from ..components.snapshot import FACETS, Snapshot, cached_in_snapshot
 from ..figures.curves import Curve, sweep_figure
-from ..figures.style import NEUTRAL, Look
+from ..figures.style import NEUTRAL, LineStyle
 from .controls import View, changes_of, chart_grid, show, show_empty, show_empty_store
 
 MOST_SERIES = 1000
@@ -39,10 +39,10 @@ def page(snapshot: Snapshot) -> None:
     if not snapshot.series:
         return show_empty_store()
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        two_builds = _two_builds(snapshot)
-        usual = "policy" if len(two_builds) < 2 and len(snapshot.facets["policy"]) > 1 else "build"
+        default_builds = _default_builds(snapshot)
+        usual = "policy" if len(default_builds) < 2 and len(snapshot.facets["policy"]) > 1 else "build"
         by = view.switch("Sides", "by", _AXES, usual, clears=("a", "b", "build", "page", *_AXES))
-        options, defaults = _sides(snapshot, by, two_builds)
+        options, defaults = _sides(snapshot, by, default_builds)
         a, b = (view.choose(name.upper(), name, options, default) for name, default in zip("ab", defaults, strict=True))
         builds = list(reversed(snapshot.build_ids.values()))
         at = view.choose_optional("At build", "build", builds, "The newest that both have") if by != "build" else None
@@ -51,13 +51,13 @@ def page(snapshot: Snapshot) -> None:
     if a is None or b is None or (a == b and by != "build"):
         return show_empty(f"Choose two {_AXES[by].lower()}", "Measure a second one like this:", _ADVICE[by])
 
-    sides = [Side(_stored_name(snapshot, id)) if by == "build" else Side(**{by: id}) for id in (a, b)]
+    sides = [Side(_name_for_compare(snapshot, id)) if by == "build" else Side(**{by: id}) for id in (a, b)]
     if by == "build":
         both = {snapshot.find_build(a), snapshot.find_build(b)}
         machines = {name for name, machine in snapshot.machines.items() if both <= {*machine.builds, *machine.others}}
         chosen = {key for key in chosen if snapshot.series[key].machine in machines} or chosen
-    series, left_out = _at_most(snapshot, chosen)
-    comparison = compare(snapshot, sides[0], sides[1], series, at and _stored_name(snapshot, at))
+    series, left_out = _main_series(snapshot, chosen)
+    comparison = compare(snapshot, sides[0], sides[1], series, at and _name_for_compare(snapshot, at))
     if left_out:
         show(notice(f"This covers each device's main tests. Filter to reach the other {left_out:,} series."))
     if comparison.rows:
@@ -73,10 +73,10 @@ def compare(snapshot: Snapshot, a: Side, b: Side, series: tuple[str, ...] | None
     return compare_stored(snapshot.store, a, b, Selection(series=series, build=build))
 
 
-def _sides(snapshot: Snapshot, by: str, two_builds: list[int]) -> tuple[list[str], list[str | None]]:
+def _sides(snapshot: Snapshot, by: str, default_builds: list[int]) -> tuple[list[str], list[str | None]]:
     """What can be a side, and two that have something in common."""
     if by == "build":
-        pair = [snapshot.build_ids[key] for key in two_builds] or [None]
+        pair = [snapshot.build_ids[key] for key in default_builds] or [None]
         return list(reversed(snapshot.build_ids.values())), [pair[0], pair[-1]]
     # The commonest on machines that have more than one.
     found = {(s.machine, value) for s in snapshot.series.values() if (value := getattr(s, by))}
@@ -86,7 +86,7 @@ def _sides(snapshot: Snapshot, by: str, two_builds: list[int]) -> tuple[list[str
     return known, [known[index] if index < len(known) else None for index in (0, 1)]
 
 
-def _two_builds(snapshot: Snapshot) -> list[int]:
+def _default_builds(snapshot: Snapshot) -> list[int]:
     """Those of the worst open change, or the last two of the longest history, or a build and its variant."""
     for change in changes_of(snapshot):
         start, end = change.start and snapshot.build_keys.get(change.start), snapshot.build_keys.get(change.end)
@@ -100,12 +100,12 @@ def _two_builds(snapshot: Snapshot) -> list[int]:
     return max(map(comparable, snapshot.machines.values()), key=len)[-2:]
 
 
-def _stored_name(snapshot: Snapshot, id: str) -> str:
+def _name_for_compare(snapshot: Snapshot, id: str) -> str:
     build = snapshot.builds[snapshot.find_build(id) or 0]
     return build.name if build.label or id == build.name else build.commit or build.name
 
 
-def _at_most(snapshot: Snapshot, chosen: Collection[int]) -> tuple[tuple[str, ...], int]:
+def _main_series(snapshot: Snapshot, chosen: Collection[int]) -> tuple[tuple[str, ...], int]:
     """Nobody reads thousands of rows, and each one widens the intervals of the rest."""
     kept: list[int] = []
     for panel in panels_of(snapshot, chosen):
@@ -117,7 +117,7 @@ def _at_most(snapshot: Snapshot, chosen: Collection[int]) -> tuple[tuple[str, ..
 def _show_comparison(view: View, snapshot: Snapshot, comparison: Comparison) -> None:
     answers = Counter(row.answer for row in comparison.rows)
     counts = (badge(f"{answers[answer]} {answer}", tone) for answer, tone in ratios.TONES.items() if answers[answer])
-    rows = sorted(comparison.rows, key=_urgency)
+    rows = sorted(comparison.rows, key=_row_order)
     shown, pager = view.paged(rows, _ROWS_ON_A_PAGE)
     show(tag("p", *counts, ratios.row_badges(rows)), ratios.ratio_table(snapshot, comparison, shown, live))
     pager()
@@ -127,7 +127,7 @@ def _show_comparison(view: View, snapshot: Snapshot, comparison: Comparison) -> 
         chart_grid([_sweep_chart(snapshot, comparison, sweep) for sweep in sweeps[:_SWEEPS]])
 
 
-def _urgency(row: Row) -> tuple[bool, int, float]:
+def _row_order(row: Row) -> tuple[bool, int, float]:
     """Models before transfers, bad news before good, large before small."""
     answers = ("failed", "slower", "faster", "unknown", "same")
     return row.series.size_bytes is not None, answers.index(row.answer), -abs(math.log(row.ratio or 1))
@@ -147,8 +147,8 @@ def _curves(snapshot: Snapshot, comparison: Comparison, sweep: ratios.Sweep) -> 
     for index, side in enumerate((comparison.a, comparison.b)):
         samples = {size: (row.a, row.b)[index] for size, row in sweep.rows.items()}
         passed = {size: sample.value for size, sample in samples.items() if sample and sample.value is not None}
-        look, dash = snapshot.palette[side.policy or rows[0].series.policy], "solid"
+        style, dash = snapshot.palette[side.policy or rows[0].series.policy], "solid"
         if index == 0 and side.policy is None:
-            look, dash = Look(NEUTRAL, look.symbol), "dash"
-        curves.append(Curve(ratios.side_name(comparison, index, rows), look, dash, passed))
+            style, dash = LineStyle(NEUTRAL, style.symbol), "dash"
+        curves.append(Curve(ratios.side_name(comparison, index, rows), style, dash, passed))
     return curves

@@ -1,7 +1,7 @@
 from vkwatch.dashboard.figures.style import policy_palette
 
 
-def test_a_policy_keeps_its_look_as_others_arrive():
+def test_a_policy_keeps_its_style_as_others_arrive():
     earlier, later = policy_palette(["mine", "prefer-host"]), policy_palette(["mine", "default", "yours"])
     assert earlier.items() <= later.items()
-    assert len({look.colour for look in later.values()}) == len({look.symbol for look in later.values()}) == 6
+    assert len({style.colour for style in later.values()}) == len({style.symbol for style in later.values()}) == 6
