@@ -24,7 +24,7 @@ from ...data.store.database import DiskFull, StoreError
 from ...data.store.ingest import add_runs
 from ...data.store.queries import list_series, newest_runs
 from ...data.store.results import series_history
-from ...data.store.selection import Selection
+from ...data.store.selection import FILTERS, Selection
 from ...data.store.tokens import token_owner
 from ...jobs.changes.current import current_changes
 from .guard import bearer_token, refusal
@@ -38,9 +38,6 @@ _UPLOADS_AT_ONCE = 2  # unpacked at one time, which bounds memory
 T = TypeVar("T")
 
 _log = logging.getLogger("vkwatch")
-
-
-FILTERS = ("machine", "device", "driver", "policy", "benchmark", "model", "test", "build")
 
 
 class Query(Record, frozen=True, forbid_unknown_fields=True):
