@@ -14,8 +14,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import psutil
-
 from ...data.errors import VkwatchError
 
 _WINDOWS, _MACOS = sys.platform == "win32", sys.platform == "darwin"
@@ -103,6 +101,8 @@ def usable_cores() -> int:
 
 
 def usable_memory_bytes() -> int:
+    import psutil  # it takes 13 ms, and importing results needs this module but not psutil
+
     return int(min(psutil.virtual_memory().total, _container_limit("memory.max")))
 
 

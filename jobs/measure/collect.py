@@ -125,7 +125,7 @@ class _Stopwatch:
 
     def __init__(self, measurer: Measurer, points: Sequence[Point]) -> None:
         self.measurer = measurer
-        self.unbuilt = {point.revision.key for point in points if not measurer.is_cached(point)}
+        self.unbuilt = {point.revision.key for point in points if point.needs_building}
         self.builds: list[float] = []
         self.processes: dict[int, float] = {}  # by workload
 

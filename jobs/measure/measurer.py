@@ -79,7 +79,7 @@ class Measurer:
 
     def is_cached(self, point: Point) -> bool:
         """Whether measuring it needs no build."""
-        return not point.benchmark.uses_build or point.source.is_cached(point.revision, point.benchmark.target)
+        return not point.needs_building
 
     def identity(self, point: Point) -> str:
         """The same for the same point, in any process."""
@@ -98,7 +98,7 @@ class Measurer:
         if not point.benchmark.uses_build:
             return Binaries(build=point.revision.build)
         with self:
-            if not self.is_cached(point):
+            if point.needs_building:
                 self.say(f"Building {point.revision.build.name}  {point.revision.title}".rstrip())
             return point.source.prepare(point.revision, point.benchmark.target)
 

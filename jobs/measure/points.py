@@ -34,6 +34,10 @@ class Point:
     def benchmark(self) -> Benchmark:
         return find_benchmark(self.workload.bench)
 
+    @property
+    def needs_building(self) -> bool:
+        return self.benchmark.uses_build and not self.source.is_cached(self.revision, self.benchmark.target)
+
 
 class SavedPoint(Record, frozen=True, kw_only=True):
     workload: Workload
