@@ -70,7 +70,7 @@ def give_verdict(comparison: Comparison) -> Verdict:
 def _device_verdict(rows: list[Row], one_policy: bool) -> DeviceVerdict:
     series = rows[0].series
     policy = series.policy if one_policy else None
-    memory_class = next((row.series.memory_class for row in rows if row.series.memory_class), None)
+    memory_class: MemoryClass | None = next(filter(None, (row.series.memory_class for row in rows)), None)
     inference = _tally([row for row in rows if row.series.benchmark not in TRANSFER_BENCHMARKS])
     transfer = _tally([row for row in rows if row.series.benchmark in TRANSFER_BENCHMARKS])
     return DeviceVerdict(series.machine, series.device, series.driver, policy, memory_class, inference, transfer)

@@ -33,6 +33,17 @@ def test_a_difference_of_means_is_not_one_of_medians():
     assert row.ratio == 0.98 and row.answer == "unknown"
 
 
+def test_the_interval_covers_the_ratio_of_the_medians_where_runs_are_skewed():
+    chance = random.Random(0)
+
+    def run(slow_tail):
+        offset = chance.gauss(0, 1)
+        return 50 * math.exp(offset * (slow_tail if offset < 0 else 0.02))
+
+    rows = [judged([run(0.02) for _ in range(40)], [run(0.3) for _ in range(40)]) for _ in range(100)]
+    assert sum(not row.low <= 1 <= row.high for row in rows) <= 5
+
+
 def test_a_small_noisy_side_is_not_hidden_by_a_large_quiet_one():
     assert judged([100 * w for w in WOBBLE] * 8, [85, 95]).answer == "unknown"
 
