@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from ...data.model.changes import Cause, Difference
 from .environments import are_comparable, difference, differences, is_recorded, of_the_machine
-from .fleet import Finding, Fleet, grouped
+from .fleet import Fleet, grouped
 from .libraries import mismatch
+from .series.findings import Finding
 
 
 class Verdict(NamedTuple):

@@ -9,9 +9,10 @@ from ...data.model.series import Series
 from ...data.model.snapshot import Snapshot
 from ..memory.policies import POLICIES
 from .cause import find_cause
-from .fleet import Finding, Fleet, Mark, Span, Summary, device_and_driver, grouped
+from .fleet import Fleet, Span, device_and_driver, grouped
 from .grouping import Group, find_groups
 from .ids import with_lasting_ids
+from .series.findings import Finding, Mark, Summary
 from .summaries import summarise_all
 from .text import described
 from .thresholds import THRESHOLDS
@@ -34,7 +35,7 @@ def analyse(snapshot: Snapshot) -> tuple[dict[int, Summary], list[Change]]:
 
 
 def _first_seen(group: Group, fleet: Fleet) -> Mark:
-    return min((finding.witness for finding in group.findings), key=lambda mark: (mark.time, fleet.place(mark)))
+    return min((finding.first_seen for finding in group.findings), key=lambda mark: (mark.time, fleet.place(mark)))
 
 
 def _change(group: Group, fleet: Fleet) -> Change:
@@ -83,22 +84,14 @@ def _origin(group: Group, fleet: Fleet) -> object:
 def _policy_changes(fleet: Fleet) -> Iterator[Change]:
     """One for each policy that clearly beats the default on a device."""
 
-    def policy_on_device(key: int) -> tuple[object, ...]:
-        return *device_and_driver(fleet.series[key]), fleet.series[key].policy
+    def policy_on_device(series: Series) -> tuple[object, ...]:
+        return *device_and_driver(series), series.policy
 
-    def is_synthetic(key: int) -> bool:
-        return fleet.series[key].benchmark in _SYNTHETIC
-
-    # A quicker copy is no reason to change a policy where a real model can be asked.
-    with_models = {
-        policy_on_device(k) for k, s in fleet.series.items() if s.policy != "default" and not is_synthetic(k)
-    }
-    findings = fleet.largest_first(
-        f
-        for f in fleet.findings
-        if f.kind == "policy" and not (is_synthetic(f.series) and policy_on_device(f.series) in with_models)
-    )
-    for origin, own in grouped(findings, lambda finding: policy_on_device(finding.series)).items():
+    findings = fleet.largest_first(finding for finding in fleet.findings if finding.kind == "policy")
+    with_models = {policy_on_device(s) for s in fleet.series.values() if findings and s.benchmark not in _SYNTHETIC}
+    for origin, own in grouped(findings, lambda finding: policy_on_device(fleet.series[finding.series])).items():
+        if origin in with_models:  # a quicker copy is no reason to change a policy where a real model can be asked
+            own = [finding for finding in own if fleet.series[finding.series].benchmark not in _SYNTHETIC]
         costs = [f for f in own if f.size < 0 and fleet.scores[f] >= THRESHOLDS.policy_cost_score]
         gains = [f for f in own if f.size > 0 and fleet.scores[f] >= THRESHOLDS.supported_score]
         sure = [finding for finding in gains if fleet.scores[finding] >= 1]

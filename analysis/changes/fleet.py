@@ -11,8 +11,7 @@ from ...data.model.runs import Build, Failure
 from ...data.model.series import Series
 from ...data.model.snapshot import Snapshot
 from ..stats.noise import USUAL, Noise, from_siblings
-from .series.signals import Clue as Finding
-from .series.signals import Mark, Summary
+from .series.findings import Finding, Mark, Summary
 from .thresholds import THRESHOLDS
 
 # Places count half-steps along the mainline: a build's is even, and the gap after it odd.
@@ -27,7 +26,7 @@ class Fleet:
     def __init__(self, snapshot: Snapshot, summaries: Mapping[int, Summary]) -> None:
         self.series, self.builds, self.environments = snapshot.series, snapshot.builds, snapshot.environments
         self.summaries = summaries
-        self.findings = [finding for summary in summaries.values() for finding in summary.clues]
+        self.findings = [finding for summary in summaries.values() for finding in summary.findings]
         self.runs = snapshot.run_details([f.end.run for f in self.findings if f.kind in ("failure", "policy")])
         regressions = (change for change in snapshot.changes if change.kind == "regression")
         self._shown = {(shift.series.id, shift.end.name) for change in regressions for shift in change.shifts}

@@ -10,8 +10,9 @@ import numpy as np
 
 from ...data.model.changes import State
 from .cause import find_cause
-from .fleet import Finding, Fleet, grouped, overlapping
+from .fleet import Fleet, grouped, overlapping
 from .libraries import mismatch
+from .series.findings import Finding
 from .thresholds import THRESHOLDS
 
 

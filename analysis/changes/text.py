@@ -8,13 +8,13 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from ...data.model.changes import Change, Shift
+from ...data.model.changes import Change, Shift, format_span
 from ...data.model.series import UNKNOWN_MACHINE, Series
 from ...data.text import counted, format_change, format_settings, listed, markdown_code, markdown_table, markdown_text
 from .environments import of_the_machine
 from .thresholds import THRESHOLDS
 
-SHIFT_COLUMNS = ("Machine", "Device", "Driver", "Policy", "Model", "Test", "Before", "After", "Change")
+SHIFT_COLUMNS = ("Machine", "Device", "Driver", "Policy", "Model", "Test", "Builds", "Before", "After", "Change")
 FIGURE_COLUMNS = SHIFT_COLUMNS[-3:]
 _MARKDOWN_ROWS = 30
 _QUOTED = re.compile(r"tg\d+|pp512")
@@ -84,7 +84,8 @@ def shift_row(shift: Shift) -> tuple[str | None, ...]:
     after = "fails" if shift.after is None else series.measure.format(shift.after)
     test = f"{series.test_name} ({format_settings(series.settings)})" if series.settings else series.test_name
     amount = format_change(shift.ratio) if shift.ratio and shift.ratio > 0 else None
-    return series.machine, series.device, series.driver, series.policy, _model(series), test, before, after, amount
+    about = series.machine, series.device, series.driver, series.policy, _model(series), test
+    return *about, format_span(shift.start, shift.end), before, after, amount
 
 
 def _headline(change: Change, limits: list[str]) -> str:

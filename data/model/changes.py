@@ -111,8 +111,7 @@ class Change(Record, frozen=True, kw_only=True):
 
     @property
     def span(self) -> str:
-        """Such as "b7670 to b7938", or one build's name."""
-        return f"{self.start.name} to {self.end.name}" if self.start and self.start != self.end else self.end.name
+        return format_span(self.start, self.end)
 
     def as_json(self) -> dict[str, Any]:
         """The public shape, for `changes --json` and the API."""
@@ -152,6 +151,11 @@ def ranked(changes: Sequence[Change]) -> list[Change]:
     return sorted(changes, key=rank)
 
 
+def format_span(start: Build | None, end: Build) -> str:
+    """Such as "b7670 to b7938", or one build's name."""
+    return f"{start.name} to {end.name}" if start and start != end else end.name
+
+
 def _build_json(build: Build | None) -> dict[str, Any]:
     build = build or Build()
     return {"commit": build.commit, "build_number": build.number, "label": build.label}
@@ -159,4 +163,5 @@ def _build_json(build: Build | None) -> dict[str, Any]:
 
 def _shift_json(shift: Shift) -> dict[str, Any]:
     figures = {"before": shift.before, "after": shift.after, "estimated_ratio": shift.estimated_ratio}
-    return shift.series.as_json() | figures | {"id": shift.series.id}
+    builds = {"from": _build_json(shift.start), "to": _build_json(shift.end)}
+    return shift.series.as_json() | figures | builds | {"id": shift.series.id}

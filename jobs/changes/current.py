@@ -35,7 +35,7 @@ def current_changes(
 
         # NumPy and the analysis take longer to load than stored changes do.
         from ...analysis.changes.find import analyse
-        from ...analysis.changes.summaries import find_families
+        from ...analysis.changes.series.families import find_families
         from ...data.store.snapshot import read_snapshot
 
         snapshot = read_snapshot(store, RULES, find_families, afresh)

@@ -4,6 +4,7 @@ from factories import GPU, make_run, subject
 from histories import changes_after, crash, noisy, outline, recorded, run_of, runs_of
 from vkwatch.data.model.hardware import Device
 from vkwatch.data.model.runs import Build, Model
+from vkwatch.data.store.ingest import add_runs
 
 OTHER = Device(name="Other GPU", driver="radv")
 
@@ -173,3 +174,20 @@ def test_a_flaky_failure_is_one_change_that_keeps_its_ids_and_hides_no_lasting_o
     assert {change.id for changes in shown for change in changes} <= {flaky.id, *flaky.aliases}
     found = changes_after(store, [crash(build) for build in (152, 153, 154)])
     assert outline(found) == [("failure", "confirmed", 151, 152), ("failure", "recovered", 108, 109)]
+
+
+def test_before_and_after_are_the_values_of_the_builds_that_each_row_names(store, vkwatch):
+    add_runs(store, runs_of([*noisy([30] * 20), [20.0, 20.2, 20.4, 20.1, 34.0], *noisy([21] * 5)]))
+    add_runs(store, runs_of([[20.6, 20.7]], first=120, purpose="confirm"))
+    add_runs(store, runs_of([[33, 33]], first=119, purpose="control"))
+    add_runs(store, runs_of([60, 61, 60.5, 40, 40.4], step=8, test="pp512"))
+    [change] = vkwatch("changes", "--json").json
+    with store.session() as connection:
+        values = connection.execute("SELECT test, build_number, value FROM history").fetchall()
+    rows = {
+        (row["test"], row[build]["build_number"], row[value])
+        for row in change["series"]
+        for build, value in (("from", "before"), ("to", "after"))
+    }
+    assert {("tg128", 120, 20.4), ("pp512", 116, 60.5), ("pp512", 124, 40)} < rows <= set(values)
+    assert all(text in vkwatch("changes", change["id"]).stdout for text in ("b116 to b124", "20.4 t/s"))

@@ -9,7 +9,7 @@ import pytest
 
 from histories import changes_after, noisy, outline, runs_of
 from vkwatch.analysis.changes.find import analyse
-from vkwatch.analysis.changes.summaries import find_families
+from vkwatch.analysis.changes.series.families import find_families
 from vkwatch.analysis.changes.text import change_markdown
 from vkwatch.data.errors import VkwatchError
 from vkwatch.data.model.hardware import Device
@@ -41,7 +41,7 @@ def test_a_change_from_first_sight_to_recovery(store, vkwatch):
             "policy": "default",
             "model": "llama 1B Q8_0",
             "test": "tg128",
-            "before": 50,
+            "before": 49.9,
             "after": 17,
         }.items()
     )
