@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ....data.errors import VkwatchError
-from ....data.model.devices import device_slug
+from ....data.model.devices import SEPARATOR, device_slug, split_names
 from ....data.model.series import UNKNOWN_MACHINE
 from ...backends.backend import LoggedDevice
 from ...backends.vulkan import named_device
@@ -69,7 +69,7 @@ def _visible_gpus(hardware: Hardware, block: Block) -> list[LoggedDevice]:
     """A row's own list comes first. The log above it adds the drivers."""
     if not hardware.gpus:
         return block.devices
-    names = re.split(r", (?![^()]*\))(?!Inc)", hardware.gpus)  # in a table, "i5-13400 + Arc B580" is one device
+    names = split_names(hardware.gpus, [SEPARATOR])  # in a table, "i5-13400 + Arc B580" is one device
     logged = [listed for listed in block.devices if listed.device.name in names]
     if len(logged) >= len(names):
         return block.devices if hardware.handles else logged
