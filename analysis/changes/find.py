@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from ...data.model.changes import Change, Shift
 from ...data.model.record import digest
 from ...data.model.series import Series
@@ -48,7 +50,9 @@ def _change(group: Group, fleet: Fleet) -> Change:
     end = min((finding.end for finding in shown), key=fleet.place)
     recovered = max((f.recovered for f in group.flakes or findings if f.recovered), key=fleet.place, default=None)
     span = max(fleet.span(f)[0] for f in agreeing), min(fleet.span(f)[1] for f in agreeing)
-    spared = [] if group.flakes else _spared(findings, span, fleet)
+    spared = np.arange(0) if group.flakes else _spared(findings, span, fleet)
+    _, distinct = np.unique(fleet.setups[spared], return_index=True)
+    examples = fleet.records[spared[distinct]].tolist()  # one for each device, driver and policy
     change = Change(
         id=_id(lead.kind, _origin(group, fleet), failure and failure.signature),
         kind=lead.kind,
@@ -59,7 +63,7 @@ def _change(group: Group, fleet: Fleet) -> Change:
         shifts=tuple(_shift(finding, fleet) for finding in findings),
         headline="",
         score=_score(findings, fleet),
-        spared=tuple(series.id for series in spared),
+        spared=tuple(fleet.ids[spared]),
         differences=verdict.differences,
         mismatch=verdict.mismatch,
         failure=failure,
@@ -67,7 +71,7 @@ def _change(group: Group, fleet: Fleet) -> Change:
         recovered=fleet.build(recovered),
         simulated=any(fleet.summaries[finding.series].simulated for finding in findings),
     )
-    return described(change, spared, _shift(verdict.basis, fleet), max(finding.builds_after for finding in findings))
+    return described(change, examples, _shift(verdict.basis, fleet), max(finding.builds_after for finding in findings))
 
 
 def _origin(group: Group, fleet: Fleet) -> object:
@@ -131,18 +135,17 @@ def _score(findings: Sequence[Finding], fleet: Fleet) -> float:
     return round(size * (1 + math.log(len(findings) * len(devices)) / 2), 6)
 
 
-def _spared(findings: Sequence[Finding], span: Span, fleet: Fleet) -> list[Series]:
-    """Series of the same tests that were measured on both sides, quietly enough to have shown it, and did not."""
-    lead = findings[0]
-    tests = {(s.benchmark, s.test, s.size_bytes) for s in (fleet.series[finding.series] for finding in findings)}
-    hit = {key for finding in findings for key in (finding.series, finding.baseline)} | {
+def _spared(findings: Sequence[Finding], span: Span, fleet: Fleet) -> np.ndarray:
+    """The rows of series of the same tests that were measured on both sides, could have shown it, and did not."""
+    lead, typical = findings[0], abs(findings[len(findings) // 2].size)
+    hit = {key for finding in findings for key in (finding.series, finding.baseline) if key is not None} | {
         finding.series
         for finding in fleet.findings_near(span)
         if finding.kind == "failure" or (lead.kind != "failure" and (finding.size > 0) == (lead.size > 0))
     }
-    noisiest = abs(findings[len(findings) // 2].size) / THRESHOLDS.spared_sigmas
-    alike = (key for key, s in fleet.series.items() if (s.benchmark, s.test, s.size_bytes) in tests and key not in hit)
-    return [fleet.series[k] for k in fleet.measured_across(alike, span) if fleet.summaries[k].noise.sigma < noisiest]
+    spared = np.isin(fleet.tests, [fleet.tests[fleet.rows[finding.series]] for finding in findings])
+    spared[[fleet.rows[key] for key in hit]] = False
+    return np.flatnonzero(spared & fleet.measured_across(span) & (THRESHOLDS.spared_sigmas * fleet.sigmas < typical))
 
 
 def _shift(finding: Finding, fleet: Fleet) -> Shift:

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from operator import attrgetter
 from typing import TypeVar
 
 import numpy as np
@@ -31,9 +32,16 @@ class Fleet:
         regressions = (change for change in snapshot.changes if change.kind == "regression")
         self._shown = {(shift.series.id, shift.end.name) for change in regressions for shift in change.shifts}
         self._reaches = np.array([self.reach(finding) for finding in self.findings])
-        self._extents = {
-            key: (self.place(s.first), self.place(s.last)) for key, s in summaries.items() if s.first and s.last
-        }
+
+        # These arrays have a row for each series, since every change asks which of them it spares.
+        self.rows = {key: row for row, key in enumerate(summaries)}
+        self.records = np.fromiter(self.series.values(), object)
+        self.ids = np.array([series.id for series in self.series.values()], object)
+        ends = [mark for summary in summaries.values() for mark in (summary.first, summary.last)]
+        self._extents = np.array([self.place(mark) if mark else np.nan for mark in ends]).reshape(-1, 2)
+        self.sigmas = np.array([summary.noise.sigma for summary in summaries.values()])
+        self.tests = _numbered(map(attrgetter("benchmark", "test", "size_bytes"), self.series.values()))
+        self.setups = _numbered(map(attrgetter("machine", "device_id", "driver", "policy"), self.series.values()))
 
         # For each series, those on its device and driver that have the same benchmark, or the same test too.
         self.same_benchmark: dict[int, list[int]] = {}
@@ -75,10 +83,9 @@ class Fleet:
         near = np.flatnonzero(overlapping(self._reaches, span))
         return [self.findings[index] for index in near if self.findings[index].kind != "policy"]
 
-    def measured_across(self, keys: Iterable[int], span: Span) -> list[int]:
-        """Those of these series that were measured on both sides."""
-        (first, last), extents = span, self._extents
-        return [key for key in keys if key in extents and extents[key][0] <= first and last <= extents[key][1]]
+    def measured_across(self, span: Span) -> np.ndarray:
+        """For each row, whether the series was measured on both sides."""
+        return (self._extents[:, 0] <= span[0]) & (span[1] <= self._extents[:, 1])
 
     def failure(self, finding: Finding) -> Failure | None:
         details = self.runs.get(finding.end.run)
@@ -113,6 +120,11 @@ def overlapping(spans: np.ndarray, span: Span) -> np.ndarray:
 def _shared_noise(summaries: list[Summary]) -> Noise:
     gaps = [summary.last_gap for summary in summaries if summary.last_gap is not None]
     return from_siblings([summary.noise for summary in summaries], gaps) or USUAL
+
+
+def _numbered(values: Iterable[Hashable]) -> np.ndarray:
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(value, len(numbers)) for value in values])
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:

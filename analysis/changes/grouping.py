@@ -129,7 +129,7 @@ def _widely_shared(findings: list[Finding], fleet: Fleet) -> set[Finding]:
             # Whatever disturbs a process disturbs all its tests, so those that were not repeated count as one.
             count = len({("series", f.series) if f.repeated else ("run", f.end.run) for f in agreeing})
             if count >= 3 and median(fleet.scores[finding] for finding in agreeing) >= THRESHOLDS.supported_score:
-                measured = len(fleet.measured_across(related[key], fleet.span(agreeing[0])))
+                measured = fleet.measured_across(fleet.span(agreeing[0]))[[fleet.rows[k] for k in related[key]]].sum()
                 if _chance(count, max(count, round(measured * count / len(agreeing)))) < THRESHOLDS.shared_chance:
                     shared.update(agreeing)
     return shared
@@ -163,7 +163,8 @@ def _by_recovery(findings: list[Finding], fleet: Fleet) -> Iterator[Group]:
     ended = {finding for finding in findings if finding.recovered}
     for own in fleet.by_device(findings):
         if fixes := [fleet.place(f.recovered) for f in own if f.recovered and f.kind != "failure"]:
-            unseen = [f for f in own if not fleet.measured_across([f.series], (min(fixes), min(fixes)))]
+            seen = fleet.measured_across((min(fixes), min(fixes)))
+            unseen = [finding for finding in own if not seen[fleet.rows[finding.series]]]
             ended.update(unseen if len(unseen) <= len(fixes) else ())
 
     for recovered in (False, True):

@@ -205,7 +205,7 @@ def _spares(hit: Sequence[Series], spared: Sequence[Series]) -> tuple[list[str],
     devices, names = {_device_key(series) for series in hit}, {series.device_name for series in hit}
     drivers, policies = {series.driver for series in hit}, {series.policy for series in hit}
     near = [series for series in spared if _device_key(series) in devices]
-    others = [series for key, series in {_device_key(s): s for s in spared}.items() if key not in devices]
+    others = [series for series in spared if _device_key(series) not in devices]
     return (
         _distinct(f"{s.device_name} on {s.machine}" if s.device_name in names else s.device_name for s in others),
         _distinct(series.driver for series in near if series.driver not in drivers and None not in drivers),

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from vkwatch.analysis.changes.find import analyse
 from vkwatch.analysis.changes.series.findings import Finding, Mark, Summary
 from vkwatch.analysis.stats.noise import Noise
+from vkwatch.data.model.changes import ranked
 from vkwatch.data.model.mainline import StoredBuild
 from vkwatch.data.model.record import to_json
 from vkwatch.data.model.runs import Build, Environment
@@ -156,3 +157,8 @@ def test_an_estimate_over_many_builds_is_labelled_wherever_it_shows():
     assert (near.headline, near.shifts[0].estimated_ratio) == ("tg128 16% slower on GPU 1", 0.8)
     assert "Estimated over the builds on each side, tg128 changed by -20.0%." in near.evidence
     assert (hidden.headline, hidden.shifts[0].after) == ("tg128 an estimated 20% slower on GPU 1", 51)
+
+
+def test_a_confirmed_change_ranks_above_a_somewhat_larger_suspicion():
+    found = changes(series(drop(ratio=0.7)), series(drop(at=20, repeated=True)))
+    assert [change.state for change in ranked(found)] == ["confirmed", "suspected"]
