@@ -1,6 +1,7 @@
 """What the machine itself may have changed between two sides that were not measured in turn."""
 
 import math
+from itertools import pairwise
 
 from ...data.model.samples import Sample
 from ...data.model.value import build_value
@@ -10,9 +11,10 @@ from .thresholds import THRESHOLDS
 
 
 def measured_apart(a: Sample, b: Sample) -> bool:
-    """Whether all the runs of one side came before all those of the other."""
-    first, second = sorted(sorted(run.order for run in side.processes) for side in (a, b))
-    return first[-1] < second[0]
+    """Whether the sides ran in blocks, and not in turn: taken by time, their runs seldom change side."""
+    runs = sorted((run.order, index, side is b) for side in (a, b) for index, run in enumerate(side.processes))
+    turns = sum(earlier != later for earlier, later in pairwise(is_b for _, _, is_b in runs))
+    return turns <= max(1, THRESHOLDS.few_turns * min(len(a.processes), len(b.processes)))
 
 
 def machine_change(a: Sample, b: Sample) -> float | None:

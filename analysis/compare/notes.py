@@ -70,7 +70,7 @@ def _drift(rows: Sequence[Row], margin: float) -> Iterator[str]:
     unchecked = [row for row, change in apart if not change]
     if any(row.answer in ("faster", "slower") or row.series.memory_class == "software" for row in unchecked):
         yield (
-            "One side was measured before the other, so a machine that got busier in between would look like a "
+            "The sides were not measured in turn, so a machine that got busier in between would look like a "
             "difference. --measure rules that out."
         )
 

@@ -27,6 +27,7 @@ class Thresholds(NamedTuple):
     spikes: float = 0.01  # a lone run is a spike of over x deviations with a probability of about spikes / x
     least_alike: int = 3  # it is no spike if this many nearby runs, itself included, are at its level
 
+    few_turns: float = 0.5  # sides that change places at most this often for each run were not measured in turn
     # A steady drift puts two successive sets of runs up to the square root of 12 deviations apart.
     drift_deviations: float = 3.5
     busy_factor: float = 30.0  # a software device shares the CPU, and other programs have slowed one 27 times

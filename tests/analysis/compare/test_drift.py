@@ -2,6 +2,7 @@ import pytest
 
 from comparisons import WOBBLE, judged, sample
 from vkwatch.analysis.compare.rows import judge
+from vkwatch.data.model.samples import Sample
 
 
 def one_after_the_other(a, b, **fields):
@@ -24,6 +25,12 @@ def test_a_software_device_must_be_measured_in_turn():
     a, b = runs_at(100), runs_at(5)
     assert one_after_the_other(a, b, memory_class="software") == "unknown"
     assert judged(a, b, memory_class="software").answer == "slower"
+
+
+def test_one_later_run_does_not_make_two_blocks_count_as_measured_in_turn():
+    a, b = sample(runs_at(100), memory_class="software"), sample(runs_at(50), start=5, memory_class="software")
+    again = Sample(a.series, a.build, a.runs + sample([100], start=10).runs)
+    assert judge([(again, b)])[0].answer == "unknown"
 
 
 def runs_at(level):

@@ -22,7 +22,7 @@ def test_sides_measured_apart_allow_for_drift(store):
     add_runs(store, [*(run for pair in zip(a, b, strict=True) for run in pair), *c])
     in_turn, apart = compare(store, "b1", "b2"), compare(store, "b1", "b3")
     assert apart.rows[0].high / apart.rows[0].low > in_turn.rows[0].high / in_turn.rows[0].low * 1.002
-    assert in_turn.notes == [] and "measured before the other" in apart.notes[0]
+    assert in_turn.notes == [] and "not measured in turn" in apart.notes[0]
 
 
 def test_a_test_that_is_left_out_names_its_policy(store):
