@@ -14,6 +14,7 @@ from ..data.errors import VkwatchError
 from ..data.model.bisections import Bisection, Culprit
 from ..data.model.runs import Build
 from ..data.text import counted, markdown_text
+from ..jobs.bisect.change import request_for
 from ..jobs.bisect.job import FURTHEST, Request, bisect
 from ..jobs.bisect.ranges import SettingRange
 from ..jobs.measure.measurer import Measurer
@@ -107,7 +108,6 @@ def _point(measurer: Measurer, measuring: Measuring, revision: str) -> Point:
 
 
 def _change_request(measurer: Measurer, measuring: Measuring, id: str) -> Request:
-    from ..jobs.bisect.change import request_for
     from ..jobs.changes.current import find_change
 
     source = measuring.source() if measuring.repo or measuring.bin else None

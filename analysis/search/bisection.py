@@ -4,7 +4,6 @@ It is probabilistic bisection (Horstein, IEEE Transactions on Information Theory
 half of the range for good, each run here only shifts the chances, so later runs can outweigh a misleading one.
 """
 
-import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import pairwise
 
@@ -75,8 +74,7 @@ class Search:
         steps = self._without_small_steps(self._steps(first, last, THRESHOLDS.odds), first, last)
         if not steps or self._failures:
             return steps
-        level, noise = self._runs.level, self._posterior(first, last).noise
-        margin = max(THRESHOLDS.apart_share * self._gap, THRESHOLDS.fixed_sigmas * noise, self._offset_margin(noise))
+        level, margin = self._runs.level, self._clear_difference(self._posterior(first, last).noise)
         low, high = steps[-1].known_bad, last
         while level(low) < level(last) - margin and high - low > 1:  # it rose again somewhere between these two
             middle = self._runs.first_measurable(inward((low + high) // 2, high))
@@ -116,13 +114,12 @@ class Search:
                 return []
 
             self._gap = self._gap or posterior.drop
-            if not exhausted and (middle := self._third_level(posterior)) is not None:
+            if not (exhausted or self._failures) and (middle := self._third_level(posterior)) is not None:
                 return self._steps(first, middle, odds=1) + self._steps(middle, last, odds=1)
             if self._on_guess:
                 self._on_guess(likeliest_step(posterior, shortlist=False))
             if wanted is not None:
-                due = max(THRESHOLDS.reference_every, int(THRESHOLDS.reference_share * (runs.count - runs_before)))
-                if runs.since(first) >= due:
+                if runs.since(first) >= max(THRESHOLDS.reference_every, (runs.count - runs_before) // 4):
                     self._check_for_drift(posterior)
                 runs.take(wanted)
                 continue
@@ -147,15 +144,13 @@ class Search:
 
     def _is_exhausted(self, posterior: Posterior, runs: int) -> bool:
         """A slope has no culprit, and could take a build of every commit."""
-        most_builds = THRESHOLDS.spare_builds + THRESHOLDS.builds_for_each_halving * self._halvings
+        most_builds = THRESHOLDS.spare_builds + self._halvings
         most_runs = THRESHOLDS.runs_to_locate * (THRESHOLDS.times_more_for_failures if self._failures else 1)
-        most_runs += THRESHOLDS.runs_for_each_halving * self._halvings
+        most_runs += THRESHOLDS.usual_build_cost * self._halvings
         return len(posterior.commits) > most_builds or len(self._runs.readings) > 2 * most_builds or runs > most_runs
 
     def _is_no_worse(self, posterior: Posterior) -> bool:
-        # Early on, a step must be far less likely before it is given up, since runs of the ends are cheap.
-        patience = min(1, posterior.runs.sum() / THRESHOLDS.runs_of_ends_alone) ** 2
-        if posterior.difference_chance < THRESHOLDS.same * patience:
+        if posterior.difference_chance < THRESHOLDS.same:
             return True
         if self._failures:
             return False
@@ -167,24 +162,16 @@ class Search:
 
     def _check_for_drift(self, posterior: Posterior) -> None:
         if not self._failures and self._runs.reference is None:
-            tolerance = max(THRESHOLDS.drift_sigmas * posterior.noise, THRESHOLDS.drift_share * posterior.drop)
+            tolerance = max(THRESHOLDS.drift_sigmas * posterior.noise, THRESHOLDS.clear_share * posterior.drop)
             if self._runs.has_moved(posterior.commits[0], tolerance):
                 raise _Drifted
 
     def _third_level(self, posterior: Posterior) -> int | None:
         """A commit that is clearly like neither end, which shows that the range holds more than one step."""
-        if self._failures:
-            return None
         runs, (first, *inner, last) = self._runs, posterior.commits
-        least = max(THRESHOLDS.apart_share * self._gap, self._offset_margin(posterior.noise))
-
-        def differs(commit: int, end: int) -> bool:
-            error = math.sqrt(1 / len(runs.readings[commit]) + 1 / len(runs.readings[end]))
-            sigmas = THRESHOLDS.apart_sigmas + THRESHOLDS.apart_errors * error
-            return abs(runs.level(commit) - runs.level(end)) > max(least, sigmas * posterior.noise)
-
+        level, margin = runs.level, self._clear_difference(posterior.noise)
         for commit in inner:
-            while differs(commit, first) and differs(commit, last) and runs.is_usable(commit):
+            while runs.is_usable(commit) and all(abs(level(commit) - level(end)) > margin for end in (first, last)):
                 if len(runs.readings[commit]) >= 2 * THRESHOLDS.trusted_runs:
                     return commit
                 runs.take(commit)
@@ -215,8 +202,7 @@ class Search:
     def _is_large(self, posterior: Posterior) -> bool:
         """Whether a step is worth reporting beside another."""
         least = max(THRESHOLDS.further_share * self._gap, min(THRESHOLDS.further_size, self._gap / 2))
-        return posterior.drop > max(least, self._offset_margin(posterior.noise))
+        return posterior.drop > max(least, THRESHOLDS.offset_margin * (self._runs.between_builds() - posterior.noise))
 
-    def _offset_margin(self, noise: float) -> float:
-        """A difference that builds do not show by themselves. Few builds can overstate it, hence the limit."""
-        return min(THRESHOLDS.offset_margin * (self._runs.between_builds() - noise), THRESHOLDS.most_offset)
+    def _clear_difference(self, noise: float) -> float:
+        return max(THRESHOLDS.clear_share * self._gap, THRESHOLDS.clear_sigmas * noise)

@@ -51,7 +51,7 @@ class Chooser:
             return first
 
         commits, sides, runs = (np.array(column) for column in zip(*options, strict=True))
-        more = np.where(runs > 0, 1, THRESHOLDS.runs_beside_ends)
+        more = np.where(runs > 0, 1, 8)  # a new build will be run several times
         gained = (posterior.precision(runs + more) - posterior.precision(runs)) * (2 * sides - 1) ** 2
         by_commit = posterior.precision(posterior.runs)
         of_side = np.where(sides > 0.5, by_commit @ bad, by_commit @ (1 - bad))

@@ -80,9 +80,7 @@ class FigureModel:
             usual = (1 - low - high) * np.exp(-0.5 * z**2) / math.sqrt(2 * math.pi)
             outlying = np.where(z < 0, low, high) * 2 / (math.pi * width) / (1 + (z / width) ** 2)
             logs = np.log((usual + outlying) / _NOISES[:, None]).sum(axis=0)
-            exact = np.exp(logs - logs.max())
-            blurred = (exact @ self._blur).reshape(self.prior.shape)
-            self._likelihoods[values] = blurred + THRESHOLDS.odd_build * exact.max(axis=1)[:, None, None] + 1e-30
+            self._likelihoods[values] = (np.exp(logs - logs.max()) @ self._blur).reshape(self.prior.shape) + 1e-30
         return self._likelihoods[values]
 
 
@@ -99,7 +97,7 @@ class FailureModel:
     def likelihood(self, values: tuple[float, ...]) -> Array:
         passes = sum(values)
         logs = passes * np.log(_PASS_RATES) + (len(values) - passes) * np.log1p(-_PASS_RATES)
-        return np.exp(logs - logs.max())[None, None, :] + THRESHOLDS.odd_build
+        return np.exp(logs - logs.max())[None, None, :] + 1e-30
 
 
 Model = FigureModel | FailureModel

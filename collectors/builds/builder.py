@@ -3,7 +3,6 @@
 import os
 import shutil
 import time
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -19,8 +18,10 @@ from .programs import compiler_of
 from .recipes import CMake, Recipe
 from .source import Binaries, Revision
 
+_BUILT_MARKER = ".git/vkwatch-built"
 
-class Builder(ABC):
+
+class _Builder:
     """`check_out` puts a revision's files in a folder, and `cache_limit` is in bytes."""
 
     def __init__(
@@ -30,12 +31,6 @@ class Builder(ABC):
         self.id = type(self).__name__, str(root), recipe and recipe.id
         self.home = cache.folder_for(self.id)
         self.tree = self.home / "tree"
-
-    @abstractmethod
-    def is_cached(self, revision: Revision, target: str | None) -> bool: ...
-
-    @abstractmethod
-    def prepare(self, revision: Revision, target: str | None) -> Binaries: ...
 
     def inputs(self, revision: Revision, target: str | None) -> Inputs:
         return cache.read_json(self._entry(revision.key, target) / "inputs.json", Inputs) or Inputs()
@@ -56,7 +51,7 @@ class Builder(ABC):
         return self.recipe.facts(self.tree) if self.recipe else {}
 
 
-class ProgramBuilder(Builder):
+class ProgramBuilder(_Builder):
     """Caches one program of each commit, with its libraries.
 
     A program looks for its libraries in the tree where it was built, which may hold another commit by the time it
@@ -112,7 +107,7 @@ class ProgramBuilder(Builder):
         return None
 
 
-class TreeBuilder(Builder):
+class TreeBuilder(_Builder):
     """Caches the whole built tree of each commit, since a --command may use any of it.
 
     The tree that is wanted is moved back to where it was built, so the paths inside it still hold.
@@ -147,21 +142,17 @@ class TreeBuilder(Builder):
             (wanted / "tree").rename(self.tree)
             cache.discard(wanted)
             return None
-        self._marker.unlink(missing_ok=True)
+        (self.tree / _BUILT_MARKER).unlink(missing_ok=True)
         failure = self._build(revision, None)
         if not failure:
-            self._marker.write_bytes(msgspec.json.encode([revision.key, self._facts()]))
+            (self.tree / _BUILT_MARKER).write_bytes(msgspec.json.encode([revision.key, self._facts()]))
         cache.finish(self.home, {})
         cache.trim(self.cache_limit, self.home)
         return failure
 
-    @property
-    def _marker(self) -> Path:
-        return self.tree / ".git/vkwatch-built"
-
     def _in_place(self) -> tuple[str | None, dict[str, str]]:
         """The commit that is built in the tree, and that build's facts."""
-        return cache.read_json(self._marker, tuple[str, dict[str, str]]) or (None, {})
+        return cache.read_json(self.tree / _BUILT_MARKER, tuple[str, dict[str, str]]) or (None, {})
 
 
 def _move_if_present(source: Path, destination: Path) -> None:

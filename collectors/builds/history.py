@@ -31,7 +31,7 @@ class History:
         self.git.update_environment(GIT_OPTIONAL_LOCKS="0", GIT_TERMINAL_PROMPT="0")
         self.root = Path(self.repo.working_dir)
         self._mainline_name = mainline
-        self._known: dict[str, Revision] = {}
+        self.known: dict[str, Revision] = {}  # by hash, with the variants that were made outside the repository
         try:
             self.shallow = self.git.rev_parse("--is-shallow-repository") == "true"
         except git.GitCommandError as error:
@@ -45,19 +45,13 @@ class History:
 
     def revisions(self, commits: Sequence[str]) -> list[Revision]:
         """By full hash. It is quickest with parents first."""
-        new = [commit for commit in dict.fromkeys(commits) if commit not in self._known]
+        new = [commit for commit in dict.fromkeys(commits) if commit not in self.known]
         for start in range(0, len(new), _NAMES_AT_ONCE):
             self._read(new[start : start + _NAMES_AT_ONCE])
-        return [self._known[commit] for commit in commits]
+        return [self.known[commit] for commit in commits]
 
-    def add(self, revision: Revision) -> Revision:
-        """Know a commit that was made outside the repository."""
-        self._known[revision.key] = revision
-        return revision
-
-    def between(self, old: Revision, new: Revision, *, first_parent: bool = True) -> list[Revision]:
-        walk = "--first-parent" if first_parent else "--topo-order"
-        return self.revisions(self.git.rev_list(walk, "--reverse", f"{old.key}..{new.key}", "--").split())
+    def between(self, old: Revision, new: Revision) -> list[Revision]:
+        return self.revisions(self.git.rev_list("--first-parent", "--reverse", f"{old.key}..{new.key}", "--").split())
 
     def before(self, revision: Revision, steps: int) -> Revision | None:
         oldest = self.git.rev_list("--first-parent", f"--max-count={steps + 1}", revision.key, "--").split()[-1]
@@ -103,13 +97,13 @@ class History:
                 pull_request=int(pull_request[1] or pull_request[2]) if pull_request else None,
             )
             changed = tuple(path.lstrip("\n") for path in paths if path.strip())
-            self._known[commit] = Revision(key=commit, build=build, title=title, parents=parents, paths=changed)
+            self.known[commit] = Revision(key=commit, build=build, title=title, parents=parents, paths=changed)
 
     def _number_and_depth(self, commit: str, parents: tuple[str, ...]) -> tuple[int | None, int | None]:
         """Its build number, or failing that its depth. One more than its parent's saves asking git."""
         if commit in self._releases:
             return self._releases[commit], None
-        if len(parents) == 1 and (parent := self._known.get(parents[0])) and not parent.build.label:
+        if len(parents) == 1 and (parent := self.known.get(parents[0])) and not parent.build.label:
             if parent.build.number is not None:
                 return parent.build.number + 1, None
             if parent.build.depth is not None:

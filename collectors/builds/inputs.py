@@ -19,7 +19,7 @@ class Inputs(Record, frozen=True):
     folders: frozenset[str] = frozenset()  # all that the commits have
     used_folders: frozenset[str] = frozenset()
 
-    def __or__(self, other: "Inputs") -> "Inputs":
+    def __add__(self, other: "Inputs") -> "Inputs":
         return Inputs(self.files | other.files, self.folders | other.folders, self.used_folders | other.used_folders)
 
     def include_any(self, paths: Iterable[str] | None) -> bool:

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -21,15 +22,14 @@ from .settings import BuildSettings
 from .source import Origin
 
 _USER_PRESETS = "CMakeUserPresets.json"
-_JOBS_VARIABLE = "CMAKE_BUILD_PARALLEL_LEVEL"
 _BUILD_VARIABLES = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "LDFLAGS", *VULKAN.build_variables)
 
 
+@dataclass
 class Recipe(ABC):
+    root: Path  # of the user's checkout
+    settings: BuildSettings
     build_folder = Path("build")  # inside the tree
-
-    def __init__(self, root: Path, settings: BuildSettings) -> None:
-        self.root, self.settings = root, settings
 
     @cached_property
     def id(self) -> str:
@@ -52,8 +52,8 @@ class Recipe(ABC):
         gpu_compilers = "\n".join(_version(built.get(f"CMAKE_{language}_COMPILER")) for language in ("CUDA", "HIP"))
         return {name: value for name, value in facts.items() if value} | logged_toolchain(gpu_compilers)
 
-    @abstractmethod
-    def _cache_key(self) -> object: ...
+    def _cache_key(self) -> object:
+        return self._options_summary()
 
     def _options_summary(self) -> str:
         """The user's options. Not the finished build's: a default that a commit changes is code, not environment."""
@@ -64,15 +64,14 @@ class Recipe(ABC):
 
     def _run(self, command: Command, tree: Path, **variables: str) -> Finished:
         jobs = self.settings.jobs or max(1, min(usable_cores(), usable_memory_bytes() // 2**30))  # a job takes a GiB
-        env = {"VKWATCH_REPO": str(self.root), **variables, **os.environ, "PWD": str(tree)}
-        env[_JOBS_VARIABLE] = env.get(_JOBS_VARIABLE) or str(jobs)
+        defaults = {"VKWATCH_REPO": str(self.root), "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs), **variables}
+        env = {**defaults, **os.environ, "PWD": str(tree)}
         return run_process(command, env=env, cwd=tree, timeout=self.settings.timeout)
 
 
+@dataclass
 class OwnCommand(Recipe):
-    def __init__(self, root: Path, settings: BuildSettings, command: str) -> None:
-        super().__init__(root, settings)
-        self.command = command
+    command: str
 
     def build(self, tree: Path, target: str | None) -> Finished:
         unfinished = tree / ".git/vkwatch-building"
@@ -88,7 +87,7 @@ class OwnCommand(Recipe):
         return super().facts(tree) | {"build command": self.command}
 
     def _cache_key(self) -> object:
-        return self.command, [os.environ.get(name) for name in _BUILD_VARIABLES]
+        return self.command, super()._cache_key()
 
 
 class CMake(Recipe):
@@ -167,9 +166,6 @@ class Preset(CMake):
         if self.own_presets:
             (tree / _USER_PRESETS).write_bytes(self.own_presets)
         return [f"--preset={self.name}"]
-
-    def _cache_key(self) -> object:
-        return self.name, self.own_presets, [os.environ.get(name) for name in _BUILD_VARIABLES]
 
     def _options_summary(self) -> str:
         own = f" {_USER_PRESETS}={digest(self.own_presets)[:8]}" if self.own_presets else ""

@@ -37,11 +37,13 @@ class Releases(BuildSource):
         self.origin = origin
 
     def resolve(self, name: str) -> Revision:
+        if name == "HEAD":
+            return next(filter(_is_release, reversed(self._all)), self._all[0])
         steps = re.fullmatch(r"(.+?)(?:\^|~(\d{0,6}))", name)
         if steps and (earlier := self.before(self.resolve(steps[1]), int(steps[2] or 1))):
             return earlier
         named = (r for r in self._all if name in (r.build.label, *self._path_in_folder(r).parts[:1]))
-        if found := self._newest if name == "HEAD" else next(named, None) or self.find(parse_build(name)):
+        if found := next(named, None) or self.find(parse_build(name)):
             return found
         known = [revision.build.name for revision in self._all]
         listed = ", ".join(known) if len(known) <= 8 else f"{known[0]} to {known[-1]}"
@@ -53,7 +55,7 @@ class Releases(BuildSource):
     def find(self, build: Build) -> Revision | None:
         return next((revision for revision in self._all if revision.build.is_same(build)), None)
 
-    def between(self, old: Revision, new: Revision, *, first_parent: bool = True) -> list[Revision]:
+    def between(self, old: Revision, new: Revision) -> list[Revision]:
         return [r for r in self._all[self._all.index(old) + 1 : self._all.index(new) + 1] if r == new or _is_release(r)]
 
     def before(self, revision: Revision, steps: int) -> Revision | None:
@@ -99,10 +101,6 @@ class Releases(BuildSource):
                 label = self._path_in_folder(revision).as_posix()
                 revisions[index] = Revision(key=revision.key, build=replace(revision.build, label=label))
         return sorted(revisions, key=lambda revision: (not _is_release(revision), revision.build.number or 0))
-
-    @property
-    def _newest(self) -> Revision:
-        return [self._all[0], *filter(_is_release, self._all)][-1]
 
     def _path_in_folder(self, revision: Revision) -> Path:
         return Path(revision.key).relative_to(self.origin.bin or "")

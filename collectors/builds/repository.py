@@ -1,38 +1,35 @@
 """A git repository as a source of builds."""
 
-from collections.abc import Iterable, Sequence
-from functools import cached_property, reduce
-from operator import or_
+from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 import git
 
-from ...data.config import cache_path
+from ...data.config import cache_path, section
 from ...data.errors import VkwatchError
 from ...data.model.record import digest
 from ...data.model.runs import Build, Failure
 from ...data.text import parse_bytes
-from .builder import Builder, ProgramBuilder, TreeBuilder
+from .builder import ProgramBuilder, TreeBuilder
 from .checkout import check_out
 from .history import History, git_message
 from .inputs import Inputs
 from .recipes import Recipe, choose_recipe
-from .settings import build_settings
+from .settings import BuildSettings
 from .source import Binaries, BuildSource, Origin, Revision
 from .variants import Variants
-
-WORKTREE = "WORKTREE"
 
 
 class Repository(History, BuildSource):
     def __init__(self, origin: Origin) -> None:
-        self.origin, self.settings = origin, build_settings()
+        self.origin, self.settings = origin, section("build", BuildSettings)
         super().__init__(Path(origin.repo or "."), self.settings.mainline)
         self.variants = Variants(self, cache_path() / "variants" / digest(str(self.root)))
         self._failed: dict[tuple[str, str | None], Failure] = {}
 
     def resolve(self, name: str) -> Revision:
-        if name == WORKTREE:
+        if name == "WORKTREE":
             try:
                 return self.variants.worktree(self.resolve("HEAD"))
             except git.GitCommandError as error:
@@ -51,7 +48,7 @@ class Repository(History, BuildSource):
         if not commit:
             return None
         wanted = Build(commit=commit, label=build.label)
-        return next((r for r in (*self.revisions([commit]), *self._known.values()) if r.build.is_same(wanted)), None)
+        return next((r for r in (*self.revisions([commit]), *self.known.values()) if r.build.is_same(wanted)), None)
 
     def is_cached(self, revision: Revision, target: str | None) -> bool:
         return (revision.key, target) in self._failed or self._builder(target).is_cached(revision, target)
@@ -65,15 +62,14 @@ class Repository(History, BuildSource):
             self._failed[revision.key, target] = binaries.failure
         return binaries
 
-    def inputs(self, revisions: Iterable[Revision], target: str | None) -> Inputs:
-        builder = self._builder(target)
-        return reduce(or_, (builder.inputs(revision, target) for revision in revisions), Inputs())
+    def inputs(self, revision: Revision, target: str | None) -> Inputs:
+        return self._builder(target).inputs(revision, target)
 
     @cached_property
     def recipe(self) -> Recipe | None:
         return choose_recipe(self.root, self.origin, self.settings)
 
-    def _builder(self, target: str | None) -> Builder:
+    def _builder(self, target: str | None) -> ProgramBuilder | TreeBuilder:
         if target and not self.recipe:
             raise VkwatchError(
                 f"vkwatch builds {target} the way that {self.root} is configured, and finds no CMake cache there. "

@@ -4,7 +4,6 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from ...data.config import section
 from ...data.model.record import Record
 
 
@@ -17,7 +16,3 @@ class BuildSettings(Record, frozen=True, forbid_unknown_fields=True):
     cache_size: str | int = "10GiB"
     mainline: str | None = None  # a branch
     at_once: int | None = None  # has no effect, but users' settings files may hold it
-
-
-def build_settings() -> BuildSettings:
-    return section("build", BuildSettings)

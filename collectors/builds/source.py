@@ -1,6 +1,6 @@
 """What a source of builds is: a repository, or ready-made binaries."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -60,8 +60,8 @@ class BuildSource(Protocol):
     def find(self, build: Build) -> Revision | None:
         """The revision that a stored build was made from, if it is here."""
 
-    def between(self, old: Revision, new: Revision, *, first_parent: bool = True) -> list[Revision]:
-        """What `new` has and `old` lacks, parents first, `new` last, with `paths`. Empty if `new` is the older."""
+    def between(self, old: Revision, new: Revision) -> list[Revision]:
+        """`new` and those of its first parents that `old` lacks, oldest first. Empty if `new` is the older."""
 
     def before(self, revision: Revision, steps: int) -> Revision | None:
         """That many first parents back, or the oldest there is. None if `revision` is the oldest."""
@@ -76,6 +76,6 @@ class BuildSource(Protocol):
         """The keys of the revisions after `old`, up to `new`, that add or remove this text, as far as is known."""
         return set()
 
-    def inputs(self, revisions: Iterable[Revision], target: str | None) -> Inputs:
-        """What the target is made from, by the records of those of these revisions that are cached."""
+    def inputs(self, revision: Revision, target: str | None) -> Inputs:
+        """What the target is made from, if the revision is cached and its build system kept a record."""
         return Inputs()

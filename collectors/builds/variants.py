@@ -90,4 +90,5 @@ class Variants:
         paths = tuple(path for path in command.diff_tree("-r", "--name-only", "-z", base.key, tree).split("\0") if path)
         label = f"{name}-{tree[:6]}"
         build = replace(base.build, label=label, pull_request=None)
-        return self.history.add(Revision(key=commit, build=build, title=label, parents=(base.key,), paths=paths))
+        self.history.known[commit] = Revision(key=commit, build=build, title=label, parents=(base.key,), paths=paths)
+        return self.history.known[commit]

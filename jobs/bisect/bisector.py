@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 from ...analysis.search.bisection import Search, inward
 from ...analysis.search.thresholds import THRESHOLDS
-from ...collectors.benchmarks import find_benchmark
 from ...collectors.builds.inputs import Inputs
 from ...collectors.builds.source import Revision
 from ...data.errors import VkwatchError
@@ -18,6 +17,7 @@ from .runs import RunLog
 from .symptoms import FailureSymptom, FigureSymptom, Symptom, commonest_failure, failure_in, is_skipped, moved_figures
 
 _RUN_COUNTS = range(1, THRESHOLDS.trusted_runs + 1)
+_RUNS_TO_SEE_A_FLAKY_FAILURE = 30
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Bisector:
             shared = self._sharing_builds(span, inputs)
             found = self._search(shared, symptom, *(shared.index(span.key(end)) or 0 for end in (first, last)))
             # The builds made on the way may show that a commit beside the step needed one of its own after all.
-            inputs |= self._inputs(span, first, last)
+            inputs += self._inputs(span, first, last)
             joined = (commit for one in found for side in one.step.sides for commit in shared.groups[side][1:])
             if not any(inputs.include_any(commit.paths) for commit in joined):
                 return found
@@ -61,7 +61,7 @@ class Bisector:
         weights, built, needs_builds = None, [], False
         if isinstance(span, CommitRange):
             weights = prior_weights(self.runs, span, symptom, first, last)
-            built = [index for index in range(len(span)) if self.runs.measurer.is_cached(span.point(index))]
+            built = [index for index in range(len(span)) if not span.point(index).needs_building]
             needs_builds = len(built) < len(span)
         is_failure = isinstance(symptom, FailureSymptom)
 
@@ -141,7 +141,7 @@ class Bisector:
             yield from (again for again in figures() if again.key == figure.key and again.rising != figure.rising)
 
         bad = first if self.bad_is_older else last
-        while not failure_at(bad) and len(self.runs.at(span, bad)) < THRESHOLDS.runs_to_see_a_flaky_failure:
+        while not failure_at(bad) and len(self.runs.at(span, bad)) < _RUNS_TO_SEE_A_FLAKY_FAILURE:
             self.runs.take(span, bad)
         for end in (last, first):
             if (failure := failure_at(end)) and (end, failure.name) not in searched:
@@ -151,24 +151,31 @@ class Bisector:
         """Where a run has several tests, go on with only the one that is bisected."""
         if isinstance(symptom, FailureSymptom) or symptom.key.occurrence or not isinstance(span, CommitRange):
             return span
-        run, workload = self.runs.at(span, index)[-1], span.base.workload
+        run = self.runs.at(span, index)[-1]
         if sum(m.subject.benchmark == symptom.subject.benchmark for m in run.measurements) < 2:
             return span
         series = derive_series([Topic(run.machine, run.policy.name, symptom.subject)], Aliases())
-        workload = find_benchmark(workload.bench).module.narrow(workload, series)
+        workload = span.base.benchmark.module.narrow(span.base.workload, series)
         return replace(span, base=replace(span.base, workload=workload))
 
     def _inputs(self, span: CommitRange, *ends: int) -> Inputs:
         indices = {*ends, *(index for index, _ in self.runs.within(span))}
-        return span.base.source.inputs([span.measured[index] for index in indices], span.target)
+        return sum((span.base.source.inputs(span.measured[i], span.base.benchmark.target) for i in indices), Inputs())
 
     def _sharing_builds(self, span: CommitRange, inputs: Inputs) -> CommitRange:
+        """Join each commit that changes none of the program's inputs to the group before it."""
+        groups: list[list[Revision]] = []
+        for commit in span.measured:
+            if groups and not inputs.include_any(commit.paths):
+                groups[-1].append(commit)
+            else:
+                groups.append([commit])
         measured = {span.measured[index] for index, run in self.runs.within(span) if not is_skipped(run)}
 
         def preference(revision: Revision) -> tuple[bool, bool]:
-            return revision in measured, self.runs.measurer.is_cached(replace(span.base, revision=revision))
+            return revision in measured, not replace(span.base, revision=revision).needs_building
 
-        return span.sharing_builds(inputs, preference)
+        return CommitRange(span.base, groups, [max(group, key=preference) for group in groups])
 
 
 def _unmeasurable(what: str, run: Run) -> VkwatchError:

@@ -1,6 +1,5 @@
 """A step that the search has found, and what a bisection's record says of it."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -8,7 +7,7 @@ from ...analysis.changes.environments import differences
 from ...analysis.changes.libraries import mismatch
 from ...analysis.search.verdict import Step
 from ...data.model.bisections import Culprit, Probe
-from ...data.model.runs import Build, Run
+from ...data.model.runs import Build
 from ...data.text import listed
 from .ranges import CommitRange, Range
 from .runs import RunLog
@@ -63,10 +62,8 @@ class Finding:
         return [Build(number=number) for number in range(older + 1, newer)]
 
     def probes(self) -> Iterator[Probe]:
-        by_index: dict[int, list[Run]] = defaultdict(list)
-        for index, run in self.runs.within(self.span):
-            by_index[index].append(run)
-        for index, runs in sorted(by_index.items()):
+        for index in sorted({index for index, _ in self.runs.within(self.span)}):
+            runs = self.runs.at(self.span, index)
             yield Probe(
                 build=self.span.build(index),
                 place=index,

@@ -13,6 +13,9 @@ from .findings import Finding, is_convincing
 from .ranges import CommitRange
 from .symptoms import FailureSymptom, commonest_failure, is_skipped, moved_figures
 
+_FIRST_DISTANCE = 4  # commits to step back; fewer would cost more builds than they save
+_LEAST_SIGMAS, _LEAST_LOSS = 2.5, 0.04  # by which an older commit must be better, since each has a speed of its own
+
 
 def ordered(source: BuildSource, good: Revision, bad: Revision) -> tuple[list[Revision], bool]:
     """The range, oldest first, and whether the bad end is the older."""
@@ -38,7 +41,7 @@ def step_back(
     bisector: Bisector, bad: Point, releases: BuildSource | None, furthest: int
 ) -> tuple[CommitRange, list[Finding]]:
     """Try commits at doubling distances until one is better. Returns the last range too."""
-    bisector, distance = replace(bisector, losses_only=True), THRESHOLDS.first_step_back
+    bisector, distance = replace(bisector, losses_only=True), _FIRST_DISTANCE
     span = CommitRange.of(bad, [bad.revision])
     while (older := bad.source.before(bad.revision, min(distance, furthest))) and older != span.measured[0]:
         span, distance = CommitRange.of(bad, _first_parents(bad.source, older, bad.revision)), 2 * distance
@@ -69,7 +72,7 @@ def _starts_better(bisector: Bisector, span: CommitRange) -> bool:
     for figure in moved_figures(old, new, bisector.figure):
         before, after = runs.readings(span, figure, 0), runs.readings(span, figure, last)
         noise = min(from_repeats([before]).sigma, from_repeats([after]).sigma)  # one end may have an outlier
-        least = max(THRESHOLDS.step_back_sigmas * noise, THRESHOLDS.step_back_loss * abs(median(after)))
+        least = max(_LEAST_SIGMAS * noise, _LEAST_LOSS * abs(median(after)))
         every_run_moved = min(after) > median(before) if figure.rising else max(after) < median(before)
         if not figure.improvement and every_run_moved and abs(median(before) - median(after)) > least:
             return True
@@ -92,7 +95,7 @@ def _narrowed_by_releases(bisector: Bisector, span: CommitRange, releases: Build
 
 
 def _inside_merge(bisector: Bisector, finding: Finding) -> list[Finding]:
-    """A merge is to blame itself only if none of the branches that it brings in has the step."""
+    """A merge is to blame itself only if none of the branches that it brings in has a third of the step."""
     span, source, first_bad = finding.span, finding.span.base.source, finding.step.first_bad
     assert isinstance(span, CommitRange)
     parents = () if first_bad is None else span.groups[first_bad][0].parents
@@ -101,7 +104,7 @@ def _inside_merge(bisector: Bisector, finding: Finding) -> list[Finding]:
         if len(branch) < 2:
             continue
         found = bisector.search(CommitRange.of(span.base, branch), finding.symptom, 0, len(branch) - 1)
-        if is_convincing(found) and sum(map(_relative_size, found)) > THRESHOLDS.branch_share * _relative_size(finding):
+        if is_convincing(found) and sum(map(_relative_size, found)) > _relative_size(finding) / 3:
             return [innermost for inner in found for innermost in _inside_merge(bisector, inner)]
     return [finding]
 

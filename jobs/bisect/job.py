@@ -9,7 +9,6 @@ from itertools import count
 
 from msgspec import structs
 
-from ...collectors.benchmarks import find_benchmark
 from ...collectors.benchmarks.trial import Unsupported
 from ...collectors.builds.source import BuildSource, Revision
 from ...data.errors import VkwatchError
@@ -54,7 +53,7 @@ def bisect(
     measurer: Measurer, request: Request, *, fresh: bool = False, show: Callable[[Bisection], None] = lambda _: None
 ) -> Bisection:
     """Resumes the same request where it was left unfinished. `show` is called after each run."""
-    if not request.setting and not find_benchmark(request.point.workload.bench).uses_build:
+    if not request.setting and not request.point.benchmark.uses_build:
         raise VkwatchError(f"{request.point.workload.bench} runs none of a build's code. Bisect ggml-transfer instead.")
     measurer.validate(request.point)
     with measurer:
@@ -116,8 +115,8 @@ class _Job:
         self.update(state="finished")
 
     def update(self, **fields: object) -> None:
-        runs = self.runs.all
-        counts = {"builds": len({run.build for run in runs}), "compiled": self.runs.compiled, "runs": len(runs)}
+        runs, compiled = self.runs.all, len(self.runs.build_seconds)
+        counts = {"builds": len({run.build for run in runs}), "compiled": compiled, "runs": len(runs)}
         self.record = structs.replace(self.record, updated_at=datetime.now(UTC), **counts, **fields)
 
     def save(self) -> None:

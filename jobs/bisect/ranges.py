@@ -1,15 +1,12 @@
 """What a bisection searches: commits, releases, or the values of a setting."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from msgspec import structs
 
-from ...collectors.benchmarks import find_benchmark
-from ...collectors.builds.inputs import Inputs
 from ...collectors.builds.source import Revision
 from ...collectors.machine.system import shell_command
 from ...data.errors import VkwatchError
@@ -19,39 +16,19 @@ from ..measure.points import Point
 
 
 @dataclass(frozen=True)
-class Range(ABC):
-    """Points to measure, by index from 0 at the oldest. They differ from `base` only in the revision or the setting."""
+class _Range:
+    """Points to measure, by index from 0. A run is stored under its point's key, since a resumed range may differ."""
 
-    base: Point
+    base: Point  # all else about each point
 
     @cached_property
     def id(self) -> str:
         """Equal for ranges whose runs can be compared with each other."""
         return digest([self.base.source.origin, self.base.workload, self.base.policy])[:8]
 
-    @property
-    def target(self) -> str | None:
-        return find_benchmark(self.base.workload.bench).target
-
-    @abstractmethod
-    def __len__(self) -> int: ...
-
-    @abstractmethod
-    def point(self, index: int) -> Point: ...
-
-    @abstractmethod
-    def build(self, index: int) -> Build: ...
-
-    @abstractmethod
-    def key(self, index: int) -> str:
-        """What a stored run is marked with, since its index can differ when the bisection resumes."""
-
-    @abstractmethod
-    def index(self, key: str) -> int | None: ...
-
 
 @dataclass(frozen=True)
-class CommitRange(Range):
+class CommitRange(_Range):
     """Each index has a group: a commit or a release, and the commits after it that would build the same program."""
 
     groups: Sequence[Sequence[Revision]]
@@ -76,23 +53,13 @@ class CommitRange(Range):
     def index(self, key: str) -> int | None:
         return self._indices.get(key)
 
-    def sharing_builds(self, inputs: Inputs, preference: Callable[[Revision], tuple[bool, ...]]) -> "CommitRange":
-        """Join each commit that changes none of the program's inputs to the group before it."""
-        groups: list[list[Revision]] = []
-        for group in self.groups:
-            if groups and not inputs.include_any(group[0].paths):
-                groups[-1] += group
-            else:
-                groups.append([*group])
-        return CommitRange(self.base, groups, [max(group, key=preference) for group in groups])
-
     @cached_property
     def _indices(self) -> dict[str, int]:
         return {_key(revision): index for index, group in enumerate(self.groups) for revision in group}
 
 
 @dataclass(frozen=True)
-class SettingRange(Range):
+class SettingRange(_Range):
     """Whole numbers for one flag, from the good value to the bad."""
 
     flag: str
@@ -128,6 +95,9 @@ class SettingRange(Range):
 
     def index(self, key: str) -> int | None:
         return self.values.index(int(key)) if int(key) in self.values else None
+
+
+Range = CommitRange | SettingRange
 
 
 def _key(revision: Revision) -> str:

@@ -46,7 +46,7 @@ def bug_report(
 ) -> str:
     """`workarounds` is None where none was looked for."""
     symptom, bad_run = finding.symptom, finding.runs.at(finding.span, finding.step.known_bad)[-1]
-    steps = _steps_to_reproduce(bisection.culprits[0], bad_run, finding.span.target, invocation)
+    steps = _steps_to_reproduce(bisection.culprits[0], bad_run, finding.span.base.benchmark.target, invocation)
     sections = {
         "First Bad Commit" if bisection.clean is None else "Boundary": "\n\n".join(map(_blame, bisection.culprits)),
         "Problem description": "\n\n".join([_values(bisection, symptom), *map(markdown_text, bisection.notes)]),

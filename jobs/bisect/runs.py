@@ -19,19 +19,15 @@ class RunLog:
     def __init__(self, measurer: Measurer, id: str, after_run: Callable[[], None]) -> None:
         self.measurer, self.id, self._after_run = measurer, id, after_run
         self.all = bisection_runs(measurer.store, id)
-        self._build_seconds: list[float] = []  # of each build since the bisection last started
+        self.build_seconds: list[float] = []  # of each build since the bisection last started
         self._resumed_ranges = {_range_and_key(run)[0] for run in self.all}
-
-    @property
-    def compiled(self) -> int:
-        return len(self._build_seconds)
 
     def take(self, span: Range, index: int) -> Run:
         point = span.point(index)
-        if not self.measurer.is_cached(point):
+        if point.needs_building:
             started = time.perf_counter()
             self.measurer.prepare(point)
-            self._build_seconds.append(time.perf_counter() - started)
+            self.build_seconds.append(time.perf_counter() - started)
         run = self.measurer.measure(point, purpose="bisect", job=f"{self.id}/{span.id}/{span.key(index)}")
         self.all.append(run)
         self._after_run()
@@ -60,9 +56,9 @@ class RunLog:
     def build_cost(self) -> float:
         """In runs. The first build is left out where there are others, since later ones are incremental."""
         run_seconds = [run.seconds for run in self.all[-20:] if run.seconds and not run.failure]
-        if not run_seconds or not self._build_seconds:
+        if not run_seconds or not self.build_seconds:
             return THRESHOLDS.usual_build_cost
-        return 1 + median(self._build_seconds[1:] or self._build_seconds) / max(median(run_seconds), 0.05)
+        return 1 + median(self.build_seconds[1:] or self.build_seconds) / max(median(run_seconds), 0.05)
 
     def _drop_outdated(self, span: Range) -> None:
         """On resuming, failed builds get another try. If the toolchain or the system has changed, all runs go."""

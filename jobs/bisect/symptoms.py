@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from statistics import fmean, median
 from typing import NamedTuple
 
-from ...analysis.search.thresholds import THRESHOLDS
 from ...analysis.stats.noise import from_repeats
 from ...collectors.benchmarks.command import NO_FIGURE
 from ...data.errors import VkwatchError
@@ -40,8 +39,7 @@ class FigureSymptom:
         return f"{test} of {format_bytes(size)}" if size else test or ""
 
     def read(self, run: Run) -> float | None:
-        measurement = _by_key(run).get(self.key)
-        return measurement.value if measurement else None
+        return _values(run).get(self.key)
 
     def value(self, readings: Sequence[float]) -> float | None:
         return build_value(readings)
@@ -99,16 +97,16 @@ def commonest_failure(runs: Sequence[Run], signature: str | None, improvement: b
 
 def moved_figures(old: Sequence[Run], new: Sequence[Run], name: str | None) -> list[FigureSymptom]:
     """The figure of that name. With no name, the one that moved most clearly, and then any placement that moved."""
-    before, after = _figures(old), _figures(new)
-    clarity: dict[FigureKey, float] = {}  # how far each moved, in standard deviations
-    figures = []
-    for key in (key for key in after if key in before):
-        (subject, earlier), (_, later) = before[key], after[key]
-        moved = median(later) - median(earlier)
-        noise = from_repeats([earlier, later]).sigma + THRESHOLDS.least_noise * abs(median(earlier))
-        clarity[key] = abs(moved) / (noise or 1.0)
-        figures.append(FigureSymptom(key, subject, rising=moved > 0))
-    clear = {key for key in clarity if clarity[key] > THRESHOLDS.clear_move}
+    before, after = [*map(_values, old)], [*map(_values, new)]
+    subjects = {key: measurement.subject for run in new for key, measurement in _by_key(run).items()}
+    figures, clarity = [], {}  # how far each moved, in standard deviations with 1% added
+    for key, subject in subjects.items():
+        earlier, later = ([run[key] for run in runs if key in run] for runs in (before, after))
+        if earlier and later:
+            moved = median(later) - median(earlier)
+            clarity[key] = abs(moved) / (from_repeats([earlier, later]).sigma + 0.01 * abs(median(earlier)) or 1.0)
+            figures.append(FigureSymptom(key, subject, rising=moved > 0))
+    clear = {key for key in clarity if clarity[key] > 2}
     # A clear loss comes before any gain.
     figures.sort(key=lambda one: (one.key in clear and not one.improvement, clarity[one.key]), reverse=True)
     if name and figures:
@@ -135,11 +133,5 @@ def _by_key(run: Run) -> dict[FigureKey, Measurement]:
     return found
 
 
-def _figures(runs: Sequence[Run]) -> dict[FigureKey, tuple[Subject, list[float]]]:
-    found: dict[FigureKey, tuple[Subject, list[float]]] = {}
-    for run in runs:
-        for key, measurement in _by_key(run).items():
-            if measurement.value is not None:
-                _, values = found.setdefault(key, (measurement.subject, []))
-                values.append(measurement.value)
-    return found
+def _values(run: Run) -> dict[FigureKey, float]:
+    return {key: measurement.value for key, measurement in _by_key(run).items() if measurement.value is not None}

@@ -51,7 +51,7 @@ def test_commits_build_as_the_checkout_is_configured_and_keep_their_own_librarie
     assert facts["compiler"] == project.run("cc", "--version").splitlines()[0]
     assert project.state() == before
 
-    inputs = source.inputs([source.resolve("b2")], "bench")
+    inputs = source.inputs(source.resolve("b2"), "bench")
     for path in ("lib/speed.c", "include/extra.h", "lib/new.c", "CMakeLists.txt", "moved/away.c"):
         assert inputs.include_any([path]), path
     assert not inputs.include_any(["README.md", "other/other.c", ".gitignore"])
@@ -78,6 +78,8 @@ def test_a_builds_jobs_fit_the_machine(project, tmp_path, monkeypatch, cores, gi
     monkeypatch.setattr("vkwatch.collectors.builds.recipes.usable_cores", lambda: cores)
     monkeypatch.setattr("vkwatch.collectors.builds.recipes.usable_memory_bytes", lambda: gib * 2**30)
     monkeypatch.setenv("CMAKE_BUILD_PARALLEL_LEVEL", inherited)
+    if not inherited:
+        monkeypatch.delenv("CMAKE_BUILD_PARALLEL_LEVEL")
     Path("vkwatch.toml").write_text(f"[build]\n{settings}\n")
     source = source_of(project, build_command="echo $CMAKE_BUILD_PARALLEL_LEVEL > jobs")
     assert output(source, "b1", "cat jobs") == jobs

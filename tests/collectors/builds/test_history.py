@@ -69,9 +69,7 @@ def test_a_branch_is_a_variant_until_it_is_merged(project):
     source = source_of(project)
     old, new = source.resolve(project.commits[6]), source.resolve("HEAD")
     assert [revision.paths for revision in source.between(old, new)] == [("file 8",), ("side",)]
-    everything = source.between(old, new, first_parent=False)
-    assert {revision.key for revision in everything} == {project.commits[7], side, new.key}
-    assert [revision.build.label for revision in everything] == [None] * 3
+    assert [source.resolve(name).build.label for name in (project.commits[7], side, new.key)] == [None] * 3
     assert (new.build.number, source.resolve("b3").key) == (10, project.commits[2])
 
 

@@ -1,0 +1,105 @@
+"""Each tuned rule of the search earns its place: on a simulated history, the search does worse with it switched off."""
+
+import math
+from random import Random
+
+import pytest
+
+from vkwatch.analysis.search.bisection import Search
+from vkwatch.analysis.search.thresholds import THRESHOLDS
+
+COMMITS, BUILD_COST = 256, 10
+
+
+def simulate(seed, drops=(), noise=0.01, offsets=0.0, outliers=0.0, speed=None, broken=(), failing=0.0, blamed=None):
+    """Whether the search finds these drops and no others, and its cost in runs. `blamed` is how many it should name."""
+    random = Random(seed)
+    places = sorted(random.sample([c for c in range(1, COMMITS) if not {c, c - 1} & {*broken}], len(drops)))
+    own = [math.exp(random.gauss(0, offsets)) for _ in range(COMMITS)]
+    asked = []
+
+    def measure(commit):
+        asked.append(commit)
+        if commit in broken:
+            return None
+        if failing:
+            return float(commit < places[0] or random.random() > failing)
+        level = own[commit] * math.prod(1 - drop for place, drop in zip(places, drops, strict=True) if commit >= place)
+        lost = random.uniform(0.1, 0.6) if random.random() < outliers else 0
+        return level * (speed(commit, len(asked)) if speed else 1) * math.exp(random.gauss(0, noise)) * (1 - lost)
+
+    steps = Search(measure, failures=bool(failing)).run(0, COMMITS - 1).steps
+    if blamed == 0:
+        right = all(step.first_bad is None for step in steps)
+    else:
+        expected = places[:blamed]
+        right = len(steps) == len(expected) and all(
+            place in step.candidates and len(step.candidates) <= 8 and step.first_bad in (None, place)
+            for place, step in zip(expected, steps, strict=True)
+        )
+    return right, BUILD_COST * len(set(asked)) + len(asked)
+
+
+NOISY = {"noise": 0.03, "outliers": 0.05}
+HISTORIES = {
+    "no drop": NOISY,
+    "small drop": NOISY | {"drops": [0.05]},
+    "uneven builds": NOISY | {"drops": [0.05], "offsets": 0.015},
+    "quiet, uneven builds": {"drops": [0.2], "noise": 0.002, "offsets": 0.02},
+    "rise": {"drops": [-0.2], "blamed": 0},
+    "slope": {"speed": lambda commit, run: 1 - commit / 1000, "blamed": 0},
+    "30% and 5%": {"drops": [0.3, 0.05]},
+    "drop among broken": {"speed": lambda commit, run: 1 - 0.2 * (commit > 120), "broken": range(70, 180), "blamed": 0},
+    "two drops": {"drops": [0.2, 0.2]},
+    "3x and a little": {"drops": [0.66, 0.04], "noise": 0.002, "blamed": 1},
+    "20% and a little": {"drops": [0.2, 0.02], "noise": 0.002, "blamed": 1},
+    "throttling": {"drops": [0.2], "speed": lambda commit, run: 0.8 if run > 9 else 1},
+    "disturbed throttling": {"drops": [0.2], "speed": lambda commit, run: 0.8 if run > 9 else 1, "outliers": 0.08},
+    "slow warming": {"drops": [0.05], "speed": lambda commit, run: 0.998**run, "noise": 0.02},
+    "broken stretch": {"drops": [0.2], "broken": range(70, 180)},
+    "rare failure": {"drops": [1], "failing": 0.05},
+}
+
+
+@pytest.mark.parametrize(
+    ("threshold", "off", "history", "seed"),
+    [
+        ("different", 0.5, "no drop", 4),
+        ("better_sigmas", math.inf, "rise", 0),
+        ("runs_of_ends_alone", math.inf, "uneven builds", 27),
+        ("commits_beside_ends", math.inf, "no drop", 0),
+        ("least_gain_for_failures", THRESHOLDS.least_gain, "rare failure", 1),
+        ("times_more_for_failures", 1, "rare failure", 0),
+        ("spare_builds", 50, "slope", 0),
+        ("broken_distance", 1, "broken stretch", 0),
+        ("broken_discount", 1, "drop among broken", 0),
+        ("trend_z", 1e9, "slow warming", 2),
+        ("reference_every", math.inf, "throttling", 0),
+        ("paired_outlier_shares", THRESHOLDS.outlier_shares, "disturbed throttling", 5),
+        ("clear_share", 0, "quiet, uneven builds", 1),
+        ("clear_sigmas", math.inf, "two drops", 0),
+        ("further_chance", 1, "30% and 5%", 0),
+        ("further_share", 0, "3x and a little", 0),
+        ("further_size", 0, "20% and a little", 0),
+        ("offset_margin", 0, "quiet, uneven builds", 20),
+        ("shortlist_chance", 1, "uneven builds", 0),
+    ],
+)
+def test_the_search_is_wrong_or_dearer_without(monkeypatch, threshold, off, history, seed):
+    right, cost = simulate(seed, **HISTORIES[history])
+    monkeypatch.setitem(vars(THRESHOLDS), threshold, off)
+    right_without, cost_without = simulate(seed, **HISTORIES[history])
+    assert right
+    assert not right_without or cost_without > 1.1 * cost
+
+
+def test_a_build_with_an_odd_speed_splits_the_range_but_is_not_blamed(monkeypatch):
+    assert simulate(0, **HISTORIES["quiet, uneven builds"])[0]
+    monkeypatch.setattr(Search, "_without_small_steps", lambda self, steps, first, last: steps)
+    assert not simulate(0, **HISTORIES["quiet, uneven builds"])[0]
+
+
+@pytest.mark.parametrize("throttled_from", range(10, 22))
+def test_the_sides_are_confirmed_in_case_the_machine_slowed_in_the_last_runs(throttled_from):
+    right, _ = simulate(3, drops=[0.2], speed=lambda commit, run: 0.8 if run >= throttled_from else 1)
+    assert right
