@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from msgspec import structs
 
@@ -32,7 +32,7 @@ class Match(NamedTuple):
 
     @property
     def series(self) -> Series:
-        return next(member.series for member in (self.b, self.a) if member)
+        return cast(Member, self.b or self.a).series
 
     @property
     def cells(self) -> list[Cell | None]:

@@ -1,7 +1,7 @@
 """What the machine itself may have changed between two sides that were not measured in turn."""
 
 import math
-from itertools import pairwise
+from itertools import groupby
 
 from ...data.model.samples import Sample
 from ...data.model.value import build_value
@@ -12,18 +12,20 @@ from .thresholds import THRESHOLDS
 
 def measured_apart(a: Sample, b: Sample) -> bool:
     """Whether the sides ran in blocks, and not in turn: taken by time, their runs seldom change side."""
-    runs = sorted((run.order, index, side is b) for side in (a, b) for index, run in enumerate(side.processes))
-    turns = sum(earlier != later for earlier, later in pairwise(is_b for _, _, is_b in runs))
+    runs = [(run.order, index, side is b) for side in (a, b) for index, run in enumerate(side.processes)]
+    turns = len(list(groupby(is_b for _, _, is_b in sorted(runs)))) - 1
     return turns <= max(1, THRESHOLDS.few_turns * min(len(a.processes), len(b.processes)))
 
 
 def machine_change(a: Sample, b: Sample) -> float | None:
     """The ratio of the earlier side's controls to its value, if any ran since the later side and in its environment."""
+    if not (a.controls or b.controls) or not measured_apart(a, b):
+        return None
     earlier, later = sorted((a, b), key=lambda side: side.processes[0].order)
     since, facts = later.processes[0].order, later.processes[-1].facts
     controls = [run for run in earlier.controls if run.order >= since and not conflicts(run.facts, facts)]
     value = build_value(figure for run in controls for figure in run.figures)
-    return earlier.series.measure.speedup(earlier.value, value) if measured_apart(a, b) else None
+    return earlier.series.measure.speedup(earlier.value, value)
 
 
 def allow_for_drift(interval: Interval, a: Sample, b: Sample, inner: float) -> Interval:

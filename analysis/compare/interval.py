@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from scipy.special import bdtr, stdtrit
 
-from ..stats.noise import Noise, from_differences, from_repeats
+from ..stats.noise import Noise, from_differences, from_repeats, pooled
 from .thresholds import THRESHOLDS
 
 Basis = Literal["runs", "history", "assumed"]  # where the noise is known from
@@ -37,14 +37,15 @@ def student_interval(
     Values are positive, one for each run. `inner` is the largest deviation inside one process.
     """
     logs = [[math.log(value) for value in side] for side in (a, b)]
-    noise = from_repeats(logs)
+    own = [from_repeats([side]) for side in logs]
+    noise = pooled(own)
     deviation = max(noise.sigma, THRESHOLDS.least_deviation)
     error = math.sqrt(1 / len(a) + 1 / len(b))
     if len(a) + len(b) > THRESHOLDS.few_runs:
         if min(len(a), len(b)) < THRESHOLDS.few_runs:
             deviation = max(deviation, inner * THRESHOLDS.inner_share)
         # A pooled deviation would hide a small, noisy side beside a large one (Welch, Biometrika 34, 1947).
-        unpooled = math.sqrt(sum(from_repeats([side]).sigma ** 2 / len(side) for side in logs))
+        unpooled = math.sqrt(own[0].sigma ** 2 / len(a) + own[1].sigma ** 2 / len(b))
         return Interval(_quantile(noise.dof, alpha) * max(deviation * error, unpooled), "runs", deviation)
     seen = max(deviation, inner, history.noise.sigma if history else 0)
     candidates = [Interval(math.log(THRESHOLDS.worst_factor) + THRESHOLDS.worst_deviations * seen, "assumed", seen)]

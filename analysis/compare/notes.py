@@ -63,12 +63,13 @@ def _environments(a: Side, b: Side, rows: Sequence[Row]) -> Iterator[str]:
 
 
 def _drift(rows: Sequence[Row], margin: float) -> Iterator[str]:
-    apart = [(row, machine_change(row.a, row.b)) for row in rows if row.a and row.b and measured_apart(row.a, row.b)]
-    moved = [(row, change) for row, change in apart if change and abs(change - 1) > margin]
+    changes = [(row, machine_change(row.a, row.b)) for row in rows if row.a and row.b]
+    moved = [(row, change) for row, change in changes if change and abs(change - 1) > margin]
     if examples := [f"{row.series.test_name} {format_change(change)}" for row, change in moved]:
         yield f"The machine itself changed speed, as controls show: {listed(examples, 3)}. The intervals include that."
-    unchecked = [row for row, change in apart if not change]
-    if any(row.answer in ("faster", "slower") or row.series.memory_class == "software" for row in unchecked):
+    unchecked = [row for row, change in changes if not change]
+    affected = [row for row in unchecked if row.answer in ("faster", "slower") or row.series.memory_class == "software"]
+    if any(row.a and row.b and measured_apart(row.a, row.b) for row in affected):
         yield (
             "The sides were not measured in turn, so a machine that got busier in between would look like a "
             "difference. --measure rules that out."

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 from ...data.model.samples import Bandwidth, Sample
 from ...data.model.series import Series
@@ -32,7 +32,7 @@ class Row(NamedTuple):
     @property
     def series(self) -> Series:
         """B's, or else A's."""
-        return next(sample.series for sample in (self.b, self.a) if sample)
+        return cast(Sample, self.b or self.a).series
 
     @property
     def simulated(self) -> bool:

@@ -127,7 +127,8 @@ def comparison_json(comparison: Comparison, verdict: Verdict) -> dict[str, Any]:
 
 def _table(comparison: Comparison, benchmark: str, rows: Sequence[Row]) -> Table:
     a, b = comparison.a, comparison.b
-    properties = {name: [read(row.series) or "" for row in rows] for name, read in _PROPERTIES.items()}
+    series = [row.series for row in rows]
+    properties = {name: [read(each) or "" for each in series] for name, read in _PROPERTIES.items()}
     if a.build is None and b.build is None and benchmark != "transfer":
         properties["Build"] = [next(side.build.name for side in (row.b, row.a) if side) for row in rows]
     if len(set(zip(properties["Model"], properties["Weights"], strict=True))) == len(set(properties["Model"])):
