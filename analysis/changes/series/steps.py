@@ -127,7 +127,9 @@ class Search:
         deviate = normal_deviate(size / error / scatter.sigmas[series], scatter.dofs[series])
         bar = THRESHOLDS.bar + THRESHOLDS.bar_growth * np.log(histories.lengths[series])
 
-        ceiling_before, solid_before = self._sign_test(first, at, level + size / 2, -size, fewest=1)
+        # One run is all the baseline that a short history may have.
+        fewest_before = np.where(scatter.is_long[series] & (abs(size) < THRESHOLDS.huge), 2, 1)
+        ceiling_before, solid_before = self._sign_test(first, at, level + size / 2, -size, fewest=fewest_before)
         ceiling_after, solid_after = self._sign_test(at, last, level + size / 2, size, fewest=2)
         # The detector has weighed a step against the series' outliers and slope already.
         is_detected = self._is_detected[at] & (end - at > 1) & (at - start > 1)
@@ -135,15 +137,11 @@ class Search:
         is_sharp = (histories.scaled[at] - histories.scaled[previous]) * size >= THRESHOLDS.sharpness * size**2
         ceiling = np.where(is_detected, NO_CEILING, np.minimum(ceiling_before, ceiling_after) * is_sharp)
 
-        # A surprise that outlasts its reruns needs only the sign test. Builds alone must pass a high bar, since a
-        # series wanders and the detector has picked the best of all places.
-        is_borne_out = (at - start > THRESHOLDS.short_history) & histories.was_rerun[at]
-        is_borne_out &= histories.runs[at] >= THRESHOLDS.lasting_runs
-        is_borne_out &= level - histories.scaled[at] > np.maximum(
-            THRESHOLDS.surprise, THRESHOLDS.lasting_sigmas * scatter.undisturbed_sigmas[series]
-        )
+        # Builds alone must pass a high bar, since a series wanders and the detector has picked the best of all places.
+        caution = 1 + THRESHOLDS.correlation_bar * scatter.correlations[series]
+        is_borne_out = self._is_borne_out(start, at, level, caution)
         has_repeats = ~scatter.is_long[series] & (histories.runs[at] > 1) & (histories.runs[previous] > 1)
-        is_significant = is_borne_out | (deviate >= bar * THRESHOLDS.confirming_bar)
+        is_significant = is_borne_out | (deviate >= bar * THRESHOLDS.confirming_bar * caution)
         is_significant |= ~scatter.is_long[series] & (~has_repeats | (deviate >= bar))
         bar = np.where(has_repeats & ~is_significant, THRESHOLDS.repeats_bar, bar)
         bar = np.where(is_detected | is_borne_out, THRESHOLDS.low_bar, bar)
@@ -151,8 +149,16 @@ class Search:
         columns = start, at, end, level, size, error, bar, ceiling, score, is_significant, solid_before, solid_after
         return np.rec.fromarrays(columns, dtype=STEP).view(np.ndarray)
 
+    def _is_borne_out(self, start: Indices, at: Indices, level: Floats, caution: Floats) -> Flags:
+        """Whether a drop has outlasted many reruns of its first build. It then needs only the sign test."""
+        histories = self.histories
+        sigmas = self.scatter.undisturbed_sigmas[histories.series[at]] * caution
+        is_large = level - histories.scaled[at] > np.maximum(THRESHOLDS.surprise, THRESHOLDS.lasting_sigmas * sigmas)
+        has_lasted = histories.was_rerun[at] & (histories.runs[at] >= THRESHOLDS.lasting_runs)
+        return is_large & has_lasted & (at - start > THRESHOLDS.short_history)
+
     def _sign_test(
-        self, first: Indices, last: Indices, middle: Floats, size: Floats, fewest: int
+        self, first: Indices, last: Indices, middle: Floats, size: Floats, fewest: Indices | int
     ) -> tuple[Floats, Flags]:
         """Could the builds on one side of a step be outliers? The highest score that allows, and if it is ruled out."""
         histories, scatter, series = self.histories, self.scatter, self.histories.series[first]

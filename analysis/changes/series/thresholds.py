@@ -29,7 +29,8 @@ class Thresholds(NamedTuple):
 
     # Confirming it.
     ruled_out: float = 1e-6  # ...and at which it can be confirmed
-    confirming_bar: float = 1.45  # times the bar
+    confirming_bar: float = 1.35  # times the bar...
+    correlation_bar: float = 0.8  # ...and more by this share of the correlation, which a fit of levels understates
     plain: float = 9  # sigmas at which two runs confirm a step that has no precedent; a smaller one takes three
 
     # Measuring the newest build again.
@@ -43,7 +44,7 @@ class Thresholds(NamedTuple):
     noise_window: int = 60  # the newest builds, which tell the noise of undisturbed runs
     fast: float = 1.3
     refuting: float = 0.25  # one run that loses under this share of the least surprise refutes it
-    most_runs: int = 25  # a doubt that outlasts so many is left to later builds
+    most_runs: int = 30  # a doubt that outlasts so many is left to later builds
 
     smallest_drift: float = 0.04
     drift_sigmas: float = 5  # a machine's speed wanders by a few times its noise, and means nothing by it
