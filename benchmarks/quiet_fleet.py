@@ -1,9 +1,10 @@
 """Replay a simulated fleet night by night, through the real store, analysis and confirm job, and count false alerts.
 
-    quiet_fleet.py [--series 1000] [--history 60] [--nights 30] [--seed 1] [--no-reruns]
+    quiet_fleet.py [--series 1000] [--history 60] [--nights 30] [--seed 1] [--drops 12] [--no-reruns]
 
-Every series is noise alone, of the six kinds in detection/generate.py, so every confirmed change is false. A second,
-small fleet has real drops, to show that the quiet is not deafness. Exits with 1 above one false alert.
+Every series is noise alone, of the six kinds in detection/generate.py, so every confirmed change is false. A second
+fleet has real drops, to show that the quiet is not deafness. They are found both where all series drop at one build,
+and where each has builds of its own, so that none lends evidence to another. Exits with 1 above one false alert.
 """
 
 import argparse
@@ -45,7 +46,8 @@ class Process:
     kind: str
     nightly: list[float]
     fresh: list[float]
-    drop: tuple[int, float] = (0, 0.0)  # from this build on, by this share
+    drop: tuple[int, float] = (0, 0.0)  # from this night's build on, by this share
+    first_build: int = 0
 
     def value(self, build: int, night: int, rerun: bool) -> float:
         error = self.nightly[night]
@@ -54,7 +56,7 @@ class Process:
             if self.kind == "drift":  # the machine is where tonight has left it
                 around = self.nightly[max(0, night - 10) : night + 11]
                 error += sum(around) / len(around)
-        return 100 * math.exp(error) * (1 - self.drop[1] * (build >= self.drop[0]))
+        return 100 * math.exp(error) * (1 - self.drop[1] * (build - self.first_build >= self.drop[0]))
 
 
 def make_process(seed: int, number: int, length: int, sigma: float | None = None) -> Process:
@@ -67,9 +69,12 @@ def make_process(seed: int, number: int, length: int, sigma: float | None = None
         nightly, fresh = noise(random, kind, length, sigma), noise(random, "gaussian", RERUNS_DRAWN, sigma)
     random.shuffle(fresh)
     subject = Subject(
-        benchmark="llama-bench", test=("pp128", "pp512", "pp2048", "tg128")[number % 4], unit="t/s",
-        device=Device(name="Simulated GPU"), model=Model(label=f"{kind} {number}"),
-    )  # fmt: skip
+        benchmark="llama-bench",
+        test=("pp128", "pp512", "pp2048", "tg128")[number % 4],
+        unit="t/s",
+        device=Device(name="Simulated GPU"),
+        model=Model(label=f"{kind} {number}"),
+    )
     return Process(f"machine {number // SERIES_A_MACHINE}", subject, kind, nightly, fresh)
 
 
@@ -103,24 +108,30 @@ class Fleet:
         pass
 
     def recall(self, series: Sequence[Series]) -> list[Point]:
-        return [Point(one.model, Builds().find(Build(number=self.night))) for one in series]
+        return [self._tonight(one.model) for one in series]
+
+    def _tonight(self, model: str) -> Point:
+        return Point(model, Builds().find(Build(number=self.processes[model].first_build + self.night)))
 
     def measure(self, point: Point, purpose: Purpose = "history") -> Run:
         process, build, rerun = self.processes[point.model], point.revision.build, purpose != "history"
         self.reruns += rerun
         run = Run(
-            machine=process.machine, build=build, purpose=purpose, environment=ENVIRONMENT, simulated=True,
+            machine=process.machine,
+            build=build,
+            purpose=purpose,
+            environment=ENVIRONMENT,
+            simulated=True,
             started_at=datetime(2026, 1, 1, tzinfo=UTC) + timedelta(days=self.night, seconds=self.reruns * rerun),
             measurements=(Measurement(subject=process.subject, value=process.value(build.number, self.night, rerun)),),
-        )  # fmt: skip
+        )
         self._unsaved.append(run)
         return run
 
     def replay(self, history: int, nights: int, reruns: bool) -> Iterator[list[Change]]:
         """The changes as they stand each morning."""
         for self.night in range(history + nights):
-            revision = Builds().find(Build(number=self.night))
-            runs = [self.measure(Point(model, revision)) for model in self.processes]
+            runs = [self.measure(self._tonight(model)) for model in self.processes]
             if self.night >= history:
                 if reruns:
                     confirm_surprises(self, runs)
@@ -137,23 +148,29 @@ def count_false_alerts(store: Store, options: argparse.Namespace) -> int:
     for change in alerts.values():
         print(f"  false: {change.headline}, {change.span}, {change.shifts[0].series.model}")
     print(f"{options.series} quiet series, {options.history} nights of history, then {options.nights} nights")
-    print(f"  confirmed false alerts, of any kind: {len(alerts)} (target: 1 or fewer)")
-    print(f"  listed on an average morning: {listed['suspected'] / options.nights:.1f} suspected, "
-          f"{listed['recovered'] / options.nights:.1f} recovered")  # fmt: skip
+    print(f"  confirmed false alerts, of any kind: {len(alerts)} (target: 0.5, as the mean of ten seeds)")
+    print(
+        f"  listed on an average morning: {listed['suspected'] / options.nights:.1f} suspected, "
+        f"{listed['recovered'] / options.nights:.1f} recovered"
+    )
     print(f"  reruns and controls: {fleet.reruns / options.nights / options.series:.1%} on top of the nightly runs")
     return len(alerts)
 
 
-def count_found(store: Store, options: argparse.Namespace, each: int = 12, nights: int = 12) -> None:
-    processes = [make_process(options.seed, n, options.history + nights, 0.01) for n in range(each * len(DROPS))]
+def count_found(store: Store, options: argparse.Namespace, alone: bool, nights: int = 12) -> None:
+    length, each = options.history + nights, options.drops
+    processes = [make_process(options.seed, number, length, 0.01) for number in range(each * len(DROPS))]
     for number, process in enumerate(processes):
         process.machine, process.drop = f"machine {number}", (options.history, DROPS[number // each])
+        process.first_build = number * length if alone else 0
     fleet, waits = Fleet(store, processes), {}
     for night, changes in enumerate(fleet.replay(options.history, nights, options.reruns)):
         # Series that fall together are one change, so ask each by itself whether it is in it.
         for shift in (shift for change in changes if change.gates for shift in change.shifts):
             waits.setdefault(shift.series.model, night)
-    print(f"Real drops in the same kinds of noise at 1%, {each} series for each size; in a confirmed regression:")
+    print(
+        f"Real drops at 1% noise, {'each alone' if alone else 'all at one build'}; confirmed, of {each} a size:"
+    )
     for drop in DROPS:
         own = [waits.get(model, nights) for model, process in fleet.processes.items() if process.drop[1] == drop]
         print(f"  {drop:4.0%}: {own.count(0)} that night, {sum(wait < nights for wait in own)} within {nights} nights")
@@ -161,11 +178,12 @@ def count_found(store: Store, options: argparse.Namespace, each: int = 12, night
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    for name, default in {"series": 1000, "history": 60, "nights": 30, "seed": 1}.items():
+    for name, default in {"series": 1000, "history": 60, "nights": 30, "seed": 1, "drops": 12}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     parser.add_argument("--no-reruns", dest="reruns", action="store_false", help="only later builds confirm")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         false_alerts = count_false_alerts(Store(Path(folder, "quiet.duckdb")), options)
-        count_found(Store(Path(folder, "drops.duckdb")), options)
+        for alone in (False, True) if options.drops else ():
+            count_found(Store(Path(folder, f"drops-{alone}.duckdb")), options, alone)
     sys.exit(false_alerts > 1)

@@ -15,6 +15,11 @@ _UNLISTED = -2  # the position of a build that was merged or added while the poi
 _KEYS = "(SELECT unnest(?::JSON::INTEGER[]))"
 
 
+def count_measurements(store: Store) -> int:
+    with store.session() as connection:
+        return connection.execute("SELECT count(*) FROM measurements").fetchall()[0][0]
+
+
 def count_points(store: Store) -> dict[int, int]:
     """How many measurements each series has."""
     with store.session() as connection:

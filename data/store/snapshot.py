@@ -8,7 +8,7 @@ from ..model.series import Series
 from ..model.snapshot import Batch, Snapshot
 from .changes import read_changes, read_stamps, read_triage
 from .database import Store
-from .points import count_points, load_passes, load_points, read_newest_run, run_details
+from .points import count_measurements, count_points, load_passes, load_points, read_newest_run, run_details
 from .queries import list_builds, list_environments, list_series
 
 _POINTS_AT_ONCE = 500_000
@@ -59,7 +59,8 @@ def read_snapshot(
 
 def _split(store: Store, families: list[Family]) -> Iterator[list[Family]]:
     """Parts that bound the memory. Neighbours in the store go together, so that a read can skip the rest."""
-    counts = count_points(store) if len(families) > _FEW_FAMILIES else {}
+    is_large = len(families) > _FEW_FAMILIES and count_measurements(store) > _POINTS_AT_ONCE
+    counts = count_points(store) if is_large else {}
     part, size = [], 0
     for keys, matches in sorted(families):
         part.append((keys, matches))

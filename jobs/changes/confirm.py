@@ -1,5 +1,6 @@
 """When a fresh result surprises, measure it again, and rerun the last good build on today's machine."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,14 +11,14 @@ from ...data.model.series import Series
 from ...data.store.changes import count_runs_to_outvote
 from ...data.store.database import StoreError
 from ...data.store.points import measured_in
+from ...data.text import counted
 from ..measure.measurer import Measurer, Point
-from .current import current_changes
+from .current import RULES, current_changes
 
 _MOST_FOLLOWED = 20  # surprises in one job; the rest wait for later builds
 _MOST_POINTS = 8  # that are measured again for one change, the largest moves first
 _FEWEST_RERUNS = 2
 _ENOUGH_RUNS = 10  # a suspicion that has had so many is left to later builds
-_ROUNDS = 3  # when the largest move of a change proves to be an outlier, the next largest takes the lead
 
 SeriesAtBuild = tuple[str, str]  # a series' id and a build's name
 
@@ -25,27 +26,57 @@ SeriesAtBuild = tuple[str, str]  # a series' id and a build's name
 def confirm_surprises(measurer: Measurer, runs: Sequence[Run]) -> list[Change]:
     """Follow up the changes that these stored runs show, and return those that are still open."""
     fresh = measured_in(measurer.store, [run.id for run in runs])
-    tried: set[SeriesAtBuild] = set()
     rerun: list[Point] = []
-    shown = _open_changes(measurer, fresh)
-    for _ in range(_ROUNDS):
-        untried = [(change, shifts) for change, shifts in shown if _key(shifts[0]) not in tried]
-        surprises = [pair for pair in untried if _is_unsettled(*pair)][: max(0, _MOST_FOLLOWED - len(tried))]
-        if not surprises:
-            break
-        tried |= {_key(shifts[0]) for _, shifts in surprises}
-        for change, shifts in surprises:
-            if change.state == "suspected":
-                rerun += _measure_again(measurer, change, shifts, done=rerun)
+    for change, shifts in _unsettled(measurer, fresh):
+        if change.state == "suspected":
+            rerun += _measure_again(measurer, change, shifts, done=rerun)
+    _settle_slow_results(measurer, fresh)
+    # An old build may have to be compiled, so only what survived its reruns gets a control.
+    for change, shifts in _unsettled(measurer, fresh):
+        _measure_with_control(measurer, change, shifts)
+    return [change for change, _ in _open_changes(measurer, fresh)]
 
-        # An old build may have to be compiled, so only what survived its reruns gets a control.
-        followed = {_key(shift) for _, shifts in surprises for shift in shifts}
-        for change, shifts in _open_changes(measurer, fresh):
-            if _key(shifts[0]) in followed and _is_unsettled(change, shifts):
-                tried.add(_key(shifts[0]))
-                _measure_with_control(measurer, change, shifts)
-        shown = _open_changes(measurer, fresh)
-    return [change for change, _ in shown]
+
+def _settle_slow_results(measurer: Measurer, fresh: set[SeriesAtBuild]) -> None:
+    """Measure each slow result once more, and again, until it is confirmed or refuted: Wald's sequential test (1945).
+
+    Most of them are too slight to be listed, and one rerun refutes them.
+    """
+    confirmed = [shifts for change, shifts in _open_changes(measurer, fresh) if change.state == "confirmed"]
+    slow = _slow_results(measurer, fresh - {_key(shift) for shifts in confirmed for shift in shifts})
+    by_machine = defaultdict(list)
+    for series, build in slow:
+        by_machine[series.machine].append((series.id, build.name))
+    followed = {result for results in by_machine.values() for result in results[:_MOST_FOLLOWED]}
+    if slow:
+        measurer.say(f"Measuring {counted(len(followed), 'slow result')} again.")
+    while slow := [(series, build) for series, build in slow if (series.id, build.name) in followed]:
+        passed: list[str] = []
+        for build in {build for _, build in slow}:
+            points = _points(measurer, [series for series, own in slow if own == build], build)
+            passed += [run.id for run in _measure(measurer, points, "confirm") if not run.failure]
+        # The analysis ends the reruns by counting figures, so a result that gained none is given up.
+        followed &= measured_in(measurer.store, passed)
+        slow = _slow_results(measurer, followed)
+
+
+def _slow_results(measurer: Measurer, among: set[SeriesAtBuild]) -> list[tuple[Series, Build]]:
+    # NumPy and the analysis take long to load, and a command that measures nothing should not wait for them.
+    from ...analysis.changes.series.families import find_families
+    from ...analysis.changes.summaries import summarise_all
+    from ...data.store.snapshot import read_snapshot
+
+    snapshot = read_snapshot(measurer.store, RULES, find_families)
+    slow = [
+        (snapshot.series[key], snapshot.builds[summary.last.build].build)
+        for key, summary in summarise_all(snapshot).items()
+        if summary.wants_rerun and summary.last
+    ]
+    return [(series, build) for series, build in slow if (series.id, build.name) in among]
+
+
+def _unsettled(measurer: Measurer, fresh: set[SeriesAtBuild]) -> list[tuple[Change, list[Shift]]]:
+    return [pair for pair in _open_changes(measurer, fresh) if _is_unsettled(*pair)][:_MOST_FOLLOWED]
 
 
 def _key(shift: Shift) -> SeriesAtBuild:
@@ -98,7 +129,7 @@ def _measure_with_control(measurer: Measurer, change: Change, shifts: list[Shift
             measurer.say(f"Measuring {lead.start.name}, the last build before the change, on today's machine.")
         else:
             measurer.say(f"{lead.start.name} is no longer at hand, so no control can tell code from machine.")
-    if _measure(measurer, old, "control") and _measure(measurer, new, "confirm"):
+    if len(_measure(measurer, old, "control")) == len(old) and _measure(measurer, new, "confirm"):
         _measure(measurer, old * _repeats(change), "control")
 
 
@@ -117,14 +148,15 @@ def _repeats(change: Change) -> int:
     return 0 if change.failure and change.failure.kind == "timeout" else _FEWEST_RERUNS
 
 
-def _measure(measurer: Measurer, points: list[Point], purpose: Purpose) -> bool:
-    """Whether all could be measured. What cannot be measured again does not undo the job that found it."""
+def _measure(measurer: Measurer, points: list[Point], purpose: Purpose) -> list[Run]:
+    """Up to the first point that cannot be measured again, which does not undo the job that found it."""
+    runs = []
     for point in points:
         try:
-            measurer.measure(point, purpose=purpose)
+            runs.append(measurer.measure(point, purpose=purpose))
         except StoreError:
             raise
         except VkwatchError as error:
             measurer.say(f"Could not measure {point.revision.build.name} again: {error}")
-            return False
-    return True
+            break
+    return runs

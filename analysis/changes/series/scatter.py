@@ -74,7 +74,7 @@ class Scatter:
         starts, ends = self._histories.starts, self._histories.ends
         newest = windows(self.residuals, np.maximum(starts, ends - THRESHOLDS.noise_window), ends)
         sigmas = (row_quantiles(newest, 0.95) - row_quantiles(newest, 0.6)) / 1.39
-        return np.where(self.is_long, np.minimum(THRESHOLDS.fast * sigmas, self.sigmas), self.sigmas)
+        return np.where(self.is_long, np.minimum(THRESHOLDS.undisturbed_margin * sigmas, self.sigmas), self.sigmas)
 
     def _fit_long_series(self) -> None:
         from ...stats.steps import detect_many  # Numba takes longer to start than short series take to analyse
@@ -92,10 +92,12 @@ class Scatter:
         """From the gaps between its builds, its repeated runs, and the samples inside each run."""
         histories = self._histories
         start, end = histories.starts[index], histories.ends[index]
-        between = _between_builds(histories.scaled[start:end].tolist(), math.sqrt(self.shares[start:end].mean()))
+        values = histories.scaled[start:end].tolist()
+        between = _between_builds(values, math.sqrt(self.shares[start:end].mean()))
         edges = histories.edges[start : end + 1].tolist()
         within = repeat_noise(histories.scaled_runs[a:b].tolist() for a, b in pairwise(edges) if b - a > 1)
-        noise = pooled([between, within]) if within.dof else between
+        # Leaving out the widest gap flatters the rest.
+        noise = pooled([between, within]) if within.dof else Noise(between.sigma * (1 + 1 / len(values)), between.dof)
         self.noises[index] = at_least_inside(noise, median(histories.between(start, end)["scatter"].tolist()))
 
 

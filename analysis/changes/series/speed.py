@@ -39,7 +39,7 @@ def summarise_speed(histories: Histories) -> dict[int, Summary]:
         findings[drift.series].append(drift)
 
     newest = histories.ends - 1
-    wants_rerun = search.surprises(cuts) & (histories.lengths > 1)
+    wants_rerun = search.surprises(cuts)
     confirmed = steps[steps["is_significant"] & steps["solid_after"] & (steps["size"] < 0) & (steps["score"] >= 1)]
     wants_rerun &= ~np.isin(newest, [confirmed["at"], confirmed["at"] + 1])
     last_gaps = np.where(histories.lengths > 1, scatter.gaps[newest] / scatter.gap_errors[newest], None)

@@ -85,8 +85,9 @@ class Search:
         # Reruns cannot be spent on every slow run of a series with two speeds. Small regressions are the commonest.
         habit = (scatter.count_strays(histories.series[newest], -drop) - 1) / histories.lengths
         is_routine = (drop > THRESHOLDS.second_speed) & (habit > THRESHOLDS.habit)
-        is_exhausted = histories.runs[newest] >= THRESHOLDS.most_runs
-        return (drop > least) & ~(is_refuted | is_routine | is_exhausted)
+        most_runs = np.where(newest - start > THRESHOLDS.short_history, THRESHOLDS.most_runs, THRESHOLDS.lasting_runs)
+        is_futile = (histories.runs[newest] >= most_runs) | (newest - start < THRESHOLDS.fewest_builds)
+        return (drop > least) & ~(is_refuted | is_routine | is_futile)
 
     def reaches(self, steps: Steps) -> tuple[Indices, Indices]:
         """The earliest and the latest build at which each step could lie: a likelihood interval (Siegmund, 1988)."""
@@ -164,7 +165,9 @@ class Search:
         histories, scatter, series = self.histories, self.scatter, self.histories.series[first]
         agreeing, is_huge = self._agreeing(first, last, middle, size), abs(size) >= THRESHOLDS.huge
         distance = size * np.where(is_huge, 0.9, THRESHOLDS.precedent)
-        own = windows(scatter.residuals, first, last) * np.sign(size)[:, None] > abs(distance)[:, None]
+        # These builds are no precedent for themselves, and nor is a neighbour on the way to them.
+        near = np.maximum(first - 1, histories.starts[series]), np.minimum(last + 1, histories.ends[series])
+        own = windows(scatter.residuals, *near) * np.sign(size)[:, None] > abs(distance)[:, None]
         precedents = np.maximum(scatter.count_strays(series, distance) - own.sum(1), 0)
         length = histories.lengths[series]
         # A run of outliers has one place to be at the end of a series, and many in the middle.

@@ -37,12 +37,13 @@ class Thresholds(NamedTuple):
     surprise: float = 0.028  # the least drop that is worth a rerun...
     quiet: float = 0.02  # ...in a series with no more noise than this. In any other it is...
     surprise_sigmas: float = 3.2  # ...so many sigmas
+    fewest_builds: int = 4  # at the old level; with fewer, only a drop that is listed gets reruns
     lasting_runs: int = 6  # after so many runs a surprise is borne out...
     lasting_sigmas: float = 2.5  # ...if it is still this large, and so more than a slow night
     second_speed: float = 0.08  # a larger drop than this is not rerun...
     habit: float = 0.05  # ...if this share of the series' builds lost as much
     noise_window: int = 60  # the newest builds, which tell the noise of undisturbed runs
-    fast: float = 1.3
+    undisturbed_margin: float = 1.3  # on that estimate, which is rough
     refuting: float = 0.25  # one run that loses under this share of the least surprise refutes it
     most_runs: int = 30  # a doubt that outlasts so many is left to later builds
 

@@ -80,3 +80,26 @@ def test_a_steep_ramp_is_not_lost(store, width):
     values = [50 - 10 * min(max(index - 60, 0) / width, 1) for index in range(120)]
     found = changes_after(store, runs_of(noisy(values)))
     assert found and all(change.is_bad and change.is_open for change in found)
+
+
+@pytest.mark.parametrize("before", [3, 8, 40])
+@pytest.mark.parametrize("levels", [(40, 30), (46, 42), (25, 22)])
+def test_two_drops_at_consecutive_builds_are_both_confirmed(store, before, levels):
+    found = changes_after(store, runs_of(noisy([50] * before + [levels[0]] + [levels[1]] * 5, 0.004)))
+    last_good = 99 + before
+    assert sorted(outline(found)) == [
+        ("regression", "confirmed", build, build + 1) for build in (last_good, last_good + 1)
+    ]
+
+
+@pytest.mark.parametrize("spread", [0.002, 0.01, 0.02])
+def test_a_short_history_uses_its_repeats(store, spread):
+    runs = [[value * (1 - spread), value, value * (1 + spread)] for value in (719, 745, 722, 785)]
+    [change] = changes_after(store, runs_of(runs))
+    assert (change.kind, change.is_open, change.span) == ("improvement", True, "b102 to b103")
+
+
+def test_a_step_shows_the_medians_of_the_builds_that_it_names(store):
+    runs = runs_of([50, 50.1, 49.9, [50.4, 50.2, 50.5], [20, 20.1], 21, 21.2])
+    [change] = changes_after(store, runs, runs_of([[20.3, 20.4, 20.5]], first=104, purpose="confirm"))
+    assert (change.span, change.shifts[0].before, change.shifts[0].after) == ("b103 to b104", 50.4, 20.3)
