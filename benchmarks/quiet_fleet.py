@@ -168,9 +168,7 @@ def count_found(store: Store, options: argparse.Namespace, alone: bool, nights: 
         # Series that fall together are one change, so ask each by itself whether it is in it.
         for shift in (shift for change in changes if change.gates for shift in change.shifts):
             waits.setdefault(shift.series.model, night)
-    print(
-        f"Real drops at 1% noise, {'each alone' if alone else 'all at one build'}; confirmed, of {each} a size:"
-    )
+    print(f"Real drops at 1% noise, {'each alone' if alone else 'all at one build'}; confirmed, of {each} a size:")
     for drop in DROPS:
         own = [waits.get(model, nights) for model, process in fleet.processes.items() if process.drop[1] == drop]
         print(f"  {drop:4.0%}: {own.count(0)} that night, {sum(wait < nights for wait in own)} within {nights} nights")
