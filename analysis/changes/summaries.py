@@ -7,7 +7,6 @@ import msgspec
 from ...data.model.runs import Build
 from ...data.model.snapshot import Snapshot
 from .environments import epoch
-from .series.families import find_families as find_families
 from .series.findings import Summary
 from .series.histories import Context
 from .series.summarise import summarise

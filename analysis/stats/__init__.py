@@ -5,4 +5,5 @@
 - `steps`: `detect_changes`, which finds where a series changes level. It loads Numba.
 - `segmentation`: the fit of flat levels that `steps` rests on.
 - `thresholds`: the tuned numbers of both.
+- `windows`: many short ranges of an array, as one table.
 """

@@ -111,6 +111,8 @@ def _step_size(points: Floats, start: int, at: int, end: int, noise: float, lone
     error = _noise_near(points, at) * sqrt(1 / (at - start) + 1 / (end - at))
     if jump < max(THRESHOLDS.smallest_step, abs(size) / 2) or abs(size) < THRESHOLDS.standard_errors * error:
         return 0.0
+    if min(at - start, end - at) < THRESHOLDS.slope_points:
+        return size
     return size if _t_beside_slope(points[start:end], at - start, noise) >= THRESHOLDS.beside_slope else 0.0
 
 

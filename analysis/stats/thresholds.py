@@ -24,7 +24,8 @@ class Thresholds(NamedTuple):
     nearby: int = 20  # points on each side that give a step its size
     smallest_step: float = 0.019  # just under 2%, so that 2% passes
     standard_errors: float = 3.5  # by the noise near the step
-    beside_slope: float = 3.0  # standard errors that must remain once a slope through both levels is allowed for
+    beside_slope: float = 3.0  # standard errors that must remain once a slope through both levels is allowed for...
+    slope_points: int = 15  # ...if each level has so many points to show a slope
     early_step: float = 0.85  # a step after n points must exceed this over n squared, since setups take time to settle
     lone_step: float = 0.405  # the newest point is a step by itself if it moves by this, a factor of 1.5...
     lone_moves: float = 8.0  # ...and by so many of the series' usual moves

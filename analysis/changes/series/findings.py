@@ -47,10 +47,6 @@ class Finding(Record, frozen=True, kw_only=True):
     recovered: Mark | None = None
     control: Control | None = None
 
-    @property
-    def witness(self) -> Mark:
-        return self.first_seen
-
     def score(self, siblings: Noise = USUAL) -> float:
         """1 or more stands alone."""
         if not self.error:
@@ -68,8 +64,5 @@ class Summary(Record, frozen=True, kw_only=True):
     first: Mark | None = None  # of the builds that gave a figure
     last: Mark | None = None
     wants_rerun: bool = False  # the newest build is slow, and its runs so far neither confirm nor refute that
+    logarithmic: bool = True  # False if its figures can be zero or less; its sizes are then shares of the usual figure
     simulated: bool = False
-
-    @property
-    def clues(self) -> tuple[Finding, ...]:
-        return self.findings

@@ -10,6 +10,7 @@ from itertools import starmap
 import numpy as np
 from numpy.typing import NDArray
 
+from ....data.model.measure import Measure
 from ....data.model.points import Points
 from ....data.model.series import Series
 from ...stats.noise import Floats
@@ -67,10 +68,10 @@ class Histories:
         self.ends = self.starts + self.lengths
         self.keys: list[int] = keys[self.starts].tolist()
         # Placement has no better way. Its scaled values are all zero, so that it shows no steps in speed.
-        measures = (context.series[key].measure for key in self.keys)
-        self._signs = np.array([measure.sign if measure.has_direction else 0 for measure in measures], float)
-        is_positive = np.minimum.reduceat(points["value"], self.edges[self.starts]) > 0
-        self._units = np.where(is_positive, 0, np.maximum(self.mean(np.abs(self.values)), 1e-100))
+        signs = {better: Measure(None, better).sign for better in ("higher", "lower")} | {"neither": 0}
+        self._signs = np.array([signs[context.series[key].better] for key in self.keys], float)
+        self.is_logarithmic = np.minimum.reduceat(points["value"], self.edges[self.starts]) > 0
+        self._units = np.where(self.is_logarithmic, 0, np.maximum(self.mean(np.abs(self.values)), 1e-100))
 
     def __len__(self) -> int:
         return len(self.runs)

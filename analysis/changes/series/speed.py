@@ -44,10 +44,17 @@ def summarise_speed(histories: Histories) -> dict[int, Summary]:
     wants_rerun &= ~np.isin(newest, [confirmed["at"], confirmed["at"] + 1])
     last_gaps = np.where(histories.lengths > 1, scatter.gaps[newest] / scatter.gap_errors[newest], None)
     firsts, lasts = histories.marks(histories.starts), histories.marks(newest)
-    columns = histories.keys, scatter.noises, last_gaps.tolist(), firsts, lasts, wants_rerun.tolist()
     return {
-        key: Summary(findings=tuple(findings[key]), noise=noise, last_gap=gap, first=first, last=last, wants_rerun=slow)
-        for key, noise, gap, first, last, slow in zip(*columns, strict=True)
+        key: Summary(
+            findings=tuple(findings[key]),
+            noise=scatter.noises[series],
+            last_gap=last_gaps[series],
+            first=firsts[series],
+            last=lasts[series],
+            wants_rerun=bool(wants_rerun[series]),
+            logarithmic=bool(histories.is_logarithmic[series]),
+        )
+        for series, key in enumerate(histories.keys)
     }
 
 
