@@ -70,7 +70,7 @@ def test_a_score_is_worse_without_it(switch, rule, off, worse):
     [
         ("habit", 1, [*noisy([100, 100, 100, 80] * 15), 82]),
         ("refuting", -9, [*noisy([100] * 60), [90, 100]]),
-        ("most_runs", 1000, [*noisy([100, 97, 100, 97, 100] * 12, 0.002), [97, 99] * 5 + [97] * 20]),
+        ("most_runs", 1000, [*noisy([100, 95, 100, 100] * 15), [95] * 16 + [98.5] * 15]),
         ("fewest_builds", 0, [100, 100.2, 96]),
     ],
 )
