@@ -150,7 +150,8 @@ def _spared(findings: Sequence[Finding], span: Span, fleet: Fleet) -> np.ndarray
 
 def _shift(finding: Finding, fleet: Fleet) -> Shift:
     series, control = fleet.series[finding.series], finding.control
-    is_ratio = series.measure.has_direction and series.measure.speedup(finding.before, finding.after) is not None
+    is_ratio = series.measure.has_direction and fleet.summaries[finding.series].logarithmic
+    is_ratio = is_ratio and series.measure.speedup(finding.before, finding.after) is not None
     return Shift(
         series=series,
         before=finding.before,

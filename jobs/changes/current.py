@@ -13,7 +13,7 @@ from ...data.store.changes import read_changes, read_stamps, read_triage, write_
 from ...data.store.database import Store
 from ...data.store.unplaced import count_unordered, widest_variant_gap
 
-RULES = 2  # raise it when the analysis changes, so that what stores keep is made again
+RULES = 3  # raise it when the analysis changes, so that what stores keep is made again
 MAX_NOTE = 10_000
 MAX_LINK = 2_000
 _NOTABLE_GAP = 1.2  # about what two lone runs must differ by

@@ -191,3 +191,8 @@ def test_before_and_after_are_the_values_of_the_builds_that_each_row_names(store
     }
     assert {("tg128", 120, 20.4), ("pp512", 116, 60.5), ("pp512", 124, 40)} < rows <= set(values)
     assert all(text in vkwatch("changes", change["id"]).stdout for text in ("b116 to b124", "20.4 t/s"))
+
+
+def test_a_series_that_reaches_zero_has_no_estimated_ratio(store):
+    found = changes_after(store, runs_of([50] * 5 + [20] * 5 + [0] * 20))
+    assert found and {change.shifts[0].estimated_ratio for change in found} == {None}
