@@ -14,7 +14,20 @@ from .options.common import open_store, print_table, say
 from .options.filters import with_filters
 
 TABLE_ROWS = 200
-_HEADER = ("machine", "device", "driver", "policy", "benchmark", "model", "settings", "test", "size", "build", "result")
+_HEADER = (
+    "machine",
+    "device",
+    "driver",
+    "policy",
+    "benchmark",
+    "model",
+    "settings",
+    "test",
+    "op",
+    "size",
+    "build",
+    "result",
+)
 
 
 @with_filters()

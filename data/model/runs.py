@@ -69,6 +69,14 @@ class Environment(Record, frozen=True, kw_only=True):
     fingerprint: Fingerprint | None = None
 
 
+class Slice(Record, frozen=True, kw_only=True):
+    """What a slice was cut from."""
+
+    model: Name
+    layers: Annotated[int, Meta(ge=1, le=10_000)]
+    whole_layers: Annotated[int, Meta(ge=1, le=10_000)]
+
+
 class Model(Record, frozen=True, kw_only=True):
     label: Name | None = None  # as in llama-bench's table
     file: Name | None = None  # base name, never a path
@@ -77,6 +85,7 @@ class Model(Record, frozen=True, kw_only=True):
     digest: Name | None = None  # of the file's content
     dense: bool | None = None
     random_weights: bool = False
+    slice: Slice | None = None
 
 
 class Subject(Record, frozen=True, kw_only=True):
@@ -91,6 +100,8 @@ class Subject(Record, frozen=True, kw_only=True):
     model: Model | None = None
     size_bytes: Count | None = None
     settings: dict[str, str] = field(default_factory=dict)  # llama-bench's go by its JSON names; booleans are 0 or 1
+    op: Annotated[str, Meta(min_length=1, max_length=2001)] | None = None  # in a profile, as the perf logger names it
+    calls: Annotated[float, Meta(gt=0)] | None = None  # of that op in one graph
 
     @property
     def measure(self) -> Measure:

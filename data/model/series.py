@@ -89,6 +89,8 @@ class Series(Record, frozen=True, kw_only=True):
     size_bytes: int | None = None
     unit: str | None
     better: Better = "higher"
+    op: str | None = None  # see profiles.py
+    calls: float | None = None
 
     @property
     def measure(self) -> Measure:
@@ -102,13 +104,15 @@ class Series(Record, frozen=True, kw_only=True):
     @property
     def test_name(self) -> str:
         """The test, with its size if it has one. A run that failed before naming a test has only its benchmark."""
+        if self.op:
+            return f"{self.op} in {self.test}" if self.test else self.op
         name = self.test or self.benchmark
         return name if self.size_bytes is None else f"{name} {format_bytes(self.size_bytes)}"
 
     def as_json(self) -> dict[str, Any]:
         """What the public JSON of a change and of a comparison both say of it."""
         where = "machine", "device", "driver", "policy"
-        what = "benchmark", "model", "test", "size_bytes", "settings", "unit"
+        what = "benchmark", "model", "test", "size_bytes", "settings", "unit", "op", "calls"
         return {name: getattr(self, name) for name in (*where, *what)}
 
 
@@ -194,6 +198,8 @@ def _draft(machine: str, topic: Topic, device: Device | None, model: KnownModel 
         size_bytes=subject.size_bytes,
         unit=subject.unit,
         better=subject.better,
+        op=subject.op,
+        calls=subject.calls,
     )
 
 
@@ -209,7 +215,7 @@ def _identity(draft: Series) -> Hashable:
     """What all subjects of one series agree on, besides their backend and settings. Series ids rest on this order."""
     where = draft.machine, draft.device_id, draft.driver, draft.policy
     what = draft.benchmark, draft.model_id, draft.test, draft.size_bytes, draft.unit, draft.better
-    return *where, *what
+    return (*where, *what, draft.op, draft.calls) if draft.op else (*where, *what)
 
 
 def _by_settings(stated: dict[int, dict[str, str]]) -> list[tuple[list[int], dict[str, str], dict[str, str]]]:

@@ -101,7 +101,8 @@ def update_series(connection: Connection, machines: Collection[str] | None = Non
             machine = new.record->>'machine', device = new.record->>'device', device_id = new.record->>'device_id',
             driver = new.record->>'driver', policy = new.record->>'policy', benchmark = new.record->>'benchmark',
             model = new.record->>'model', test = new.record->>'test', unit = new.record->>'unit',
-            size_bytes = (new.record->>'size_bytes')::BIGINT, record = new.record, revision = nextval('revisions')
+            size_bytes = (new.record->>'size_bytes')::BIGINT, op = new.record->>'op',
+            calls = (new.record->>'calls')::DOUBLE, record = new.record, revision = nextval('revisions')
         FROM derived AS new WHERE new.id = series.id AND new.record IS DISTINCT FROM series.record;
 
         CREATE OR REPLACE TEMP TABLE relinked AS

@@ -1,0 +1,17 @@
+"""Every tuned number of a comparison of profiles. They are shares, so 0.01 is 1%, unless they name a unit."""
+
+from typing import NamedTuple
+
+
+class Thresholds(NamedTuple):
+    alpha: float = 0.02  # the chance that any op of a comparison is flagged falsely
+    usual_deviation: float = 0.01  # between processes; large ops repeat to about this on an H100
+    usual_dof: float = 4  # how many repeats that assumption counts for
+    least_effect: float = 0.03  # smaller differences are not flagged, however certain
+    least_microseconds: float = 0.3  # nor are those of less than this a call, by which a GPU's timestamps wander
+    margin: float = 0.05  # "same" means shown to be within this
+    lone_effect: float = 0.15  # with one run a side, a difference of this size is likely to be real
+    notable_share: float = 0.004  # of a graph's time: a part that moved by less is not named in a sentence
+
+
+THRESHOLDS = Thresholds()

@@ -1,0 +1,56 @@
+"""A profile: the time of each op in one graph of one test.
+
+Each op is a series of its own, in microseconds a call. Its calls are part of its identity: when a fusion takes some of
+them away, the mean of the rest is another figure, and must not read as a step in the old one.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from .runs import Build
+from .series import Series
+from .value import build_value
+
+PROFILE = "profile"  # the benchmark's name
+UNIT = "us"
+
+# Keys of a measurement's `extra`.
+GFLOPS = "gflops"
+ONE_LAYER = "one_layer_us"  # the same graph of the same model, cut to one layer and timed without the logger
+
+
+class OpTiming(NamedTuple):
+    """One op at one build."""
+
+    series: Series
+    values: Sequence[float]  # microseconds a call, in each process, oldest first
+    gflops: float | None = None
+
+    @property
+    def calls(self) -> float:
+        return self.series.calls or 1
+
+    @property
+    def graph_microseconds(self) -> float:
+        return self.calls * (build_value(self.values) or 0)
+
+
+class Profile(NamedTuple):
+    build: Build
+    ops: dict[str, OpTiming]  # by name; never empty
+    one_layer: float | None = None  # see ONE_LAYER
+
+    @property
+    def series(self) -> Series:
+        """Any of its ops' series. They agree on the device, the policy, the model, the settings and the test."""
+        return next(iter(self.ops.values())).series
+
+    @property
+    def microseconds(self) -> float:
+        return sum(op.graph_microseconds for op in self.ops.values())
+
+
+def graph_key(series: Series) -> tuple[object, ...]:
+    """Equal for the ops of one graph, and for the speed of the test that runs it."""
+    where = series.machine, series.device_id, series.backend, series.driver, series.policy
+    return *where, series.model_id, series.test, frozenset(series.settings.items())
