@@ -45,8 +45,8 @@ def command(
 ) -> None:
     """Update the checkout, run the suite, confirm surprises, bisect if asked, upload, and write a summary.
 
-    The suite is [[nightly.suite]] in vkwatch.toml. Without one it is llama-bench at pp128, pp512, pp2048 and tg128,
-    and both transfer benchmarks, under each policy that makes a difference on the device.
+    The suite is [[nightly.suite]] in vkwatch.toml. Without one it is llama-bench on the built-in slices and a small
+    random model, and both transfer benchmarks, under each policy that makes a difference, and the slices' profiles.
     """
     settings, alerts, store = section("nightly", NightlySettings), section("alerts", AlertSettings), open_store(db)
     if repo and measuring.bin:

@@ -9,18 +9,16 @@ import msgspec
 from msgspec import Meta
 
 from ...collectors.benchmarks import find_benchmark
-from ...collectors.benchmarks.llama_bench.flags import TEST_FLAGS, split_arguments
-from ...collectors.models.files import HUB, RANDOM
+from ...collectors.models.files import anchored
 from ...data.config import config_path
 from ...data.errors import VkwatchError
+from ...data.model.profiles import PROFILE
 from ...data.model.record import Record
 from ...jobs.nightly.suite import SuiteEntry
 from ..options.workload import Measuring
 
-USUAL_TESTS = ["pp128", "pp512", "pp2048", "tg128"]
-
 # Flags that would be errors for the other benchmarks of a suite.
-_MEANT_FOR = {"test": "llama-bench", "arguments": "llama-bench", "memory_order": "transfer"}
+_MEANT_FOR = {"test": ("llama-bench", PROFILE), "arguments": ("llama-bench", PROFILE), "memory_order": ("transfer",)}
 _LIST_OPTIONS = ("policy", "device", "model", "test", "size")
 _NIGHT_OPTIONS = ("bin", "build", "repo", "build_command", "build_dir", "preset", "no_build", "machine", "out")
 _ENTRY_OPTIONS = tuple(field.name for field in fields(Measuring) if field.name not in _NIGHT_OPTIONS)
@@ -44,12 +42,16 @@ class NightlySettings(Record, frozen=True, forbid_unknown_fields=True):
 
 def beside_config(path: str | None) -> Path | None:
     """A path in the file is relative to the file, since a timer starts in any folder."""
-    return (config_path() or Path()).absolute().parent / Path(path).expanduser() if path else None
+    return _config_folder() / Path(path).expanduser() if path else None
+
+
+def _config_folder() -> Path:
+    return (config_path() or Path()).absolute().parent
 
 
 def suite_of(settings: NightlySettings, flags: Measuring, processes: int | None) -> list[SuiteEntry]:
     """--bench or --command replaces the suite. Other flags override each entry that they make sense for."""
-    usual = [{"bench": "llama-bench"}, {"bench": "ggml-transfer"}, {"bench": "transfer"}]
+    usual = [{"bench": "llama-bench"}, {"bench": PROFILE}, {"bench": "ggml-transfer"}, {"bench": "transfer"}]
     tables = [{"bench": flags.benchmark}] if flags.bench or flags.command else settings.suite or usual
     entries = []
     for number, table in enumerate(tables, 1):
@@ -70,15 +72,9 @@ def _entries(
     measuring = replace(own, **dict(_overrides(flags, own.benchmark, alone)))
     if not (find_benchmark(measuring.benchmark).uses_model or measuring.command):
         measuring = replace(measuring, model=None)
-    if measuring.benchmark == "llama-bench" and not (measuring.test or measuring.quick or _names_tests(measuring)):
-        measuring = replace(measuring, test=USUAL_TESTS)
     policies = measuring.policies() if measuring.policy or measuring.memory_order else None
     processes = processes or msgspec.convert(table.get("processes"), Processes) or settings.processes
     return [SuiteEntry(workload, policies, measuring.device or (), processes) for workload in measuring.workloads()]
-
-
-def _names_tests(measuring: Measuring) -> bool:
-    return bool(split_arguments(tuple(measuring.arguments or ())).values.keys() & TEST_FLAGS.keys() - {"n_depth"})
 
 
 def _parse_entry(table: dict[str, Any]) -> Measuring:
@@ -89,7 +85,7 @@ def _parse_entry(table: dict[str, Any]) -> Measuring:
     for name in values.keys() & _LIST_OPTIONS:
         values[name] = list(map(str, values[name] if isinstance(values[name], list) else [values[name]]))
     if "model" in values:
-        values["model"] = [m if m.startswith((HUB, RANDOM)) else str(beside_config(m)) for m in values["model"]]
+        values["model"] = [anchored(name, _config_folder()) for name in values["model"]]
     measuring = msgspec.convert(values, Measuring)
     find_benchmark(measuring.benchmark)
     if any(number is not None and number <= 0 for number in (measuring.timeout, measuring.repetitions)):
@@ -99,6 +95,6 @@ def _parse_entry(table: dict[str, Any]) -> Measuring:
 
 def _overrides(flags: Measuring, bench: str, alone: bool) -> Iterator[tuple[str, Any]]:
     for name in _ENTRY_OPTIONS:
-        applies = alone or bench == _MEANT_FOR.get(name, bench)
+        applies = alone or bench in _MEANT_FOR.get(name, [bench])
         if applies and (value := getattr(flags, name)) not in (getattr(Measuring, name), []):
             yield name, value

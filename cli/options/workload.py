@@ -18,7 +18,8 @@ from ...collectors.benchmarks.workload import Workload
 from ...collectors.builds import open_source
 from ...collectors.builds.source import BuildSource, Origin
 from ...collectors.machine.system import find_program, require_program
-from ...collectors.models.files import HUB, RANDOM
+from ...collectors.models.files import anchored
+from ...collectors.models.hub import HUB
 from ...data.errors import VkwatchError
 from ...data.model.record import digest
 from ...data.model.runs import Policy
@@ -36,7 +37,8 @@ Texts = list[str] | None
 @dataclass(frozen=True, kw_only=True)
 class Measuring:
     bench: Annotated[
-        str | None, Option(help=f"One of {', '.join(BENCHMARKS)}. Default: command with --command, else llama-bench.")
+        str | None,
+        Option(help=f"One of {', '.join(BENCHMARKS)}. Default: llama-bench, with profiles."),
     ] = None
     bin: Annotated[Path | None, Option(help="A folder of binaries, or a folder of unpacked releases.")] = None
     build: Annotated[str | None, Option(help="What the binaries in --bin are: b4678, a hash or a label.")] = None
@@ -48,7 +50,7 @@ class Measuring:
     policy: Annotated[Texts, Option(help="A name, or your own as [NAME:]VAR=VALUE. Repeat it for several.")] = None
     device: Annotated[Texts, Option(help="A Vulkan index, or part of a device's or driver's name.")] = None
     machine: Annotated[str | None, Option(help="This machine's name. Default: made from its hardware.")] = None
-    model: Annotated[Texts, Option(help="A GGUF file or hf:OWNER/REPO[:QUANT]. Default: random weights.")] = None
+    model: Annotated[Texts, Option(help="A GGUF, hf:OWNER/REPO[:QUANT] or slice:NAME. Default: slices.")] = None
     test: Annotated[Texts, Option(help="Such as pp512, tg128, pp512+tg128, tg128@d4096 or host_read.")] = None
     quick: Annotated[bool, Option("--quick", help="Smaller tests, and fewer of them.")] = False
     repetitions: Annotated[int | None, Option(min=1, help="Samples inside each process.")] = None
@@ -121,7 +123,9 @@ class Measuring:
             sizes=tuple(map(parse_bytes, split_commas(self.size))),
             better="lower" if self.lower_is_better or self.wall_time else "higher",
         )
-        return [replace(workload, model=model) for model in dict.fromkeys(map(_model_name, models)) or [None]]
+        if not models:
+            return [replace(workload, model=None, with_profiles=not (self.bench or self.command))]
+        return [replace(workload, model=name) for name in dict.fromkeys(anchored(m, Path.cwd()) for m in models)]
 
     def policies(self) -> list[Policy]:
         custom = custom_policies()
@@ -172,10 +176,6 @@ def _without_models(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
         else:
             rest.append(word)
     return rest, models
-
-
-def _model_name(name: str) -> str:
-    return name if name.startswith((HUB, RANDOM)) else str(Path(name).expanduser().absolute())
 
 
 def _absolute(path: Path | None) -> str | None:

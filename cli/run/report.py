@@ -1,10 +1,11 @@
 """What `vkwatch run` prints: a line for each process, then a summary."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import NamedTuple
 
+from ...analysis.profile.names import parse_op
 from ...data.model.devices import short_name
 from ...data.model.runs import Build, Measurement, Run
 from ...data.model.series import USUAL_SETTINGS
@@ -14,6 +15,7 @@ from ...jobs.measure.collect import Progress
 from ..options.common import print_table, print_text, say
 
 _LOG_LINES = 8
+_LARGEST_KERNELS = 3
 _FIGURES_IN_A_LINE = 4
 _ADVICE = {
     "cpu_fallback": "\nEither this build has no Vulkan backend or it found no device. `vkwatch doctor` lists them.",
@@ -37,7 +39,11 @@ def say_progress(progress: Progress) -> None:
     run = progress.run
     figures = [f"{m.subject.test} {format_value(m.value, m.subject.unit)}" for m in _shown(run) if m.value is not None]
     result = ", ".join(figures) if len(figures) <= _FIGURES_IN_A_LINE else f"{len(figures)} figures"
-    about = ", ".join(filter(None, (_name(run.build), run.policy.name)))
+    subject = run.measurements[0].subject
+    if subject.op:
+        result = f"the times of {len(run.measurements)} ops"
+    cut_from = subject.model and subject.model.slice and subject.model.slice.model
+    about = ", ".join(filter(None, (_name(run.build), run.policy.name, cut_from)))
     eta = timedelta(seconds=round(progress.seconds_left))
     say(f"[{progress.done}/{progress.total}] ETA {eta}  {about}: {run.failure.kind if run.failure else result}")
 
@@ -54,11 +60,17 @@ def say_failures(runs: Sequence[Run]) -> None:
 def print_summary(runs: Sequence[Run]) -> None:
     """Each build's value over these runs. What all rows share is said once, above them."""
     table: dict[_Row, dict[int | None, Results]] = defaultdict(lambda: defaultdict(list))
+    graphs: dict[_Row, dict[tuple[str, float], list[float | None]]] = defaultdict(lambda: defaultdict(list))
     for run in runs:
         is_wrong = run.failure and run.failure.kind == "wrong_output"  # as in the store, none of its figures count
         for m in _shown(run):
-            table[_row(run, m)][m.subject.size_bytes].append((None if is_wrong else m.value, run))
-    found = {name: {getattr(row, name) for row in table} for name in _Row._fields if name not in ("test", "unit")}
+            if m.subject.op:
+                graphs[_row(run, m)][m.subject.op, m.subject.calls or 1].append(m.value)
+            else:
+                table[_row(run, m)][m.subject.size_bytes].append((None if is_wrong else m.value, run))
+    found = {
+        name: {getattr(row, name) for row in (*table, *graphs)} for name in _Row._fields if name not in ("test", "unit")
+    }
     shared = {name: values.pop() for name, values in found.items() if len(values) == 1}
     for name, value in {"machine": runs[0].machine, **shared}.items():
         if value:
@@ -72,9 +84,25 @@ def print_summary(runs: Sequence[Run]) -> None:
     else:
         columns = ["median", "range", "runs"]
         rows = [[*row._replace(**blank), _value(cells[None]), *_spread(cells[None])] for row, cells in table.items()]
-    print_table([*_Row._fields, *columns], rows, right=columns)
+    if rows:
+        print_table([*_Row._fields, *columns], rows, right=columns)
+    if rows and graphs:
+        print_text()
+    if graphs:
+        profiles = [[*row._replace(**blank, unit=""), *_profile_cells(ops)] for row, ops in graphs.items()]
+        print_table([*_Row._fields, "ms in ops", "largest kernels"], profiles, right=["ms in ops"])
+        print_text("\n`vkwatch results --bench profile` lists every op.")
     for note in dict.fromkeys(run.note for run in runs if run.note):
         print_text(f"\nNote: {note}")
+
+
+def _profile_cells(ops: Mapping[tuple[str, float], Sequence[float | None]]) -> tuple[str, str]:
+    kernels: dict[str, float] = defaultdict(float)
+    for (op, calls), values in ops.items():
+        kernels[parse_op(op).kernel] += calls * (build_value(values) or 0)
+    total = sum(kernels.values())
+    largest = sorted(kernels, key=kernels.__getitem__, reverse=True)[:_LARGEST_KERNELS]
+    return format_value(total / 1000), ", ".join(f"{name} {kernels[name] / (total or 1):.0%}" for name in largest)
 
 
 def _shown(run: Run) -> list[Measurement]:

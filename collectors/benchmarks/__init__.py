@@ -35,6 +35,8 @@ BENCHMARKS = {
     "transfer": Benchmark("transfer", uses_build=False, processes=1, warm_up=False),
     "ggml-transfer": Benchmark("ggml_transfer", target="llama-bench", warm_up=False),
     "llama-bench": Benchmark("llama_bench.measure", target="llama-bench", uses_model=True, needs_gpu=False),
+    # A shader that compiles late spoils one repetition, which the median leaves out.
+    "profile": Benchmark("profile", target="llama-bench", uses_model=True, needs_gpu=False, warm_up=False),
     "server": Benchmark("server", target="llama-server", uses_model=True, needs_gpu=False, devices="all"),
     "command": Benchmark("command", needs_gpu=False, devices="none"),
 }

@@ -16,8 +16,9 @@ class Workload(Record, frozen=True, kw_only=True):
     timeout: float = 1800  # seconds, for one process
     check: str | None = None  # a shell command; where it fails, the run is wrong_output
 
-    # llama-bench and server
-    model: str | None = None  # a path or an hf: name; None for random weights
+    # llama-bench, profile and server
+    model: str | None = None  # as models/files.py opens it; None for random weights
+    with_profiles: bool = False  # whether the default suite, which takes the place of no model, has them
     settings: dict[str, str] = field(default_factory=dict)  # one value each, by llama-bench's JSON names
     repetitions: int | None = None  # samples inside one process
 

@@ -1,1 +1,4 @@
-"""The models to measure: `files` finds, downloads or makes one, and `random_weights` writes those that it makes."""
+"""The models to measure. `files` opens one by its name, as a `model_file`.
+
+It comes from the disk, from the `hub`, or is written here: `slices` of real models, or two with `random_weights`.
+"""

@@ -40,7 +40,7 @@ def write_random_model(path: Path, shape: Shape) -> None:
     writer.add_head_count_kv(shape.kv_heads)
     writer.add_rope_dimension_count(head)
     writer.add_layer_norm_rms_eps(1e-5)
-    _add_tokenizer(writer, shape.vocabulary)
+    add_tokenizer(writer, shape.vocabulary)
 
     width, keys, hidden = shape.width, shape.kv_heads * head, shape.feed_forward
     layer = {
@@ -69,7 +69,7 @@ def write_random_model(path: Path, shape: Shape) -> None:
     writer.close()
 
 
-def _add_tokenizer(writer: gguf.GGUFWriter, size: int) -> None:
+def add_tokenizer(writer: gguf.GGUFWriter, size: int) -> None:
     """llama.cpp takes the first three for unknown, start and end. With a token for each byte, any text can be read."""
     tokens = {"<unk>": gguf.TokenType.UNKNOWN} | dict.fromkeys(("<s>", "</s>"), gguf.TokenType.CONTROL)
     tokens |= dict.fromkeys(map("<0x{:02X}>".format, range(256)), gguf.TokenType.BYTE)

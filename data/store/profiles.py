@@ -8,7 +8,8 @@ import msgspec
 from ..model.profiles import GFLOPS, ONE_LAYER, OpTiming, Profile, graph_key
 from ..model.runs import Build
 from ..model.series import Series
-from .database import Store, key_list
+from .charts import key_list
+from .database import Store
 
 
 def load_profiles(

@@ -49,8 +49,9 @@ def plan(
     return [
         Point(workload=workload, source=source, revision=revision, policy=policy, gpu=gpu)
         for revision in revisions
-        for workload in workloads
-        for gpu in measurer.devices(workload, devices)
+        for asked in workloads
+        for gpu in measurer.devices(asked, devices)
+        for workload in measurer.suite(asked, gpu)
         for policy in policies
     ]
 
@@ -127,7 +128,7 @@ class _Stopwatch:
         self.measurer = measurer
         self.unbuilt = {point.revision.key for point in points if point.needs_building}
         self.builds: list[float] = []
-        self.processes: dict[int, float] = {}  # by workload
+        self.processes: dict[str, float] = {}  # by workload
 
     def measure(self, point: Point, job: str, run_id: str) -> Run:
         if point.revision.key in self.unbuilt:
@@ -137,13 +138,13 @@ class _Stopwatch:
             self.unbuilt.remove(point.revision.key)
         run = self.measurer.measure(point, job=job, id=run_id)
         if not run.failure or not self.processes:
-            self.processes[id(point.workload)] = run.seconds or 0
+            self.processes[digest(point.workload)] = run.seconds or 0
         return run
 
     def seconds_for(self, points: Sequence[Point]) -> float:
         usual = sum(self.processes.values()) / len(self.processes)
         incremental = self.builds[1:] or self.builds or [0]  # the first build starts from nothing
         revisions = {point.revision.key for point in points}
-        measuring = sum(self.processes.get(id(point.workload), usual) for point in points)
+        measuring = sum(self.processes.get(digest(point.workload), usual) for point in points)
         warming = usual * max(0, len(revisions) - 1)
         return measuring + warming + len(revisions & self.unbuilt) * sum(incremental) / len(incremental)

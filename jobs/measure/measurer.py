@@ -24,6 +24,7 @@ from ...collectors.machine.fingerprint import environment_facts
 from ...collectors.machine.lock import machine_lock
 from ...collectors.machine.toolchain import loaded_libraries
 from ...collectors.models.files import RANDOM, open_model
+from ...collectors.models.hub import HUB
 from ...data.bundle import append_to_bundle
 from ...data.errors import VkwatchError
 from ...data.model.hardware import Fingerprint, Gpu
@@ -35,6 +36,7 @@ from ...data.store.ingest import add_runs
 from ...data.store.measured_points import POINT, newest_points
 from .machine import Machine
 from .points import Point, SavedPoint, load_point, save_point
+from .suite import default_suite
 
 Say = Callable[[str], None]
 
@@ -80,6 +82,10 @@ class Measurer:
     def is_cached(self, point: Point) -> bool:
         """Whether measuring it needs no build."""
         return not point.needs_building
+
+    def suite(self, workload: Workload, gpu: Gpu | None) -> list[Workload]:
+        """The workload itself or, if it names no model, the default suite for this device."""
+        return default_suite(workload, self._here.offered(gpu, POLICIES["default"]), self._say_once)
 
     def identity(self, point: Point) -> str:
         """The same for the same point, in any process."""
@@ -187,7 +193,7 @@ class Measurer:
         if benchmark.uses_model and not name:
             name = RANDOM + ("tiny" if software else "small")
         model = open_model(self._model_paths.get(name, name), self.say) if name else None
-        if name and model and not name.startswith(RANDOM):
+        if name and model and name.startswith(HUB):
             self._model_paths[name] = str(model.path)  # the hub is asked once
         # ggml ignores a software device unless it is named, even for a command that is filed under no device.
         forced = gpus if point.gpu or software or benchmark.devices == "each" else []

@@ -91,10 +91,10 @@ def _failures(runs: Sequence[Run]) -> Iterator[str]:
 
 
 def _result_rows(results: Sequence[Result]) -> list[Sequence[object]]:
-    """Of a transfer, only the largest size is shown, in the memory that the policy uses."""
+    """Of a transfer, only the largest size is shown, in the memory that the policy uses. Ops are left out."""
     rows = {}
     for series, value, runs in sorted(results, key=lambda result: result.series.size_bytes or 0):
-        if value is not None and series.measure.has_direction and "memory" not in series.settings:
+        if value is not None and series.measure.has_direction and "memory" not in series.settings and not series.op:
             device = series.device_name + (", a software device" if series.memory_class == "software" else "")
             cells, settings = (device, series.policy, series.benchmark, series.model), format_settings(series.settings)
             test = scrub(f"{series.test_name} {settings}")

@@ -2,12 +2,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice, product
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from ....data.errors import VkwatchError
-from ...readers.llama_bench import setting_text, test_name
+from ....data.model.test_names import Tokens, parse_test
+from ...readers.llama_bench import setting_text
 from ..trial import Unsupported
 from ..workload import Workload
 
@@ -60,7 +63,6 @@ _NAMES = {spelling: name for name, flag in FLAGS.items() for spelling in (flag.s
 _ALWAYS = {"-p", "-n", "-r"}
 _OLD_LOADING = {"use_mmap", "use_direct_io"}  # load_mode replaces these
 _LOADING = {"load_mode", *_OLD_LOADING}
-_TEST = re.compile(r"(?:pp ?(\d{1,9}))?\+?(?:tg ?(\d{1,9}))?(?: ?@ ?d(\d{1,9}))?")
 _RANGE = re.compile(r"(\d{1,9})-(\d{1,9})(?:([+*])(\d{1,9}))?")
 
 
@@ -76,7 +78,7 @@ class Request(NamedTuple):
         sizes = [(p, "0") for p in values["n_prompt"]] + [("0", n) for n in values["n_gen"]]
         sizes += [tuple(pair.split(",")) for pair in values["pg"]]
         depths = values["n_depth"] or ["0"]
-        tests = [name for depth in depths for p, n in sizes if (name := test_name(int(p), int(n), int(depth)))]
+        tests = [name for depth in depths for p, n in sizes if (name := Tokens(int(p), int(n), int(depth)).name)]
         names = [name for name in self.values if name in SETTING_FLAGS]
         for *chosen, test in product(*(values[name] for name in names), tests):
             yield test, {name: _as_printed(name, value) for name, value in zip(names, chosen, strict=True)}
@@ -99,11 +101,25 @@ def split_arguments(arguments: tuple[str, ...]) -> Request:
     return Request(dict(values), others)
 
 
+def names_tests(workload: Workload) -> bool:
+    return bool(workload.tests or split_arguments(workload.arguments).values.keys() & {"n_prompt", "n_gen", "pg"})
+
+
+def with_tests(workload: Workload, tests: Iterable[str]) -> Workload:
+    """The workload with these tests in place of all that it names, by option or by flag."""
+    values, words = split_arguments(workload.arguments)
+    for name in [name for name in values if name not in TEST_FLAGS]:
+        words += [FLAGS[name].short, ",".join(values[name])]
+    return replace(workload, tests=tuple(dict.fromkeys(tests)), arguments=tuple(words))
+
+
 def request_of(workload: Workload) -> Request:
     """Flags that are passed through act as they do on llama-bench itself, but on top of any named tests."""
     values, others = split_arguments(workload.arguments)
     for test in workload.tests:
-        prompt, generated, depth = _parse_test(test)
+        if not (tokens := parse_test(test)):
+            raise VkwatchError(f"{test} is not a test of llama-bench. Write pp512, tg128, pp512+tg128 or tg128@d4096.")
+        prompt, generated, depth = tokens
         if prompt and generated:
             values.setdefault("pg", []).append(f"{prompt},{generated}")
         else:
@@ -123,9 +139,13 @@ def request_of(workload: Workload) -> Request:
     return request
 
 
+def known_flags(usage: str) -> set[str]:
+    return set(re.findall(r"(?<![\w-])--?[a-zA-Z][\w-]*", usage))
+
+
 def flags_for(request: Request, usage: str) -> list[str]:
     """`usage` is this build's --help. Giving a flag twice would add a value, so what the user set is not pinned."""
-    known = set(re.findall(r"(?<![\w-])--?[a-zA-Z][\w-]*", usage))
+    known = known_flags(usage)
     pinned = {name: [flag.pinned] for name, flag in SETTING_FLAGS.items() if flag.pinned and flag.short in known}
     if request.values.keys() & _LOADING:
         pinned.pop("load_mode", None)
@@ -142,14 +162,6 @@ def flags_for(request: Request, usage: str) -> list[str]:
     if lacking and "--n-prompt" in known:
         raise Unsupported(f"This build's llama-bench has no {lacking[0]}.")
     return words
-
-
-def _parse_test(test: str) -> tuple[int, int, int]:
-    match = _TEST.fullmatch(test.strip().lower())
-    prompt, generated, depth = (int(number or 0) for number in match.groups()) if match else (0, 0, 0)
-    if not (prompt or generated):
-        raise VkwatchError(f"{test} is not a test of llama-bench. Write pp512, tg128, pp512+tg128 or tg128@d4096.")
-    return prompt, generated, depth
 
 
 def _expanded(value: str) -> list[str]:

@@ -1,5 +1,6 @@
 """llama-bench: prompt processing and generation, on the device that really ran them."""
 
+import re
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -17,37 +18,48 @@ from ...machine.devices import expected_device, logged_gpus, remember_device
 from ...machine.failures import cpu_fallback, make_failure
 from ...machine.process import run_process
 from ...readers.formats.llama_bench import build_of, json_rows, measurement_of
-from ..trial import Outcome, Trial, failure_of, unfinished
+from ..trial import Outcome, Trial, Unsupported, failure_of, unfinished
 from ..workload import Workload
-from .flags import FLAGS, TEST_FLAGS, flags_for, request_of, split_arguments
+from .flags import FLAGS, Request, flags_for, known_flags, names_tests, request_of, split_arguments, with_tests
 
+SLICE_DEPTH = 4096  # tokens in the cache, for the second half of a slice's tests
+
+_UNKNOWN_TO_THE_BUILD = re.compile(r"unknown model architecture|invalid ggml type|type < GGML_TYPE_COUNT")
 _usages: dict[tuple[Path, int], str] = {}
 
 
 def subjects(trial: Trial) -> list[Subject]:
     device, model = expected_device(trial.gpus), trial.model and trial.model.facts
     about = partial(Subject, benchmark="llama-bench", unit="t/s", device=device, backend=VULKAN.name, model=model)
-    return [about(test=test, settings=settings) for test, settings in request_of(trial.workload).combinations()]
+    return [about(test=test, settings=settings) for test, settings in _request(trial).combinations()]
 
 
 def narrow(workload: Workload, series: Sequence[Series]) -> Workload:
     if any(one.benchmark != workload.bench or not one.test for one in series):
         return workload  # placement depends on the largest test
-    values, words = split_arguments(workload.arguments)
-    for name in [name for name in values if name not in TEST_FLAGS]:
+    values, words = split_arguments(with_tests(workload, ()).arguments)
+    for name in values:
         swept = {one.settings.get(name, USUAL_SETTINGS.get(name)) for one in series}
         kept = [value for value in values[name] if value in swept]
         words += [FLAGS[name].short, ",".join(kept if len(kept) == len(swept) else values[name])]
-    return replace(workload, tests=tuple(dict.fromkeys(one.test or "" for one in series)), arguments=tuple(words))
+    return with_tests(replace(workload, arguments=tuple(words)), (one.test or "" for one in series))
 
 
 def measure(trial: Trial) -> Outcome:
+    return measure_with_log(trial)[0]
+
+
+def measure_with_log(trial: Trial) -> tuple[Outcome, str]:
     assert trial.model
     program, wanted = trial.program("llama-bench"), subjects(trial)
-    flags = flags_for(request_of(trial.workload), _usage(program, trial))
+    usage = _usage(program, trial)
+    lacking = [name for name in _slice_defaults(trial) if FLAGS[name].short not in known_flags(usage)]
+    flags = flags_for(_request(trial, without=lacking), usage)
     # Only the verbose log says where the model went.
     finished = trial.run([program, "-m", trial.model.path, *flags, "-o", "json", "-v"])
     failure, rows, measured = failure_of(finished), json_rows(finished.stdout), []
+    if failure and trial.model.facts.slice and _UNKNOWN_TO_THE_BUILD.search(finished.log):
+        raise Unsupported(f"{trial.binaries.build.name} is too old to load {trial.model.facts.slice.model}.")
     try:
         measured += map(measurement_of, rows)
     except VkwatchError as error:
@@ -74,7 +86,29 @@ def measure(trial: Trial) -> Outcome:
         largest = max(zip(rows, measurements, strict=True), key=lambda pair: _tokens(pair[0]))[1].subject
         measurements += placement_measurements(finished.stderr, replace(largest, device=gpus.offered or largest.device))
     build = build_of(rows[0]) if measured else None
-    return Outcome(measurements=measurements, failure=failure, command=finished.command, facts=gpus.facts, build=build)
+    note = " ".join(f"This build has no {FLAGS[name].long}, so slices are measured without." for name in lacking)
+    outcome = Outcome(
+        measurements=measurements, failure=failure, command=finished.command, facts=gpus.facts, build=build, note=note
+    )
+    return outcome, finished.stderr
+
+
+def _request(trial: Trial, without: Sequence[str] = ()) -> Request:
+    request = request_of(trial.workload)
+    defaults = {name: values for name, values in _slice_defaults(trial).items() if name not in without}
+    return request._replace(values=request.values | defaults)
+
+
+def _slice_defaults(trial: Trial) -> dict[str, list[str]]:
+    """A slice runs as people run its model: with flash attention, and also with a long context."""
+    workload = trial.workload
+    if not (trial.model and trial.model.facts.slice):
+        return {}
+    defaults = {"flash_attn": ["1"]}
+    if not (workload.quick or names_tests(workload)):
+        defaults["n_depth"] = ["0", str(SLICE_DEPTH)]
+    asked = request_of(workload).values
+    return {name: values for name, values in defaults.items() if name not in asked}
 
 
 def _device_in_row(row: dict[str, object], trial: Trial) -> Device | None:

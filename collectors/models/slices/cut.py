@@ -17,13 +17,13 @@ _LAYER_TENSOR = re.compile(r"blk\.(\d+)\.(.+)")
 Layer = frozenset[tuple[str, Tensor]]
 
 
-def cut(model: Header) -> Header:
+def cut(model: Header, count: int | None = None) -> Header:
     """The first layers, since llama.cpp gives a layer its role by its number, with the types of all the others.
 
     The vocabulary shrinks with the layers, so that the output keeps its share of the time.
     """
     layers = _layers(model)
-    count = _layers_needed(model, layers)
+    count = count or _layers_needed(model, layers)
     vocabulary = model.tensors["token_embd.weight"].shape[1]
     smaller = min(vocabulary, max(vocabulary * count // len(layers) // 32 * 32, _SMALLEST_VOCABULARY))
 
