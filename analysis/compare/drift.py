@@ -36,4 +36,5 @@ def allow_for_drift(interval: Interval, a: Sample, b: Sample, inner: float) -> I
         return interval._replace(radius=interval.radius + abs(math.log(change)))
     if b.series.memory_class == "software":
         return interval._replace(radius=interval.radius + math.log(THRESHOLDS.busy_factor))
-    return interval._replace(radius=max(interval.radius, THRESHOLDS.drift_deviations * max(interval.deviation, inner)))
+    deviation = max(interval.deviation, inner * THRESHOLDS.inner_share)
+    return interval._replace(radius=max(interval.radius, THRESHOLDS.drift_deviations * deviation))

@@ -12,7 +12,7 @@ class Thresholds(NamedTuple):
     least_effect: float = 0.01  # smaller differences are not flagged, however certain
     least_deviation: float = 0.001  # runs that tie because their figures were rounded are not exact
     few_runs: int = 4  # this many, on both sides together, say little about their own noise
-    inner_share: float = 0.5  # with fewer on either side, they vary by at least this share of one process's samples
+    inner_share: float = 0.5  # few runs, or runs in blocks, vary at least this much of what samples in a run do
     least_rounds: int = 3  # of measuring, before a row may count as settled
 
     # With nothing better to go by, a run may be off by this factor and by this many deviations more.
