@@ -76,14 +76,10 @@ def _one_layer_times(trial: Trial, tests: Sequence[Measurement]) -> dict[object,
     """For a slice, the time of a generated token with one layer, which analysis/profile/projection.py needs."""
     name = trial.workload.model
     generating = [m.subject.test or "" for m in tests if (t := parse_test(m.subject.test)) and not t.prompt]
-    if not (generating and name and trial.model and trial.model.facts.slice) or all(
-        g.kind == "cpu" for g in trial.gpus
-    ):
+    if not (generating and name and trial.model and trial.model.facts.slice):
         return {}
-    workload = with_tests(trial.workload, generating)
-    shallow = dataclasses.replace(
-        trial, workload=workload, model=open_slice(name.removeprefix(SLICE), lambda text: None, layers=1)
-    )
+    model = open_slice(name.removeprefix(SLICE), lambda text: None, layers=1)
+    shallow = dataclasses.replace(trial, workload=with_tests(trial.workload, generating), model=model)
     outcome = llama_bench.measure(shallow)  # should it fail, the projection does without
     return {_key(m): 1e6 / median(m.samples) for m in outcome.measurements if m.samples and min(m.samples) > 0}
 
