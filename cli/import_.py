@@ -126,7 +126,10 @@ def print_reading(reading: Reading, verbose: bool = False) -> None:
     for report in reading.files:
         for note in report.notes:
             places[note.text].append(_place(report, note))
-    notes = [f"{place}: {text}" for text, found in places.items() for place in _summarised(found, verbose)]
+    for found in places.values():
+        if len(found) >= 3 and not verbose:
+            found[:] = [f"{found[0]} and {len(found) - 1:,} more files"]
+    notes = [f"{place}: {text}" for text, found in places.items() for place in found]
     for note in _first_of(notes, verbose):
         print_text(note)
     for machine, reason in dict.fromkeys(item for report in read for item in report.machines.items()):
@@ -147,10 +150,6 @@ def _contents(reports: Sequence[FileReport]) -> str:
 
 def _place(report: FileReport, remark: Remark) -> str:
     return f"{report.name}:{remark.line}" if remark.line else report.name
-
-
-def _summarised(places: list[str], verbose: bool) -> list[str]:
-    return places if verbose or len(places) < 3 else [f"{places[0]} and {len(places) - 1:,} more files"]
 
 
 def _first_of(lines: list[str], verbose: bool) -> list[str]:

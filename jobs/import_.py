@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, combinations
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from msgspec.structs import replace
 
@@ -32,8 +32,8 @@ from .measure.policies import custom_policies
 
 __all__ = ["FileReport", "Options", "Reading", "Remark", "Source", "read_stream", "read_through", "store_reading"]
 
-PASTE = "pasted text"
 _MEASUREMENTS_AT_ONCE = 200_000
+_ONLY_A_HEADER = "it has a header, but no results and no sign of a failure"
 # Files that often lie beside results in a folder. It is not an error that they hold none.
 _NOT_RESULTS = re.compile(
     r"(?i)(?:^|[/\\])(?:readme|licen[cs]e|copying|notice|changelog|makefile|thumbs\.db|desktop\.ini)[^/\\]*$"
@@ -49,38 +49,53 @@ class Source:
     name: str | None = None
 
 
+class _Input(NamedTuple):
+    name: str
+    content: Path | Source
+    in_folder: bool = False
+    paste: str | None = None  # the machine of a pasted text
+
+    def open(self) -> IO[bytes]:
+        if isinstance(self.content, Path):
+            return self.content.open("rb")
+        if len(self.content.data) > MAX_TEXT_BYTES:
+            raise VkwatchError(TEXT_TOO_LARGE)
+        return io.BytesIO(self.content.data)
+
+
 class Reading:
     """Iterate for the runs, which are read as they are asked for. `files` is complete once that is done."""
 
     def __init__(self, inputs: Sequence[Path | Source], options: Options | None = None) -> None:
         self.options = options or Options()
         self.files: list[FileReport] = []
-        self.unused_labels: list[str] = []  # keys of `options.labels` that matched nothing
+        self.mapped: set[str] = set()  # the keys of `options.labels` that have matched
         self.inputs = [found for given in inputs for found in _expanded(given)]
 
     def __iter__(self) -> Iterator[Run]:
         assigner = Assigner(self.options, all_policies(custom_policies()), self._build_option_corrects())
         crashes: Counter[bytes] = Counter()
-        self.files = []
-        for source, in_folder in self.inputs:
-            report = FileReport(_name(source))
-            self.files.append(report)
-            refuse = report.note if in_folder and _NOT_RESULTS.search(report.name) else report.skip
+        self.files, self.mapped = [], assigner.mapped
+        for source in self.inputs:
+            self.files.append(report := FileReport(source.name))
+            refuse = report.note if source.in_folder and _NOT_RESULTS.search(report.name) else report.skip
             try:
-                with _opened(source) as file:
-                    if is_bundle(file.read(4096)):
+                with source.open() as file:
+                    if is_bundle(start := file.read(4096)):
                         runs = self._bundled(file, report)
                     else:
-                        assembler = Assembler(assigner, report, _paste_machine(source), crashes)
-                        runs = assembler.runs(read_blocks(file, report))
+                        runs = Assembler(assigner, report, source.paste, crashes).runs(read_blocks(file, report))
                     yield from map(report.add_run, runs)
-                if not (report.runs or report.skipped):
-                    _nothing_in(source, report, in_folder)
+                if report.runs or report.skipped:
+                    continue
+                if start.strip() and not report.formats:
+                    raise VkwatchError("it holds no results that vkwatch can read, and no sign of a failure")
+                say = report.note if source.in_folder else report.skip
+                say(None, _ONLY_A_HEADER if report.formats else "it is empty")
             except VkwatchError as error:
                 refuse(error.line, error.problem)
             except OSError as error:
                 refuse(None, error.strerror or str(error))
-        self.unused_labels = [key for key in self.options.labels if key not in assigner.mapped]
 
     @property
     def partial(self) -> bool:
@@ -103,8 +118,8 @@ class Reading:
         if self.options.build is None or parse_build(self.options.build).label:
             return False
         builds: set[Build] = set()
-        for source, _ in self.inputs:
-            with suppress(VkwatchError, OSError), _opened(source) as file:
+        for source in self.inputs:
+            with suppress(VkwatchError, OSError), source.open() as file:
                 if is_bundle(file.read(4096)):
                     continue
                 for block in chain.from_iterable(read_blocks(file, FileReport(""))):
@@ -122,9 +137,9 @@ def read_through(reading: Reading) -> None:
     """Read without storing, so that a mistyped label is caught first."""
     for _ in reading:
         pass
-    if reading.unused_labels:
+    if unused := [key for key in reading.options.labels if key not in reading.mapped]:
         found = ", ".join(dict.fromkeys(repr(label) for report in reading.files for label in report.labels)) or "none"
-        raise VkwatchError(f"--map: no one label matches {reading.unused_labels[0]!r}. The labels are: {found}.")
+        raise VkwatchError(f"--map: no one label matches {unused[0]!r}. The labels are: {found}.")
 
 
 def store_reading(store: Store, reading: Reading, uploader: str | None = None) -> Added:
@@ -153,48 +168,23 @@ def read_stream(stream: IO[bytes]) -> Source:
     return Source(stream.read(MAX_TEXT_BYTES + 1))
 
 
-def _expanded(given: Path | Source) -> Iterator[tuple[Path | Source, bool]]:
-    """Each file, and whether it was found in a folder."""
+def _expanded(given: Path | Source) -> Iterator[_Input]:
     if isinstance(given, Source):
-        yield given, False
+        paste = None if given.name else f"paste-{digest(decode_text(given.data).split())[:8]}"
+        yield _Input(given.name or "pasted text", given, paste=paste)
     elif given.is_dir():
         unreadable: list[OSError] = []
         for folder, folders, names in os.walk(given, onerror=unreadable.append):
             folders[:] = sorted(name for name in folders if not name.startswith("."))
             paths = (Path(folder, name) for name in sorted(names) if not name.startswith("."))
-            yield from ((path, True) for path in paths if path.is_file())
-        yield from ((Path(error.filename), False) for error in unreadable)
+            yield from (_file(path, in_folder=True) for path in paths if path.is_file())
+        yield from (_file(Path(error.filename)) for error in unreadable)
     elif given.is_fifo() or given.is_char_device():
         with given.open("rb") as pipe:
-            yield read_stream(pipe), False
+            yield from _expanded(read_stream(pipe))
     else:
-        yield given, False
+        yield _file(given)
 
 
-def _name(source: Path | Source) -> str:
-    if isinstance(source, Source):
-        return source.name or PASTE
-    return os.fsencode(source).decode(errors="replace")  # a file's name need not be text
-
-
-def _paste_machine(source: Path | Source) -> str | None:
-    if isinstance(source, Source) and source.name is None:
-        return f"paste-{digest(decode_text(source.data).split())[:8]}"
-    return None
-
-
-def _opened(source: Path | Source) -> IO[bytes]:
-    if isinstance(source, Path):
-        return source.open("rb")
-    if len(source.data) > MAX_TEXT_BYTES:
-        raise VkwatchError(TEXT_TOO_LARGE)
-    return io.BytesIO(source.data)
-
-
-def _nothing_in(source: Path | Source, report: FileReport, in_folder: bool) -> None:
-    empty = not (source.stat().st_size if isinstance(source, Path) else source.data.strip())
-    if empty or report.formats:
-        say = report.note if in_folder else report.skip
-        say(None, "it is empty" if empty else "it has a header, but no results and no sign of a failure")
-    else:
-        raise VkwatchError("it holds no results that vkwatch can read, and no sign of a failure")
+def _file(path: Path, in_folder: bool = False) -> _Input:
+    return _Input(os.fsencode(path).decode(errors="replace"), path, in_folder)  # a file's name need not be text

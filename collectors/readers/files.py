@@ -46,33 +46,26 @@ def read_blocks(file: IO[bytes], report: FileReport) -> Iterator[list[Block]]:
     if start.startswith(SQLITE_START):
         yield from _sqlite(file, report)
     elif start.startswith(b"\x1f\x8b"):
-        yield _text(_unpacked(file), report)
+        try:
+            unpacked = gzip.GzipFile(fileobj=file).read(MAX_TEXT_BYTES + 1)
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise VkwatchError(f"not a whole gzip file: {error}") from error
+        yield _text(unpacked, report)
     elif is_large and b'"avg_ts"' in start and b'}\n{"' in start.replace(b"\r", b""):
         yield from _pieces(file, report, None)
     elif is_large and b"avg_ts" in first_line and (table := table_from_header(decode_text(first_line), "")):
         yield from _pieces(file, report, table)
-    elif size > MAX_TEXT_BYTES:
-        raise VkwatchError(TEXT_TOO_LARGE)
     else:
-        yield _text(file.read(), report)
+        yield _text(file.read(MAX_TEXT_BYTES + 1), report)
 
 
 def _text(data: bytes, report: FileReport, first_line: int = 1, table: Table | None = None) -> list[Block]:
+    if len(data) > MAX_TEXT_BYTES:
+        raise VkwatchError(TEXT_TOO_LARGE)
     text = decode_text(data)
     if first_line == 1 and len(_CONTROL.findall(text, 0, 4096)) > 100:
         raise VkwatchError("not text, SQLite or a bundle. Save a spreadsheet as CSV, and unpack an archive.")
     return blocks_of(Scanner(text, report, first_line, table).scan(), report)
-
-
-def _unpacked(file: IO[bytes]) -> bytes:
-    try:
-        with gzip.GzipFile(fileobj=file) as packed:
-            data = packed.read(MAX_TEXT_BYTES + 1)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise VkwatchError(f"not a whole gzip file: {error}") from error
-    if len(data) > MAX_TEXT_BYTES:
-        raise VkwatchError(TEXT_TOO_LARGE)
-    return data
 
 
 def _pieces(file: IO[bytes], report: FileReport, table: Table | None) -> Iterator[list[Block]]:
@@ -84,7 +77,11 @@ def _pieces(file: IO[bytes], report: FileReport, table: Table | None) -> Iterato
             raise VkwatchError(f"a line may have at most {MAX_LINE_BYTES:,} bytes", line=line + piece.count(b"\n"))
         piece += rest
         try:
-            blocks = [Block(line, _csv_rows(piece, table) if table else _json_rows(piece))]
+            if table:
+                lines = csv.reader(decode_text(piece).splitlines(), delimiter=table.mark, strict=True)
+                blocks = [Block(line, [row for cells in lines for row in table.read(cells)])]
+            else:
+                blocks = [Block(line, _json_rows(piece))]
             report.add_format(table.name if table else "llama-bench (JSON)")
         except (msgspec.DecodeError, csv.Error, UnicodeError, RecursionError, BadRow):
             blocks = _text(piece, report, line, table)
@@ -116,11 +113,6 @@ def _struct_decoder(header: tuple[str, ...]) -> msgspec.json.Decoder[Any]:
     names = {f"field{place}": key for place, key in enumerate(header)}
     fields = [(name, _FLAT) for name in names]
     return msgspec.json.Decoder(msgspec.defstruct("Line", fields, rename=names, forbid_unknown_fields=True, gc=False))
-
-
-def _csv_rows(piece: bytes, table: Table) -> list[Row]:
-    lines = csv.reader(decode_text(piece).splitlines(), delimiter=table.mark, strict=True)
-    return [row for cells in lines for row in table.read(cells)]
 
 
 def _sqlite(file: IO[bytes], report: FileReport) -> Iterator[list[Block]]:

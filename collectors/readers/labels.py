@@ -59,7 +59,13 @@ def named_policy(label: str, known: Mapping[str, Policy] = POLICIES) -> Policy |
     """The policy that a label names, by its name or by its variable."""
     words = "_" + "_".join(re.findall(r"[A-Z0-9]+", label.upper())) + "_"
     variables = assigned_variables(label)
-    named = [policy for policy in known.values() if policy.variables and _names(policy, words)]
+    named = []
+    for policy in known.values():
+        spellings = [re.sub(r"\W", "_", policy.name.upper())]
+        if len(policy.variables) == 1:
+            spellings += [name.removeprefix(SWITCH_PREFIX) for name in policy.variables if name in _SWITCHES]
+        if policy.variables and any(f"_{spelling}_" in words for spelling in spellings):
+            named.append(policy)
     if (variables or named) and _NEGATED.search(label):
         return POLICIES["default"]
     return policy_of(variables, known) if variables else named[0] if len(named) == 1 else None
@@ -74,10 +80,3 @@ def assigned_variables(text: str) -> dict[str, str]:
 def policy_of(variables: Mapping[str, str], known: Mapping[str, Policy]) -> Policy:
     spelled = " ".join(f"{name}={value}" for name, value in sorted(variables.items()))[:500]
     return next((p for p in known.values() if p.variables == variables), None) or Policy(spelled, dict(variables))
-
-
-def _names(policy: Policy, words: str) -> bool:
-    spellings = [re.sub(r"\W", "_", policy.name.upper())]
-    if len(policy.variables) == 1:
-        spellings += [name.removeprefix(SWITCH_PREFIX) for name in policy.variables if name in _SWITCHES]
-    return any(f"_{spelling}_" in words for spelling in spellings)

@@ -1,15 +1,21 @@
 """How llama-bench writes a build, a test and a setting. Every format, and a live run, spells them this way."""
 
 import re
+from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 
 from ...data.model.runs import Build
+from .rows import Block, Row
 from .syntax.cells import BadRow, parse_count, parse_name, parse_number
 
 # llama-bench is younger than this build, so a lower number comes from a shallow clone or another repository.
 FIRST_BUILD = 1000
 IK_FORK = "ik_llama.cpp"
 IK_SETTINGS = {"mla_attn", "attn_max_batch", "ser", "fused_moe", "fused_up_gate", "use_thp", "grouped_er"}
+# Between these builds mmap was off for a while. data/model/series.py places the rows that say nothing of it.
+LAST_WITH_MMAP, MMAP_AGAIN = 7700, 8577
+LAST_WITHOUT_FLASH_ATTENTION, AUTO_FLASH_ATTENTION = 9222, 9637
 
 _NUMBER = re.compile(r"[-+−]?\d[\d.,' ]{0,30}(?:[eE][-+]?\d+)?")
 _WORDS = {"true": "1", "yes": "1", "on": "1", "false": "0", "no": "0", "off": "0"}
@@ -46,3 +52,26 @@ def test_name(n_prompt: int, n_gen: int, n_depth: int = 0) -> str:
 
 def base_name(path: object) -> str | None:
     return parse_name(re.split(r"[/\\]", str(path or ""))[-1])
+
+
+def write_in_defaults(tables: Sequence[tuple[Block, int | None]]) -> None:
+    """Markdown leaves out a default. Add those that follow from a table's build, or from another table of it."""
+    shown: dict[int | None, set[tuple[str, str]]] = defaultdict(set)
+    for block, build in tables:
+        shown[build].update(item for row in block.rows for item in row.subject.settings.items())
+    for block, build in tables:
+        block.rows = [_filled(row, build, shown[build]) for row in block.rows]
+
+
+def _filled(row: Row, build: int | None, shown: set[tuple[str, str]]) -> Row:
+    settings, defaults = row.subject.settings, {}
+    if build is not None and not LAST_WITH_MMAP < build < MMAP_AGAIN:
+        defaults["use_mmap"] = "1"
+    elif (("use_mmap", "0") in shown) != (("use_mmap", "1") in shown):
+        defaults["use_mmap"] = "1" if ("use_mmap", "0") in shown else "0"
+    # `auto` arrived together with the default of -1 for ngl.
+    if (build or 0) >= AUTO_FLASH_ATTENTION or (build is None and settings.get("n_gpu_layers") == "-1"):
+        defaults["flash_attn"] = "auto"
+    elif build is not None and build <= LAST_WITHOUT_FLASH_ATTENTION:
+        defaults["flash_attn"] = "0"
+    return row.with_subject(settings=defaults | settings) if defaults else row

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -59,12 +59,6 @@ class Reader(NamedTuple):
     name: str
     read: Callable[[Sequence[Any], str | None], Sequence[Row]]
     omits_defaults: bool = False  # llama-bench's Markdown has a column only for a setting that is not the default
-
-
-class Printout(Protocol):
-    """Sees every line of a text in turn. It returns the fields of a line that is a result, as a JSON row has them."""
-
-    def fields(self, line: str) -> dict[str, Any] | None: ...
 
 
 class Caption(NamedTuple):

@@ -83,7 +83,7 @@ class BatchBuilder:
         self._lengths: dict[str, int] = {}  # of each run so far; a second run with its id can only add to the end
         self._indices: dict[tuple[type, str], int] = {}
         self._builds: dict[Build, int] = {}
-        self._texts: dict[object, tuple[Any, ...]] = {}
+        self._texts: dict[object, tuple[Any, ...]] = {}  # the fields of a RunRow from `environment` on
         self._topics: dict[tuple[str, str], dict[int, int]] = defaultdict(dict)
         self._kept: list[object] = []  # the caches go by id(), which is an object's own only while it lives
 
@@ -109,19 +109,16 @@ class BatchBuilder:
     def _run_row(self, run: Run) -> RunRow:
         key = id(run.environment), id(run.policy), run.failure, run.command, run.source, run.note
         if (texts := self._texts.get(key)) is None:
-            texts = self._texts[key] = self._scrubbed_columns(run)
+            safe = scrubbed(replace(run, measurements=tuple(m for m in run.measurements if m.value is None)))
+            environment, policy = self._index(self.batch.environments, safe.environment), safe.policy
+            failure = (safe.failure.kind, safe.failure.signature, safe.failure.log) if safe.failure else ()
+            texts = environment, policy.name, policy.variables or None, safe.command, safe.source, safe.note, *failure
+            self._texts[key] = texts
             self._kept += run.environment, run.policy
         if (build := self._builds.get(run.build)) is None:
             build = self._builds[run.build] = self._index(self.batch.builds, run.build)
         started = run.started_at if not run.started_at or run.started_at.tzinfo is UTC else naive_utc(run.started_at)
         return RunRow(run.id, run.machine, build, started, run.seconds, run.purpose, run.job, run.simulated, *texts)
-
-    def _scrubbed_columns(self, run: Run) -> tuple[Any, ...]:
-        """The fields of a RunRow from `environment` on."""
-        run = scrubbed(replace(run, measurements=tuple(m for m in run.measurements if m.value is None)))
-        environment = self._index(self.batch.environments, run.environment)
-        failure = (run.failure.kind, run.failure.signature, run.failure.log) if run.failure else ()
-        return environment, run.policy.name, run.policy.variables or None, run.command, run.source, run.note, *failure
 
     def _index(self, records: list[Any], record: Record) -> int:
         index = self._indices.setdefault((type(record), to_json(record)), len(records))
@@ -134,8 +131,7 @@ def batch_of(runs: Iterable[Run]) -> Batch:
     """Of runs with one id, the fullest is taken."""
     fullest: dict[str, Run] = {}
     for run in runs:
-        if run.id not in fullest or len(run.measurements) > len(fullest[run.id].measurements):
-            fullest[run.id] = run
+        fullest[run.id] = max(fullest.get(run.id, run), run, key=lambda version: len(version.measurements))
     builder = BatchBuilder()
     for run in fullest.values():
         builder.add(run)

@@ -13,7 +13,7 @@ from .batch import Batch, MeasurementRow, RunRow, batch_of, sql_columns
 from .database import Connection, Store, naive_utc, stage
 from .derive import touch, update_builds, update_series
 from .forget import forget_runs
-from .reimports import superseded_runs
+from .reimports import leave_out_superseded
 from .selection import Selection
 
 
@@ -53,8 +53,7 @@ def add_batch(store: Store, batch: Batch, uploader: str | None = None) -> Added:
                 SELECT id, own, max(ordinal) AS last FROM known JOIN measurements ON run_key = key GROUP BY ALL
             ) WHERE run = id AND (ordinal <= last OR NOT own)
         """)
-        superseded = superseded_runs(connection, batch, uploader)
-        stale = _leave_out(connection, superseded) if superseded else {}
+        stale = leave_out_superseded(connection, batch, uploader)
         [(runs, measurements)] = connection.execute(
             "SELECT (SELECT count(*) FROM incoming_runs), (SELECT count(*) FROM incoming_measurements)"
         ).fetchall()
@@ -63,17 +62,6 @@ def add_batch(store: Store, batch: Batch, uploader: str | None = None) -> Added:
         if stale:
             forget_runs(store, Selection(runs=list(stale)))
         return Added(runs - len(stale), max(measurements - sum(stale.values()), 0), len(stale))
-
-
-def _leave_out(connection: Connection, ids: list[str]) -> dict[str, int]:
-    """Take these runs out of what is coming in. Those that are stored are returned, with their sizes."""
-    stage(connection, "superseded", {"id": "VARCHAR"}, [{"id": run} for run in ids])
-    stored = connection.execute("""
-        DELETE FROM incoming_runs WHERE id IN (FROM superseded);
-        DELETE FROM incoming_measurements WHERE run IN (FROM superseded);
-        SELECT id, count(*) FROM superseded JOIN runs USING (id) JOIN measurements ON run_key = key GROUP BY id
-    """)
-    return dict(stored.fetchall())
 
 
 def _insert(connection: Connection, batch: Batch, uploader: str | None) -> None:

@@ -38,8 +38,8 @@ def content_id(beginning: object, build: Build, policy: Policy, content: object,
     return f"{stem}{f'-{repeat}' if repeat else ''}.{build.number or 0}.{rest}"
 
 
-def superseded_runs(connection: Connection, batch: Batch, uploader: str | None) -> list[str]:
-    """The ids, in `incoming_runs` or in the store, of the runs that another one supersedes."""
+def leave_out_superseded(connection: Connection, batch: Batch, uploader: str | None) -> dict[str, int]:
+    """Take the runs that another supersedes out of `incoming_runs`. Stored ones are returned, with their sizes."""
     # Two runs that one file holds side by side are two processes, however alike.
     pairs = connection.execute(
         """
@@ -63,7 +63,7 @@ def superseded_runs(connection: Connection, batch: Batch, uploader: str | None) 
         [uploader],
     ).fetchall()
     if not pairs:
-        return []
+        return {}
     versions = _versions(connection, {run for pair in pairs for run in pair}, batch)
     dropped: set[str] = set()
     matched: set[str] = set()  # one stored run accounts for one incoming run, and the other way round
@@ -75,7 +75,13 @@ def superseded_runs(connection: Connection, batch: Batch, uploader: str | None) 
                 dropped.add(lesser)
                 matched.add(fuller)
                 break
-    return sorted(dropped)
+    stage(connection, "superseded", {"id": "VARCHAR"}, [{"id": run} for run in dropped])
+    stored = connection.execute("""
+        DELETE FROM incoming_runs WHERE id IN (FROM superseded);
+        DELETE FROM incoming_measurements WHERE run IN (FROM superseded);
+        SELECT id, count(*) FROM superseded JOIN runs USING (id) JOIN measurements ON run_key = key GROUP BY id
+    """)
+    return dict(stored.fetchall())
 
 
 def _supersedes(one: _Version, other: _Version) -> bool:

@@ -36,23 +36,20 @@ _SOURCE_CODE = re.compile(r"\);\s*$|\) ?\{\s*$|(?<![^ ])// ")
 @lru_cache(maxsize=16)
 def logged_failure(log: str, beside_results: bool) -> Failure | None:
     """Beside results, "it used to end in a Segmentation fault" is a remark on them, and no crash."""
-    failure = _failure_in(log) if log else None
-    if failure and beside_results:
-        return _failure_in("\n".join(line for line in log.split("\n") if not _is_remark(line[:LINE_LENGTH])))
-    return failure
-
-
-def _is_remark(line: str) -> bool:
-    return bool(_SOURCE_CODE.search(line) or (_SENTENCE.match(line) and _PERSONAL_WORD.search(line)))
-
-
-def _failure_in(log: str) -> Failure | None:
+    if beside_results:
+        if not logged_failure(log, beside_results=False):
+            return None
+        log = "\n".join(line for line in log.split("\n") if not _is_remark(line[:LINE_LENGTH]))
     if stopped := _BUILD_STOPPED.search(log):
         return build_failure(log, stopped[0])
     failure = find_failure(log)
     if _TIMED_OUT.search(log) and (failure is None or re.match("SIGKILL|exit status", failure.signature)):
         return timeout_failure(log)
     return failure
+
+
+def _is_remark(line: str) -> bool:
+    return bool(_SOURCE_CODE.search(line) or (_SENTENCE.match(line) and _PERSONAL_WORD.search(line)))
 
 
 def logged_model(log: str) -> Model | None:

@@ -69,7 +69,8 @@ def blocks_of(sections: Sequence[Section], report: FileReport) -> list[Block]:
 def _processes(sections: Sequence[Section]) -> list[Section]:
     """A section for each process. The lines between two tables can end one, hold whole ones, and start the next."""
     processes: list[Section] = []
-    builds_first = _builds_come_first(sections)
+    # Some authors put each `build:` line above its table.
+    builds_first = build_line(sections[0].before) and not build_line(sections[-1].before)
     for section in sections:
         gap, previous = section.before, processes[-1] if processes else None
         ended = build_line(gap)
@@ -89,21 +90,12 @@ def _processes(sections: Sequence[Section]) -> list[Section]:
             section.before, section.caption = processes[-1].before, find_caption(introduction)
             section.ended = ended[1] if ended and ahead else None
             processes[-1] = section
-    if len(processes) == 2 and _is_other_stream(*processes):
-        processes[0].after += processes.pop().before
+    # A text can be one process's standard output, and then its standard error.
+    first, last = processes[0], processes[-1]
+    two_streams = len(processes) == 2 and first.reader and not last.reader and not process_starts(first.log.split("\n"))
+    if two_streams and not (first.ended and logged_failure(last.log, beside_results=True)):
+        first.after += processes.pop().before
     return processes
-
-
-def _is_other_stream(first: Section, second: Section) -> bool:
-    """Whether a text is one process's standard output, and then its standard error."""
-    if not (first.reader and second.before) or second.reader or process_starts(first.log.split("\n")):
-        return False
-    return not (first.ended and logged_failure(second.log, beside_results=True))
-
-
-def _builds_come_first(sections: Sequence[Section]) -> bool:
-    """Whether the author put each `build:` line above its table."""
-    return len(sections) > 1 and build_line(sections[0].before) is not None and build_line(sections[-1].before) is None
 
 
 def _drop_rows_printed_twice(sections: Sequence[Section], report: FileReport) -> None:

@@ -20,15 +20,18 @@ def label_blocks(blocks: Sequence[Block]) -> None:
     alike: dict[object, list[Block]] = defaultdict(list)
     for block in blocks:
         caption, first = block.caption, block.rows[0]
-        if caption and caption.is_label and not _has_labelled_columns(block):
+        if caption and caption.is_label and not all(row.origin.label for row in block.rows):
             block.label = caption.text if _needs_label(caption.text, block, len(captions[block.build]) > 1) else None
         else:
             alike[block.build, first.origin, first.key, str(block.devices), str(block.variables)].append(block)
     # Any caption will do where tables would otherwise pass for repeats.
     for group in alike.values():
-        if len({block.caption.text for block in group if block.caption}) > 1:
-            for block in group:
-                _set_apart(block)
+        captioned = [(block, block.caption.text) for block in group if block.caption]
+        for block, text in captioned if len({text for _, text in captioned}) > 1 else ():
+            if all(row.origin.label for row in block.rows):  # its columns are the variants, and must stay comparable
+                block.rows = [row.with_subject(settings=row.subject.settings | {"table": text}) for row in block.rows]
+            else:
+                block.label = text
 
 
 def _needs_label(text: str, block: Block, build_is_shared: bool) -> bool:
@@ -40,15 +43,3 @@ def _needs_label(text: str, block: Block, build_is_shared: bool) -> bool:
     numbered = block.build.number is not None or block.rows[0].origin.build.number is not None
     shared = build_is_shared and block.build.number is not None and not named_build(text)
     return bool(named_policy(text)) or not numbered or shared
-
-
-def _has_labelled_columns(block: Block) -> bool:
-    return all(row.origin.label for row in block.rows)
-
-
-def _set_apart(block: Block) -> None:
-    if block.caption and _has_labelled_columns(block):  # its columns are the variants, and must stay comparable
-        table = {"table": block.caption.text}
-        block.rows = [row.with_subject(settings=row.subject.settings | table) for row in block.rows]
-    elif block.caption:
-        block.label = block.caption.text

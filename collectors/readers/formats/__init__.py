@@ -4,19 +4,20 @@ JSON keys, SQL columns and the first row of a table are all headers, so a format
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ..rows import Printout, Reader
+from ..rows import Reader
 from . import backend_ops, batched, llama_bench, tables, transfer
 
 MAX_COLUMNS = 500
 
 
 class Format(NamedTuple):
-    reader: Callable[[Sequence[str], str], Reader | None]  # takes a header and the text above it; None if not its own
+    reader: Callable[[tuple[str, ...], str], Reader | None]  # takes a header and the text above; None if not its own
     header_pattern: str  # for speed, a line is tried as a header only if it has some format's pattern, in lower case
     spaced_headers: Callable[[str], list[list[str]]] = lambda _: []  # ways to cut a header that is laid out with spaces
-    printout: type[Printout] | None = None  # for results that are printed as log lines, with no header
+    # For results that are log lines. One is made for each text, sees every line, and gives a result's fields.
+    printout: Callable[[], Callable[[str], dict[str, Any] | None]] | None = None
 
 
 FORMATS = (
@@ -32,4 +33,4 @@ def find_reader(header: Sequence[str], above: str = "") -> Reader | None:
     """The reader of the first format that knows this header."""
     if not 2 <= len(header) <= MAX_COLUMNS:
         return None
-    return next((reader for known in FORMATS if (reader := known.reader(header, above))), None)
+    return next((reader for known in FORMATS if (reader := known.reader(tuple(header), above))), None)

@@ -21,7 +21,7 @@ class PerfPrintout:
     def __init__(self) -> None:
         self.device: dict[str, str] = {}
 
-    def fields(self, line: str) -> dict[str, Any] | None:
+    def __call__(self, line: str) -> dict[str, Any] | None:
         if "us/run" in line[:2500] and (result := _RESULT.search(line[:2500])):
             return dict(zip(_RESULT_FIELDS, result.groups(), strict=True)) | self.device
         if "Backend" in line and (backend := _BACKEND.search(line)):

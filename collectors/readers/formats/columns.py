@@ -111,12 +111,14 @@ def value_columns(header: Sequence[str], names: Sequence[str]) -> list[ValueColu
     free = [p for p, key in enumerate(names) if key not in KNOWN and header[p]]
     deviations = [place for place in free if _STDDEV.search(header[place])]
     free = [place for place in free if place not in deviations and not _DERIVED.search(header[place])]
-    if "test" not in names and "operation" not in names:
-        across = [_test_column(place, header[place]) for place in free]
-        described = any(key in KNOWN for key in names)
-        return [column for column in across if column] if described else []
-
     parts = {place: _label_and_unit(header[place]) for place in free}
+    if "test" not in names and "operation" not in names:  # the tests may run across the table
+        return [
+            ValueColumn(place, tidy_label(label.replace(test[0], " ")), "t/s", test[0].lower())
+            for place, (label, _) in parts.items()
+            if label and len(label) <= 60 and (test := TEST.search(label)) and not KNOWN.isdisjoint(names)
+        ]
+
     values = [place for place in free if column_name(parts[place][0] or "") in _VALUES]
     chosen = [place for place in free if parts[place][1]]
     timed = [place for place in free if time_unit(header[place])]
@@ -141,14 +143,6 @@ def value_columns(header: Sequence[str], names: Sequence[str]) -> list[ValueColu
             label = None
         columns.append(ValueColumn(place, label, unit, None, place + 1 if place + 1 in deviations else None))
     return columns
-
-
-def _test_column(place: int, cell: str) -> ValueColumn | None:
-    label, _ = _label_and_unit(cell)
-    test = label and TEST.search(label)
-    if not label or not test or len(label) > 60:
-        return None
-    return ValueColumn(place, tidy_label(label.replace(test[0], " ")), "t/s", test[0].lower())
 
 
 def _label_and_unit(cell: str) -> tuple[str | None, str | None]:

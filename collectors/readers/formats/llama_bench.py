@@ -16,7 +16,6 @@ from ..syntax.cells import BadRow, parse_count, parse_name, parse_number
 from ..syntax.json_ import json_objects
 
 Fields = Mapping[str, Any]
-
 # Before the `backends` field, a row had a flag for each of these.
 _BACKENDS = ("CUDA", "OpenCL", "Vulkan", "Kompute", "Metal", "SYCL", "GPU BLAS", "BLAS")
 _BACKEND_FLAGS = {backend.lower().replace(" ", "_"): backend for backend in _BACKENDS}
@@ -32,7 +31,7 @@ _OPTIONAL = ("stddev_ts", "samples_ts", "test_time")
 
 def json_rows(text: str) -> list[dict[str, Any]]:
     """The whole rows in llama-bench's `json` or `jsonl` output."""
-    return [found.fields for found in json_objects(text) if found.fields and "avg_ts" in found.fields]
+    return [fields for _, _, fields in json_objects(text) if fields and "avg_ts" in fields]
 
 
 def measurement_of(fields: Fields) -> Measurement:

@@ -42,32 +42,14 @@ _BACKEND_AND_LABEL = re.compile(r"([\w,+]+(?: BLAS)?) +[-(\[ ]*(.+?)[)\]]?")
 _Pairs = tuple[tuple[str, str], ...]  # of a column's name and its cell
 
 
-def reader(header: Sequence[str], _above: str = "") -> Reader | None:
-    return _reader(tuple(header))
-
-
 def spaced_headers(line: str) -> list[list[str]]:
-    return [cells for cells in split_at_spaces(line) if _is_mostly_known(cells)]
-
-
-def _is_mostly_known(cells: Sequence[str]) -> bool:
-    """A sentence can hold the words "test" and "t/s" too."""
-    known = [column_name(cell) in KNOWN for cell in cells]
-    return known[0] and 2 * sum(known) >= len(known)
-
-
-def implied_header(cells: Sequence[str]) -> list[str] | None:
-    """The header of a llama-bench row that was pasted without one."""
-    if len(cells) < 6 or not re.fullmatch(r"[\d.,]+ [MG]iB", cells[1]) or not TEST.fullmatch(cells[-2]):
-        return None
-    middle = [f"column {place + 1}" for place in range(4, len(cells) - 2)]
-    if middle:
-        middle[0] = "threads" if re.search("CPU|BLAS", cells[3]) else "ngl"
-    return ["model", "size", "params", "backend", *middle, "test", "t/s"]
+    """Most of the names must be known, since a sentence can hold the words "test" and "t/s" too."""
+    ways = [(cells, [column_name(cell) in KNOWN for cell in cells]) for cells in split_at_spaces(line)]
+    return [cells for cells, known in ways if known[0] and 2 * sum(known) >= len(known)]
 
 
 @lru_cache(maxsize=256)
-def _reader(header: tuple[str, ...]) -> Reader | None:
+def reader(header: tuple[str, ...], _above: str) -> Reader | None:
     names = [column_name(cell) for cell in header]
     columns = value_columns(header, names)
     if not columns:

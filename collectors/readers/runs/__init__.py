@@ -1,5 +1,1 @@
-"""Turn Blocks into Runs.
-
-`assemble` does that with the machine and device from `hardware`, the build and policy from `assignment`, and the
-settings that a table leaves out from `defaults`.
-"""
+"""Turn Blocks into Runs: `assemble`, with the machine from `hardware` and the build and policy from `assignment`."""

@@ -16,12 +16,11 @@ from ....data.model.record import digest
 from ....data.model.runs import Environment, Measurement, Model, Run, Subject
 from ....data.store.reimports import UNMAPPED, content_id
 from ...machine.devices import capability_facts
-from ..llama_bench import base_name
+from ..llama_bench import base_name, write_in_defaults
 from ..report import FileReport
 from ..rows import NO_ORIGIN, Block, Hardware, Origin, Row
 from ..syntax.cells import parse_time
 from .assignment import Assigner, Assignment
-from .defaults import write_in_defaults
 from .hardware import Host, find_host
 
 _UNPLACED = "it has no release's number to place it in history. --build gives one, as does a CSV's `build` column."
@@ -102,7 +101,8 @@ class Assembler:
         assignment = self.assigner.assign(origin, block, labels)
         own, build, policy = block.build_of(origin), assignment.build, assignment.policy
         if label := origin.label or block.label:
-            self.report.labels[label] = assignment.describe()
+            driver = f", driver {assignment.driver}" if assignment.driver else ""
+            self.report.labels[label] = f"{'variant ' if build.label else ''}{build.name}, policy {policy.name}{driver}"
         if policy.name not in self.assigner.policies and not policy.variables:
             self.report.note(None, f"{policy.name} is no policy that vkwatch knows, and is stored by its name")
         if own.number is not None and own.number != build.number:
@@ -127,18 +127,16 @@ class Assembler:
 
     def _complete(self, subject: Subject, setup: _Setup) -> Subject:
         device = together([gpu.device for gpu in setup.host.gpus(subject.backend)])
-        completed = replace(subject, device=device, model=self._model(subject.model))
+        model, given = subject.model, self.options.model
+        if given and model:
+            model = replace(model, file=model.file or base_name(given))
+        elif given:
+            model = Model(file=base_name(given)) if given.endswith(".gguf") else Model(label=given)
+        elif model and model.label and not model.file and not self.paste:
+            model = replace(model, file=_model_in_file_name(base_name(self.report.name[-400:]) or "", model.label))
+        completed = replace(subject, device=device, model=model)
         setup.subjects[id(subject)] = subject, completed  # while `subject` lives, no other object has its id
         return completed
-
-    def _model(self, model: Model | None) -> Model | None:
-        if given := self.options.model:
-            if model is None:
-                return Model(file=base_name(given)) if given.endswith(".gguf") else Model(label=given)
-            return replace(model, file=model.file or base_name(given))
-        if model and model.label and not model.file and not self.paste:
-            return replace(model, file=_model_in_file_name(base_name(self.report.name[-400:]) or "", model.label))
-        return model
 
     def _close(self, run: _OpenRun) -> Run:
         setup, assignment = run.setup, run.assignment

@@ -19,10 +19,6 @@ class Assignment(NamedTuple):
     driver: str | None = None
     unmapped: bool = False  # its build has the file's own label, which the user may yet map
 
-    def describe(self) -> str:
-        build = f"variant {self.build.name}" if self.build.label else self.build.name
-        return f"{build}, policy {self.policy.name}" + (f", driver {self.driver}" if self.driver else "")
-
 
 @dataclass
 class Assigner:
@@ -36,14 +32,19 @@ class Assigner:
     def assign(self, origin: Origin, block: Block, labels: Collection[str]) -> Assignment:
         """`labels` are all the labels in the file."""
         label = origin.label or block.label
-        build, policy = self._with_build_option(block.build_of(origin)), self._policy(origin, block)
+        build = self._with_build_option(block.build_of(origin))
+        policy = self._by_name(origin.policy or self.options.policy or "default")
+        if block.variables:
+            policy = policy_of(block.variables, self.policies)
         if label is None:
             return Assignment(build, policy)
         if target := self._target(label, labels):
             return self._mapped(build, policy, target)
         if named := named_policy(label, self.policies):
             return Assignment(_labelled(build, "patch") if is_patched(label) else build, named)
-        if (named := named_build(label)) and not is_patched(label) and not _adds_to_another(label, labels):
+        named = None if is_patched(label) else named_build(label)
+        # `b4678 + flag` names the same build as `b4678`, but is a variant of it.
+        if named and not any(len(other) < len(label) and named_build(other) == named for other in labels):
             return Assignment(replace(named, label=build.label), policy)
         if is_baseline(label) and any(self._is_policy(other, labels) for other in labels):
             return Assignment(build, policy)
@@ -59,11 +60,6 @@ class Assigner:
         if given.is_same(own):
             return replace(own, commit=given.commit) if len(given.commit or "") > len(own.commit or "") else own
         return given if self.corrects_build or (own.number is None and not own.commit) else own
-
-    def _policy(self, origin: Origin, block: Block) -> Policy:
-        if block.variables:
-            return policy_of(block.variables, self.policies)
-        return self._by_name(origin.policy or self.options.policy or "default")
 
     def _by_name(self, name: str) -> Policy:
         return self.policies.get(name) or Policy(name)
@@ -90,11 +86,6 @@ class Assigner:
         if target := self._target(label, labels):
             return self._mapped(Build(), Policy(), target).policy != Policy()
         return named_policy(label, self.policies) not in (None, POLICIES["default"])
-
-
-def _adds_to_another(label: str, labels: Collection[str]) -> bool:
-    """`b4678 + flag` names the same build as `b4678`, but is a variant of it."""
-    return any(len(other) < len(label) and named_build(other) == named_build(label) for other in labels)
 
 
 def _labelled(build: Build, label: str) -> Build:

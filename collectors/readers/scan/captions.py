@@ -25,6 +25,7 @@ _LOG = re.compile(
     r"|Testing \d|built with|Vulkan Timings|\d+\.\d\d\.\d{3}|#\d+ |CREATE TABLE)"
     r"|^\s*(?:```|~~~)|not supported|\|.*\|| = |^\W*$"
 )
+_ORDINARY_IN_A_SENTENCE = re.compile(r"(?i)\b(?:new|old|good|bad|current|latest|default|base|main|previous)\b")
 # Counters, clocks and sensor readings. A caption with one of these does not make its table a variant.
 _DIFFERS_IN_REPEATS = re.compile(
     r"\b(?:run|try|attempt|iteration|round|pass|test|repeat|night|trial)s?\b\W*\d|\d\d:\d\d|\d{4}-?\d\d-?\d\d"
@@ -72,10 +73,8 @@ def _start_mark(line: str) -> str | None:
     return "command" if is_command(line) else None
 
 
-def starts_another(gap: Sequence[str], has_rows: bool) -> bool:
+def starts_another(gap: Sequence[str]) -> bool:
     """Whether the rows after these lines are another process's, though no header says so."""
-    if not has_rows:
-        return False  # older builds list their devices below the header
     return bool(build_line(gap) or process_starts(gap) or ((found := find_caption(gap)) and found.is_label))
 
 
@@ -85,23 +84,14 @@ def is_command(line: str) -> bool:
 
 def find_caption(lines: Sequence[str]) -> Caption | None:
     """The words that introduce what follows these lines."""
-    prose = [line.strip() for line in lines[-60:] if len(line) < 200 and not _is_output(line)][-3:]
+    unlike_logs = [line for line in lines[-60:] if len(line) < 200 and not _LOG.search(line)]
+    prose = [line.strip() for line in unlike_logs if not _start_mark(line) and not SETS_VARIABLE.match(line)][-3:]
     for line in reversed(prose):
         words, introduces = len(line.split()), line.rstrip("* ").endswith(":") or line.startswith("#")
         limit = 14 if introduces else 3 if line.endswith((".", "?", "!")) else 6
-        if words <= limit and is_label(line) and (text := tidy_label(line)):
-            if words > 4 and not named_policy(line) and not _names_a_variant(line):
-                continue
+        telling = line if words <= 4 or named_policy(line) else _ORDINARY_IN_A_SENTENCE.sub("", line)
+        if words <= limit and is_label(telling) and (text := tidy_label(line)):
             return Caption(text, True)
     last = prose[-1] if prose else ""
     text = tidy_label(last)
     return Caption(text, False) if text and len(last.split()) <= 10 and not _DIFFERS_IN_REPEATS.search(last) else None
-
-
-def _names_a_variant(sentence: str) -> bool:
-    """In a longer sentence, "new" and "default" are ordinary words."""
-    return is_label(re.sub(r"(?i)\b(?:new|old|good|bad|current|latest|default|base|main|previous)\b", "", sentence))
-
-
-def _is_output(line: str) -> bool:
-    return bool(_LOG.search(line) or _start_mark(line) or SETS_VARIABLE.match(line))

@@ -8,7 +8,6 @@ from functools import lru_cache
 
 from ..formats import FORMATS, find_reader
 from ..formats.columns import KNOWN, TEST, column_name
-from ..formats.tables import implied_header
 from ..rows import Reader, Row
 from ..syntax.cells import UNKNOWN_MARK, BadRow, decimal_mark
 
@@ -89,9 +88,15 @@ def table_from_row(line: str) -> Table | None:
     cells = _split(line, mark)
     size = next((place for place, cell in enumerate(cells) if cell.endswith("iB")), 0)
     test = max((place for place, cell in enumerate(cells) if TEST.fullmatch(cell)), default=0)
-    header = implied_header(cells[size - 1 : test + 2]) if size else None
-    reader = find_reader(header or ())
-    return Table(mark, header, reader, mark == "|") if header and reader else None
+    cells = cells[size - 1 : test + 2] if size else []
+    if len(cells) < 6 or not re.fullmatch(r"[\d.,]+ [MG]iB", cells[1]) or not TEST.fullmatch(cells[-2]):
+        return None
+    middle = [f"column {place + 1}" for place in range(4, len(cells) - 2)]
+    if middle:
+        middle[0] = "threads" if re.search("CPU|BLAS", cells[3]) else "ngl"
+    header = ["model", "size", "params", "backend", *middle, "test", "t/s"]
+    reader = find_reader(header)
+    return reader and Table(mark, header, reader, mark == "|")
 
 
 def _split(line: str, mark: str) -> list[str]:

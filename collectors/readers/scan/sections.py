@@ -85,7 +85,7 @@ class Scanner:
         if "INSERT INTO" in line:
             return self._insert(line)
         for printout in self.printouts:
-            if (fields := printout.fields(line)) and (reader := find_reader(list(fields))):
+            if (fields := printout(line)) and (reader := find_reader(list(fields))):
                 self._read(reader, reader.name, list(fields.values()))
                 return True
         if _RULE.fullmatch(line):
@@ -165,7 +165,8 @@ class Scanner:
         if table.mark == "|" and table.edged:
             unclosed = not (line.rstrip().endswith("|") or _WHOLE_SPEED.search(line) or line.count("|") > cells)
             return unclosed or (cells < len(table.header) and not _WHOLE_SPEED.search(line.rstrip("| ")))
-        return table.mark == "," and line[0] == '"' and (cells < len(table.header) or not _is_closed(line))
+        closed = line.count('"') % 2 == 0 and not line.endswith('",')  # llama-bench quotes every cell
+        return table.mark == "," and line[0] == '"' and (cells < len(table.header) or not closed)
 
     def _looks_like_row(self, line: str, table: Table, cells: int) -> bool:
         """Whether a line that cannot be read is a damaged row, and not a log line or a sentence."""
@@ -201,14 +202,10 @@ class Scanner:
 
     def _add(self, reader: Reader, rows: Sequence[Row]) -> None:
         section = self.sections[-1] if self.sections else None
-        if section is None or (self.gap and starts_another(self.gap, bool(section.rows))):
+        # Older builds list their devices between the header and the first row.
+        if section is None or (self.gap and section.rows and starts_another(self.gap)):
             self.sections.append(section := Section(self.line, self.gap, reader))
         else:
             section.inside += self.gap
         self.gap = []
         section.rows += rows
-
-
-def _is_closed(line: str) -> bool:
-    """llama-bench quotes every cell, so a whole line of its CSV ends in a closing quotation mark."""
-    return line.count('"') % 2 == 0 and not line.endswith('",')

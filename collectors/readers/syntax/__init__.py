@@ -1,1 +1,1 @@
-"""Notations, whatever they hold: `markup` (the traces of pasting), `html_`, `json_`, `sql` and `cells` (numbers)."""
+"""Notations, whatever they hold: `markup` (HTML and the traces of pasting), `json_`, `sql` and `cells` (numbers)."""

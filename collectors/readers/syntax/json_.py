@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -18,19 +18,14 @@ _MEMBER = re.compile(r'\s*(?:[{}\[\]]|"[^"]*"\s*[:,]?|-?[\d.eE+-]+\s*,?\s*$)')
 _TOO_DEEP = re.compile(r'(?:(?:\[|\{\s*"[^"\n]{0,200}"\s*:)\s*){%d}' % (MAX_NESTING + 1))  # noqa: UP031
 _NOT_FINITE = re.compile(r"(?<=[:,\[] )-?(?:nan|inf|NaN|Infinity)\b")
 _TRAILING_COMMA = re.compile(r",(?=\s*[}\]])")
+_NESTING_LIMIT = f"JSON may nest at most {MAX_NESTING} deep"
 _decode = msgspec.json.Decoder(dict[str, Any]).decode
 
 
-class JsonObject(NamedTuple):
-    start: int
-    end: int
-    fields: dict[str, Any] | None  # None where the object is cut off or damaged
-
-
-def json_objects(text: str) -> Iterator[JsonObject]:
-    """The innermost objects that hold results: a wrapper such as {"results": [...]} is looked into."""
+def json_objects(text: str) -> Iterator[tuple[int, int, dict[str, Any] | None]]:
+    """The start, end and fields (None if damaged) of each object. A wrapper, as {"results": [...]}, is looked into."""
     if match := _TOO_DEEP.search(text):
-        raise _too_deep(text, match.start())
+        raise VkwatchError(_NESTING_LIMIT, line=text.count("\n", 0, match.start()) + 1)
     position = 0
     while opening := _START.search(text, position):
         start = opening.start()
@@ -41,7 +36,7 @@ def json_objects(text: str) -> Iterator[JsonObject]:
             continue
         if fields is None and (inner := _START.search(text, start + 1, end)):
             end = inner.start()  # a new process took up where a crashed one left off
-        yield JsonObject(start, end, fields)
+        yield start, end, fields
         position = end
 
 
@@ -54,7 +49,7 @@ def _end(text: str, start: int) -> tuple[int, bool]:
             return token.start(), False
         depth += (token[0] in "{[") - (token[0] in "}]")
         if depth > MAX_NESTING:
-            raise _too_deep(text, token.start())
+            raise VkwatchError(_NESTING_LIMIT, line=text.count("\n", 0, token.start()) + 1)
         if depth == 0:
             return token.end(), True
     return len(text), False
@@ -75,7 +70,3 @@ def _is_wrapper(fields: dict[str, Any]) -> bool:
     return "avg_ts" not in fields and any(
         isinstance(item, dict) and ("avg_ts" in item or _is_wrapper(item)) for item in inside
     )
-
-
-def _too_deep(text: str, position: int) -> VkwatchError:
-    return VkwatchError(f"JSON may nest at most {MAX_NESTING} deep", line=text.count("\n", 0, position) + 1)

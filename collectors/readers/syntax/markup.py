@@ -2,6 +2,7 @@
 
 import html
 import re
+from html.parser import HTMLParser
 
 from ...backends.log import without_colour
 
@@ -9,6 +10,7 @@ _TAGS = (
     "a|b|blockquote|body|code|details|div|em|font|h[1-6]|head|html|i|li|meta|p|pre|span|strong|summary|table|tbody"
     "|thead|tt|u|ul|td|th|tr|colgroup|col|markdown-accessiblity-table"
 )
+_BLOCK_TAGS = {"p", "div", "summary", "h1", "h2", "h3", "h4", "h5", "h6"}
 _TAG = re.compile(rf"""</?(?:br|{_TAGS})(?:\s(?:[^<>"']|"[^<>"]*"|'[^<>']*'){{0,2000}})?/?>""", re.IGNORECASE)
 # A paste mixes HTML with logs, in which `vector<int>` and `i<n && j>0` are text and must not reach a parser as markup.
 _NOT_MARKUP = re.compile(rf"&|(?!{_TAG.pattern})<", re.IGNORECASE)
@@ -26,9 +28,7 @@ def clean_lines(text: str) -> list[tuple[int, str]]:
         text = re.sub(r"\r+\n", "\n", text) if "\n" in text else text.replace("\r", "\n")
     text = without_colour(text).replace("\r", _SOFT_BREAK)
     if "<" in text and _TAG.search(text):
-        from .html_ import HtmlText
-
-        text = HtmlText(_SOFT_BREAK).read(_NOT_MARKUP.sub(lambda sign: html.escape(sign[0]), text))
+        text = _HtmlText().read(_NOT_MARKUP.sub(lambda sign: html.escape(sign[0]), text))
     if "&" in text:
         text = _ENTITY.sub(lambda entity: html.unescape(entity[0]).replace("\n", " "), text)
     if not text.isascii():
@@ -46,3 +46,42 @@ def _unflattened(line: str) -> str:
     if line.count("iB |") < 2 - ("-- |" in line or "-: |" in line):
         return line
     return re.sub(r"(?<=\|) ?(?=\| ?[A-Za-z:-])", _SOFT_BREAK, line)
+
+
+class _HtmlText(HTMLParser):
+    """HTML as text, with a table's cells between pipes. A parser that builds a document would drop rows that were
+    pasted without their <table>, move the log lines between rows, and lose the newlines that line numbers rest on.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.parts: list[str] = []
+        self.row: list[str] = []  # the text since <tr>: what came before the first cell, then each cell
+
+    def read(self, html: str) -> str:
+        self.feed(html)
+        self.handle_endtag("tr")  # a paste may end inside a row
+        return "".join(self.parts)
+
+    def handle_starttag(self, tag: str, attrs: object) -> None:
+        if tag == "tr":
+            self.handle_endtag("tr")
+        if tag == "tr" or (tag in ("td", "th") and self.row):
+            self.row.append("")
+        elif tag == "br":
+            self.handle_data(_SOFT_BREAK)
+        self.handle_data("\n" * (self.get_starttag_text() or "").count("\n"))
+
+    def handle_endtag(self, tag: str) -> None:
+        if tag == "tr" and self.row:
+            cells = " | ".join(" ".join(cell.split()) for cell in self.row[1:])
+            self.parts += [f"{_SOFT_BREAK}| {cells} |{_SOFT_BREAK}", "\n" * "".join(self.row).count("\n")]
+            self.row = []
+        elif tag in _BLOCK_TAGS:
+            self.handle_data(_SOFT_BREAK)
+
+    def handle_data(self, data: str) -> None:
+        if self.row:
+            self.row[-1] += data
+        else:
+            self.parts.append(data)

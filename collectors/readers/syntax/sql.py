@@ -56,12 +56,9 @@ def sqlite_rows(file: IO[bytes]) -> Iterator[tuple[str, list[str], int, list[Any
             listed = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0"
             for (table,) in connection.execute(listed).fetchall():
                 stored = [name for (name,) in connection.execute("SELECT name FROM pragma_table_info(?)", [table])]
-                cursor = connection.execute(f"SELECT {', '.join(map(_quoted, stored))} FROM {_quoted(table)}")
+                source, *columns = ('"' + name.replace('"', '""') + '"' for name in (table, *stored))
+                cursor = connection.execute(f"SELECT {', '.join(columns)} FROM {source}")
                 for part, rows in enumerate(iter(partial(cursor.fetchmany, _ROWS_AT_ONCE), [])):
                     yield table, stored, part * _ROWS_AT_ONCE + 1, rows
     except sqlite3.Error as error:
         raise VkwatchError(f"not a readable SQLite file: {error}") from error
-
-
-def _quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
