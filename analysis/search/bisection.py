@@ -104,21 +104,19 @@ class Search:
             # Once the ends have differed, or no more runs can compare them, even odds are enough to go on.
             needed = THRESHOLDS.different if may_compare and not ends_differ else 0.5
             ends_differ = posterior.difference_chance >= needed
-            wanted = self._chooser.to_locate(posterior, self._least_gain) if ends_differ and not exhausted else None
-            in_doubt = not ends_differ or (wanted is None and posterior.step_chance < THRESHOLDS.named)
-            if in_doubt and may_compare:
-                runs.take(self._chooser.to_compare(posterior, comparisons, ends_differ))
+            if not ends_differ:
+                if not may_compare:
+                    return []
+                runs.take(self._chooser.to_compare(posterior, comparisons))
                 comparisons += 1
                 continue
-            if not ends_differ:
-                return []
 
             self._gap = self._gap or posterior.drop
             if not (exhausted or self._failures) and (middle := self._third_level(posterior)) is not None:
                 return self._steps(first, middle, odds=1) + self._steps(middle, last, odds=1)
             if self._on_guess:
                 self._on_guess(likeliest_step(posterior, shortlist=False))
-            if wanted is not None:
+            if not exhausted and (wanted := self._chooser.to_locate(posterior, self._least_gain)) is not None:
                 if runs.since(first) >= max(THRESHOLDS.reference_every, (runs.count - runs_before) // 4):
                     self._check_for_drift(posterior)
                 runs.take(wanted)
@@ -202,7 +200,11 @@ class Search:
     def _is_large(self, posterior: Posterior) -> bool:
         """Whether a step is worth reporting beside another."""
         least = max(THRESHOLDS.further_share * self._gap, min(THRESHOLDS.further_size, self._gap / 2))
-        return posterior.drop > max(least, THRESHOLDS.offset_margin * (self._runs.between_builds() - posterior.noise))
+        return posterior.drop > max(least, self._offset_margin(posterior.noise))
 
     def _clear_difference(self, noise: float) -> float:
-        return max(THRESHOLDS.clear_share * self._gap, THRESHOLDS.clear_sigmas * noise)
+        return max(THRESHOLDS.clear_share * self._gap, THRESHOLDS.clear_sigmas * noise, self._offset_margin(noise))
+
+    def _offset_margin(self, noise: float) -> float:
+        """A difference that builds do not show by themselves."""
+        return THRESHOLDS.offset_margin * (self._runs.between_builds() - noise)

@@ -37,13 +37,12 @@ class Chooser:
         favourite = int(np.searchsorted(self._prior, middle))
         return next(filter(self._runs.is_untried, (favourite, favourite - 1)), commit)
 
-    def to_compare(self, posterior: Posterior, comparisons: int, ends_differ: bool) -> int:
+    def to_compare(self, posterior: Posterior, comparisons: int) -> int:
         """The commit whose run most reduces the variance of the difference between the good side and the bad."""
         first, last, bad = posterior.commits[0], posterior.commits[-1], chances_of_bad(posterior.intervals)
         options = [(c, bad[i], posterior.runs[i]) for i, c in enumerate(posterior.commits) if self._runs.is_usable(c)]
         # An end's own speed can hide a step, so in the end the commits beside the ends get a say.
-        has_room = ends_differ or len(posterior.commits) < 2 + THRESHOLDS.commits_beside_ends
-        if comparisons > THRESHOLDS.runs_of_ends_alone and has_room:
+        if comparisons > THRESHOLDS.runs_of_ends_alone and len(posterior.commits) < 2 + THRESHOLDS.commits_beside_ends:
             for commits, side in ((range(first, last), 0), (range(last, first, -1), 1)):
                 if (commit := next(filter(self._runs.is_untried, commits), None)) is not None:
                     options.append((commit, side, 0))

@@ -28,7 +28,7 @@ class Thresholds:
     better_sigmas: float = 2  # a bad end that is better by this much ends the search
     runs_to_compare: int = 160
     runs_of_ends_alone: int = 50  # after these, commits beside the ends join in
-    commits_beside_ends: int = 4  # the most that do, until the ends differ
+    commits_beside_ends: int = 4  # the most that do
 
     # Locating the step
     usual_build_cost: float = 10  # in runs

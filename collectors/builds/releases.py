@@ -62,9 +62,6 @@ class Releases(BuildSource):
         older = [*filter(_is_release, self._all[: self._all.index(revision)])]
         return older[max(0, len(older) - steps)] if older else None
 
-    def is_cached(self, revision: Revision, target: str | None) -> bool:
-        return True
-
     def prepare(self, revision: Revision, target: str | None) -> Binaries:
         cwd = Path(self.origin.cwd) if self.origin.cwd else None
         if not revision.key:

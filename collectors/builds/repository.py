@@ -1,6 +1,5 @@
 """A git repository as a source of builds."""
 
-from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -38,9 +37,6 @@ class Repository(History, BuildSource):
             return self.revisions([commit])[0]
         hint = " It is a shallow clone: `git fetch --deepen N` adds history." if self.shallow else ""
         raise VkwatchError(f"{self.root} has no commit, tag or branch called {name}.{hint}")
-
-    def select(self, names: Sequence[str]) -> list[Revision]:
-        return [self.resolve(name) for name in names or ["HEAD"]]
 
     def find(self, build: Build) -> Revision | None:
         name = build.commit or (f"b{build.number}" if build.number is not None else None)

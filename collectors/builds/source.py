@@ -53,24 +53,31 @@ class BuildSource(Protocol):
 
     def resolve(self, name: str) -> Revision:
         """One revision by commit, tag, branch, b4678, HEAD or WORKTREE. An unknown name is a VkwatchError."""
+        ...
 
     def select(self, names: Sequence[str]) -> list[Revision]:
         """Revisions by name. No names means HEAD, or every release, oldest first."""
+        return [self.resolve(name) for name in names or ["HEAD"]]
 
     def find(self, build: Build) -> Revision | None:
         """The revision that a stored build was made from, if it is here."""
+        ...
 
     def between(self, old: Revision, new: Revision) -> list[Revision]:
         """`new` and those of its first parents that `old` lacks, oldest first. Empty if `new` is the older."""
+        ...
 
     def before(self, revision: Revision, steps: int) -> Revision | None:
         """That many first parents back, or the oldest there is. None if `revision` is the oldest."""
+        ...
 
     def is_cached(self, revision: Revision, target: str | None) -> bool:
         """Whether `prepare` would be quick."""
+        return True
 
     def prepare(self, revision: Revision, target: str | None) -> Binaries:
         """Build it, or take it from the cache."""
+        ...
 
     def mentioning(self, text: str, old: Revision, new: Revision) -> set[str]:
         """The keys of the revisions after `old`, up to `new`, that add or remove this text, as far as is known."""

@@ -98,7 +98,7 @@ def _inside_merge(bisector: Bisector, finding: Finding) -> list[Finding]:
     """A merge is to blame itself only if none of the branches that it brings in has a third of the step."""
     span, source, first_bad = finding.span, finding.span.base.source, finding.step.first_bad
     assert isinstance(span, CommitRange)
-    parents = () if first_bad is None else span.groups[first_bad][0].parents
+    parents = [] if first_bad is None else list(span.groups[first_bad][0].parents)
     for parent in parents[1:]:
         branch = _first_parents(source, source.resolve(parents[0]), source.resolve(parent))
         if len(branch) < 2:

@@ -11,14 +11,12 @@ from .ranges import CommitRange
 from .runs import RunLog
 from .symptoms import FailureSymptom, Symptom
 
-_ASSERTION = re.compile(r"(?:GGML_ASSERT|assert)\([^\0]+\)$")
-
 
 def prior_weights(runs: RunLog, span: CommitRange, symptom: Symptom, first: int, last: int) -> list[float]:
     texts = list(span.base.policy.variables)
     before, after = (runs.readings(span, symptom, index, at_least=1) for index in (first, last))
     if isinstance(symptom, FailureSymptom):
-        texts += _ASSERTION.findall(symptom.failure.signature)
+        texts += re.findall(r"(?:GGML_ASSERT|assert)\([^\0]+\)$", symptom.failure.signature)
         ratio = 2 if symptom.improvement else 0  # of the share of runs that work
     else:
         ratio = median(after) / median(before) if after and before and median(before) else 1

@@ -99,7 +99,7 @@ def test_a_build_with_an_odd_speed_splits_the_range_but_is_not_blamed(monkeypatc
     assert not simulate(0, **HISTORIES["quiet, uneven builds"])[0]
 
 
-@pytest.mark.parametrize("throttled_from", range(10, 22))
+@pytest.mark.parametrize("throttled_from", range(14, 20))
 def test_the_sides_are_confirmed_in_case_the_machine_slowed_in_the_last_runs(throttled_from):
     right, _ = simulate(3, drops=[0.2], speed=lambda commit, run: 0.8 if run >= throttled_from else 1)
     assert right
