@@ -110,9 +110,9 @@ class Cuda:
 
 
 def vulkan_rows(index: int, sizes: Sequence[int], c: ctypes.CDLL) -> Iterator[Row]:
-    from vkwatch.collectors.gpu.device import Device, Unmeasurable
-    from vkwatch.collectors.gpu.memory import Tests, plain_copy
-    from vkwatch.collectors.gpu.sampling import HostMemory
+    from vkwatch.collectors.gpu.device import Device
+    from vkwatch.collectors.gpu.memory import Tests
+    from vkwatch.collectors.gpu.sampling import HostMemory, Unmeasurable
     from vkwatch.collectors.gpu.shader import Shader
 
     host = HostMemory(LARGE[-1])
@@ -135,7 +135,7 @@ def vulkan_rows(index: int, sizes: Sequence[int], c: ctypes.CDLL) -> Iterator[Ro
         for size in sizes:
             pattern = host.pattern()
             reference = c_loop(c.time_memcpy, host.sink, pattern.address)
-            yield compare("memcpy / C", size, plain_copy(host, pattern), reference, LIKE_C)
+            yield compare("memcpy / C", size, host.memcpy(pattern), reference, LIKE_C)
             for memory_type, name in coherent.items():
                 with ExitStack() as lifetime:
                     try:
@@ -164,8 +164,8 @@ def ggml_rows(folder: Path, index: int, sizes: Sequence[int], c: ctypes.CDLL) ->
     host = HostMemory(max(sizes))
     with ggml.backend(f"Vulkan{index}") as backend:
         for size in sizes:
-            with ggml.tensor(backend, size) as tensor:
-                if not tensor:
+            with ExitStack() as lifetime:
+                if not (tensor := ggml.tensor(backend, size, lifetime)):
                     continue
                 tests, pattern = Tests(host, ggml.function, tensor, size), host.pattern()
                 for test, data in (("tensor_set", pattern.address), ("tensor_get", host.sink)):

@@ -63,9 +63,8 @@ def measure(trial: Trial) -> Outcome:
             measurements = [Measurement(subject=subject, value=value), *placement_measurements(finished.log, subject)]
         except _NoFigure as reason:
             failure = make_failure("error", str(reason), finished.log)
-    return Outcome(
-        measurements=measurements, failure=failure, command=finished.command, facts=logged_toolchain(finished.log)
-    )
+    facts = logged_toolchain(finished.log)
+    return Outcome(measurements=measurements, failure=failure, command=finished.command, facts=facts)
 
 
 def _figure(finished: Finished, metric: re.Pattern[str] | None) -> float:

@@ -84,11 +84,8 @@ def outcome_of(
     plan: Sequence[Planned], readings: dict[Cell, Reading], finished: Finished, failure: Failure | None = None
 ) -> Outcome:
     """Cells that finished keep their values whatever became of the process. `failure` is one that the caller found."""
-    measurements = [
-        _measurement(planned, reading)
-        for planned in plan
-        if not ((reading := readings.get(planned.cell)) and reading.skipped)
-    ]
+    skipped = {cell for cell, reading in readings.items() if reading.skipped}
+    measurements = [_measurement(one, readings.get(one.cell)) for one in plan if one.cell not in skipped]
     notes = _skipped(list(readings.values()))
     if not measurements:
         raise Unsupported(" ".join(notes))

@@ -25,9 +25,8 @@ def measure(trial: Trial) -> Outcome:
     readings, finished = run_child(trial, "ggml", _plan(trial, trial.device), libraries=libraries, backend=backend)
     if finished.returncode == TOO_OLD:
         raise Unsupported(f"{trial.binaries.build.name} lacks ggml's device API, which dates from October 2024.")
-    failure = None
-    if finished.returncode == NO_DEVICE:
-        failure = make_failure("cpu_fallback", "ggml found no Vulkan device", finished.log)
+    no_device = finished.returncode == NO_DEVICE
+    failure = make_failure("cpu_fallback", "ggml found no Vulkan device", finished.log) if no_device else None
     used = [listed for listed in listed_devices(finished.stderr) if listed.handle == backend]
     plan = _plan(trial, identify(used[0], trial.gpus) if used else trial.device)
     return replace(outcome_of(plan, readings, finished, failure), facts=capability_facts(used))

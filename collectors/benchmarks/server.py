@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import cycle, islice, pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import httpx
 from msgspec.structs import replace
@@ -24,26 +24,23 @@ from ..backends.log import placement_measurements
 from ..builds.programs import mentions
 from ..machine.devices import logged_gpus
 from ..machine.failures import cpu_fallback, find_failure, make_failure, timeout_failure
-from ..machine.process import Finished, Process, started
+from ..machine.process import Finished, Process
 from .trial import Outcome, Trial, unfinished
 from .workload import Workload
 
 # These are dropped from the user's arguments, so that the server stays on loopback whatever a reporter used.
 _NETWORK = {"--host", "--port", "--api-key", "--api-key-file", "--api-prefix", "--ssl-key-file", "--ssl-cert-file"}
 _LAYERS = ("-ngl", "--gpu-layers", "--n-gpu-layers")
+_ON_CPU = {*((flag, "0") for flag in _LAYERS), ("-dev", "none"), ("--device", "none")}
 _WORDS = "the a of and to in that river stone light winter market engine garden letter north slowly carried under"
 _CRASH_SECONDS = 5  # a dying server drops the connection before it has printed why
 
 
-class _Conversation(NamedTuple):
-    prompt: int
-    reply: int
-    turns: int
-
-
-def _conversation(workload: Workload) -> _Conversation:
-    prompt, reply = workload.default_tokens
-    return _Conversation(workload.prompt_tokens or prompt, workload.reply_tokens or reply, workload.turns or 2)
+class _Conversation:
+    def __init__(self, workload: Workload) -> None:
+        prompt, reply = workload.default_tokens
+        self.prompt, self.reply = workload.prompt_tokens or prompt, workload.reply_tokens or reply
+        self.turns = workload.turns or 2
 
 
 class _BadAnswer(Exception):
@@ -51,7 +48,7 @@ class _BadAnswer(Exception):
 
 
 def subjects(trial: Trial) -> list[Subject]:
-    talk = _conversation(trial.workload)
+    talk = _Conversation(trial.workload)
     settings = {"prompt": str(talk.prompt), "reply": str(talk.reply)}
     if arguments := _user_arguments(trial.workload):
         settings["arguments"] = scrub(shlex.join(arguments))
@@ -71,8 +68,9 @@ def narrow(workload: Workload, series: Sequence[Series]) -> Workload:
 
 
 def measure(trial: Trial) -> Outcome:
-    wanted, talk = subjects(trial), _conversation(trial.workload)
-    port, key = _free_port(), secrets.token_hex(16)
+    wanted, talk = subjects(trial), _Conversation(trial.workload)
+    with socket.create_server(("127.0.0.1", 0)) as listener:  # only to find a free port
+        port, key = listener.getsockname()[1], secrets.token_hex(16)
     deadline = time.monotonic() + trial.workload.timeout
     values: list[float] = []
     problem: Exception | None = None
@@ -83,7 +81,7 @@ def measure(trial: Trial) -> Outcome:
         headers={"Authorization": f"Bearer {key}", "Connection": "close"},
         trust_env=False,
     )
-    with client, started(_command(trial, talk, port), env=env | {"LLAMA_API_KEY": key}) as server:
+    with client, Process(_command(trial, talk, port), env=env | {"LLAMA_API_KEY": key}) as server:
         try:
             _wait_until_ready(client, server, deadline)
             for figures in _converse(client, talk, bool(trial.model and trial.model.facts.random_weights), deadline):
@@ -92,8 +90,8 @@ def measure(trial: Trial) -> Outcome:
             problem = error
         finished = server.finish(_CRASH_SECONDS if isinstance(problem, httpx.TransportError) else 0)
 
-    failure, gpus = _failure(problem, finished), logged_gpus(finished.log, trial.gpus)
-    if not (failure or gpus.used or _asks_for_cpu(trial.workload)):
+    failure, gpus = _failure(problem, finished) if problem else None, logged_gpus(finished.log, trial.gpus)
+    if not (failure or gpus.used or _ON_CPU & set(pairwise(trial.workload.arguments))):
         failure, values = cpu_fallback(finished.log), []
     if gpus.used or values:
         wanted = [replace(subject, device=gpus.used or Device(name="CPU")) for subject in wanted]
@@ -103,11 +101,6 @@ def measure(trial: Trial) -> Outcome:
         whole = replace(wanted[0], test=f"{talk.turns} turns", device=gpus.offered)
         measurements += placement_measurements(finished.log, whole)
     return Outcome(measurements=measurements, failure=failure, command=finished.command, facts=gpus.facts)
-
-
-def _asks_for_cpu(workload: Workload) -> bool:
-    flags = (*_LAYERS, "-dev", "--device")
-    return any(flag in flags and value in ("0", "none") for flag, value in pairwise(workload.arguments))
 
 
 def _user_arguments(workload: Workload) -> list[str]:
@@ -128,11 +121,6 @@ def _command(trial: Trial, talk: _Conversation, port: int) -> list[str]:
         defaults["-lv", "--verbosity", "--log-verbosity"] = 4
     added = [word for flags, value in defaults.items() if set(flags).isdisjoint(given) for word in (flags[0], value)]
     return [str(word) for word in (program, *added, *given, "--host", "127.0.0.1", "--port", port)]
-
-
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def _until(deadline: float) -> float:
@@ -173,9 +161,8 @@ def _converse(client: httpx.Client, talk: _Conversation, is_random: bool, deadli
     for _ in range(talk.turns):
         history += islice(cycle(tokenize(" ".join(words.choices(_WORDS.split(), k=talk.prompt)))), talk.prompt)
         sent, waited, chunks = time.perf_counter(), None, []
-        with client.stream(
-            "POST", "/completion", json=request | {"prompt": history}, timeout=_until(deadline)
-        ) as reply:
+        request["prompt"] = history
+        with client.stream("POST", "/completion", json=request, timeout=_until(deadline)) as reply:
             for line in _checked(reply).iter_lines():
                 _until(deadline)
                 if line.startswith(("data: {", "error: {")):
@@ -197,9 +184,7 @@ def _checked(response: httpx.Response) -> httpx.Response:
     return response
 
 
-def _failure(problem: Exception | None, finished: Finished) -> Failure | None:
-    if problem is None:
-        return None
+def _failure(problem: Exception, finished: Finished) -> Failure:
     if isinstance(problem, TimeoutError | httpx.TimeoutException):
         return timeout_failure(finished.log)
     # `timed_out` means that it was still running when we stopped it.

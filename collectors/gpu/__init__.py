@@ -2,5 +2,5 @@
 
 There are three programs: `physical` lists the GPUs, `memory` times Vulkan's memory types (with `device` and `shader`),
 and `ggml` times a build's tensor copies (with `tensors`). `protocol` is what they are asked and what they answer,
-`sampling` and `loops` do the timing, and `binding` loads Vulkan.
+and `sampling` and `loops` do the timing.
 """

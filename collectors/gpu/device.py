@@ -8,17 +8,13 @@ from typing import Any
 from ...analysis.memory.flags import Order
 from ...analysis.memory.placement import first_match
 from ...data.model.hardware import Gpu, MemoryFlag
-from .binding import vk
-from .loops import Call, Poll, timer
-from .physical import create_buffer, create_device, create_instance, extensions_of
+from .loops import Call, Poll
+from .physical import create_buffer, create_device, create_instance, extensions_of, vk
+from .sampling import Unmeasurable
 
 _FOREVER = 2**64 - 1  # the parent's timeout ends a hang
 _ALL = vk.VK_PIPELINE_STAGE_ALL_COMMANDS_BIT
 _WHOLE = 2**64 - 1  # VK_WHOLE_SIZE
-
-
-class Unmeasurable(Exception):
-    """The device has no room for a cell, or no clock for it, which is no fault."""
 
 
 def call(function: str, *arguments: Any) -> Call:
@@ -37,8 +33,7 @@ class Device(ExitStack):
         if gpu.index >= len(listed) or vk.vkGetPhysicalDeviceProperties(listed[gpu.index]).deviceName != gpu.name:
             sys.exit(f"error: invalid device: Vulkan{gpu.index} is no longer {gpu.name}")
         self._physical = listed[gpu.index]
-        self._extensions = extensions_of(self._physical)
-        self._properties = vk.vkGetPhysicalDeviceProperties(self._physical)
+        self._properties = vk.vkGetPhysicalDeviceProperties(self._physical)  # it owns the memory of `limits`
         self.limits = self._properties.limits
 
         # Like ggml, prefer a family that is not busy drawing the desktop. It serves for copies too: on NVIDIA's
@@ -47,7 +42,7 @@ class Device(ExitStack):
         computing = [i for i, family in enumerate(families) if family.queueFlags & vk.VK_QUEUE_COMPUTE_BIT]
         family = min(computing, key=lambda i: families[i].queueFlags & vk.VK_QUEUE_GRAPHICS_BIT)
         self.timestamp_bits: int = families[family].timestampValidBits
-        self.handle = create_device(self._physical, self._extensions, family)
+        self.handle = create_device(self._physical, family)
         self.callback(vk.vkDestroyDevice, self.handle, None)
         self.queue = Queue(self, family)
 
@@ -64,7 +59,7 @@ class Device(ExitStack):
 
     def room(self, heap: int) -> int:
         """What a heap can give this process now. Past that, a driver may quietly put a buffer in another heap."""
-        if "VK_EXT_memory_budget" not in self._extensions:
+        if "VK_EXT_memory_budget" not in extensions_of(self._physical):
             return self.gpu.heaps[heap].size
         budget = vk.VkPhysicalDeviceMemoryBudgetPropertiesEXT()
         vk.vkGetPhysicalDeviceMemoryProperties2(self._physical, vk.VkPhysicalDeviceMemoryProperties2(pNext=budget))
@@ -115,11 +110,9 @@ class Queue:
         ]
 
     def barrier(self, after: int, before: int) -> None:
-        null = vk.ffi.NULL
+        null, barrier = vk.ffi.NULL, vk.ffi.addressof(self._barrier)
         # Straight to the library, since the package's wrapper takes longer than a small dispatch.
-        vk.lib.vkCmdPipelineBarrier(
-            self._commands, after, before, 0, 1, vk.ffi.addressof(self._barrier), 0, null, 0, null
-        )
+        vk.lib.vkCmdPipelineBarrier(self._commands, after, before, 0, 1, barrier, 0, null, 0, null)
 
 
 class Buffer:
@@ -144,7 +137,7 @@ class Buffer:
                 self.address = int(vk.ffi.cast("uintptr_t", mapped))
         except (vk.VkErrorOutOfDeviceMemory, vk.VkErrorOutOfHostMemory, vk.VkErrorMemoryMapFailed) as error:
             raise Unmeasurable("the driver refused the allocation") from error
-        self._ranges: dict[int, Any] = {}
+        self._ranges: list[Any] = []  # a native loop holds only their addresses
 
     def flush(self, size: int) -> list[Call]:
         """What must follow the host's writes: nothing, where the memory is coherent."""
@@ -157,11 +150,5 @@ class Buffer:
     def _maintenance(self, function: str, size: int) -> list[Call]:
         if self._type.has(MemoryFlag.HOST_COHERENT):
             return []
-        if size not in self._ranges:
-            self._ranges[size] = vk.VkMappedMemoryRange(memory=self._memory, size=size if size < self.size else _WHOLE)
-        return [call(function, self._device, 1, vk.ffi.addressof(self._ranges[size]))]
-
-
-def once(*calls: Call) -> None:
-    if calls:
-        timer(*calls)(1)
+        self._ranges.append(vk.VkMappedMemoryRange(memory=self._memory, size=size if size < self.size else _WHOLE))
+        return [call(function, self._device, 1, vk.ffi.addressof(self._ranges[-1]))]

@@ -5,13 +5,12 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from ctypes import c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from .protocol import NO_DEVICE, TOO_OLD, Request, report
+from .protocol import NO_DEVICE, TOO_OLD, Cell, Request
 
 _F32 = 0
 
@@ -49,18 +48,15 @@ class Ggml:
         yield backend
         self.function("ggml_backend_free", None, c_void_p)(backend)
 
-    @contextmanager
-    def tensor(self, backend: int, size: int) -> Iterator[int | None]:
+    def tensor(self, backend: int, size: int, lifetime: ExitStack) -> int | None:
         """A tensor of that many bytes in a buffer of its own, or None if the backend cannot allocate it."""
-        with ExitStack() as lifetime:
-            overhead = self.function("ggml_tensor_overhead", c_size_t)()
-            context = self.function("ggml_init", c_void_p, _Parameters)(_Parameters(overhead, None, True))
-            lifetime.callback(self.function("ggml_free", None, c_void_p), context)
-            tensor = self.function("ggml_new_tensor_1d", c_void_p, c_void_p, c_int, c_int64)(context, _F32, size // 4)
-            buffer = self.function("ggml_backend_alloc_ctx_tensors", c_void_p, c_void_p, c_void_p)(context, backend)
-            if buffer:
-                lifetime.callback(self.function("ggml_backend_buffer_free", None, c_void_p), buffer)
-            yield tensor if buffer else None
+        overhead = self.function("ggml_tensor_overhead", c_size_t)()
+        context = self.function("ggml_init", c_void_p, _Parameters)(_Parameters(overhead, None, True))
+        lifetime.callback(self.function("ggml_free", None, c_void_p), context)
+        tensor = self.function("ggml_new_tensor_1d", c_void_p, c_void_p, c_int, c_int64)(context, _F32, size // 4)
+        buffer = self.function("ggml_backend_alloc_ctx_tensors", c_void_p, c_void_p, c_void_p)(context, backend)
+        lifetime.callback(self.function("ggml_backend_buffer_free", None, c_void_p), buffer)  # which takes NULL too
+        return tensor if buffer else None
 
     def _device(self, name: str) -> int | None:
         return self.function("ggml_backend_dev_by_name", c_void_p, c_char_p)(name.encode())
@@ -70,11 +66,14 @@ def main() -> None:
     request = msgspec.json.decode(sys.argv[1], type=Request)
     ggml = Ggml(request.libraries)
     # Only after ggml: NumPy and LLVM load the system's C++ library, and a build may need the newer one that it ships.
-    from .tensors import measure
+    from .sampling import HostMemory, measure
+    from .tensors import Tests
+
+    def tests_of(host: HostMemory, cell: Cell, lifetime: ExitStack) -> Tests:
+        return Tests(host, ggml.function, ggml.tensor(backend, cell.size, lifetime), cell.size)
 
     with ggml.backend(request.backend) as backend:
-        for reading in measure(ggml.function, partial(ggml.tensor, backend), request.cells, request.samples):
-            report(reading)
+        measure(request, tests_of)
 
 
 if __name__ == "__main__":

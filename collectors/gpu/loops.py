@@ -7,9 +7,10 @@ import ctypes
 import time
 from collections.abc import Callable
 from functools import cache
+from itertools import islice
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import binding
 
 from ..machine.system import C_LIBRARY
 
@@ -21,25 +22,51 @@ class Poll(tuple[int, ...]):
     """A call that is made again for as long as it returns 1, which is Vulkan's "not ready"."""
 
 
-LINE = 64  # bytes in a cache line
-_WORD: Any = ir.IntType(64)
-_INT: Any = ir.IntType(32)
-_VOID: Any = ir.VoidType()
+LIBC = ctypes.CDLL(C_LIBRARY)
+
+# In LLVM's assembly language: `for index in range(0, end, step): body`, and then `after`. It runs at least once.
+_LOOP = """define void @loop({parameters}) {{
+  entry:
+    br label %first
+  first:
+    %index = phi i64 [0, %entry], [%next, %last]
+    {body}
+    br label %last
+  last:
+    %next = add i64 %index, {step}
+    %more = icmp ult i64 %next, %end
+    br i1 %more, label %first, label %done
+  done:
+    {after}
+    ret void
+}}"""
 
 
 def address(function: Any) -> int:
     return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
-LIBC = ctypes.CDLL(C_LIBRARY)
 MEMCPY = address(LIBC.memcpy)
 
 
 def timer(*calls: Call) -> Timer:
     """Times these calls, made one after another, again and again."""
     words = [word for call in calls for word in call]
-    shapes = tuple((len(call), isinstance(call, Poll)) for call in calls)
-    loop = ctypes.CFUNCTYPE(None, *[ctypes.c_uint64] * (1 + len(words)))(_loop(shapes)[1])
+    names = (f"%word{index}" for index in range(len(words)))
+    body = ""
+    for index, call in enumerate(calls):
+        function, *arguments = islice(names, len(call))
+        body += f"""
+            br label %call{index}
+          call{index}:
+            %function{index} = inttoptr i64 {function} to ptr
+            %result{index} = call i32 %function{index}({", ".join(f"i64 {name}" for name in arguments)})
+            %busy{index} = icmp eq i32 %result{index}, 1
+            br i1 {f"%busy{index}" if isinstance(call, Poll) else "false"}, label %call{index}, label %called{index}
+          called{index}:"""
+    parameters = ", ".join(["i64 %end", *(f"i64 %word{index}" for index in range(len(words)))])
+    _, compiled = _compile(_LOOP.format(parameters=parameters, body=body, step=1, after=""))
+    loop = ctypes.CFUNCTYPE(None, *[ctypes.c_uint64] * (1 + len(words)))(compiled)
 
     def seconds(count: int) -> float:
         started = time.perf_counter()
@@ -49,84 +76,30 @@ def timer(*calls: Call) -> Timer:
     return seconds
 
 
+def once(*calls: Call) -> None:
+    timer(*calls)(1)
+
+
 def stream_copy() -> int:
     """The address of a `memcpy` whose stores bypass the cache. The destination and size are whole cache lines."""
-    return _stream_copy()[1]
+    body = """
+        %from = getelementptr i8, ptr %source, i64 %index
+        %to = getelementptr i8, ptr %destination, i64 %index
+        %line = load <8 x i64>, ptr %from, align 1
+        store <8 x i64> %line, ptr %to, align 64, !nontemporal !{i32 1}"""
+    fence = "call void @llvm.x86.sse.sfence()" if binding.get_process_triple().startswith("x86") else "fence seq_cst"
+    parameters = "ptr %destination, ptr %source, i64 %end"
+    return _compile(_LOOP.format(parameters=parameters, body=body, step=64, after=fence))[1]
 
 
 @cache
-def _loop(shapes: tuple[tuple[int, bool], ...]) -> tuple[object, int]:
-    function = _function(1 + sum(length for length, _ in shapes))
-    count, *words = function.args
-
-    def body(builder: Any, _: Any) -> None:
-        remaining = iter(words)
-        for length, polled in shapes:
-            target, *arguments = (next(remaining) for _ in range(length))
-            calling, called = function.append_basic_block(), function.append_basic_block()
-            builder.branch(calling)
-            builder.position_at_end(calling)
-            result = builder.call(builder.inttoptr(target, _signature(len(arguments), _INT).as_pointer()), arguments)
-            if polled:
-                builder.cbranch(builder.icmp_signed("==", result, _INT(1)), calling, called)
-            else:
-                builder.branch(called)
-            builder.position_at_end(called)
-
-    _count_up(function, count, 1, body).ret_void()
-    return _compile(function)
-
-
-@cache
-def _stream_copy() -> tuple[object, int]:
-    function = _function(3)
-    destination, source, size = function.args
-    line = ir.VectorType(_WORD, LINE // 8).as_pointer()
-
-    def body(builder: Any, offset: Any) -> None:
-        value = builder.load(builder.inttoptr(builder.add(source, offset), line), align=1)
-        store = builder.store(value, builder.inttoptr(builder.add(destination, offset), line), align=LINE)
-        store.set_metadata("nontemporal", function.module.add_metadata([_INT(1)]))
-
-    builder = _count_up(function, size, LINE, body)
-    if binding.get_process_triple().startswith("x86_64"):
-        builder.call(ir.Function(function.module, _signature(0), "llvm.x86.sse.sfence"), [])
-    else:
-        builder.fence("seq_cst")
-    builder.ret_void()
-    return _compile(function)
-
-
-def _signature(arguments: int, result: Any = _VOID) -> Any:
-    return ir.FunctionType(result, [_WORD] * arguments)
-
-
-def _function(arguments: int) -> Any:
-    return ir.Function(ir.Module(), _signature(arguments), "generated")
-
-
-def _count_up(function: Any, end: Any, step: int, body: Callable[[Any, Any], None]) -> Any:
-    """`for index in range(0, end, step): body(index)`, where end > 0. Gives a builder for what follows."""
-    entry, loop = function.append_basic_block(), function.append_basic_block()
-    ir.IRBuilder(entry).branch(loop)
-    builder: Any = ir.IRBuilder(loop)
-    index = builder.phi(_WORD)
-    body(builder, index)
-    following = builder.add(index, _WORD(step))
-    index.add_incoming(_WORD(0), entry)
-    index.add_incoming(following, builder.block)
-    after = function.append_basic_block()
-    builder.cbranch(builder.icmp_unsigned("<", following, end), loop, after)
-    return ir.IRBuilder(after)
-
-
-def _compile(function: Any) -> tuple[object, int]:
-    """The engine, which owns the code, and the function's address."""
+def _compile(assembly: str) -> tuple[object, int]:
+    """The engine, which owns the code, and the address of its function `loop`."""
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
     machine = binding.Target.from_default_triple().create_target_machine(
         cpu=binding.get_host_cpu_name(), features=binding.get_host_cpu_features().flatten(), jit=True
     )
-    engine = binding.create_mcjit_compiler(binding.parse_assembly(str(function.module)), machine)
+    engine = binding.create_mcjit_compiler(binding.parse_assembly(assembly), machine)
     engine.finalize_object()
-    return engine, engine.get_function_address(function.name)
+    return engine, engine.get_function_address("loop")

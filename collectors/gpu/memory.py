@@ -1,19 +1,18 @@
 """The `transfer` benchmark's child process: each test on one buffer of one memory type, timed and then verified."""
 
 import sys
-from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from itertools import groupby
+from functools import partial
 
 import msgspec
 
 from ...analysis.memory.flags import STAGING_ORDER
 from ...data.model.hardware import MemoryFlag
-from .binding import vk
-from .device import Buffer, Device, Unmeasurable, once
-from .loops import MEMCPY, Timer, stream_copy, timer
-from .protocol import Cell, Reading, Request, report
-from .sampling import PAGE, Copy, HostMemory, Pattern, read, within_memory
+from .device import Buffer, Device
+from .loops import MEMCPY, Timer, once, stream_copy, timer
+from .physical import vk
+from .protocol import Cell, Request
+from .sampling import PAGE, Copy, HostMemory, Pattern, Unmeasurable, measure
 from .shader import Shader
 
 _STAGING = (*STAGING_ORDER, MemoryFlag.HOST_VISIBLE)
@@ -35,7 +34,7 @@ class Tests:
         buffer = self.buffer
         return Copy(
             lambda size: timer((function, buffer.address, pattern.address, size), *buffer.flush(size)),
-            lambda size: self._gpu_sees(pattern, size),
+            partial(self._gpu_sees, pattern),
         )
 
     def stream_write(self, pattern: Pattern) -> Copy:
@@ -46,26 +45,22 @@ class Tests:
         self._put(pattern)
         return Copy(
             lambda size: timer(*buffer.invalidate(size), (MEMCPY, sink, buffer.address, size)),
-            lambda size: pattern.is_at(sink, size),
+            partial(pattern.is_at, sink),
         )
 
     def upload(self, pattern: Pattern) -> Copy:
         self._stage(pattern)
-        return Copy(
-            lambda size: self._copy(self._staging, self.buffer, size), lambda size: self._gpu_sees(pattern, size)
-        )
+        return Copy(partial(self._copy, self._staging, self.buffer), partial(self._gpu_sees, pattern))
 
     def download(self, pattern: Pattern) -> Copy:
         self._put(pattern)
         self._clear_staging()
-        return Copy(
-            lambda size: self._copy(self.buffer, self._staging, size), lambda size: self._is_staged(pattern, size)
-        )
+        return Copy(partial(self._copy, self.buffer, self._staging), partial(self._is_staged, pattern))
 
     def gpu_read(self, pattern: Pattern) -> Copy:
         self._put(pattern)
         return Copy(
-            lambda size: self._shader.read(self.buffer, size),
+            partial(self._shader.read, self.buffer),
             lambda size: self._shader.checksum(size, self._staging) == pattern.checksum(size),
             self._device.limits.maxStorageBufferRange,
         )
@@ -73,7 +68,7 @@ class Tests:
     def gpu_write(self, pattern: Pattern) -> Copy:
         return Copy(
             lambda size: self._shader.write(self.buffer, size, pattern.start),
-            lambda size: self._gpu_sees(pattern, size),
+            partial(self._gpu_sees, pattern),
             self._device.limits.maxStorageBufferRange,
         )
 
@@ -107,38 +102,15 @@ class Tests:
         return self._is_staged(pattern, size)
 
 
-def measure(device: Device, cells: Sequence[Cell], samples: int) -> Iterator[Reading]:
-    host = HostMemory(max((cell.size for cell in cells), default=0))
-    shader = Shader(device)
-    for (memory_type, size), group in groupby(cells, lambda cell: (cell.memory_type, cell.size)):
-        if memory_type is None:
-            yield from (read(cell, plain_copy(host, host.pattern()), samples) for cell in group)
-            continue
-        with ExitStack() as lifetime:
-            try:
-                tests = Tests(host, device, shader, memory_type, size, lifetime)
-            except Unmeasurable as reason:
-                yield from (Reading(cell=cell, skipped=str(reason)) for cell in group)
-                continue
-            for cell in group:
-                try:
-                    yield read(cell, getattr(tests, cell.test)(host.pattern()), samples)
-                except Unmeasurable as reason:
-                    yield Reading(cell=cell, skipped=str(reason))
-
-
-def plain_copy(host: HostMemory, pattern: Pattern) -> Copy:
-    return Copy(
-        lambda size: timer((MEMCPY, host.sink, pattern.address, size)), lambda size: pattern.is_at(host.sink, size)
-    )
-
-
 def main() -> None:
+    def tests_of(host: HostMemory, cell: Cell, lifetime: ExitStack) -> Tests | HostMemory:
+        return host if cell.memory_type is None else Tests(host, device, shader, cell.memory_type, cell.size, lifetime)
+
     request = msgspec.json.decode(sys.argv[1], type=Request)
     try:
         with Device(request.gpu) as device:
-            for reading in measure(device, within_memory(request.cells), request.samples):
-                report(reading)
+            shader = Shader(device)
+            measure(request, tests_of)
     except vk.VkError as error:
         sys.exit(f"Vulkan gave {type(error).__name__}")
     except Unmeasurable:

@@ -1,11 +1,16 @@
 """What Vulkan says of each physical device. As a program, it prints them as one line of JSON."""
 
 import sys
+from importlib import import_module
 from typing import Any
 
 from ...data.model.hardware import Gpu, GpuKind, MemoryHeap, MemoryType
 from ...data.model.record import to_json
-from .binding import vk
+
+try:
+    vk: Any = import_module("vulkan")  # generated code without types, which loads the loader as it is imported
+except OSError:
+    sys.exit("the Vulkan loader is not installed (on Debian and Ubuntu: apt install libvulkan1 mesa-vulkan-drivers)")
 
 _KINDS: dict[int, GpuKind] = {
     vk.VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU: "discrete",
@@ -57,14 +62,14 @@ def describe(index: int, physical: Any) -> Gpu:
         ),
         types=tuple(MemoryType(t.heapIndex, t.propertyFlags) for t in memory.memoryTypes[0 : memory.memoryTypeCount]),
         max_allocation=limits and limits.maxMemoryAllocationSize,
-        buffer_types=_buffer_types(physical, extensions),
+        buffer_types=_buffer_types(physical),
     )
 
 
-def create_device(physical: Any, extensions: set[str], family: int) -> Any:
+def create_device(physical: Any, family: int) -> Any:
     """A logical device with one queue."""
     queues = [vk.VkDeviceQueueCreateInfo(queueFamilyIndex=family, queueCount=1, pQueuePriorities=[1.0])]
-    required = list(extensions & {"VK_KHR_portability_subset"})
+    required = list(extensions_of(physical) & {"VK_KHR_portability_subset"})
     return vk.vkCreateDevice(
         physical, vk.VkDeviceCreateInfo(pQueueCreateInfos=queues, ppEnabledExtensionNames=required), None
     )
@@ -77,9 +82,9 @@ def create_buffer(device: Any, size: int) -> Any:
     return vk.vkCreateBuffer(device, vk.VkBufferCreateInfo(size=size, usage=usage), None)
 
 
-def _buffer_types(physical: Any, extensions: set[str]) -> int | None:
+def _buffer_types(physical: Any) -> int | None:
     try:
-        device = create_device(physical, extensions, 0)
+        device = create_device(physical, 0)
     except vk.VkError:  # a full or busy card is still part of the machine
         return None
     buffer = create_buffer(device, 1024)

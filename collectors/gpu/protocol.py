@@ -1,7 +1,7 @@
 """What a transfer benchmark asks of its child process, and what the child answers, a line for each cell."""
 
 from ...data.model.hardware import Gpu
-from ...data.model.record import Record, to_json
+from ...data.model.record import Record
 
 PREFIX = "vkwatch reading: "  # drivers and layers print to the same stream
 NO_DEVICE = 64  # the exit status where ggml does not offer the device
@@ -28,7 +28,3 @@ class Reading(Record, frozen=True, kw_only=True):
     copied: int = 0  # bytes in each copy: fewer than the cell's size where that would take too long
     intact: bool = True
     skipped: str | None = None  # why it was not measured
-
-
-def report(reading: Reading) -> None:
-    print(f"\n{PREFIX}{to_json(reading)}", flush=True)

@@ -2,15 +2,18 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from contextlib import ExitStack
 from ctypes import c_size_t, c_void_p
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import psutil
 
-from .loops import LIBC, Timer
-from .protocol import Cell, Reading, report
+from ...data.model.record import to_json
+from .loops import LIBC, MEMCPY, Timer, timer
+from .protocol import PREFIX, Cell, Reading, Request
 
 SAMPLE_SECONDS = 0.004  # long against the clock and a call from Python, short against a time slice
 COPY_SECONDS = 0.25  # a copy that would take longer is cut short
@@ -20,6 +23,10 @@ PAGE = 4096
 _STEP = np.uint32(0x9E3779B1)  # as in bandwidth.comp
 _PATTERNS = 61
 _MOST_REPEATS = 2**22
+
+
+class Unmeasurable(Exception):
+    """The device has no room for a cell, or no clock for it, which is no fault."""
 
 
 class Copy(NamedTuple):
@@ -60,17 +67,25 @@ def sample(copy: Timer, size: int, samples: int) -> tuple[float, ...]:
     return tuple(size * count / seconds / 1e9 for seconds in times)
 
 
-def within_memory(cells: Iterable[Cell]) -> list[Cell]:
-    """The cells that the machine has room for. The others are reported as skipped."""
+def measure(request: Request, tests_of: "Callable[[HostMemory, Cell, ExitStack], object]") -> None:
+    """Print a reading of each cell. `tests_of` allocates its buffer, and gives an object with a method a test."""
     # A source, a destination, a staging buffer and, on an integrated GPU, the buffer itself; and one to spare.
     largest = psutil.virtual_memory().available // 5
-    kept = []
-    for cell in cells:
-        if cell.size <= largest:
-            kept.append(cell)
-        else:
-            report(Reading(cell=cell, skipped="too little free system memory"))
-    return kept
+    host = HostMemory(max((cell.size for cell in request.cells if cell.size <= largest), default=0))
+    for _, sharing_a_buffer in itertools.groupby(request.cells, lambda cell: (cell.memory_type, cell.size)):
+        with ExitStack() as lifetime:
+            tests = None
+            for cell in sharing_a_buffer:
+                try:
+                    if cell.size > largest:
+                        raise Unmeasurable("too little free system memory")
+                    if tests is None:
+                        lifetime.close()  # what a failed attempt left
+                        tests = tests_of(host, cell, lifetime)
+                    reading = read(cell, getattr(tests, cell.test)(host.pattern()), request.samples)
+                except Unmeasurable as reason:
+                    reading = Reading(cell=cell, skipped=str(reason))
+                print(f"\n{PREFIX}{to_json(reading)}", flush=True)
 
 
 class HostMemory:
@@ -90,6 +105,9 @@ class HostMemory:
     def pattern(self) -> "Pattern":
         """Bytes that differ in every word from those of the tests before, so that stale data cannot pass."""
         return Pattern(self._source, next(self._shifts))
+
+    def memcpy(self, pattern: "Pattern") -> Copy:
+        return Copy(lambda size: timer((MEMCPY, self.sink, pattern.address, size)), partial(pattern.is_at, self.sink))
 
 
 class Pattern:

@@ -2,15 +2,17 @@
 
 import ctypes
 import struct
+from functools import partial
 from importlib.resources import files
 from typing import Any
 
 import numpy as np
 
 from ...data.model.hardware import MemoryFlag
-from .binding import vk
-from .device import Buffer, Device, Unmeasurable, once
-from .loops import Timer
+from .device import Buffer, Device
+from .loops import Timer, once
+from .physical import vk
+from .sampling import Unmeasurable
 
 _GROUP = 128  # invocations, as in the shader
 _MOST_GROUPS = 8192
@@ -42,13 +44,8 @@ class Shader:
         )
         code = files(__package__ or "").joinpath("bandwidth.spv").read_bytes()
         module = device.create("ShaderModule", vk.VkShaderModuleCreateInfo(codeSize=len(code), pCode=code))
-        self._reader, self._writer = self._pipeline(module, write=False), self._pipeline(module, write=True)
-
-    def read(self, buffer: Buffer, size: int) -> Timer:
-        return self._dispatches(self._reader, buffer, size, 0)
-
-    def write(self, buffer: Buffer, size: int, start: int) -> Timer:
-        return self._dispatches(self._writer, buffer, size, start)
+        self.read = partial(self._dispatches, self._pipeline(module, write=False))
+        self.write = partial(self._dispatches, self._pipeline(module, write=True))
 
     def checksum(self, size: int, staging: Buffer) -> int:
         """The sum of the words that the last `read` of this size saw."""
@@ -69,10 +66,9 @@ class Shader:
         self._device.callback(vk.vkDestroyPipeline, self._device.handle, pipeline, None)
         return pipeline
 
-    def _dispatches(self, pipeline: Any, buffer: Buffer, size: int, start: int) -> Timer:
+    def _dispatches(self, pipeline: Any, buffer: Buffer, size: int, start: int = 0) -> Timer:
         queue, compute = self._device.queue, vk.VK_PIPELINE_BIND_POINT_COMPUTE
         job = vk.ffi.from_buffer(struct.pack("II", size // 16, start))
-
         recorded = 0
 
         def seconds(count: int) -> float:

@@ -1,6 +1,5 @@
 """Small records that this machine keeps between jobs, as JSON files in the user's cache folder."""
 
-from pathlib import Path
 from typing import TypeVar
 
 import msgspec
@@ -12,15 +11,12 @@ T = TypeVar("T")
 
 def read_cached(name: str, shape: type[T]) -> T | None:
     try:
-        return msgspec.json.decode(_file(name).read_bytes(), type=shape)
+        return msgspec.json.decode((cache_path() / f"{name}.json").read_bytes(), type=shape)
     except (FileNotFoundError, msgspec.DecodeError):
         return None
 
 
 def write_cached(name: str, record: object) -> None:
-    _file(name).parent.mkdir(parents=True, exist_ok=True)
-    _file(name).write_bytes(msgspec.json.encode(record))
-
-
-def _file(name: str) -> Path:
-    return cache_path() / f"{name}.json"
+    file = cache_path() / f"{name}.json"
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(msgspec.json.encode(record))

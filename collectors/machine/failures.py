@@ -61,28 +61,30 @@ def find_failure(log: str, returncode: int | None = None) -> Failure | None:
     """The failure that a log shows. An exit status of 0 means that there is none, and any other that there is one."""
     if returncode == 0:
         return None
-    lines = _lines(log)
-    suspect = "\n".join(line for line in _without_harmless(lines) if _SUSPECT_LINE.search(line))
+    suspect = "\n".join(line for line in _without_harmless(_lines(log)) if _SUSPECT_LINE.search(line))
     for kind, pattern, signature in _RULES:
         if match := re.search(pattern, suspect, re.MULTILINE):
             found = match.expand(signature)
             if found == "SIGABRT":
-                return _aborted(lines)
-            return _failure(kind, found if kind == "assert" else _without_particulars(found), lines, match[0])
+                return _aborted(log)
+            return make_failure(kind, found if kind == "assert" else _without_particulars(found), log, match[0])
     if returncode is None and (wrapped := _WRAPPED_EXIT.search(suspect)):
         returncode = int(wrapped[1])
     if returncode is None:
         return None
-    signal = signal_name(returncode)
-    if signal == "SIGABRT":
-        return _aborted(lines)
     status = f"exit status {returncode}" if returncode else "failed with no message"  # a wrapper can lose the status
-    return _failure("crash", signal or status, lines)
+    signature = signal_name(returncode) or status
+    return _aborted(log) if signature == "SIGABRT" else make_failure("crash", signature, log)
 
 
-def make_failure(kind: FailureKind, signature: str, log: str = "") -> Failure:
-    """A failure that the caller recognised itself, such as a failed check."""
-    return _failure(kind, signature, _lines(log))
+def make_failure(kind: FailureKind, signature: str, log: str = "", evidence: str = "") -> Failure:
+    """A failure with the end of its log, and with the line that holds `evidence` if a long backtrace came after it."""
+    lines = _lines(log)
+    tail = lines[-LOG_LINES:]
+    if evidence and not any(evidence in line for line in tail):
+        tail = [*[line for line in lines if evidence in line][:1], "...", *tail]
+    kept = "\n".join(scrub(line)[:LINE_LENGTH] for line in tail)
+    return Failure(kind=kind, signature=scrub(signature)[:LINE_LENGTH], log=kept)
 
 
 def timeout_failure(log: str) -> Failure:
@@ -99,11 +101,11 @@ def build_failure(log: str, otherwise: str) -> Failure:
     return make_failure("build", re.sub(r"(:\d+)+", "", cause[0]) if cause else otherwise, log)
 
 
-def _aborted(lines: list[str]) -> Failure:
+def _aborted(log: str) -> Failure:
     """GGML_ABORT prints FILE:LINE: and any message, which means something only if the process then aborted."""
-    if messages := list(_ABORT_MESSAGE.finditer("\n".join(lines[-10 * LOG_LINES :]))):
-        return _failure("assert", _without_particulars(messages[-1].expand(r"\1: \2")), lines, messages[-1][0])
-    return _failure("crash", "SIGABRT", lines)
+    if messages := list(_ABORT_MESSAGE.finditer("\n".join(_lines(log)[-10 * LOG_LINES :]))):
+        return make_failure("assert", _without_particulars(messages[-1].expand(r"\1: \2")), log, messages[-1][0])
+    return make_failure("crash", "SIGABRT", log)
 
 
 def _lines(log: str) -> list[str]:
@@ -125,11 +127,3 @@ def _without_harmless(lines: list[str]) -> list[str]:
 def _without_particulars(message: str) -> str:
     without_paths = re.sub(r"(?:[A-Z]:|~)?[/\\][\w./\\-]+", "PATH", message)
     return re.sub(r"\b0x[0-9a-fA-F]+\b|\b\d+(?:\.\d+)?\b", "N", without_paths)
-
-
-def _failure(kind: FailureKind, signature: str, lines: list[str], evidence: str = "") -> Failure:
-    tail = lines[-LOG_LINES:]
-    if evidence and not any(evidence in line for line in tail):  # a long backtrace came after it
-        tail = [*[line for line in lines if evidence in line][:1], "...", *tail]
-    log = "\n".join(scrub(line)[:LINE_LENGTH] for line in tail)
-    return Failure(kind=kind, signature=scrub(signature)[:LINE_LENGTH], log=log)

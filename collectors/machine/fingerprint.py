@@ -21,6 +21,7 @@ from .process import gpu_program, run_process
 
 _PROBE_SECONDS = 30
 _VENDORS = {"1002": "amd", "106b": "apple", "10de": "nvidia", "13b5": "arm", "5143": "qualcomm", "8086": "intel"}
+_CPU_NOISE = re.compile(r"\((r|tm)\)|\b(amd|intel|cpu|processor|\d+-cores?|\d+th gen)\b|(@|\bw/|\bwith\b).*")
 
 # These choose a device or a driver, which a series already names, so they are no facts of its environment.
 _SELECTING = re.compile(any_backend(lambda backend: backend.selecting_variables))
@@ -71,11 +72,7 @@ def machine_name(fingerprint: Fingerprint) -> str:
     cards = sorted(fingerprint.cards) or _vulkan_cards(fingerprint)
     # The kernel and an integrated GPU keep a varying share of the memory for themselves.
     memory = math.ceil(math.log2(fingerprint.memory_bytes))
-    cpu = re.sub(
-        r"\((r|tm)\)|\b(amd|intel|cpu|processor|\d+-cores?|\d+th gen)\b|(@|\bw/|\bwith\b).*",
-        " ",
-        fingerprint.cpu.lower(),
-    )
+    cpu = _CPU_NOISE.sub(" ", fingerprint.cpu.lower())
     vendors = sorted({_VENDORS[card[:4]] for card in cards if card[:4] in _VENDORS})
     hardware = digest([fingerprint.cpu, fingerprint.cores, memory, cards])
     return "-".join([*re.findall(r"[a-z0-9]+", cpu)[:4], *vendors, hardware[:6]])

@@ -15,11 +15,9 @@ def machine_lock(say: Callable[[str], None]) -> Iterator[None]:
     path = os.environ.get("VKWATCH_LOCK") or SHARED_FOLDER / "vkwatch-machine.lock"
     lock = FileLock(path, mode=0o666, is_singleton=True)
     try:
-        lock.acquire(blocking=False)
+        held = lock.acquire(blocking=False)
     except Timeout:
         say("Waiting for another vkwatch job to finish with this machine.")
-        lock.acquire(poll_interval=0.2)
-    try:
+        held = lock.acquire(poll_interval=0.2)
+    with held:
         yield
-    finally:
-        lock.release()

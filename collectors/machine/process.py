@@ -7,8 +7,8 @@ import tempfile
 import threading
 import time
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -20,7 +20,6 @@ from .system import kill_process_group, shell_command, watchdog
 Command = str | Sequence[str | Path]  # a string goes to the shell
 
 KEPT_BYTES = 16 * 2**20  # of each stream: its start and its end
-_MARK = "VKWATCH_PROCESS"
 
 
 @dataclass(frozen=True)
@@ -45,32 +44,36 @@ class Finished:
         return self.stderr.strip().rpartition("\n")[2]
 
 
-class Process:
-    """A running program. It writes to files, so neither a full pipe nor a child that holds one can block us."""
+class Process(ExitStack):
+    """A program that runs for as long as a `with` block. `finish(0)` stops it sooner, and gives its output.
 
-    def __init__(
-        self, command: Command, env: Mapping[str, str] | None, cwd: Path | None, out: IO[bytes], err: IO[bytes]
-    ) -> None:
-        shell = isinstance(command, str)
-        self.command = command if shell else shell_command(command)
-        self._out, self._err, self._killed = out, err, False
-        self._mark = f"{_MARK}_{uuid.uuid4().hex.upper()}"
+    It writes to files, so neither a full pipe nor a child that holds one can block us.
+    """
+
+    def __init__(self, command: Command, env: Mapping[str, str] | None = None, cwd: Path | None = None) -> None:
+        super().__init__()
+        self.command = command if isinstance(command, str) else shell_command(command)
+        self._out = self.enter_context(tempfile.TemporaryFile("a+b"))  # noqa: SIM115
+        self._err = self.enter_context(tempfile.TemporaryFile("a+b"))  # noqa: SIM115
+        self._mark = f"VKWATCH_PROCESS_{uuid.uuid4().hex.upper()}"
         self._older = set(psutil.pids())
         started = time.perf_counter()
         self._popen = subprocess.Popen(
             command,
-            shell=shell,
+            shell=isinstance(command, str),
             env={**(os.environ if env is None else env), self._mark: "1"},
             cwd=cwd,
             stdin=subprocess.DEVNULL,
-            stdout=out,
-            stderr=err,
+            stdout=self._out,
+            stderr=self._err,
             start_new_session=True,
         )
-        self.pid = self._popen.pid
         # A thread, since Popen's own wait with a timeout polls, and would round a wall time up by as much as 50 ms.
         self._ended, self._seconds = threading.Event(), 0.0
         threading.Thread(target=self._wait, args=[started], daemon=True).start()
+        self._alive = self.enter_context(ExitStack())
+        self._alive.callback(self._kill)
+        self._alive.enter_context(watchdog(self._popen.pid))
 
     @property
     def running(self) -> bool:
@@ -78,22 +81,18 @@ class Process:
 
     def finish(self, timeout: float | None) -> Finished:
         """Wait for it, for that many seconds at most, and give its output."""
-        self._ended.wait(timeout)
-        timed_out = self.running
-        self.kill()
+        timed_out = not self._ended.wait(timeout)
+        self._alive.close()
         return Finished(self.command, self._popen.wait(), _text(self._out), _text(self._err), self._seconds, timed_out)
 
-    def kill(self) -> None:
+    def _kill(self) -> None:
         """End the whole tree. Children that left the process group are found by a variable that they inherit."""
-        if self._killed:
-            return
-        self._killed = True
         descendants = []
         for pid in set(psutil.pids()) - self._older:
             with suppress(psutil.Error):
                 if self._mark in (process := psutil.Process(pid)).environ():
                     descendants += [process, *process.children(recursive=True)]
-        kill_process_group(self.pid)
+        kill_process_group(self._popen.pid)
         for process in descendants:
             with suppress(psutil.Error):
                 process.kill()
@@ -105,22 +104,10 @@ class Process:
         self._ended.set()
 
 
-@contextmanager
-def started(command: Command, *, env: Mapping[str, str] | None = None, cwd: Path | None = None) -> Iterator[Process]:
-    """For a program to talk to while it runs. `finish(0)` stops it and gives its output."""
-    with tempfile.TemporaryFile("a+b") as out, tempfile.TemporaryFile("a+b") as err:
-        process = Process(command, env, cwd, out, err)
-        try:
-            with watchdog(process.pid):
-                yield process
-        finally:
-            process.kill()
-
-
 def run_process(
     command: Command, *, env: Mapping[str, str] | None = None, cwd: Path | None = None, timeout: float | None = None
 ) -> Finished:
-    with started(command, env=env, cwd=cwd) as process:
+    with Process(command, env, cwd) as process:
         return process.finish(timeout)
 
 

@@ -83,6 +83,13 @@ class Gpu(Record, frozen=True, kw_only=True):
         return "full_bar" if bar >= vram else "small_bar"
 
     @property
+    def room_bytes(self) -> int:
+        """For a model. On UMA a full heap spills into the next; a small BAR is a window on VRAM, and adds nothing."""
+        if self.kind == "integrated":
+            return sum(heap.size for heap in self.heaps)
+        return max((heap.size for heap in self.heaps if heap.device_local), default=0)
+
+    @property
     def device(self) -> Device:
         return Device(name=self.name, id=self.id, driver=self.driver, memory_class=self.memory_class)
 
