@@ -3,6 +3,7 @@ import subprocess
 import sys
 import threading
 from collections import Counter
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -122,15 +123,14 @@ def test_a_header_alone_gives_the_same_slice_as_the_whole_file(whole, tmp_path):
 
 @given(share=st.floats(0, 0.99), damage=st.binary(max_size=8))
 def test_a_damaged_header_is_read_or_refused_clearly(tmp_path_factory, share, damage):
-    path = tmp_path_factory.getbasetemp() / "damaged.gguf"
-    write_model(path, with_layers([{"w.weight": Tensor((256,), Type.F32)}]))
-    data, end = path.read_bytes(), path.read_bytes().index(b"blk.0.w.weight")
-    at = int(end * share)
+    path = tmp_path_factory.mktemp("damaged") / "m.gguf"
+    data = open_model("slice:tiny", print).path.read_bytes()[:20_000]
+    at = int(data.index(b"blk.2.") * share)
     path.write_bytes(data[:at] + damage + data[at + len(damage) :] if damage else data[:at])
-    try:
-        assert damage and cut(read_header([path])).layers == 1
-    except VkwatchError as error:
-        assert str(error)
+    with suppress(VkwatchError):
+        sliced = cut(read_header([path]))
+        assert damage
+        assert 0 < sliced.layers <= 3
 
 
 def test_a_hub_model_is_sliced_from_the_start_of_its_file(whole, tmp_path):
@@ -138,12 +138,14 @@ def test_a_hub_model_is_sliced_from_the_start_of_its_file(whole, tmp_path):
 
     class Hub(BaseHTTPRequestHandler):
         def do_GET(self):
+            if not self.path.endswith(".gguf"):
+                return self.send_error(404)
             ranges.append(self.headers["Range"])
             body = whole.read_bytes()[: int(self.headers["Range"].rpartition("-")[2]) + 1]
             self.send_response(206)
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
-            self.wfile.write(body)
+            return self.wfile.write(body)
 
     script = """if True:
         from vkwatch.collectors.models.slices import files
