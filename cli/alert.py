@@ -10,8 +10,7 @@ from typer import Option
 from ..collectors.readers.text import decode_text
 from ..data.config import section
 from ..data.errors import VkwatchError
-from ..jobs.sharing.alerts import AlertSettings
-from ..jobs.sharing.comment import keep_comment
+from ..jobs.sharing.alerts import AlertSettings, keep_comment
 from ..jobs.sharing.findings import served_findings, stored_findings
 from ..jobs.sharing.issues import Issues
 from ..jobs.sharing.remote import Remote

@@ -34,32 +34,31 @@ class _Header(Record, frozen=True):
     version: int
 
 
-def write_bundle(runs: Iterable[Run], file: IO[bytes], *, header: bool = True) -> int:
+def write_bundle(runs: Iterable[Run], file: IO[bytes]) -> int:
     """Write runs and count them."""
     encoder, count = msgspec.json.Encoder(), 0
     with gzip.GzipFile(filename="", fileobj=file, mode="wb", compresslevel=4, mtime=0) as packed:
-        if header:
-            packed.write(encoder.encode(_Header(FORMAT, VERSION)) + b"\n")
+        packed.write(encoder.encode(_Header(FORMAT, VERSION)) + b"\n")
         for run in runs:
             packed.write(encoder.encode(scrubbed(run)) + b"\n")
             count += 1
     return count
 
 
-def bundle_bytes(runs: Iterable[Run], *, header: bool = True) -> bytes:
+def bundle_bytes(runs: Iterable[Run]) -> bytes:
     buffer = io.BytesIO()
-    write_bundle(runs, buffer, header=header)
+    write_bundle(runs, buffer)
     return buffer.getvalue()
 
 
 def append_to_bundle(path: Path, runs: Iterable[Run]) -> None:
-    """Add runs to a bundle, new or old, in one write: joined gzip members are one gzip file."""
+    """Add runs to a bundle, new or old, in one write: bundles that are joined are one bundle."""
     with path.open("a+b") as file:
         file.seek(0)
         start = file.read(4096)
         if start and not is_bundle(start):
             raise BundleError(f"{path} exists and is not a bundle. Choose another name.")
-        file.write(bundle_bytes(runs, header=not start))
+        file.write(bundle_bytes(runs))
         file.flush()
         os.fsync(file.fileno())
 
@@ -107,8 +106,8 @@ def _check_header(line: bytes) -> None:
     try:
         header = msgspec.json.decode(line, type=_Header)
     except msgspec.DecodeError:
-        header = None
-    if header is None or header.format != FORMAT:
+        header = _Header("", 0)
+    if header.format != FORMAT:
         raise BundleError("not a vkwatch bundle: its first line is not a bundle's header")
     if header.version > VERSION:
         raise BundleError(f"bundle version {header.version} is newer than this vkwatch reads ({VERSION}). Upgrade it.")

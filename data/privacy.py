@@ -10,14 +10,26 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from .model.runs import Measurement, Run
+from .model.hardware import Fingerprint
+from .model.runs import Environment, Failure, Measurement, Policy, Run, Subject
 
 _SECRET_NAME = r"[\w-]{0,60}(?:token|secret|password|passwd|(?:api|access|secret)[_-]?key|credentials?)"
 _IS_SECRET = re.compile(_SECRET_NAME, re.IGNORECASE).fullmatch
 # Accounts that name nobody, and that are ordinary words in a log.
 _NOBODY = {"root", "user", "admin", "runner", "ubuntu", "debian", "localhost", "llama", "build", "test", "ci", "gpu"}
+# The fields that hold free text. Names that the user chose, of machines and builds, stay.
+_FREE_TEXT: dict[type, tuple[str, ...]] = {
+    Run: ("command", "source", "note", "policy", "environment", "failure", "measurements"),
+    Policy: ("variables",),
+    Environment: ("facts", "fingerprint"),
+    Fingerprint: ("variables",),
+    Failure: ("signature", "log"),
+    Measurement: ("subject", "extra"),
+    Subject: ("test", "settings"),
+}
 
 
+@lru_cache(maxsize=8192)
 def scrub(text: str) -> str:
     """The text with what identifies a person or unlocks something replaced. Scrubbing twice changes nothing."""
     for pattern, replacement in _rules():
@@ -25,41 +37,17 @@ def scrub(text: str) -> str:
     return text
 
 
-def scrubbed(run: Run) -> Run:
-    """The run with all its free text scrubbed. Names that the user chose, of machines and builds, stay."""
-    failure, environment = run.failure, run.environment
-    fingerprint = environment.fingerprint
-    return replace(
-        run,
-        command=_scrubbed(run.command),
-        source=_scrubbed(run.source),
-        note=_scrubbed(run.note),
-        policy=replace(run.policy, variables=_scrubbed(run.policy.variables)),
-        environment=replace(
-            environment,
-            facts=_scrubbed(environment.facts),
-            fingerprint=fingerprint and replace(fingerprint, variables=_scrubbed(fingerprint.variables)),
-        ),
-        failure=failure and replace(failure, signature=scrub(failure.signature), log=scrub(failure.log)),
-        measurements=tuple(map(_scrubbed_measurement, run.measurements)),
-    )
-
-
-def _scrubbed_measurement(measurement: Measurement) -> Measurement:
-    subject = measurement.subject
-    subject = replace(subject, test=_scrubbed(subject.test), settings=_scrubbed(subject.settings))
-    return replace(measurement, subject=subject, extra=_scrubbed(measurement.extra))
-
-
-_scrub_repeated = lru_cache(maxsize=8192)(scrub)
-
-
-def _scrubbed(value: Any) -> Any:
+def scrubbed(value: Any) -> Any:
+    """A run, or any part of one, with all its free text scrubbed."""
     if isinstance(value, str):
-        return _scrub_repeated(value)
+        return scrub(value)
     if isinstance(value, dict):
-        return {k: "<secret>" if isinstance(v, str) and _names_secret(k) else _scrubbed(v) for k, v in value.items()}
-    return list(map(_scrubbed, value)) if isinstance(value, list) else value
+        return {k: "<secret>" if isinstance(v, str) and _names_secret(k) else scrubbed(v) for k, v in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(map(scrubbed, value))
+    if names := _FREE_TEXT.get(type(value)):
+        return replace(value, **{name: scrubbed(getattr(value, name)) for name in names})
+    return value
 
 
 @lru_cache(maxsize=8192)

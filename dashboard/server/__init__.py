@@ -1,5 +1,5 @@
 """The HTTP server that hosts the pages and the API in one process.
 
-`serve` starts it, with the settings in `site`. Every request passes `guard`. `api` has the routes under /api, `limits`
-bounds what one client can ask, and `sign_in` trades a token for a cookie. `warming` analyses uploads in the background.
+`serve` starts it, with the settings in `site`. Every request passes `guard`. `api` has the routes under /api, and
+`sign_in` trades a token for a cookie. `warming` analyses uploads in the background.
 """

@@ -4,9 +4,12 @@ import asyncio
 import errno
 import io
 import logging
-from collections.abc import Awaitable, Callable
+import math
+import time
+from collections.abc import Callable
 from typing import Annotated, Any, TypeVar
 
+import limits
 import msgspec
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
@@ -26,24 +29,21 @@ from ...data.store.queries import list_series, newest_runs
 from ...data.store.results import series_history
 from ...data.store.selection import FILTERS, Selection
 from ...data.store.tokens import token_owner
+from ...data.text import format_bytes
 from ...jobs.changes.current import current_changes
 from .guard import bearer_token, refusal
-from .limits import RateLimit, read_body
 from .site import Site
 
-MAX_PAGE = 1000
 MAX_BISECTION_BYTES = 2**20
 _UPLOADS_AT_ONCE = 2  # unpacked at one time, which bounds memory
 
 T = TypeVar("T")
 
-_log = logging.getLogger("vkwatch")
-
 
 class Query(Record, frozen=True, forbid_unknown_fields=True):
     """A request's parameters, other than its filters."""
 
-    limit: Annotated[int, msgspec.Meta(ge=1, le=MAX_PAGE)] = 100
+    limit: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 100
     offset: Annotated[int, msgspec.Meta(ge=0, le=2**31)] = 0
     full: bool = False
 
@@ -53,13 +53,19 @@ class Query(Record, frozen=True, forbid_unknown_fields=True):
 
 def api(site: Site) -> Starlette:
     store, settings = site.store, site.settings
-    rate, unpacking = RateLimit(settings.requests_per_minute), asyncio.Semaphore(_UPLOADS_AT_ONCE)
+    unpacking = asyncio.Semaphore(_UPLOADS_AT_ONCE)
+    rate = limits.RateLimitItemPerMinute(settings.requests_per_minute)
+    limiter = limits.strategies.FixedWindowRateLimiter(limits.storage.MemoryStorage())
 
-    async def health(_: Request) -> Response:
-        return _json({"status": "ok", "bundle_version": bundle.VERSION})
+    def check_rate(request: Request) -> None:
+        address = request.client.host if request.client else ""
+        if not limiter.hit(rate, address):
+            wait = math.ceil(limiter.get_window_stats(rate, address).reset_time - time.time())
+            reason = f"More than {rate.amount} requests in a minute. Try again in {wait} s."
+            raise HTTPException(429, reason, {"Retry-After": str(wait)})
 
     async def uploader_of(request: Request) -> str:
-        rate.check(request)
+        check_rate(request)
         uploader = await run_in_threadpool(token_owner, store, bearer_token(request))
         if uploader is None:
             reason = "An upload needs the header `Authorization: Bearer TOKEN`, with a valid token."
@@ -68,26 +74,20 @@ def api(site: Site) -> Starlette:
 
     async def upload(request: Request) -> Response:
         uploader = await uploader_of(request)
-        body = await read_body(request, settings.max_upload_mib * 2**20)
+        body = io.BytesIO(await _read_body(request, settings.max_upload_mib * 2**20))
         async with unpacking:
-            return await run_in_threadpool(store_upload, body, uploader)
-
-    def store_upload(body: bytes, uploader: str) -> Response:
-        runs = list(bundle.read_bundle(io.BytesIO(body), settings.max_unpacked_mib * 2**20))
-        added = add_runs(store, runs, uploader)
+            runs = await run_in_threadpool(list, bundle.read_bundle(body, settings.max_unpacked_mib * 2**20))
+            added = await run_in_threadpool(add_runs, store, runs, uploader)
         return _json({"runs": len(runs), "new_runs": added.runs, "new_measurements": added.measurements})
 
     async def upload_bisection(request: Request) -> Response:
         uploader = await uploader_of(request)
         try:
-            bisection = msgspec.json.decode(await read_body(request, MAX_BISECTION_BYTES), type=Bisection)
+            bisection = msgspec.json.decode(await _read_body(request, MAX_BISECTION_BYTES), type=Bisection)
         except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
             raise HTTPException(400, f"Not a bisection: {error}") from error
         await run_in_threadpool(save_bisection, store, msgspec.structs.replace(bisection, uploader=uploader))
         return _json({"id": bisection.id})
-
-    def runs(selection: Selection, query: Query) -> object:
-        return newest_runs(store, selection, query.limit, query.offset)
 
     def series(selection: Selection, query: Query) -> object:
         return query.page(list(list_series(store, selection).values()))
@@ -104,38 +104,35 @@ def api(site: Site) -> Starlette:
             found = [change for change in found if any(shift.series.id in wanted for shift in change.shifts)]
         return [change if query.full else change.as_json() for change in query.page(found)]
 
-    def bisections(_: Selection, query: Query) -> object:
-        return query.page(list_bisections(store))
-
-    def reading(answer: Callable[..., object]) -> Callable[[Request], Awaitable[Response]]:
-        async def endpoint(request: Request) -> Response:
-            rate.check(request)
+    def reading(answer: Callable[..., object]) -> Callable[[Request], Response]:
+        def endpoint(request: Request) -> Response:
+            check_rate(request)
             parameters: dict[str, Any] = dict(request.query_params)
             selection = Selection(**{name: parameters.pop(name, None) for name in FILTERS})
             try:
                 query = msgspec.convert(parameters, Query, strict=False)
             except msgspec.ValidationError as error:
                 raise HTTPException(400, f"Bad query: {error}") from error
-            return await run_in_threadpool(lambda: _json(answer(selection, query, **request.path_params)))
+            return _json(answer(selection, query, **request.path_params))
 
         return endpoint
 
     return Starlette(
         routes=[
-            Route("/health", health),
+            Route("/health", lambda _: _json({"status": "ok", "bundle_version": bundle.VERSION})),
             Route("/upload", upload, methods=["POST"]),
-            Route("/runs", reading(runs)),
+            Route("/runs", reading(lambda only, query: newest_runs(store, only, query.limit, query.offset))),
             Route("/series", reading(series)),
             Route("/series/{id}", reading(one_series)),
             Route("/changes", reading(changes)),
-            Route("/bisections", reading(bisections)),
+            Route("/bisections", reading(lambda _, query: query.page(list_bisections(store)))),
             Route("/bisections", upload_bisection, methods=["POST"]),
         ],
-        exception_handlers=dict.fromkeys((HTTPException, VkwatchError, OSError, ClientDisconnect, Exception), explain),
+        exception_handlers=dict.fromkeys((HTTPException, VkwatchError, OSError, ClientDisconnect, Exception), _explain),
     )
 
 
-def explain(_: Request, error: Exception) -> Response:
+def _explain(_: Request, error: Exception) -> Response:
     """An error as JSON. The details of a fault in the server go only to its log, since they name its paths."""
     match error:
         case HTTPException():
@@ -143,7 +140,7 @@ def explain(_: Request, error: Exception) -> Response:
         case bundle.BundleTooLarge():
             return refusal(413, str(error))
         case StoreError() | OSError():
-            _log.error("%s", error)
+            logging.getLogger("vkwatch").error("%s", error)
             if isinstance(error, DiskFull) or getattr(error, "errno", None) == errno.ENOSPC:
                 return refusal(507, "The server's disk is full. Nothing was stored.")
             return refusal(503, "The server cannot use its store now. Nothing was stored.")
@@ -151,6 +148,16 @@ def explain(_: Request, error: Exception) -> Response:
             return refusal(400, str(error))
         case _:
             return refusal(500, "The server failed. Its log says why.")
+
+
+async def _read_body(request: Request, limit: int) -> bytearray:
+    """The body, refused as soon as it is known to pass the limit."""
+    body, announced = bytearray(), int(request.headers.get("content-length", 0))
+    async for chunk in request.stream():
+        body += chunk
+        if max(announced, len(body)) > limit:
+            raise HTTPException(413, f"The body is larger than the limit of {format_bytes(limit)}.")
+    return body
 
 
 def _json(value: object) -> Response:

@@ -3,22 +3,18 @@
 import gc
 import socket
 import sys
-import tomllib
 import webbrowser
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import streamlit as st
 import uvicorn
-from starlette.exceptions import HTTPException
 from starlette.routing import Mount
 from streamlit.web.bootstrap import load_config_options
 
 from ...data.config import section
 from ...data.errors import VkwatchError
 from ...data.store.database import Store
-from .api import api, explain
+from .api import api
 from .guard import Guard
 from .sign_in import sign_in_routes
 from .site import ServeSettings, Site
@@ -40,6 +36,7 @@ _STREAMLIT = {
     # Guard checks origins instead: Streamlit's own check asks an outside service for this machine's address.
     "server.enableCORS": False,
     "server.enableXsrfProtection": False,
+    "theme.base": str(_HERE / "theme.toml"),
 }
 
 
@@ -54,13 +51,10 @@ def serve(store: Store, host: str = "127.0.0.1", port: int = 8501, open_browser:
         raise VkwatchError(f"Cannot listen on {host}, port {port}: {error}. Choose another with --port.") from error
     port = listener.getsockname()[1]
 
-    options = dict(_flatten(tomllib.loads((_HERE / "theme.toml").read_text(encoding="utf-8"))))
     limit = site.settings.max_upload_mib
-    load_config_options(
-        options | _STREAMLIT | {"server.address": host, "server.port": port, "server.maxUploadSize": limit}
-    )
+    load_config_options(_STREAMLIT | {"server.address": host, "server.port": port, "server.maxUploadSize": limit})
     routes = [Mount("/api", api(site)), *sign_in_routes(site)]
-    app = Guard(st.App(_HERE.parent / "app.py", routes=routes, exception_handlers={HTTPException: explain}), site)
+    app = Guard(st.App(_HERE.parent / "app.py", routes=routes), site)
 
     shown = socket.gethostname() if host in ("0.0.0.0", "::") else host
     url = f"http://[{shown}]:{port}" if ":" in shown else f"http://{shown}:{port}"
@@ -78,11 +72,3 @@ def serve(store: Store, host: str = "127.0.0.1", port: int = 8501, open_browser:
     gc.set_threshold(50_000, 20, 20)  # by default, a large page spends a quarter of its time looking for cycles
     with kept_warm(store):
         uvicorn.Server(config).run([listener])
-
-
-def _flatten(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in table.items():
-        if isinstance(value, dict):
-            yield from _flatten(value, f"{prefix}{name}.")
-        else:
-            yield prefix + name, value

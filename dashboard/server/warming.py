@@ -28,32 +28,21 @@ def kept_warm(store: Store) -> Iterator[None]:
 
 
 def _watch(store: Store, stopping: threading.Event) -> None:
-    modified, warmed = _modified_at(store), None
+    modified = warmed = None
     while not stopping.wait(QUIET_SECONDS):
-        earlier, modified = modified, _modified_at(store)
-        if modified == earlier and modified != warmed:
-            with suppress(_Measuring), machine_lock(_give_way):
-                warmed = modified
-                _warm(store)
+        try:
+            earlier, modified = modified, store.path.stat().st_mtime_ns
+            if modified == earlier and modified != warmed:
+                with suppress(_Measuring), machine_lock(_give_way):
+                    from ..components.grid import grid_rows  # the server starts sooner without these
+                    from ..components.snapshot import take_snapshot
 
-
-def _modified_at(store: Store) -> int | None:
-    with suppress(OSError):
-        return store.path.stat().st_mtime_ns
-    return None
+                    warmed, snapshot = modified, take_snapshot(store)
+                    snapshot.changes()
+                    grid_rows(snapshot, None)
+        except Exception:  # a page will meet the same fault, and say so
+            logging.getLogger(__name__).exception("Background analysis failed")
 
 
 def _give_way(_: str) -> None:
     raise _Measuring
-
-
-def _warm(store: Store) -> None:
-    from ..components.grid import grid_rows  # the server starts sooner without these
-    from ..components.snapshot import take_snapshot
-
-    try:
-        snapshot = take_snapshot(store)
-        snapshot.changes()
-        grid_rows(snapshot, None)
-    except Exception:  # a page will meet the same fault, and say so
-        logging.getLogger(__name__).exception("Background analysis failed")

@@ -1,6 +1,5 @@
-"""Tokens for runners and maintainers. The store keeps only their hashes."""
+"""Tokens for runners and maintainers. The store keeps only hashes: a fast one is enough for 256 random bits."""
 
-import hashlib
 import re
 import secrets
 from datetime import datetime
@@ -24,7 +23,7 @@ def create_token(store: Store, name: str) -> str:
     with store.transaction() as connection:
         if connection.execute("FROM tokens WHERE name = ? AND revoked_at IS NULL", [name]).fetchall():
             raise VkwatchError(f"{name} has a token already. To replace it, first run: vkwatch token revoke {name}")
-        connection.execute(f"INSERT INTO tokens VALUES (?, ?, {NOW}, NULL)", [name, _hash(token)])
+        connection.execute(f"INSERT INTO tokens VALUES (?, sha256(?), {NOW}, NULL)", [name, token])
     return token
 
 
@@ -49,10 +48,5 @@ def token_owner(store: Store, token: str | None) -> str | None:
     if not token:
         return None
     with store.session() as connection:
-        row = connection.execute("SELECT name FROM tokens WHERE sha256 = ? AND revoked_at IS NULL", [_hash(token)])
+        row = connection.execute("SELECT name FROM tokens WHERE sha256 = sha256(?) AND revoked_at IS NULL", [token])
         return next((name for (name,) in row.fetchall()), None)
-
-
-def _hash(token: str) -> str:
-    # 256 random bits cannot be guessed, so a fast hash is enough.
-    return hashlib.sha256(token.encode(errors="replace")).hexdigest()

@@ -1,4 +1,4 @@
-"""What issues and pull-request comments share: the [alerts] settings, and the record of what was done."""
+"""The [alerts] settings, the record of what was done on GitHub, and the one comment kept on a pull request."""
 
 import os
 from collections.abc import Callable
@@ -9,7 +9,10 @@ from msgspec import Meta
 from ...data.errors import VkwatchError
 from ...data.model.changes import Kind
 from ...data.model.record import Record
-from .github import API, GitHub
+from .github import API, MAX_BODY, Comment, GitHub
+from .messages import truncated, without_mentions
+
+_MARKER = "<!-- vkwatch comparison -->"
 
 
 class AlertSettings(Record, frozen=True, forbid_unknown_fields=True):
@@ -36,3 +39,21 @@ class Action(Record, frozen=True):
 
     def __str__(self) -> str:
         return f"{self.action.capitalize()}{f' #{self.number}' if self.number else ''}: {self.title}"
+
+
+def keep_comment(github: GitHub, number: int, markdown: str, dry_run: bool = False) -> Action:
+    path = f"/issues/{number}/comments"
+    body = truncated(f"{_MARKER}\n\n{without_mentions(markdown.strip())}", MAX_BODY)
+
+    def find_own() -> Comment | None:
+        marked = (c for c in github.items(path, Comment) if (c.body or "").startswith(_MARKER))
+        return next((c for c in marked if c.user and (c.user.type == "Bot" or c.user.login == github.login)), None)
+
+    if comment := find_own():
+        action = "unchanged" if comment.body == body else "updated"
+        if action == "updated" and not dry_run:
+            github.edit(f"/issues/comments/{comment.id}", body=body)
+    else:
+        action = "commented"
+        comment = None if dry_run else github.create(path, Comment, find_own, body=body)
+    return Action(action, number, comment and comment.html_url, None, "the comparison")

@@ -1,7 +1,6 @@
 """Write a part of the store to a file: a bundle, a table, or rows for llama.cpp's compare-llama-bench.py."""
 
 import re
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +59,9 @@ def _llama_bench_row(run: Run, measurement: Measurement) -> dict[str, Any] | Non
         return None
     model, fingerprint = subject.model or Model(), run.environment.fingerprint
     gpu = subject.device.name if subject.device else ""
+    settings = _ALL_SETTINGS | subject.settings
+    if settings["flash_attn"] == "auto":
+        settings["flash_attn"] = "-1"
     return {
         "build_commit": build.label or build.commit or build.name,
         "build_number": 0 if build.label else build.number or 0,
@@ -71,16 +73,10 @@ def _llama_bench_row(run: Run, measurement: Measurement) -> dict[str, Any] | Non
         "model_type": model.label or "",
         "model_size": model.size_bytes or 0,
         "model_n_params": model.parameters or 0,
-        **{name: _typed(name, value) for name, value in (_ALL_SETTINGS | subject.settings).items()},
+        **{name: int(value) if re.fullmatch(r"-?\d+", value) else value for name, value in settings.items()},
         **{name: int(size or 0) for name, size in zip(("n_prompt", "n_gen", "n_depth"), test.groups(), strict=True)},
         "test_time": f"{run.started_at:%Y-%m-%dT%H:%M:%SZ}" if run.started_at else "",
         "avg_ts": measurement.value,
         "stddev_ts": measurement.stddev,
         "samples_ts": measurement.samples,
     }
-
-
-def _typed(name: str, value: str) -> int | str:
-    with suppress(ValueError):
-        return -1 if (name, value) == ("flash_attn", "auto") else int(value)
-    return value

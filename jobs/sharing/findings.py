@@ -8,7 +8,7 @@ from ...data.store.bisections import list_bisections
 from ...data.store.database import Store
 from ...data.store.queries import list_series
 from ..changes.current import current_changes
-from .matching import Outline, has_id, short_hash
+from .matching import Outline, short_hash
 from .remote import Remote
 
 
@@ -21,7 +21,7 @@ class Findings:
 
     def bisection_of(self, change: Change) -> Bisection | None:
         """The latest that reached a verdict."""
-        own = (b for b in self.bisections if b.state == "finished" and has_id(change, b.change))
+        own = (b for b in self.bisections if b.state == "finished" and b.change in change.ids)
         return max(own, key=lambda bisection: bisection.updated_at, default=None)
 
     def knows_machines_of(self, change: Outline) -> bool:

@@ -130,20 +130,17 @@ class GitHub:
             self._next_write_at = time.time() + 1  # the pause between writes that GitHub asks for
         if header_number(response, "x-ratelimit-remaining") == 0:
             self._quota_back_at = (header_number(response, "x-ratelimit-reset") or 0) + 1
-        if not response.is_success:
-            raise self._error(response)
-        return response
-
-    def _error(self, response: httpx.Response) -> VkwatchError:
+        if response.is_success:
+            return response
         status, reason = response.status_code, _reason(response).rstrip(".")
         message = f"GitHub answered {status} to {response.request.method} {response.url.path}: {reason}."
         wait = header_number(response, "retry-after") or max(0, self._quota_back_at - time.time())
         if response.is_server_error:
-            return Unavailable(message, min(wait, _LONGEST_WAIT))
+            raise Unavailable(message, min(wait, _LONGEST_WAIT))
         # A secondary limit can be a 403 with no header. GitHub then tells it from a refusal by its message alone.
         if status == 429 or (status == 403 and (wait or "rate limit" in reason.lower())):
-            return _rate_limited(message, wait or next(self._default_waits))
-        return Refused(f"{message} {_ADVICE.get(status, '')}".rstrip(), status)
+            raise _rate_limited(message, wait or next(self._default_waits))
+        raise Refused(f"{message} {_ADVICE.get(status, '')}".rstrip(), status)
 
 
 def _rate_limited(message: str, wait: float) -> VkwatchError:

@@ -16,7 +16,7 @@ from ...data.model.record import Record, to_json
 from .alerts import Action, AlertSettings
 from .findings import Findings
 from .github import MAX_BODY, GitHub, Issue
-from .matching import Outline, has_id, outline, short_hash
+from .matching import Outline, outline, short_hash
 from .messages import change_report, issue_title, truncated
 
 _MARKER = re.compile(r"<!-- vkwatch (\{.*?\}) -->")
@@ -106,7 +106,7 @@ class Issues:
         own_ids = _by_id(self.findings.changes)
         still_open = [(issue, marker.change) for issue, marker in tracked if issue.state == "open"]
         for change in self.findings.changes:
-            own = [issue for issue, marked in still_open if has_id(change, marked.id)]
+            own = [issue for issue, marked in still_open if marked.id in change.ids]
             rivals = [(issue, marked) for issue, marked in still_open if change in new and marked.id not in own_ids]
             same = own + [issue for issue, marked in rivals if marked.matches(outline(change))]
             oldest = min((issue.number for issue in same), default=None)
@@ -134,4 +134,4 @@ def _pair(changes: Sequence[Change], tracked: Sequence[_Tracked]) -> dict[str, _
 
 
 def _by_id(changes: Sequence[Change]) -> dict[str, Change]:
-    return {id: change for change in changes for id in (change.id, *change.aliases)}
+    return {id: change for change in changes for id in change.ids}

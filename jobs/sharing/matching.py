@@ -54,7 +54,7 @@ def counterpart(change: Change, others: Iterable[Change]) -> Change | None:
 
 
 def has_id(change: Change, id: str | None) -> bool:
-    return id in (change.id, *change.aliases)
+    return id in change.ids
 
 
 def short_hash(text: str) -> str:

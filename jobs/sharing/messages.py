@@ -1,11 +1,11 @@
 """What an issue, a comment and a job summary say of a change."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from urllib.parse import quote
 
 from ...analysis.changes.text import change_markdown
-from ...data.model.bisections import Bisection, Culprit
+from ...data.model.bisections import Culprit
 from ...data.model.changes import Change
 from ...data.model.runs import Build
 from ...data.text import listed, markdown_text
@@ -18,12 +18,14 @@ _TRUNCATION_NOTICE = "\n\n(Cut short here, to fit.)"
 def change_report(change: Change, findings: Findings) -> str:
     parts = [change_markdown(change).rstrip()]
     if bisection := findings.bisection_of(change):
-        parts += _verdict(bisection)
+        # Written from the bisection's fields, since its own Markdown may have come from any runner and is not trusted.
+        parts.append(markdown_text(f"Bisected on {bisection.machine}: {bisection.headline}"))
+        parts.append("\n".join(map(_culprit, bisection.culprits)))
     elif change.can_bisect and change.is_open and change.is_bad:
         parts.append(f"To find the commit, on a machine that shows it: `vkwatch nightly --change {change.id}`")
     if findings.url:
         parts.append(f"[Charts and evidence]({quote(findings.url, ':/%')}/change?id={quote(change.id)})")
-    return "\n\n".join(parts)
+    return "\n\n".join(filter(None, parts))
 
 
 def issue_title(change: Change) -> str:
@@ -47,13 +49,6 @@ def truncated(markdown: str, most: int, size: Callable[[str], int] = len) -> str
             break
         kept.append(line)
     return "\n".join(kept) + _TRUNCATION_NOTICE
-
-
-def _verdict(bisection: Bisection) -> Iterator[str]:
-    """Written from the bisection's fields, since its own Markdown may have come from any runner and is not trusted."""
-    yield markdown_text(f"Bisected on {bisection.machine}: {bisection.headline}")
-    if bisection.culprits:
-        yield "\n".join(map(_culprit, bisection.culprits))
 
 
 def _culprit(culprit: Culprit) -> str:

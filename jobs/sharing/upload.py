@@ -3,6 +3,7 @@
 import hashlib
 import io
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -47,7 +48,8 @@ def upload(store: Store, remote: Remote, runs: Iterable[Run]) -> Uploaded:
         if queue and not remote.token:
             raise VkwatchError("Set $VKWATCH_TOKEN to a token from `vkwatch token create NAME` on the server.")
         while queue:
-            queue += _send(remote, queue.pop(), result)
+            with suppress(FileNotFoundError):  # another upload has sent it meanwhile
+                queue += _send(remote, queue.pop(), result)
     except VkwatchError as error:
         result.problems.append(str(error))
     result.waiting = len(list(folder.glob(f"*{SUFFIX}")))
@@ -56,11 +58,7 @@ def upload(store: Store, remote: Remote, runs: Iterable[Run]) -> Uploaded:
 
 def _send(remote: Remote, path: Path, result: Uploaded) -> list[Path]:
     """Send one bundle. Returns its halves if it was too large."""
-    try:
-        body = path.read_bytes()
-    except FileNotFoundError:  # another upload has sent it meanwhile
-        return []
-    halves = []
+    body, halves = path.read_bytes(), []
     try:
         receipt = remote.request("POST", "/upload", Receipt, content=body, headers={"Content-Type": "application/gzip"})
         result.runs += receipt.runs

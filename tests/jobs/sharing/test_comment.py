@@ -1,6 +1,6 @@
 from alerting import connect
 from github_stand_in import BOT
-from vkwatch.jobs.sharing.comment import keep_comment
+from vkwatch.jobs.sharing.alerts import keep_comment
 
 
 def test_a_pull_request_gets_one_comment(github):

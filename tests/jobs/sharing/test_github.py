@@ -3,7 +3,7 @@ import pytest
 from alerting import alert, connect, drop
 from github_stand_in import GitHubStandIn
 from vkwatch.data.errors import VkwatchError
-from vkwatch.jobs.sharing.comment import keep_comment
+from vkwatch.jobs.sharing.alerts import keep_comment
 from vkwatch.jobs.sharing.github import Issue
 
 
