@@ -22,7 +22,7 @@ from statistics import median
 from dashboard_fleet import FIRST_BUILD, add_commits, fill, gpu, machine
 from playwright.sync_api import sync_playwright
 
-from vkwatch.dashboard.components.addresses import live, point_id
+from vkwatch.dashboard.components.addresses import live
 from vkwatch.data.store.database import Store
 from vkwatch.jobs.changes.current import current_changes
 
@@ -49,7 +49,7 @@ OPEN = """async (address) => {
 def views(store: Store, commits: int) -> dict[str, str]:
     change = next(change for change in current_changes(store) if change.kind == "regression")
     device, early = f"{machine(1)}/{gpu(1).id}", f"b{FIRST_BUILD + commits // 4}"
-    point = point_id(change.shifts[0].series.id, change.end.name)
+    point = f"{change.shifts[0].series.id}@{change.end.name}"
     return {
         "Overview, at once after an upload": live("overview"),
         "Timeline": live("timeline"),

@@ -14,7 +14,3 @@ def live(page: str, /, **parameters: str | Sequence[str] | None) -> str:
 
 def nowhere(page: str, /, **parameters: object) -> None:
     """For text with no links."""
-
-
-def point_id(series: str, build: str | None) -> str:
-    return f"{series}@{build}"

@@ -9,7 +9,7 @@ from ...analysis.compare.verdict import TRANSFER_BENCHMARKS
 from ...analysis.memory.placement import DEFAULT_BUFFER_SIZE
 from ...data.model.runs import Build
 from ...data.model.series import Series
-from ...data.store.charts import NO_PROVENANCE, Provenance, series_provenance
+from ...data.store.charts import Provenance
 from ...data.store.samples import load_bandwidths
 from ...data.text import format_settings
 from ..figures.curves import Curve
@@ -49,16 +49,15 @@ def transfers_of(snapshot: Snapshot, keys: frozenset[int]) -> tuple[list[Transfe
     """The newest figure of each of a device's transfer series, and that of each variant."""
     series = {key: snapshot.series[key] for key in sorted(keys) if snapshot.series[key].size_bytes}
     if not series:
-        return [], NO_PROVENANCE
+        return [], Provenance.merge([])
     recent = snapshot.machines[series[min(series)].machine].builds[-WINDOW:]
     builds = (snapshot.builds.keys() - snapshot.positions.keys()).union(recent)
     cells = {key: each for key, each in series.items() if each.benchmark == "transfer"}
     with snapshot.store.session():
-        histories, provenance = snapshot.histories_at(series, builds), series_provenance(snapshot.store, series, builds)
-        newest = load_bandwidths(snapshot.store, cells)
-    older = [key for key, history in histories.items() if not len(history)]  # not measured at any recent build
-    histories |= snapshot.histories(older)
-    provenance |= snapshot.provenance(older)
+        histories, newest = snapshot.histories_at(series, builds), load_bandwidths(snapshot.store, cells)
+        older = [key for key, history in histories.items() if not len(history)]  # not measured at any recent build
+        histories |= snapshot.histories(older)
+        provenance = snapshot.provenance(series, builds) | snapshot.provenance(older)
     found = []
     for key, each in series.items():
         values = {int(row["build"]): float(row["value"]) for row in histories[key] if row["runs"]}

@@ -6,7 +6,7 @@ import numpy as np
 from markupsafe import Markup
 
 from ...data.model.changes import Change, Shift
-from ...data.store.charts import Point, Provenance
+from ...data.store.charts import Provenance
 from ...data.text import format_value
 from ..figures.sparkline import bars, sparkline
 from ..figures.style import BETTER, NEUTRAL, TONE_COLOURS, cut
@@ -22,8 +22,7 @@ _SPARKLINE_BUILDS = 60  # before the step
 def change_cards(snapshot: Snapshot, changes: Sequence[Change], address: Address) -> Markup:
     leads = (snapshot.series_keys.get(change.shifts[0].series.id) for change in changes)
     snapshot.histories([key for key in leads if key])  # one scan of the store for all
-    provenances = change_provenances(snapshot, changes)
-    return cards(_card(snapshot, *each, address) for each in zip(changes, provenances, strict=True))
+    return cards(_card(snapshot, change, address) for change in changes)
 
 
 def change_badges(change: Change) -> Markup:
@@ -32,20 +31,14 @@ def change_badges(change: Change) -> Markup:
     return join(kind, badge(change.state), cause, warning_badges((s.series for s in change.shifts), change.simulated))
 
 
-def change_provenances(snapshot: Snapshot, changes: Sequence[Change]) -> list[Provenance]:
-    """Of the runs on either side of each change. A note on another build may have nothing to do with it."""
-    points = [_points_of(snapshot, change) for change in changes]
-    found = snapshot.provenance_at(set().union(*points))
-    return [Provenance.merge([found[point] for point in own]) for own in points]
-
-
-def _points_of(snapshot: Snapshot, change: Change) -> set[Point]:
-    points = set()
-    for shift in change.shifts[:_SHIFTS_WITH_REMARKS]:
-        for series, build in ((shift.baseline or shift.series, shift.start or shift.end), (shift.series, shift.end)):
-            if series.id in snapshot.series_keys and build in snapshot.build_keys:
-                points.add(Point(snapshot.series_keys[series.id], snapshot.build_keys[build]))
-    return points
+def change_provenance(snapshot: Snapshot, change: Change) -> Provenance:
+    """Of the runs on either side of it. A note on another build may have nothing to do with it."""
+    shifts = change.shifts[:_SHIFTS_WITH_REMARKS]
+    series = {
+        snapshot.series_keys.get(each.id, 0) for shift in shifts for each in (shift.baseline, shift.series) if each
+    }
+    builds = {snapshot.build_keys.get(each, 0) for shift in shifts for each in (shift.start, shift.end) if each}
+    return Provenance.merge(snapshot.provenance(series & snapshot.series.keys(), builds).values())
 
 
 def _tone(change: Change) -> Tone:
@@ -54,11 +47,11 @@ def _tone(change: Change) -> Tone:
     return "worse" if change.is_bad else shift_tone(change.shifts[0])
 
 
-def _card(snapshot: Snapshot, change: Change, provenance: Provenance, address: Address) -> Markup:
+def _card(snapshot: Snapshot, change: Change, address: Address) -> Markup:
     shift = change.shifts[0]
     facts = muted(change.span, None if shift.after is None else _figures(shift))
     note = change.triage.note and tag("div", tag("b", "Triage: "), cut(change.triage.note, 300), class_="remark")
-    lines = change_badges(change), facts, note, remarks(provenance, many_sources=False)
+    lines = change_badges(change), facts, note, remarks(change_provenance(snapshot, change), many_sources=False)
     image = tag("img", src=_picture(snapshot, change), alt=_figures(shift))
     tone = _tone(change) if change.is_open else "plain"
     return card(change.headline, address("change", id=change.id), *lines, tone=tone, image=image)

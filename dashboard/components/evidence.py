@@ -11,28 +11,19 @@ from ...data.model.bisections import Bisection, Culprit, Probe
 from ...data.model.changes import Change, Shift
 from ...data.model.series import Series
 from ...data.text import counted, format_change, format_value, markdown_text
-from . import markup, names
+from . import labels, markup, names
 from .addresses import Address, nowhere
-from .cards import change_badges, change_provenances
-from .labels import (
-    SERIES_COLUMNS,
-    SOURCES_IN_VIEW,
-    build_links,
-    figure_text,
-    remarks,
-    series_cells,
-    shift_tone,
-    sides_of,
-    timeline_address,
-)
+from .cards import change_badges, change_provenance
+from .labels import SERIES_COLUMNS, build_links, figure_text, remarks, series_cells, shift_tone
 from .markup import badge, bullets, details, heading, join, link, log_tail, muted, notice, outside_link, table, tag
-from .panels import Panel, panel_title, panel_with, timeline_of
+from .panels import Panel, panel_of_each, panel_title, timeline_of
 from .snapshot import Snapshot
 from .spreadsheet import SERIES_FIELDS, series_fields
 
 _CHARTS = 2
 _ROWS_IN_VIEW = 10
 _MOST_ROWS = 60
+REPORT_HEADING = heading("Report", "Markdown, for an issue or a pull request")
 
 _CHANGE_FIELDS = ("change", "kind", "state", "cause", "headline")
 CSV_HEADER = (*_CHANGE_FIELDS, *SERIES_FIELDS, "from", "to", "before", "after", "unit", "simulated", "note")
@@ -68,15 +59,15 @@ def panels(snapshot: Snapshot, change: Change) -> list[Panel]:
     found: dict[Panel, None] = {}
     for shift in change.shifts:
         if len(found) < _CHARTS and (key := snapshot.series_keys.get(shift.series.id)):
-            found[panel_with(snapshot, key)] = None
+            found[panel_of_each(snapshot)[key]] = None
     return list(found)
 
 
 def markdown(snapshot: Snapshot, change: Change, bisection: Bisection | None) -> str:
     """The report to copy into an issue."""
-    [provenance] = change_provenances(snapshot, [change])
+    provenance = change_provenance(snapshot, change)
     lines = [f"Note: {note}" for note in provenance.notes[:_ROWS_IN_VIEW]]
-    if len(provenance.sources) <= SOURCES_IN_VIEW:
+    if len(provenance.sources) <= labels.SOURCES_IN_VIEW:
         lines += [f"Source: {source}" for source in provenance.sources]
     parts = [change_markdown(change), *map(markdown_text, lines), bisection and bisection.markdown]
     return "\n\n".join(filter(None, parts))
@@ -102,7 +93,7 @@ def findings(snapshot: Snapshot, change: Change) -> Markup:
         change.mismatch and notice(tag("b", "Mismatched libraries: "), change.mismatch, tone="warn"),
         bullets(change.evidence),
         failure and failure.log and details("Log", log_tail(failure.log)),
-        remarks(change_provenances(snapshot, [change])[0]),
+        remarks(change_provenance(snapshot, change)),
         verdict and notice(tag("b", "Triage: "), verdict, " ", muted(names.timestamp(triage.at))),
     )
 
@@ -115,12 +106,8 @@ def next_step(change: Change) -> tuple[str, str] | None:
     command = f"vkwatch bisect {change.id} --repo DIR"
     if change.can_bisect:
         return "Bisect it, on the machine that measured it", command
-    if (
-        change.start
-        and not change.start.is_same(change.end)
-        and change.kind != "drift"
-        and change.cause != "environment"
-    ):
+    two_builds = change.start and not change.start.is_same(change.end)
+    if two_builds and change.kind != "drift" and change.cause != "environment":
         return "Check the commit, on the machine that measured it", command
     return None
 
@@ -173,6 +160,7 @@ def environment(change: Change) -> Markup | None:
 def affected_series(snapshot: Snapshot, change: Change, address: Address) -> Markup:
     """The series that it affects, and those that it does not."""
     spared = [snapshot.series[key] for id in change.spared if (key := snapshot.series_keys.get(id))]
+    few = len(spared) <= _ROWS_IN_VIEW
     unchanged = table(SERIES_COLUMNS, (series_cells(snapshot, series, address) for series in spared[:_MOST_ROWS]))
     return join(
         heading("Series that gain" if change.kind == "policy" else "Series hit", f"{len(change.shifts):,}"),
@@ -180,9 +168,7 @@ def affected_series(snapshot: Snapshot, change: Change, address: Address) -> Mar
         heading("Series that lose") + _shift_table(snapshot, change, change.costs, address) if change.costs else None,
         heading("Series spared", f"{len(spared):,}") if change.spares or change.kind != "policy" else None,
         tag("p", "; ".join(change.spares)) if change.spares else None,
-        details("Measured on both sides, and unchanged", unchanged, open=len(spared) <= _ROWS_IN_VIEW)
-        if spared
-        else None,
+        details("Measured on both sides, and unchanged", unchanged, open=few) if spared else None,
         muted("No similar series was shown to be unchanged.") if change.kind != "policy" and not spared else None,
     )
 
@@ -213,9 +199,9 @@ def related_links(snapshot: Snapshot, change: Change, address: Address) -> Marku
     """Links to the same data on other pages."""
     series, baseline = change.shifts[0].series, change.shifts[0].baseline
     builds = {"by": "build", "a": snapshot.build_id(change.start), "b": snapshot.build_id(change.end)}
-    sides = sides_of(baseline or series, series) or builds
+    sides = labels.sides_of(baseline or series, series) or builds
     return muted(
-        link("Timeline", timeline_address(series, address)),
+        link("Timeline", labels.timeline_address(series, address)),
         link("Compare the two sides", address("compare", **sides)) if sides["a"] else None,
         link("Machine", address("machines", machine=series.machine)),
     )

@@ -3,7 +3,8 @@
 import math
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import partial
 from statistics import geometric_mean
 from typing import NamedTuple
 
@@ -52,21 +53,28 @@ def grid_rows(snapshot: Snapshot, baseline: int | None) -> list[GridRow]:
     return sorted(rows.values(), key=lambda row: min(0 if m.value is None else m.speed or math.inf for m in row))
 
 
-def _moves(snapshot: Snapshot, baseline: int | None) -> Iterator[Move]:
-    places, spans = snapshot.positions, {}
+def _moves(snapshot: Snapshot, baseline: int | None) -> list[Move]:
+    places, spans, ends = snapshot.positions, {}, {}
     wanted = {key for key, build in snapshot.builds.items() if key not in places and not build.label}
     for name, machine in snapshot.machines.items():
         end = None if baseline is None else bisect_right(machine.builds, places[baseline], key=places.__getitem__)
         bases = machine.builds[:end][-WINDOW:]
         wanted.update(machine.builds[-WINDOW:], bases)
         spans[name] = range(places[bases[0]], places[bases[-1]] + 1) if bases else range(0)
-    speeds = {
-        key: spans.get(series.machine, range(0))
-        for key, series in snapshot.series.items()
-        if series.measure.has_direction and series.test
-    }
-    for key, trend in load_trends(snapshot.store, wanted, speeds, latest=baseline is not None).items():
-        yield Move(snapshot.series[key], *trend)
+        if bases:
+            ends[name] = bases[0] if baseline is None else bases[-1], machine.builds[-1]
+    speeds = {key: series for key, series in snapshot.series.items() if series.measure.has_direction and series.test}
+    load = partial(load_trends, snapshot.store, spans=spans, latest=baseline is not None)
+    with snapshot.store.session():
+        # Most series have both ends of their machine's span. Only the rest need a value for every build between.
+        trends = load(None, set().union(*ends.values()))
+        trends = {
+            key: t
+            for key, t in trends.items()
+            if key in speeds and (t.baseline, t.build) == ends.get(speeds[key].machine)
+        }
+        trends |= load(speeds.keys() - trends, wanted)
+    return [Move(series, *trends[key]) for key, series in speeds.items() if key in trends]
 
 
 def grid_table(snapshot: Snapshot, rows: Sequence[GridRow], address: Address) -> Markup:

@@ -112,9 +112,7 @@ def cards(items: Iterable[Markup]) -> Markup:
     return tag("div", *items, class_="cards")
 
 
-def card(
-    title: object, address: str | None, *lines: object, tone: str = "plain", image: Markup | None = None
-) -> Markup:
+def card(title: object, address: str | None, *lines: object, tone: str, image: Markup | None = None) -> Markup:
     """A box that is one link, wherever it is clicked."""
     return tag("div", tag("div", link(title, address, class_="whole"), *lines), image, class_=f"card {tone}")
 

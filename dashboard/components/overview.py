@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from markupsafe import Markup
 
 from ...data.model.changes import Change, Kind
-from ...data.model.record import digest
 from ...data.store.activity import Activity, Fault
 from ...data.text import counted, listed
 from ..figures.style import cut
@@ -60,10 +59,6 @@ def change_list(snapshot: Snapshot, changes: Sequence[Change], address: Address)
     )
 
 
-def fault_id(fault: Fault) -> str:
-    return digest(fault.signature)[:10]
-
-
 def fault_span(snapshot: Snapshot, fault: Fault) -> list[str]:
     """Its first and last builds, or the one."""
     builds = [build for build in fault.builds if build in snapshot.positions] or fault.builds
@@ -81,7 +76,7 @@ def fault_card(snapshot: Snapshot, fault: Fault, address: Address, *, chosen: bo
     badges = warning_badges((snapshot.series[key] for key in fault.failed), fault.provenance.simulated)
     seen = muted(" to ".join(fault_span(snapshot, fault)), where, counted(fault.runs, "run"))
     tone = "worse chosen" if chosen else "worse"
-    page = address("failures", signature=fault_id(fault))
+    page = address("failures", signature=fault.id)
     return card(cut(fault.signature, 110), page, kind, badges, seen, tone=tone)
 
 

@@ -46,12 +46,8 @@ def _is_minor(series: Series) -> bool:
     return series.test is None or not series.measure.has_direction or series.size_bytes is not None
 
 
-def panel_with(snapshot: Snapshot, series: int) -> Panel:
-    return _panel_of_each(snapshot)[series]
-
-
 @cached_in_snapshot
-def _panel_of_each(snapshot: Snapshot) -> dict[int, Panel]:
+def panel_of_each(snapshot: Snapshot) -> dict[int, Panel]:
     return {key: panel for panel in _all_panels(snapshot) for key in panel}
 
 

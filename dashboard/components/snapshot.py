@@ -3,7 +3,7 @@
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable
-from functools import cached_property, lru_cache, partial, wraps
+from functools import cached_property, lru_cache, wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
@@ -12,7 +12,7 @@ from ...data.model.changes import Change
 from ...data.model.runs import Build
 from ...data.model.series import Series
 from ...data.store.activity import list_faults, machine_activity, recent_use, store_version
-from ...data.store.charts import History, Point, Provenance, load_histories, point_provenance, series_provenance
+from ...data.store.charts import History, Provenance, load_histories, load_provenance
 from ...data.store.database import Store
 from ...data.store.queries import list_builds, list_environments, list_series
 from ...jobs.changes.current import current_changes
@@ -24,7 +24,6 @@ _CACHED_RESULTS = 24
 
 P = ParamSpec("P")
 T = TypeVar("T")
-K = TypeVar("K")
 _analysing = threading.Lock()
 
 # What series can be filtered by. The values are the same in every store, so links hold them.
@@ -54,10 +53,7 @@ class Snapshot:
         self.series_keys = {series.id: key for key, series in self.series.items()}
         self.palette = policy_palette(series.policy for series in self.series.values())
         self._histories: dict[int, History] = {}
-        self._series_provenance: dict[int, Provenance] = {}
-        self._point_provenance: dict[Point, Provenance] = {}
         self.results: dict[Hashable, Any] = {}
-        self._reading = threading.RLock()  # always taken before the store's lock
 
     def changes(self) -> list[Change]:
         """Never cached here, since triage alters them. Visitors who arrive together share one analysis."""
@@ -66,30 +62,19 @@ class Snapshot:
 
     def histories(self, series: Collection[int]) -> dict[int, History]:
         """Each call that finds something missing scans the store, so ask for a whole page's series at once."""
-        with self._reading:
-            if sum(map(len, self._histories.values())) > _CACHED_BUILD_VALUES:
-                self._histories.clear()
-        return self._cached(self._histories, series, self.histories_at)
+        known = self._histories  # it is replaced and never changed, so visitors need no lock
+        if missing := set(series) - known.keys():
+            if sum(map(len, known.values())) > _CACHED_BUILD_VALUES:
+                known = {key: known[key] for key in series if key in known}
+            known = self._histories = known | self.histories_at(missing)
+        return {key: known[key] for key in series}
 
-    def provenance(self, series: Collection[int]) -> dict[int, Provenance]:
-        return self._cached(self._series_provenance, series, partial(series_provenance, self.store))
-
-    def read_ahead(self, series: Collection[int]) -> None:
-        """Load the histories and provenance of a page's series, opening the store once."""
-        with self._reading:
-            if any(key not in self._histories or key not in self._series_provenance for key in series):
-                with self.store.session():
-                    self.histories(series)
-                    self.provenance(series)
-
-    def provenance_at(self, points: Collection[Point]) -> dict[Point, Provenance]:
-        return self._cached(self._point_provenance, points, partial(point_provenance, self.store))
-
-    def _cached(self, cache: dict[K, T], keys: Collection[K], load: Callable[[set[K]], dict[K, T]]) -> dict[K, T]:
-        with self._reading:
-            if missing := set(keys) - cache.keys():
-                cache |= load(missing)
-            return {key: cache[key] for key in keys}
+    def provenance(self, series: Collection[int], builds: Collection[int] | None = None) -> dict[int, Provenance]:
+        """Of each series' runs, at all builds or at these. A machine whose runs have no remarks needs no scan."""
+        found = {key: self.machines[self.series[key].machine].provenance for key in series}
+        if remarked := [key for key, machine in found.items() if machine.sources or machine.notes]:
+            found |= dict.fromkeys(remarked, Provenance([], [], False)) | load_provenance(self.store, remarked, builds)
+        return found
 
     def histories_at(self, series: Collection[int], builds: Collection[int] | None = None) -> dict[int, History]:
         """Not cached. Builds that have arrived since the snapshot was taken are left out."""
@@ -122,7 +107,7 @@ class Snapshot:
         return {id: name_of(series) for id, series in devices.items()}
 
     def is_simulated(self, machine: str) -> bool:
-        return machine in self.machines and self.machines[machine].provenance.simulated
+        return self.machines[machine].provenance.simulated
 
     @cached_property
     def build_ids(self) -> dict[int, str]:

@@ -18,9 +18,9 @@ class Curve(NamedTuple):
 
 
 def sweep_figure(curves: Sequence[Curve], over: str, unit: str) -> go.Figure:
-    sizes = _sizes(curves)
-    logarithmic = bool(sizes) and sizes[0] > 0 and sizes[-1] >= 8 * sizes[0]
-    x_axis = axis(over, type="log" if logarithmic else "linear", **_ticks(sizes, str))
+    sizes = [size for curve in curves for size in curve.values] or [0]
+    logarithmic = min(sizes) > 0 and max(sizes) >= 8 * min(sizes)
+    x_axis = axis(over, type="log" if logarithmic else "linear", **_ticks(curves, str))
     y_axis = axis(unit, rangemode="tozero", exponentformat="none", separatethousands=True)
     return _figure(curves, str, unit, x_axis, y_axis)
 
@@ -32,17 +32,13 @@ def bandwidth_figure(curves: Sequence[Curve], unit: str) -> go.Figure:
     low, high = min(logs) - room, max(logs) + room
     steps = (1,) if high - low > 3 else (1, 3) if high - low > 1.7 else (1, 2, 5)
     ticks = [step * 10.0**power for power in range(math.floor(low), math.ceil(high) + 1) for step in steps]
-    x_axis = axis("transfer size", type="log", **_ticks(_sizes(curves), format_bytes))
+    x_axis = axis("transfer size", type="log", **_ticks(curves, format_bytes))
     y_axis = axis(unit, type="log", range=[low, high], tickvals=ticks, ticktext=[format_value(tick) for tick in ticks])
     return _figure(curves, format_bytes, unit, x_axis, y_axis)
 
 
-def _sizes(curves: Sequence[Curve]) -> list[int]:
-    return sorted({size for curve in curves for size in curve.values})
-
-
-def _ticks(sizes: list[int], name: Callable[[int], str]) -> Part:
-    ticked = spaced(sizes)
+def _ticks(curves: Sequence[Curve], name: Callable[[int], str]) -> Part:
+    ticked = spaced(sorted({size for curve in curves for size in curve.values}))
     return {"tickvals": ticked, "ticktext": [name(size) for size in ticked], "showgrid": False}
 
 

@@ -27,6 +27,7 @@ from ..figures.style import CONFIG
 _HERE = Path(__file__).parent
 _SHARED = _HERE.parent / "components"
 _GENERATOR_TAG = b'<meta name="generator" content="vkwatch">'
+_CHANGE_PAGE = "change-{}.html"
 _ON_THE_OVERVIEW = 12
 _CHANGES_TO_A_SCAN = 25
 
@@ -48,26 +49,22 @@ def write_site(store: Store, folder: Path) -> Path:
     _write(index, "Overview", _overview(snapshot, changes))
     cards = overview.change_list(snapshot, changes, _address)
     _write(listing, "Changes", tag("p", muted(overview.summary(snapshot, changes))) + cards)
-    pages = {folder / _page_of(change.id): change for change in changes}
+    pages = {folder / _CHANGE_PAGE.format(change.id): change for change in changes}
     for number, (page, change) in enumerate(pages.items()):
         if number % _CHANGES_TO_A_SCAN == 0:
             ahead = changes[number : number + _CHANGES_TO_A_SCAN]
             snapshot.histories([key for each in ahead for panel in evidence.panels(snapshot, each) for key in panel])
         _write(page, change.headline, _change(snapshot, change, evidence.bisection_of(change, bisections)))
-    for page in set(folder.glob(_page_of("*"))) - pages.keys():
+    for page in set(folder.glob(_CHANGE_PAGE.format("*"))) - pages.keys():
         if _GENERATOR_TAG in page.read_bytes():
             page.unlink()
     return index
 
 
-def _page_of(change: str) -> str:
-    return f"change-{change}.html"
-
-
 def _address(page: str, /, id: str | None = None, **_: object) -> str | None:
     if page != "change":
         return None
-    return _page_of(id) if id else "changes.html"
+    return _CHANGE_PAGE.format(id) if id else "changes.html"
 
 
 def _write(path: Path, title: str, body: Markup) -> None:
@@ -80,9 +77,8 @@ def _overview(snapshot: Snapshot, changes: Sequence[Change]) -> Markup:
     title = heading("Speed against a baseline", f"each series' newest build against up to {WINDOW} builds earlier")
     grid = title + grid_table(snapshot, rows, _address) if rows else None
     headlines = overview.headlines(snapshot, changes, _ON_THE_OVERVIEW, _address)
-    return join(
-        muted(overview.summary(snapshot, changes)), headlines, grid, machine_remarks(snapshot, snapshot.machines)
-    )
+    summary = muted(overview.summary(snapshot, changes))
+    return join(summary, headlines, grid, machine_remarks(snapshot, snapshot.machines))
 
 
 def _change(snapshot: Snapshot, change: Change, bisection: Bisection | None) -> Markup:
@@ -98,7 +94,7 @@ def _change(snapshot: Snapshot, change: Change, bisection: Bisection | None) -> 
         tag("p", evidence.status(change)),
         side_by_side(evidence.findings(snapshot, change) + charts, aside),
         evidence.affected_series(snapshot, change, _address),
-        heading("Report", "Markdown, for an issue or a pull request"),
+        evidence.REPORT_HEADING,
         tag("pre", evidence.markdown(snapshot, change, bisection), class_="command"),
         tag("script", src="vkwatch/plotly.min.js"),
         tag("script", src="vkwatch/report.js"),

@@ -14,7 +14,7 @@ from ..components.markup import heading, link, muted
 from ..components.snapshot import Snapshot
 from ..server.site import SIGN_IN
 from . import access
-from .controls import View, changes_of, chart, show, show_empty, show_empty_store, show_error
+from .controls import View, changes_of, chart, show, show_empty, show_error
 
 _CHANGES_ON_A_PAGE = 10
 _BY_EVIDENCE = "by the evidence"
@@ -32,8 +32,6 @@ def page(snapshot: Snapshot) -> None:
 def _list_changes(snapshot: Snapshot) -> None:
     changes = changes_of(snapshot)
     view = View("changes", "Changes", overview.summary(snapshot, changes))
-    if not snapshot.series:
-        return show_empty_store()
     with st.container(horizontal=True):
         states = view.choose_many("State", "state", get_args(State))
         kinds = view.choose_many("Kind", "kind", get_args(Kind))
@@ -51,7 +49,7 @@ def _list_changes(snapshot: Snapshot) -> None:
     else:
         show(overview.change_list(snapshot, shown, live))
     pager()
-    return view.offer_link_and_csv(evidence.CSV_HEADER, lambda: evidence.csv_rows(matching))
+    view.offer_link_and_csv(evidence.CSV_HEADER, lambda: evidence.csv_rows(matching))
 
 
 def _show_change(snapshot: Snapshot, change: Change) -> None:
@@ -76,9 +74,7 @@ def _show_change(snapshot: Snapshot, change: Change) -> None:
             st.code(step[1], language=None, wrap_lines=True)
         show(evidence.commits(snapshot, change), evidence.environment(change), heading("Triage"))
         _triage_form(snapshot, change)
-    show(
-        evidence.affected_series(snapshot, change, live), heading("Report", "Markdown, for an issue or a pull request")
-    )
+    show(evidence.affected_series(snapshot, change, live), evidence.REPORT_HEADING)
     st.code(evidence.markdown(snapshot, change, bisection), language=None, height=260)
 
 

@@ -21,7 +21,7 @@ from ..components.panels import panels_of
 from ..components.snapshot import FACETS, Snapshot, cached_in_snapshot
 from ..figures.curves import Curve, sweep_figure
 from ..figures.style import NEUTRAL, LineStyle
-from .controls import View, changes_of, chart_grid, show, show_empty, show_empty_store
+from .controls import View, changes_of, chart_grid, show, show_empty
 
 MOST_SERIES = 1000
 _ROWS_ON_A_PAGE = 15
@@ -36,8 +36,6 @@ _ADVICE = {
 
 def page(snapshot: Snapshot) -> None:
     view = View("compare", "Compare", "B's speed against A's. The intervals allow for the number of rows")
-    if not snapshot.series:
-        return show_empty_store()
     with st.container(horizontal=True, vertical_alignment="bottom"):
         default_builds = _default_builds(snapshot)
         usual = "policy" if len(default_builds) < 2 and len(snapshot.facets["policy"]) > 1 else "build"
@@ -134,21 +132,17 @@ def _row_order(row: Row) -> tuple[bool, int, float]:
 
 
 def _sweep_chart(snapshot: Snapshot, comparison: Comparison, sweep: ratios.Sweep) -> tuple[Markup, go.Figure]:
+    """Each side has its policy's colour. Under one policy, A is grey."""
     rows = list(sweep.rows.values())
     series, policy = rows[0].series, None if comparison.a.policy else rows[0].series.policy
     subtitle = series.model, None if comparison.a.driver else series.driver, policy
     title = chart_title(f"{sweep.subject} on {series.device_name}", ratios.row_badges(rows), *subtitle)
-    return title, sweep_figure(_curves(snapshot, comparison, sweep), sweep.over, series.unit or "")
-
-
-def _curves(snapshot: Snapshot, comparison: Comparison, sweep: ratios.Sweep) -> list[Curve]:
-    """Each side has its policy's colour. Under one policy, A is grey."""
-    curves, rows = [], list(sweep.rows.values())
+    curves = []
     for index, side in enumerate((comparison.a, comparison.b)):
         samples = {size: (row.a, row.b)[index] for size, row in sweep.rows.items()}
         passed = {size: sample.value for size, sample in samples.items() if sample and sample.value is not None}
-        style, dash = snapshot.palette[side.policy or rows[0].series.policy], "solid"
+        style, dash = snapshot.palette[side.policy or series.policy], "solid"
         if index == 0 and side.policy is None:
             style, dash = LineStyle(NEUTRAL, style.symbol), "dash"
         curves.append(Curve(ratios.side_name(comparison, index, rows), style, dash, passed))
-    return curves
+    return title, sweep_figure(curves, sweep.over, series.unit or "")

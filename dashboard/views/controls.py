@@ -19,6 +19,7 @@ from ..components.spreadsheet import csv_text
 from ..figures.style import CONFIG
 
 Options = Mapping[str, str] | Sequence[str]  # ids with their labels, or ids that are their own labels
+Clears = Sequence[str]  # the parameters that a new choice removes
 Rows = Callable[[], Iterable[Sequence[object]]]
 T = TypeVar("T")
 
@@ -53,13 +54,13 @@ class View:
 
     def __init__(self, name: str, title: object, *subtitle: object) -> None:
         self.name = name
-        self._chosen: dict[str, Any] = {}
+        self.chosen: dict[str, Any] = {}  # what the link spells out
         with st.container(horizontal=True, wrap=False, vertical_alignment="center", key="title"):
             show(tag("h1", title), muted(*subtitle))
             self._tools = st.container(horizontal=True, width="content")
 
     def choose(
-        self, label: str, name: str, options: Options, default: str | None = None, clears: Sequence[str] = _TRANSIENT
+        self, label: str, name: str, options: Options, default: str | None = None, clears: Clears = _TRANSIENT
     ) -> str | None:
         """A drop-down list. Gives the chosen id, or None if there are no options."""
         value = _linked(label, name, options) or default or next(iter(options), None)
@@ -67,16 +68,14 @@ class View:
         return value
 
     def choose_optional(
-        self, label: str, name: str, options: Sequence[str], blank: str, clears: Sequence[str] = _TRANSIENT
+        self, label: str, name: str, options: Options, blank: str, clears: Clears = _TRANSIENT
     ) -> str | None:
         """A drop-down list that can be left empty. `blank` says what that means."""
         value = _linked(label, name, options)
-        st.selectbox(label, options, index=None, placeholder=blank, **self._mirror(name, value, clears))
+        st.selectbox(label, list(options), index=None, placeholder=blank, **self._mirror(name, value, clears))
         return value
 
-    def switch(
-        self, label: str, name: str, options: Mapping[str, str], default: str, clears: Sequence[str] = ()
-    ) -> str:
+    def switch(self, label: str, name: str, options: Mapping[str, str], default: str, clears: Clears = ()) -> str:
         """A row of buttons. Their labels are Markdown, so they must never be a user's text."""
         value = _linked(label, name, options) or default
         settings = self._mirror(name, value, clears)
@@ -131,18 +130,14 @@ class View:
                 st.code(f"{st.context.url}?{query}".rstrip("?"), language=None, wrap_lines=True)
             csv_button("CSV", self.name, header, rows)
 
-    def add_to_link(self, **chosen: object) -> None:
-        """Put a choice that has no widget in the link."""
-        self._chosen |= chosen
-
     def address(self, page: str, /, **changed: Any) -> str:
         """This view, with some parameters changed."""
-        return live(page, **_parameters() | self._chosen | changed)
+        return live(page, **_parameters() | self.chosen | changed)
 
-    def _mirror(self, name: str, value: object, clears: Sequence[str]) -> dict[str, Any]:
+    def _mirror(self, name: str, value: object, clears: Clears) -> dict[str, Any]:
         """The settings that make a widget show this value, and write a new one to the address."""
         key = f"{self.name}-{name}"
-        st.session_state[key] = self._chosen[name] = value
+        st.session_state[key] = self.chosen[name] = value
         cleared = dict.fromkeys(clears)
         return {"key": key, "on_change": lambda: set_parameters(**cleared | {name: st.session_state[key]})}
 
@@ -181,14 +176,3 @@ def show_empty(title: str, advice: str, *commands: str) -> None:
 
 def show_error(error: VkwatchError, tone: Tone = "worse") -> None:
     show(notice(prose(str(error)), tone=tone))
-
-
-def show_empty_store() -> None:
-    show_empty(
-        "Nothing is measured yet",
-        "Measure a build, or read output that you have saved. The Import page takes a pasted table.",
-        "vkwatch run --bench llama-bench --bin DIR    # DIR holds llama-bench",
-        "vkwatch run --bench transfer --quick         # needs no llama.cpp",
-        "vkwatch import LOGS",
-        "vkwatch demo                                 # a sample history, in a store of its own",
-    )

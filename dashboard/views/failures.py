@@ -11,25 +11,12 @@ from ...data.store.activity import Fault, count_outcomes
 from ...data.store.queries import load_runs
 from ...data.store.selection import Selection
 from ...data.text import natural_order
-from ..components import names
+from ..components import markup, names
 from ..components.addresses import live
 from ..components.grid import WINDOW
 from ..components.labels import build_links, remarks, timeline_address
-from ..components.markup import (
-    badge,
-    cards,
-    empty_state,
-    facts,
-    heading,
-    join,
-    link,
-    log_tail,
-    muted,
-    notice,
-    table,
-    tag,
-)
-from ..components.overview import fault_card, fault_devices, fault_id, fault_span
+from ..components.markup import badge, facts, heading, join, link, muted, notice, table, tag
+from ..components.overview import fault_card, fault_devices, fault_span
 from ..components.snapshot import Snapshot
 from ..components.spreadsheet import SERIES_FIELDS, series_fields
 from .controls import View, show, show_empty
@@ -53,16 +40,20 @@ def page(snapshot: Snapshot) -> None:
     faults = [fault for fault in snapshot.faults if not series.isdisjoint(fault.failed)]
     shown, pager = view.paged(faults, _FAULTS_ON_A_PAGE)
     asked = st.query_params.get("signature")
-    chosen = next((fault for fault in snapshot.faults if fault_id(fault) == asked), shown[0] if shown else None)
-    if asked and (chosen is None or fault_id(chosen) != asked):
+    chosen = next((fault for fault in snapshot.faults if fault.id == asked), shown[0] if shown else None)
+    if asked and (chosen is None or chosen.id != asked):
         show(notice("The link's failure is not in this store.", tone="warn"))
     left, right = st.columns([2, 3], gap="large")
     with left:
         listed = [fault_card(snapshot, fault, view.address, chosen=fault is chosen) for fault in shown]
-        show(cards(listed) if listed else empty_state("No failure matches these filters", "Clear one to see more."))
+        show(
+            markup.cards(listed)
+            if listed
+            else markup.empty_state("No failure matches these filters", "Clear one to see more.")
+        )
         pager()
     if chosen:
-        view.add_to_link(signature=fault_id(chosen))
+        view.chosen["signature"] = chosen.id
         with right:
             show(_fault(snapshot, chosen))
     return view.offer_link_and_csv(_CSV_HEADER, lambda: _csv_rows(snapshot, faults))
@@ -87,7 +78,7 @@ def _fault(snapshot: Snapshot, fault: Fault) -> Markup:
         _by_setting(snapshot, fault),
         heading("The newest run"),
         run and run.command and tag("pre", run.command),
-        log_tail(run.failure.log) if run and run.failure and run.failure.log else muted("It left no log."),
+        markup.log_tail(run.failure.log) if run and run.failure and run.failure.log else muted("It left no log."),
         remarks(fault.provenance),
     )
 

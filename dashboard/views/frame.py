@@ -1,6 +1,6 @@
 """What surrounds every page: navigation, style and sign-in."""
 
-from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from ...data.errors import VkwatchError
 from ..components.snapshot import take_snapshot
 from ..server.site import Site
 from . import access
-from .controls import show_error
+from .controls import View, show_empty, show_error
 
 _HERE = Path(__file__).parent
 _SHARED = _HERE.parent / "components"
@@ -25,16 +25,25 @@ PAGES = {
     "Failures": ("failures", "report"),
     "Import": ("import_", "upload"),
 }
+_FIRST_STEPS = (
+    "vkwatch run --bench llama-bench --bin DIR    # DIR holds llama-bench",
+    "vkwatch run --bench transfer --quick         # needs no llama.cpp",
+    "vkwatch import LOGS",
+    "vkwatch demo                                 # a sample history, in a store of its own",
+)
 
 
-def _runner(module: str) -> Callable[[], None]:
-    def run() -> None:
-        try:
-            import_module(f".{module}", __package__).page(take_snapshot(Site.running.store))
-        except VkwatchError as error:
-            show_error(error)
-
-    return run
+def _run_page(title: str, module: str) -> None:
+    try:
+        snapshot = take_snapshot(Site.running.store)
+        if snapshot.series or title == "Import":
+            import_module(f".{module}", __package__).page(snapshot)
+        else:
+            View(module, title)
+            advice = "Measure a build, or read output that you have saved. The Import page takes a pasted table."
+            show_empty("Nothing is measured yet", advice, *_FIRST_STEPS)
+    except VkwatchError as error:
+        show_error(error)
 
 
 def run_app() -> None:
@@ -42,8 +51,8 @@ def run_app() -> None:
     # First of all: otherwise the browser's tab takes the page's Material icon, which it would fetch from Google.
     st.set_page_config(page_icon=logo, layout="wide")
     pages = [
-        st.Page(_runner(module), title=title, icon=f":material/{icon}:", url_path=title.lower(), default=not index)
-        for index, (title, (module, icon)) in enumerate(PAGES.items())
+        st.Page(partial(_run_page, title, module), title=title, icon=f":material/{icon}:", url_path=title.lower())
+        for title, (module, icon) in PAGES.items()
     ]
     page = st.navigation(pages, position="top")
     st.set_page_config(page_title=f"{page.title} · vkwatch")

@@ -101,10 +101,8 @@ def _report(report: FileReport) -> Markup:
         "Notes": lines(report.notes),
         "Skipped": lines(report.skipped),
     }
-    title = join(
-        tag("b", report.name), muted(*report.formats, counted(report.measurements, "measurement")), separator=" "
-    )
-    return notice(title, facts(found), tone="warn" if report.skipped else "plain")
+    summary = muted(*report.formats, counted(report.measurements, "measurement"))
+    return notice(tag("b", report.name), " ", summary, facts(found), tone="warn" if report.skipped else "plain")
 
 
 def _save(snapshot: Snapshot, runs: Sequence[Run]) -> Markup:

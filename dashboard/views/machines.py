@@ -11,26 +11,13 @@ from ...analysis.memory.text import MEMORY_HEADER, memory_rows
 from ...data.model.series import Series
 from ...data.store.activity import Period
 from ...data.text import counted, natural_order
-from ..components import names
+from ..components import markup, names
 from ..components.addresses import live
 from ..components.hardware import diagnoses, fingerprint_facts, gpu_summary, newest_fingerprint, placement_table
 from ..components.labels import remarks, warning_badges
-from ..components.markup import (
-    badge,
-    details,
-    facts,
-    heading,
-    join,
-    link,
-    muted,
-    notice,
-    prose,
-    side_by_side,
-    table,
-    tag,
-)
+from ..components.markup import badge, facts, heading, join, link, muted, notice, table, tag
 from ..components.snapshot import Snapshot
-from .controls import View, show, show_empty_store
+from .controls import View, show
 
 _MACHINES_ON_A_PAGE = 8
 _PERIODS = 20
@@ -39,8 +26,6 @@ _PERIODS = 20
 def page(snapshot: Snapshot) -> None:
     stale = sum(machine.is_stale for machine in snapshot.machines.values())
     view = View("machines", "Machines", counted(len(snapshot.machines), "machine"), f"{stale} stale" if stale else None)
-    if not snapshot.machines:
-        return show_empty_store()
     devices: dict[str, dict[str, Series]] = defaultdict(dict)
     for series in snapshot.series.values():
         devices[series.machine][f"{series.device_id} {series.driver}"] = series
@@ -58,12 +43,12 @@ def page(snapshot: Snapshot) -> None:
 
     machines = [name for name in dict.fromkeys(chosen) if name]
     if len(machines) == 2:
-        show(_differences(snapshot, machines), side_by_side(*(_gpus(snapshot, name) for name in machines)))
-        show(side_by_side(*(_history(snapshot, name) for name in machines)))
+        show(_differences(snapshot, machines), markup.side_by_side(*(_gpus(snapshot, name) for name in machines)))
+        show(markup.side_by_side(*(_history(snapshot, name) for name in machines)))
     else:
         about = heading("Fingerprint") + facts(_facts(snapshot, machines[0]))
-        show(side_by_side(about + _history(snapshot, machines[0]), _gpus(snapshot, machines[0])))
-    return view.offer_link_and_csv(("machine", "fact", "value"), lambda: _csv_rows(snapshot, fleet))
+        show(markup.side_by_side(about + _history(snapshot, machines[0]), _gpus(snapshot, machines[0])))
+    view.offer_link_and_csv(("machine", "fact", "value"), lambda: _csv_rows(snapshot, fleet))
 
 
 def _row(snapshot: Snapshot, view: View, name: str, devices: Sequence[Series]) -> list[object]:
@@ -103,11 +88,11 @@ def _gpus(snapshot: Snapshot, name: str) -> Markup:
         parts += [heading(gpu.name, gpu_summary(gpu)), table(MEMORY_HEADER, memory_rows(gpu))]
         for finding in diagnosis.findings:
             tone = "warn" if finding.severity == "warning" else "plain"
-            parts.append(notice(finding.text, " ", muted(prose(finding.fix)), tone=tone))
+            parts.append(notice(finding.text, " ", muted(markup.prose(finding.fix)), tone=tone))
         if not diagnosis.findings:
             parts.append(tag("p", muted("Doctor finds nothing wrong.")))
-        parts.append(details("Where each policy lands", placement_table(snapshot, diagnosis)))
-    advice = tag("p", prose("To see them, run `vkwatch doctor --vulkaninfo FILE` on its vulkaninfo."))
+        parts.append(markup.details("Where each policy lands", placement_table(snapshot, diagnosis)))
+    advice = tag("p", markup.prose("To see them, run `vkwatch doctor --vulkaninfo FILE` on its vulkaninfo."))
     return join(*parts) or heading("No heaps or memory types are recorded", name) + advice
 
 
@@ -127,7 +112,7 @@ def _period_row(snapshot: Snapshot, period: Period, earlier: Sequence[Period]) -
     days = dict.fromkeys(f"{time:%Y-%m-%d}" for time in (period.first_run, period.last_run) if time)
     when = tag("div", " to ".join(builds)) + muted(" to ".join(days), counted(period.runs, "run"))
     marks = join(*(tag("div", tag("mark", difference.text)) for difference in changed))
-    recorded = details(counted(len(environment.facts), "fact"), facts(environment.facts))
+    recorded = markup.details(counted(len(environment.facts), "fact"), facts(environment.facts))
     return [when, marks + (recorded if environment.facts else muted("Nothing is recorded."))]
 
 

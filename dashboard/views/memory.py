@@ -9,25 +9,12 @@ from ...analysis.compare.sides import Side
 from ...analysis.compare.verdict import Tally, Verdict, give_verdict
 from ...analysis.memory.doctor import Diagnosis
 from ...data.text import format_change
-from ..components import names, ratios
+from ..components import markup, names, ratios
 from ..components.addresses import live
 from ..components.bandwidth import TESTS, Transfer, curves_of, transfer_series, transfers_of
 from ..components.hardware import diagnoses, gpu_summary, placement_table
 from ..components.labels import machine_remarks, remarks, warning_badges, warnings
-from ..components.markup import (
-    Tone,
-    badge,
-    bullets,
-    chart_title,
-    empty_state,
-    heading,
-    join,
-    link,
-    muted,
-    notice,
-    table,
-    tag,
-)
+from ..components.markup import Tone, badge, heading, join, link, muted, notice, table, tag
 from ..components.snapshot import Snapshot, cached_in_snapshot
 from ..components.spreadsheet import SERIES_FIELDS, series_fields
 from ..figures.curves import bandwidth_figure
@@ -51,7 +38,7 @@ def _show_bandwidth(view: View, snapshot: Snapshot) -> list[Transfer]:
     measured = transfer_series(snapshot)
     devices = sorted(snapshot.facets["device"].items(), key=lambda device: -len(device[1] & measured))
     offered = {id: snapshot.device_names[id] for id, keys in devices if keys & measured or _diagnoses(snapshot, keys)}
-    none_yet = empty_state(
+    none_yet = markup.empty_state(
         "No transfer is measured here yet",
         "Measure every memory type, then ggml's own copies in a build:",
         "vkwatch run --bench transfer",
@@ -70,7 +57,7 @@ def _show_bandwidth(view: View, snapshot: Snapshot) -> list[Transfer]:
         pager()
     badges = warning_badges((transfer.series for transfer in transfers), provenance.simulated)
     curves = {test: curves_of(snapshot, transfers, test, lines == "memory") for test in tests}
-    chart_grid([(chart_title(t, badges, TESTS.get(t)), bandwidth_figure(curves[t], units[t])) for t in tests])
+    chart_grid([(markup.chart_title(t, badges, TESTS.get(t)), bandwidth_figure(curves[t], units[t])) for t in tests])
     show(remarks(provenance) if transfers else none_yet)
     for diagnosis in _diagnoses(snapshot, keys):
         show(heading("Where each policy lands", gpu_summary(diagnosis.gpu)), placement_table(snapshot, diagnosis))
@@ -102,7 +89,7 @@ def _show_verdict(view: View, snapshot: Snapshot) -> None:
     return show(
         notice(tag("b", verdict.headline), " ", link("Every row", live("compare", by="policy", a="default", b=policy))),
         table(["Device", "Memory class", "Inference", "Transfers"], _verdict_rows(verdict)),
-        bullets([*verdict.explanations[:8], *verdict.notes]),
+        markup.bullets([*verdict.explanations[:8], *verdict.notes]),
         machine_remarks(snapshot, (device.machine for device in verdict.devices)),
     )
 

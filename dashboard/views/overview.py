@@ -10,7 +10,7 @@ from ..components.grid import WINDOW, GridRow, grid_rows, grid_table
 from ..components.markup import heading, link, tag
 from ..components.snapshot import Snapshot
 from ..components.spreadsheet import SERIES_FIELDS, series_fields
-from .controls import View, changes_of, csv_button, show, show_empty_store
+from .controls import View, changes_of, csv_button, show
 
 _CHANGES = 6
 _GRID_ROWS = 15
@@ -18,9 +18,6 @@ _GRID_HEADER = (*SERIES_FIELDS, "baseline", "baseline_value", "build", "value", 
 
 
 def page(snapshot: Snapshot) -> None:
-    if not snapshot.series:
-        View("overview", "Overview")
-        return show_empty_store()
     changes = changes_of(snapshot)
     pending = [change for change in changes if change.is_open]
     view = View("overview", "Overview", overview.summary(snapshot, changes, live))
@@ -40,7 +37,7 @@ def page(snapshot: Snapshot) -> None:
         others = link("Timeline", live("timeline")), " has the variants, and ", link("Memory", live("memory"))
         show(tag("p", "No model is measured on the mainline yet. ", *others, " the transfers."))
     pager()
-    return view.offer_link_and_csv(evidence.CSV_HEADER, lambda: evidence.csv_rows(pending))
+    view.offer_link_and_csv(evidence.CSV_HEADER, lambda: evidence.csv_rows(pending))
 
 
 def _grid_csv(snapshot: Snapshot, rows: Sequence[GridRow]) -> Iterator[Sequence[object]]:

@@ -13,23 +13,11 @@ from ...data.model.series import Series
 from ...data.store.charts import Point, load_point
 from ...data.store.samples import load_processes
 from ...data.text import format_change, format_value
-from ..components import names
+from ..components import markup, names
 from ..components.addresses import live
 from ..components.hardware import fingerprint_facts
 from ..components.labels import build_links, remarks, sides_of, warning_badges
-from ..components.markup import (
-    details,
-    facts,
-    join,
-    link,
-    log_tail,
-    muted,
-    notice,
-    policy_chip,
-    side_by_side,
-    table,
-    tag,
-)
+from ..components.markup import details, facts, join, link, muted, notice, table, tag
 from ..components.ratios import TONES, interval_text
 from ..components.snapshot import Snapshot
 from .controls import set_parameters, show
@@ -40,7 +28,7 @@ def show_points(snapshot: Snapshot, points: Sequence[Point]) -> None:
         with st.container(horizontal=True, vertical_alignment="center"):
             show(_comparison(snapshot, *points) if len(points) == 2 else muted("Click another point to compare."))
             st.button("Close", icon=":material/close:", on_click=lambda: set_parameters(point=None))
-        show(side_by_side(*(point_details(snapshot, point) for point in points)))
+        show(markup.side_by_side(*(point_details(snapshot, point) for point in points)))
         # It may open below the fold. The script runs whenever its text differs, hence the points in it.
         script = f"<script>vkwatchReveal('.st-key-points') // {hash(tuple(points))}</script>"
         st.html(script, unsafe_allow_javascript=True)
@@ -67,20 +55,20 @@ def point_details(snapshot: Snapshot, point: Point) -> Markup:
     series, found = snapshot.series[point.series], load_point(snapshot.store, point)
     if not found:
         return muted("This series has no run at that build.")
-    provenance = snapshot.provenance_at([point])[point]
+    provenance = snapshot.provenance([point.series], [point.build])[point.series]
     newest, _ = found[-1]
     fingerprint = newest.environment.fingerprint
     environment = (fingerprint_facts(fingerprint) if fingerprint else {}) | newest.environment.facts
     variables = (f"{name}={quote(value)}" for name, value in newest.policy.variables.items())
     failures = {run.failure.signature: run.failure for run, m in found if run.failure and m.value is None}
-    policy = policy_chip(series.policy, snapshot.palette)
+    policy = markup.policy_chip(series.policy, snapshot.palette)
     subject = muted(series.test_name, series.device_name, names.driver_name(series), policy)
     badges = warning_badges([series], provenance.simulated)
     return join(
         tag("div", build_links(snapshot.builds[point.build], series)),
         tag("div", tag("b", _value(snapshot, point)), " ", subject, " ", badges),
         table(["Run", "Purpose", "Value", "Samples"], (_run(series, *each) for each in found), ["Value"]),
-        *(notice(tag("code", f.signature), f.log and log_tail(f.log), tone="worse") for f in failures.values()),
+        *(notice(tag("code", f.signature), f.log and markup.log_tail(f.log), tone="worse") for f in failures.values()),
         newest.command and tag("pre", " ".join([*variables, newest.command])),
         details("Fingerprint and environment", facts(environment)) if environment else None,
         remarks(provenance),

@@ -7,11 +7,11 @@ from functools import partial
 import streamlit as st
 
 from ...data.store.charts import Point, Provenance
-from ..components.addresses import live, point_id
+from ..components.addresses import live
 from ..components.labels import remarks
 from ..components.panels import CSV_HEADER, WHOLE_SPAN, Span, csv_rows, panel_title, panels_of, timeline_of
 from ..components.snapshot import FACETS, Snapshot
-from .controls import View, changes_of, chart, set_parameters, show, show_empty, show_empty_store
+from .controls import View, changes_of, chart, set_parameters, show, show_empty
 from .point import show_points
 
 PANELS_ON_A_PAGE = 6
@@ -19,8 +19,6 @@ PANELS_ON_A_PAGE = 6
 
 def page(snapshot: Snapshot) -> None:
     view = View("timeline", "Timeline", "Click a point for its runs, and a second to compare the two")
-    if not snapshot.series:
-        return show_empty_store()
     with st.container(horizontal=True):
         chosen = view.filter(snapshot, list(FACETS))
     matching = panels_of(snapshot, chosen)
@@ -28,7 +26,7 @@ def page(snapshot: Snapshot) -> None:
     if len(matching) > len(panels):  # their order moves as runs arrive, so a link names those that it showed
         asked = [snapshot.series_keys.get(id) for id in st.query_params.get_all("panel")[:PANELS_ON_A_PAGE]]
         panels = list(dict.fromkeys(panel for key in asked for panel in matching if key in panel)) or panels
-        view.add_to_link(panel=[snapshot.series[panel[0]].id for panel in panels])
+        view.chosen["panel"] = [snapshot.series[panel[0]].id for panel in panels]
     with st.container(horizontal=True, vertical_alignment="bottom"):
         scale = view.switch("Scale", "scale", {"absolute": "Absolute", "relative": "Relative"}, "absolute")
         span = _choose_span(view, snapshot)
@@ -38,7 +36,8 @@ def page(snapshot: Snapshot) -> None:
     if not panels:
         return show_empty("No series matches these filters", "Clear one of them to see more.")
 
-    snapshot.read_ahead(shown)
+    snapshot.histories(shown)  # one scan of the store for all
+    provenances = snapshot.provenance(shown)
     changes, points = changes_of(snapshot), list(_picked_points(snapshot))
     picked = [(snapshot.series[series].id, build) for series, build in points]
     rows = [panels[start : start + 2] for start in range(0, len(panels), 2)]
@@ -48,7 +47,7 @@ def page(snapshot: Snapshot) -> None:
         show_points(snapshot, points)
     for row in rows:
         for column, panel in zip(st.columns(min(2, len(panels)), gap="medium"), row, strict=False):
-            provenance = Provenance.merge(snapshot.provenance(panel).values())
+            provenance = Provenance.merge([provenances[key] for key in panel])
             title = panel_title(snapshot, panel, provenance.simulated, live)
             timeline = timeline_of(snapshot, panel, changes, live, span)
             timeline = replace(timeline, picked=picked, relative=scale == "relative", clickable=True)
@@ -82,5 +81,5 @@ def _pick(snapshot: Snapshot, key: str) -> None:
     """A click adds a point to the last one picked, or takes a picked one away."""
     clicked: Sequence[dict] = st.session_state[key].selection.points
     if clicked and (data := clicked[-1].get("customdata")):
-        id, picked = point_id(data[0], snapshot.build_ids.get(data[1])), st.query_params.get_all("point")
+        id, picked = f"{data[0]}@{snapshot.build_ids.get(data[1])}", st.query_params.get_all("point")
         set_parameters(point=[other for other in picked if other != id] if id in picked else [*picked[-1:], id])

@@ -5,11 +5,9 @@ from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-import msgspec
-
-from ..model.series import Aliases
+from ..model.record import digest
 from .charts import PROVENANCE_SQL, Provenance, key_list
-from .database import Store, stage
+from .database import Store
 
 STALE_AFTER = timedelta(hours=60)  # two nights missed
 _RECENT_RUNS = 10_000
@@ -58,6 +56,10 @@ class Fault(NamedTuple):
     newest_run: str
     provenance: Provenance
 
+    @property
+    def id(self) -> str:
+        return digest(self.signature)[:10]
+
 
 def store_version(store: Store) -> tuple[object, ...]:
     """A value that differs whenever the store's runs or series do."""
@@ -67,7 +69,8 @@ def store_version(store: Store) -> tuple[object, ...]:
 
 
 _PLACED_RUNS = """
-    SELECT runs.*, build_key, coalesce(position, 1000000000 + build_key) AS place, position
+    SELECT runs.*, build_key, coalesce(position, 1000000000 + build_key) AS place, position,
+        coalesce((SELECT (record->'machine')::MAP(VARCHAR, VARCHAR) FROM aliases)[machine], machine) AS machine_name
     FROM runs JOIN reported_builds ON reported_builds.key = reported_build_key JOIN builds ON builds.key = build_key
 """
 
@@ -75,21 +78,16 @@ _PLACED_RUNS = """
 def machine_activity(store: Store) -> dict[str, Activity]:
     """By machine, under its alias if it has one, as in its series."""
     with store.session() as connection:
-        stored = connection.execute("SELECT record FROM aliases").fetchone()
-        aliases = msgspec.json.decode(stored[0], type=Aliases).machine if stored else {}
-        renamed = [{"machine": old, "alias": new} for old, new in aliases.items()]
-        stage(connection, "renamed", {"machine": "VARCHAR", "alias": "VARCHAR"}, renamed)
-        runs = f"({_PLACED_RUNS}) LEFT JOIN renamed USING (machine)"
         period_rows = connection.execute(f"""
-            SELECT coalesce(alias, machine), environment_key, count(*), min(started_at), max(started_at),
+            SELECT machine_name, environment_key, count(*), min(started_at), max(started_at),
                 arg_min(build_key, place), coalesce(arg_max(build_key, position), arg_max(build_key, place))
-            FROM {runs} GROUP BY ALL ORDER BY max(started_at) NULLS FIRST, max(place), environment_key
+            FROM ({_PLACED_RUNS}) GROUP BY ALL ORDER BY max(started_at) NULLS FIRST, max(place), environment_key
         """).fetchall()
         machine_rows = connection.execute(f"""
-            SELECT coalesce(alias, machine),
+            SELECT machine_name,
                 list(DISTINCT position) FILTER (position IS NOT NULL AND purpose != 'control'),
                 list(DISTINCT build_key) FILTER (position IS NULL), {PROVENANCE_SQL}
-            FROM {runs} GROUP BY ALL ORDER BY 1
+            FROM ({_PLACED_RUNS}) GROUP BY ALL ORDER BY 1
         """).fetchall()
         build_at = dict(connection.execute("SELECT position, key FROM builds").fetchall())
     periods = defaultdict(list)
@@ -98,7 +96,7 @@ def machine_activity(store: Store) -> dict[str, Activity]:
     found = {}
     for machine, positions, others, *provenance in machine_rows:
         mainline = [build_at[position] for position in sorted(positions or ())]
-        found[machine] = Activity(periods[machine], mainline, sorted(others or ()), Provenance.of(*provenance))
+        found[machine] = Activity(periods[machine], mainline, sorted(others or ()), Provenance(*provenance))
     return found
 
 
@@ -126,7 +124,7 @@ def list_faults(store: Store) -> list[Fault]:
         """).fetchall():
             failed[signature][series] = runs
     return [
-        Fault(signature, kind, runs, _utc(last), [*dict.fromkeys(builds)], failed[signature], run, Provenance.of(*rest))
+        Fault(signature, kind, runs, _utc(last), [*dict.fromkeys(builds)], failed[signature], run, Provenance(*rest))
         for signature, kind, runs, last, builds, run, *rest in faults
     ]
 

@@ -32,18 +32,15 @@ class Provenance(NamedTuple):
     simulated: bool
 
     @staticmethod
-    def of(sources: Iterable[str | None], notes: Iterable[str | None], simulated: bool) -> "Provenance":
-        return Provenance(sorted(set(filter(None, sources))), sorted(set(filter(None, notes))), simulated)
-
-    @staticmethod
     def merge(parts: Collection["Provenance"]) -> "Provenance":
-        sources = (source for part in parts for source in part.sources)
-        notes = (note for part in parts for note in part.notes)
-        return Provenance.of(sources, notes, any(part.simulated for part in parts))
+        sources = {source for part in parts for source in part.sources}
+        notes = {note for part in parts for note in part.notes}
+        return Provenance(sorted(sources), sorted(notes), any(part.simulated for part in parts))
 
 
-NO_PROVENANCE = Provenance([], [], False)
-PROVENANCE_SQL = "list(DISTINCT source), list(DISTINCT note), bool_or(simulated)"  # the arguments of Provenance.of
+# The fields of a Provenance, from some runs. `list_distinct` drops nulls.
+_TEXTS = "list_sort(list_distinct(list(DISTINCT nullif({}, ''))))"
+PROVENANCE_SQL = f"{_TEXTS.format('source')}, {_TEXTS.format('note')}, bool_or(simulated)"
 
 
 def load_histories(store: Store, series: Collection[int], builds: Collection[int] | None = None) -> dict[int, History]:
@@ -73,62 +70,39 @@ class Trend(NamedTuple):
     before: float | None
 
 
-def load_trends(store: Store, builds: Collection[int], spans: Mapping[int, range], latest: bool) -> dict[int, Trend]:
-    """The trend of each series in `spans`, among these builds.
+def load_trends(
+    store: Store, series: Collection[int] | None, builds: Collection[int], spans: Mapping[str, range], latest: bool
+) -> dict[int, Trend]:
+    """The trend of these series, or of all, among these builds.
 
-    Its baseline is the oldest build, or the `latest`, at which it passed within its span of mainline positions.
+    A baseline is the oldest build, or the `latest`, at which a series passed within its machine's span of positions.
     A series that is only off the mainline counts if it has one build: of several, none stands for it.
     """
-    ranges = [{"series_key": key, "start": span.start, "stop": span.stop} for key, span in spans.items()]
-    wrong_output = "SELECT key FROM runs WHERE failure = 'wrong_output'"
+    ranges = [{"machine": name, "start": span.start, "stop": span.stop} for name, span in spans.items()]
+    chosen, usable = "arg_max" if latest else "arg_min", "runs > 0 AND place >= start AND place < stop"
     with store.session() as connection:
-        stage(connection, "ranges", dict.fromkeys(("series_key", "start", "stop"), "INTEGER"), ranges)
-        # Choosing the two builds first saves working out a value for every build between them.
-        connection.execute(f"""
-            CREATE OR REPLACE TEMP TABLE ends AS
-            SELECT series_key, arg_max(build_key, place) AS newest,
-                {"arg_max" if latest else "arg_min"}(build_key, place)
-                    FILTER (passed AND place >= start AND place < stop) AS baseline
-            FROM (
-                SELECT *, value IS NOT NULL AND run_key NOT IN ({wrong_output}) AS passed FROM points
-            ) JOIN (SELECT key, coalesce(position, -key) AS place FROM builds) ON key = build_key
-            JOIN ranges USING (series_key) WHERE NOT control AND build_key IN {key_list(builds)}
-            GROUP BY series_key HAVING max(place) >= 0 OR max(place) = min(place)
-        """)
-        chosen = connection.execute("SELECT newest FROM ends UNION SELECT coalesce(baseline, newest) FROM ends")
+        stage(connection, "ranges", {"machine": "VARCHAR", "start": "INTEGER", "stop": "INTEGER"}, ranges)
         rows = connection.execute(f"""
-            SELECT series_key, newest, any_value(value) FILTER (build_key = newest),
-                nullif(baseline, newest), any_value(value) FILTER (build_key = nullif(baseline, newest))
-            FROM build_values JOIN ends USING (series_key)
-            WHERE build_key IN {key_list(key for (key,) in chosen.fetchall())}
-            GROUP BY series_key, newest, baseline ORDER BY series_key
+            SELECT series_key, arg_max(build_key, place) AS newest, arg_max_null(value, place),
+                nullif({chosen}(build_key, place) FILTER ({usable}), newest) AS baseline,
+                if(baseline IS NULL, NULL, {chosen}(value, place) FILTER ({usable}))
+            FROM build_values JOIN series ON series.key = series_key JOIN ranges USING (machine)
+            JOIN (SELECT key, coalesce(position, -key) AS place FROM builds) AS placed ON placed.key = build_key
+            WHERE {_among(series, builds)} GROUP BY series_key HAVING max(place) >= 0 OR count(*) = 1
         """).fetchall()
     return {key: Trend(*trend) for key, *trend in rows}
 
 
-def series_provenance(
-    store: Store, series: Collection[int], builds: Collection[int] | None = None
-) -> dict[int, Provenance]:
-    """The provenance of each series' history, at all builds or at these."""
-    found = _provenance_by(store, "series_key", f"NOT control AND {_among(series, builds)}")
-    return {key: found.get((key,), NO_PROVENANCE) for key in series}
-
-
-def point_provenance(store: Store, points: Collection[Point]) -> dict[Point, Provenance]:
-    condition = _among({point.series for point in points}, {point.build for point in points})
-    found = _provenance_by(store, "series_key, build_key", condition)
-    return {point: found.get(point, NO_PROVENANCE) for point in points}
-
-
-def _provenance_by(store: Store, keys: str, condition: str) -> dict[tuple[int, ...], Provenance]:
+def load_provenance(store: Store, series: Collection[int], builds: Collection[int] | None) -> dict[int, Provenance]:
+    """Of each series that has runs at these builds, or at any."""
     with store.session() as connection:
         rows = connection.execute(f"""
-            SELECT ROW({keys}), {PROVENANCE_SQL} FROM (
-                SELECT DISTINCT {keys}, source, note, simulated FROM points JOIN runs ON runs.key = run_key
-                WHERE {condition}
-            ) GROUP BY {keys}
+            SELECT series_key, {PROVENANCE_SQL} FROM (
+                SELECT DISTINCT series_key, source, note, simulated FROM points JOIN runs ON runs.key = run_key
+                WHERE {_among(series, builds)}
+            ) GROUP BY series_key
         """).fetchall()
-    return {key: Provenance.of(*provenance) for key, *provenance in rows}
+    return {key: Provenance(*provenance) for key, *provenance in rows}
 
 
 def load_point(store: Store, point: Point, limit: int = 50) -> list[tuple[Run, Measurement]]:
@@ -143,9 +117,9 @@ def load_point(store: Store, point: Point, limit: int = 50) -> list[tuple[Run, M
     return [(runs[id], runs[id].measurements[ordinal]) for id, ordinal in reversed(rows)]
 
 
-def _among(series: Iterable[int], builds: Iterable[int] | None) -> str:
-    condition = f"series_key IN {key_list(series)}"
-    return condition if builds is None else f"{condition} AND build_key IN {key_list(builds)}"
+def _among(series: Iterable[int] | None, builds: Iterable[int] | None) -> str:
+    chosen = {"series_key": series, "build_key": builds}
+    return " AND ".join(f"{column} IN {key_list(keys)}" for column, keys in chosen.items() if keys is not None)
 
 
 def key_list(keys: Iterable[int]) -> str:
