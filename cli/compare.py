@@ -23,10 +23,11 @@ from ..data.store.database import Store
 from ..data.store.queries import list_builds
 from ..data.store.selection import Selection
 from ..data.text import counted
+from ..jobs.compare.live import Contender, compare_now
 from ..jobs.compare.stored import compare_stored
 from ..jobs.measure.policies import custom_policies
 from .options import common
-from .options.common import open_store, print_json, print_table, print_text, say
+from .options.common import open_store, print_json, print_table, print_text
 from .options.filters import OnlyDriver
 from .options.workload import Measuring, with_measuring
 
@@ -63,7 +64,9 @@ def command(
     if measure or rev or runs or budget is not None or _asks_to_measure(store, measuring, sides):
         usual = QUICK if measuring.quick else USUAL
         limits = Budget(runs or usual.runs, usual.seconds if budget is None else budget)
-        comparison = _measure(store, measuring, sides, rev, driver, limits, margin / 100)
+        measurer, devices = measuring.measurer(store), measuring.device or ([driver] if driver else [])
+        contenders = _contenders(measuring, sides, rev)
+        comparison = compare_now(measurer, *contenders, measuring.workloads(), devices, limits, margin / 100)
     else:
         comparison = compare_stored(store, *sides, _selection(measuring, driver), margin / 100)
     if not comparison.rows:
@@ -112,17 +115,7 @@ def _selection(measuring: Measuring, driver: str | None) -> Selection:
     )
 
 
-def _measure(
-    store: Store,
-    measuring: Measuring,
-    sides: Sequence[Side],
-    rev: str | None,
-    driver: str | None,
-    budget: Budget,
-    margin: float,
-) -> Comparison:
-    from ..jobs.compare.live import Contender, compare_now
-
+def _contenders(measuring: Measuring, sides: Sequence[Side], rev: str | None) -> tuple[Contender, Contender]:
     if measuring.policy and sides[0].policy:
         raise VkwatchError("The sides name the policies already. Leave out --policy.")
     if not find_benchmark(measuring.benchmark).uses_build and sides[0].build != sides[1].build:
@@ -147,8 +140,7 @@ def _measure(
         # Two folders of one commit differ in some other way, so B's runs must not pass for A's.
         build = structs.replace(b.revision.build, label=scrub(sides[1].build or ""))
         b = b._replace(side=b.side._replace(build=build.label), revision=replace(b.revision, build=build))
-    measurer, devices = measuring.measurer(store), measuring.device or ([driver] if driver else [])
-    return compare_now(measurer, a, b, measuring.workloads(), devices=devices, budget=budget, margin=margin, say=say)
+    return a, b
 
 
 def _print(comparison: Comparison, verdict: Verdict, every_row: bool) -> None:

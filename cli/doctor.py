@@ -10,6 +10,7 @@ from ..analysis.memory import text
 from ..analysis.memory.doctor import Diagnosis, diagnose
 from ..analysis.memory.findings import Question
 from ..analysis.memory.policies import all_policies
+from ..collectors.models.files import _parts
 from ..data.errors import VkwatchError
 from ..data.model.hardware import Gpu
 from ..data.model.runs import Build
@@ -45,7 +46,8 @@ def command(
 
         fingerprint = take_fingerprint()
         gpus, variables = fingerprint.gpus or list_gpus(), fingerprint.variables
-        machine = text.machine_line(machine_name(fingerprint), fingerprint)
+        hardware = f"{fingerprint.cpu}, {fingerprint.cores} cores, {format_bytes(fingerprint.memory_bytes)}"
+        machine = f"{machine_name(fingerprint)}: {hardware}; {fingerprint.os}, kernel {fingerprint.kernel}"
     policies, model_bytes = all_policies(custom_policies()), _model_bytes(model) if model else None
     question = Question(policies, parse_bytes(buffer_size), _build(build, Store(db)), model_bytes, variables)
     diagnoses = diagnose(gpus, question)
@@ -86,19 +88,13 @@ def _build(name: str | None, store: Store) -> Build | None:
 def _model_bytes(model: str) -> int:
     path = Path(model).expanduser()
     if path.is_file():
-        shards = [other for other in path.parent.iterdir() if _unsharded(other) == _unsharded(path)]
-        return sum(shard.stat().st_size for shard in shards)
+        return sum(part.stat().st_size for part in _parts(path) if part.exists())
     if re.fullmatch(r"[\d.]+ ?[bB]", model):
         raise VkwatchError(f"{model} reads like a count of parameters. Give the file, or its size, such as 4.5GiB.")
     try:
         return parse_bytes(model)
     except VkwatchError:
         raise VkwatchError(f"{model} is neither a file nor a size such as 4.5GiB.") from None
-
-
-def _unsharded(path: Path) -> str:
-    """The name that all parts of a split GGUF share."""
-    return re.sub(r"-\d{5}(?=-of-\d{5}\.gguf$)", "", path.name)
 
 
 def _print(diagnoses: Sequence[Diagnosis], question: Question, machine: str | None) -> None:

@@ -1,7 +1,6 @@
 """Is B faster than A? Two builds, policies or drivers, set side by side.
 
 `sides` says what A and B name, and `pairing` which of their samples belong together. For stored runs, `choice` picks
-the series and builds; for fresh ones, `rounds` measures in turn. `rows` judges each pair by its `interval`, widened
-for `drift`. `verdict` sums up the devices, `notes` adds the caveats, `bandwidth` explains speeds, and `text` formats
-it all. Every tuned number is in `thresholds`.
+the series and builds; for fresh ones, `rounds` measures in turn. `rows` judges each pair by its `interval`. `verdict`
+sums up, `notes` adds caveats, `bandwidth` explains speeds, `text` formats, and `thresholds` holds the tuned numbers.
 """

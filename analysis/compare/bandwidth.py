@@ -7,20 +7,22 @@ from collections.abc import Iterator, Sequence
 from ...data.model.samples import Bandwidth, Sample
 from ...data.model.series import Series
 from ...data.text import format_bytes, format_value
+from .rows import Comparison
 from .thresholds import THRESHOLDS
 
 # For a model whose file was not read: architectures with no experts. Mixtral is labelled "llama 8x7B".
 _DENSE_LABEL = re.compile(r"(llama|qwen[23]|gemma[23]?|phi[23]|mistral3|falcon|gpt2|olmo2?) (?!\d+x|\S*A\d|.*MoE)")
 
 
-def explain_speeds(samples: Sequence[Sample], reads: Sequence[Bandwidth]) -> Iterator[str]:
+def explain_speeds(comparison: Comparison) -> Iterator[str]:
     """A dense model reads all its weights for each token, so its speed implies a bandwidth. Say where one matches."""
     largest: dict[object, dict[object, Bandwidth]] = defaultdict(dict)  # by device, then by driver, policy and memory
-    for read in sorted(reads, key=lambda read: read.series.size_bytes or 0):
+    for read in sorted(comparison.bandwidths, key=lambda read: read.series.size_bytes or 0):
         series = read.series
         if (series.size_bytes or 0) >= THRESHOLDS.uncached_bytes and read.value > 0:
             largest[series.machine, series.device_id][series.driver, series.policy, read.memory] = read
-    for sample in samples:
+    pairs = [(row.a, row.b) for row in comparison.rows] + comparison.left_out
+    for sample in (sample for pair in pairs for sample in pair if sample):
         measured = largest[sample.series.machine, sample.series.device_id].values()
         if measured and (sentence := _explain(sample, list(measured))):
             yield sentence
@@ -41,10 +43,11 @@ def _explain(sample: Sample, reads: Sequence[Bandwidth]) -> str | None:
     cause = f"as if its weights were in {memory}, which the GPU reads"
     if _lands_in(series, read):
         cause = f"because the GPU reads {memory}"
+    read_at, needed = (format_value(float(f"{rate:.3g}"), "GB/s") for rate in (read.value, implied))
     return (
         f"On {series.device_name}, {series.policy} at {sample.build.name} gives {format_value(sample.value, 't/s')} in "
-        f"{series.test} on a {format_bytes(weights)} model {cause} at about {_rate(read.value)}: "
-        f"weights times tokens a second is {_rate(implied)}."
+        f"{series.test} on a {format_bytes(weights)} model {cause} at about {read_at}: "
+        f"weights times tokens a second is {needed}."
     )
 
 
@@ -61,7 +64,3 @@ def _weights_read(series: Series) -> int | None:
 def _lands_in(series: Series, read: Bandwidth) -> bool:
     own = read.series.policy == series.policy and "memory" not in read.series.settings
     return own or series.policy in read.policies
-
-
-def _rate(value: float) -> str:
-    return format_value(float(f"{value:.3g}"), "GB/s")

@@ -39,6 +39,10 @@ class Match(NamedTuple):
         builds = self.builds or (_NO_BUILD, _NO_BUILD)
         return [member and (member.key, build) for member, build in zip((self.a, self.b), builds, strict=True)]
 
+    @property
+    def is_same_runs(self) -> bool:
+        return self.a == self.b and self.cells[0] == self.cells[1]
+
 
 def match_series(
     a: Side, b: Side, series: Mapping[int, Series], sweeps: Mapping[int, Bandwidth], builds: tuple[int, int] | None
@@ -95,20 +99,12 @@ def pair_samples(
         crashed = (b and b.failures) or (a and a.failures and not a.series.device)
         two_builds = match.builds and len(set(match.builds)) == 2
         if a and b:
-            pairs.append(_comparable(a, b, is_same_runs(match)))
+            if match.is_same_runs and len(a.processes) > 1:
+                a, b = Sample(a.series, a.build, a.processes[::2]), Sample(b.series, b.build, b.processes[1::2])
+            pairs.append(in_shared_environments(a, b) if a.series.driver == b.series.driver else (a, b))
         elif (a or b) and (not shared or match.series.machine in shared or (crashed and two_builds)):
             pairs.append((a, b))
     return pairs
-
-
-def is_same_runs(match: Match) -> bool:
-    return match.a == match.b and match.cells[0] == match.cells[1]
-
-
-def _comparable(a: Sample, b: Sample, same_runs: bool) -> Pair:
-    if same_runs and len(a.processes) > 1:
-        a, b = Sample(a.series, a.build, a.processes[::2]), Sample(b.series, b.build, b.processes[1::2])
-    return in_shared_environments(a, b) if a.series.driver == b.series.driver else (a, b)
 
 
 def _members(side: Side, series: Mapping[int, Series], sweeps: Mapping[int, Bandwidth]) -> list[Member]:

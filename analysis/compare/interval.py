@@ -3,12 +3,16 @@
 import math
 from collections.abc import Sequence
 from functools import cache
+from itertools import accumulate, groupby
 from statistics import fmean, median
 from typing import Literal, NamedTuple
 
-from scipy.special import bdtr, stdtrit
+import numpy as np
 
+from ...data.model.samples import MOST_RUNS, Sample
+from ...data.model.value import build_value
 from ..stats.noise import Noise, from_differences, from_repeats, pooled
+from .pairing import conflicts
 from .thresholds import THRESHOLDS
 
 Basis = Literal["runs", "history", "assumed"]  # where the noise is known from
@@ -76,6 +80,36 @@ def ratio_bounds(a: Sequence[float], b: Sequence[float], alpha: float, radius: f
     return [math.exp(end) for end in (means - radius, means + radius, lowest, highest)]
 
 
+def measured_apart(a: Sample, b: Sample) -> bool:
+    """Whether the sides ran in blocks, and not in turn: taken by time, their runs seldom change side."""
+    runs = [(run.order, index, side is b) for side in (a, b) for index, run in enumerate(side.processes)]
+    turns = len(list(groupby(is_b for _, _, is_b in sorted(runs)))) - 1
+    return turns <= max(1, THRESHOLDS.few_turns * min(len(a.processes), len(b.processes)))
+
+
+def machine_change(a: Sample, b: Sample) -> float | None:
+    """The ratio of the earlier side's controls to its value, if any ran since the later side and in its environment."""
+    if not (a.controls or b.controls) or not measured_apart(a, b):
+        return None
+    earlier, later = sorted((a, b), key=lambda side: side.processes[0].order)
+    since, facts = later.processes[0].order, later.processes[-1].facts
+    controls = [run for run in earlier.controls if run.order >= since and not conflicts(run.facts, facts)]
+    value = build_value(figure for run in controls for figure in run.figures)
+    return earlier.series.measure.speedup(earlier.value, value)
+
+
+def allow_for_drift(interval: Interval, a: Sample, b: Sample, inner: float) -> Interval:
+    """Widen an interval by what controls measured, or else by what a busier machine could have done."""
+    if not measured_apart(a, b):
+        return interval
+    if change := machine_change(a, b):
+        return interval._replace(radius=interval.radius + abs(math.log(change)))
+    if b.series.memory_class == "software":
+        return interval._replace(radius=interval.radius + math.log(THRESHOLDS.busy_factor))
+    deviation = max(interval.deviation, inner * THRESHOLDS.inner_share)
+    return interval._replace(radius=max(interval.radius, THRESHOLDS.drift_deviations * deviation))
+
+
 def read_history(values: Sequence[float]) -> History | None:
     """Its noise leaves out the largest difference between successive values, which may be the step in question."""
     if len(values) < THRESHOLDS.least_history:
@@ -85,10 +119,10 @@ def read_history(values: Sequence[float]) -> History | None:
     return History(Noise(sigma, max(3, dof)), values)
 
 
-def runs_needed(deviation: float, radius: float, alpha: float, most: int = 100) -> float:
-    """The runs a side that would shrink an interval to this radius, or infinity if `most` would not."""
-    fits = (n for n in range(2, most + 1) if _quantile(2 * n - 2, alpha) * deviation * math.sqrt(2 / n) <= radius)
-    return next(fits, math.inf)
+def runs_needed(deviation: float, radius: float, alpha: float) -> float:
+    """The runs a side that would shrink an interval to this radius, or infinity if the most that count would not."""
+    counts = range(2, MOST_RUNS + 1)
+    return next((n for n in counts if _quantile(2 * n - 2, alpha) * deviation * math.sqrt(2 / n) <= radius), math.inf)
 
 
 def _may_be_spike(side: Sequence[float], other: Sequence[float], history: History) -> bool:
@@ -101,10 +135,17 @@ def _may_be_spike(side: Sequence[float], other: Sequence[float], history: Histor
 def _sign_test(values: Sequence[float], alpha: float) -> tuple[float, float]:
     """How far below and above their median the true one may lie (Thompson, Ann. Math. Statist. 7, 1936)."""
     ordered, middle = sorted(values), median(values)
-    outside = sum(bdtr(rank, len(values), 0.5) <= alpha / 2 for rank in range(1, len(values) // 2))
+    ways = accumulate(math.comb(len(values), rank) for rank in range(len(values) // 2))
+    outside = max((rank for rank, count in enumerate(ways) if count / 2 ** len(values) <= alpha / 2), default=0)
     return middle - ordered[outside], ordered[-1 - outside] - middle
 
 
 @cache
 def _quantile(dof: float, alpha: float) -> float:
-    return -float(stdtrit(dof, alpha / 2))
+    """The value that Student's t exceeds in size with probability `alpha`. Importing SciPy takes a third of a compare.
+
+    With t = sqrt(dof) / tan(angle), the angle's density is sin(angle) ** (dof - 1): Abramowitz and Stegun, 26.7.
+    """
+    edges = np.geomspace(1e-9, math.pi / 2, 20_000)
+    tail = np.cumsum(np.sin((edges[:-1] + edges[1:]) / 2) ** (dof - 1) * np.diff(edges))
+    return math.sqrt(dof) / math.tan(np.interp(alpha * tail[-1], tail, edges[1:]))

@@ -8,8 +8,7 @@ from statistics import median_high
 from ...data.model.samples import Sample
 from ...data.text import counted, format_change, listed
 from ..memory.policies import POLICIES, why_unsupported
-from .drift import machine_change, measured_apart
-from .interval import runs_needed
+from .interval import machine_change, measured_apart, runs_needed
 from .pairing import Pair, conflicts
 from .rows import Row, left_out
 from .sides import Side

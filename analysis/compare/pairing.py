@@ -41,8 +41,11 @@ def pair_runs(a: Sequence[Run], b: Sequence[Run], axes: Sequence[Axis] = ()) -> 
             repeats: dict[str, list[Measurement]] = defaultdict(list)
             for measurement in run.measurements:
                 repeats[next(ids)].append(measurement)
+            facts, order = frozenset(run.environment.facts.items()), run.started_at.timestamp() if run.started_at else 0
             for id, measurements in repeats.items():
-                processes[id].append(_process(run, measurements))
+                figures = valid_figures((m.value for m in measurements), run.failure)
+                stddev = max(m.stddev or 0 for m in measurements)
+                processes[id].append(Process(figures, stddev, run.failure, facts, run.simulated, order))
         return [(series[id], Sample(series[id], runs[-1].build, found)) for id, found in processes.items()]
 
     return pair_up(samples(a), samples(b), axes)
@@ -67,9 +70,3 @@ def conflicts(a: Facts, b: Facts) -> list[tuple[str, str, str]]:
     """The facts that both record, with different values."""
     other = dict(b)
     return sorted((fact, value, other[fact]) for fact, value in a - b if fact in other)
-
-
-def _process(run: Run, repeats: Sequence[Measurement]) -> Process:
-    figures = valid_figures((m.value for m in repeats), run.failure)
-    stddev, order = max(m.stddev or 0 for m in repeats), run.started_at.timestamp() if run.started_at else 0
-    return Process(figures, stddev, run.failure, frozenset(run.environment.facts.items()), run.simulated, order)

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from ...data.model.runs import Run
 from .pairing import Pair, pair_runs
@@ -11,7 +11,6 @@ from .sides import Axis
 from .thresholds import THRESHOLDS
 
 Contest = tuple[Callable[[], Run], Callable[[], Run]]  # one process of A, and one of B
-Ending = Literal["settled", "runs", "time", "interrupted"]
 
 
 class Budget(NamedTuple):
@@ -28,7 +27,7 @@ class Settlement(NamedTuple):
     pairs: list[Pair]
     rows: list[Row]
     rounds: int
-    ending: Ending
+    ending: str  # why it stopped, to follow "until"
 
 
 def settle(
@@ -45,7 +44,7 @@ def settle(
     pairs: list[list[Pair]] = [[] for _ in contests]
     unsettled, rounds, seconds = list(range(len(contests))), 0, 0.0
     while True:
-        ending: Ending | None = None
+        ending = None
         try:
             for index in unsettled:
                 for side in chance.sample((0, 1), 2):
@@ -55,7 +54,7 @@ def settle(
         except KeyboardInterrupt:
             if not rounds:
                 raise
-            ending = "interrupted"
+            ending = "it was interrupted"
         for index in unsettled:
             pairs[index] = pair_runs(*runs[index], axes)
         every_pair = [pair for own in pairs for pair in own]
@@ -72,9 +71,9 @@ def _least_rounds(pairs: Sequence[Pair]) -> int:
     return THRESHOLDS.least_rounds if any(a and b and a.values and b.values for a, b in pairs) else 2
 
 
-def _ending(unsettled: Sequence[int], rounds: int, seconds: float, budget: Budget) -> Ending | None:
+def _ending(unsettled: Sequence[int], rounds: int, seconds: float, budget: Budget) -> str | None:
     if not unsettled:
-        return "settled"
+        return "every row was settled"
     if rounds >= budget.runs:
-        return "runs"
-    return "time" if seconds * (rounds + 1) / rounds > budget.seconds else None
+        return "the budget of runs ended (--runs)"
+    return "the budget of time ended (--budget)" if seconds * (rounds + 1) / rounds > budget.seconds else None

@@ -7,8 +7,7 @@ from typing import Literal, NamedTuple, cast
 from ...data.model.samples import Bandwidth, Sample
 from ...data.model.series import Series
 from ...data.text import natural_order
-from .drift import allow_for_drift
-from .interval import Basis, History, ratio_bounds, student_interval
+from .interval import Basis, History, allow_for_drift, ratio_bounds, student_interval
 from .pairing import Pair
 from .sides import Side
 from .thresholds import THRESHOLDS
@@ -47,11 +46,6 @@ class Comparison(NamedTuple):
     notes: list[str]  # plain sentences: how little is known, what else differs, what was left out
     margin: float
     bandwidths: Sequence[Bandwidth]  # how fast these machines' GPUs read memory, to explain speeds by
-
-    @property
-    def samples(self) -> list[Sample]:
-        pairs = [(row.a, row.b) for row in self.rows] + self.left_out
-        return [sample for pair in pairs for sample in pair if sample]
 
     @property
     def is_worse(self) -> bool:

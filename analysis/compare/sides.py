@@ -10,9 +10,11 @@ Axis = Literal["policy", "driver"]
 
 # What people call a driver, and what Vulkan does.
 _NICKNAMES = {
-    "amdvlk": "amd open-source driver", "amdgpu-pro": "amd proprietary driver", "anv": "intel open-source mesa driver",
+    "amdvlk": "amd open-source driver",
+    "amdgpu-pro": "amd proprietary driver",
+    "anv": "intel open-source mesa driver",
     "lavapipe": "llvmpipe",
-}  # fmt: skip
+}
 
 
 class Side(NamedTuple):

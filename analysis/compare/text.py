@@ -1,7 +1,7 @@
 """A comparison and its verdict as tables, Markdown and JSON."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ...data.model.samples import Sample
@@ -14,16 +14,6 @@ from .verdict import DeviceVerdict, Tally, Verdict
 _CONFIDENCE = 1 - THRESHOLDS.false_alarms
 _LONG_TABLE = 40
 _LONG_SWEEP = 12
-_PROPERTIES: dict[str, Callable[[Series], str | None]] = {
-    "Machine": lambda series: series.machine,
-    "GPU": lambda series: series.device and series.device_name,
-    "Backend": lambda series: series.backend,
-    "Driver": lambda series: series.driver,
-    "Policy": lambda series: series.policy,
-    "Model": lambda series: series.model,
-    "Weights": lambda series: series.model_id,
-    "Settings": lambda series: format_settings(series.settings),
-}
 
 
 class Table(NamedTuple):
@@ -127,8 +117,8 @@ def comparison_json(comparison: Comparison, verdict: Verdict) -> dict[str, Any]:
 
 def _table(comparison: Comparison, benchmark: str, rows: Sequence[Row]) -> Table:
     a, b = comparison.a, comparison.b
-    series = [row.series for row in rows]
-    properties = {name: [read(each) or "" for each in series] for name, read in _PROPERTIES.items()}
+    described = [_describe(row.series) for row in rows]
+    properties = {name: [each[name] or "" for each in described] for name in described[0]}
     if a.build is None and b.build is None and benchmark != "transfer":
         properties["Build"] = [next(side.build.name for side in (row.b, row.a) if side) for row in rows]
     if len(set(zip(properties["Model"], properties["Weights"], strict=True))) == len(set(properties["Model"])):
@@ -151,6 +141,12 @@ def _table(comparison: Comparison, benchmark: str, rows: Sequence[Row]) -> Table
     tests, results = [row.series.test_name for row in rows], [row.answer for row in rows]
     columns = [*own.items(), ("Test", tests), *figures, ("Result", results)]
     return _from_columns(" · ".join([benchmark, *shared]), columns, [name for name, _ in figures])
+
+
+def _describe(series: Series) -> dict[str, str | None]:
+    device = {"GPU": series.device and series.device_name, "Backend": series.backend, "Driver": series.driver}
+    model = {"Model": series.model, "Weights": series.model_id, "Settings": format_settings(series.settings)}
+    return {"Machine": series.machine, **device, "Policy": series.policy, **model}
 
 
 def _from_columns(caption: str, columns: Sequence[tuple[str, Sequence[str]]], right: list[str]) -> Table:

@@ -56,20 +56,19 @@ class Verdict(NamedTuple):
 
 def give_verdict(comparison: Comparison) -> Verdict:
     a, b = comparison.a, comparison.b
-    groups: dict[tuple[object, ...], list[Row]] = defaultdict(list)
+    groups: dict[tuple[str | None, ...], list[Row]] = defaultdict(list)
     for row in comparison.rows:
         policy = row.series.policy if a.policy == b.policy else None
-        groups[row.series.machine, row.series.device_id, row.series.driver, policy].append(row)
-    devices = [_device_verdict(rows, a.policy == b.policy) for rows in groups.values()]
+        groups[policy, row.series.machine, row.series.device_id, row.series.driver].append(row)
+    devices = [_device_verdict(rows, policy) for (policy, *_), rows in groups.items()]
     tested = {device.memory_class for device in devices if device.inference}
     untested: list[MemoryClass] = [name for name in HARDWARE_CLASSES if name not in tested]
-    explanations = list(dict.fromkeys(explain_speeds(comparison.samples, comparison.bandwidths)))
+    explanations = list(dict.fromkeys(explain_speeds(comparison)))
     return Verdict(_headline(a.name, b.name, devices), devices, untested, list(_gaps(devices, untested)), explanations)
 
 
-def _device_verdict(rows: list[Row], one_policy: bool) -> DeviceVerdict:
+def _device_verdict(rows: list[Row], policy: str | None) -> DeviceVerdict:
     series = rows[0].series
-    policy = series.policy if one_policy else None
     memory_class: MemoryClass | None = next(filter(None, (row.series.memory_class for row in rows)), None)
     inference = _tally([row for row in rows if row.series.benchmark not in TRANSFER_BENCHMARKS])
     transfer = _tally([row for row in rows if row.series.benchmark in TRANSFER_BENCHMARKS])
@@ -80,12 +79,13 @@ def _tally(rows: list[Row]) -> Tally | None:
     if not rows:
         return None
     answers = {row.answer for row in rows}
+    fixes = any(row.a and not row.a.values and row.b and row.b.values for row in rows)
     result: Result = "same" if answers == {"same"} else _hint(rows)
     if any(row.b and row.b.failures for row in rows):
         result = "fails"
     elif "slower" in answers:
-        result = "mixed" if "faster" in answers or any(_is_fixed(row) for row in rows) else "loses"
-    elif any(_is_fixed(row) for row in rows):
+        result = "mixed" if "faster" in answers or fixes else "loses"
+    elif fixes:
         result = "fixes"
     elif "faster" in answers:
         result = "wins"
@@ -105,10 +105,6 @@ def _hint(rows: Sequence[Row]) -> Result:
     if gains:
         return "may be mixed" if losses else "may win"
     return "may lose" if losses else "unknown"
-
-
-def _is_fixed(row: Row) -> bool:
-    return bool(row.a and not row.a.values and row.b and row.b.values)
 
 
 def _headline(a: str, b: str, devices: Sequence[DeviceVerdict]) -> str:

@@ -2,6 +2,5 @@
 
 `policies` has the built-in policies, and `custom` reads the user's. A policy sets some of ggml's `switches`.
 `placement` predicts where a buffer lands, from the memory `flags` that ggml asks for in each of its `eras`.
-`doctor` diagnoses a device: `device_checks` and `switch_checks` make its `findings`, and `text` formats the result.
-The numbers that were chosen by judgement are in `thresholds`.
+`doctor` diagnoses a device, and `text` formats its `findings`. The numbers chosen by judgement are in `thresholds`.
 """

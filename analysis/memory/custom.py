@@ -8,7 +8,7 @@ from typing import Any
 from ...data.errors import VkwatchError
 from ...data.model.runs import Policy
 from ...data.text import parse_bytes
-from .flags import order_text, parse_order
+from .flags import flag_names, parse_order
 from .policies import POLICIES, PROPOSALS
 from .switches import MEMORY_ORDER, OFF_WORDS, VARIABLES
 
@@ -29,7 +29,10 @@ def parse_policy(name: str, table: object) -> Policy:
         raise VkwatchError("this policy is built in. Give yours another name, so that their results stay apart.")
     if not isinstance(table, dict):
         raise VkwatchError('write a table, with lines such as suballocation_block_size = "512MiB".')
-    variables = dict(_base(table.get("base", "default")).variables)
+    base, built_in = str(table.get("base", "default")), POLICIES | PROPOSALS
+    if base not in built_in:
+        raise VkwatchError(f"base is one of {', '.join(built_in)}.")
+    variables = dict(built_in[base].variables)
     for variable, value in _settings(table).items():
         try:
             text = _value(variable, value)
@@ -40,13 +43,6 @@ def parse_policy(name: str, table: object) -> Policy:
         else:
             variables[variable] = text
     return Policy(name, variables)
-
-
-def _base(name: object) -> Policy:
-    built_in = POLICIES | PROPOSALS
-    if not isinstance(name, str) or name not in built_in:
-        raise VkwatchError(f"base is one of {', '.join(built_in)}.")
-    return built_in[name]
 
 
 def _settings(table: Mapping[str, Any]) -> dict[str, object]:
@@ -85,7 +81,7 @@ def _value(variable: str, value: object) -> str | None:
     if variable == MEMORY_ORDER:
         entries = value if isinstance(value, list) else [value]
         texts = ("+".join(map(str, entry)) if isinstance(entry, list) else str(entry) for entry in entries)
-        return order_text(parse_order(">".join(texts)))
+        return " > ".join(map(flag_names, parse_order(">".join(texts))))
     if not isinstance(value, str | int | float) or "\0" in str(value):
         raise VkwatchError("the value must be text, a number, true or false.")
     kind = VARIABLES[variable].kind if variable in VARIABLES else None

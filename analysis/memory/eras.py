@@ -13,7 +13,6 @@ Support = Literal["yes", "no", "unknown"]
 class Milestone(Record, frozen=True):
     """A change to ggml. Whether the builds between `lacking` and `having` have it is not known."""
 
-    what: str
     pull_request: int
     lacking: int  # the newest build known to be without it
     having: int  # the oldest build known to have it
@@ -42,12 +41,12 @@ class Milestone(Record, frozen=True):
         return f"b{self.having}" if exact else f"a build between b{self.lacking} and b{self.having}"
 
 
-BAR_FIRST = Milestone("host-visible VRAM preferred", 9251, 3830, 3831, date(2024, 9, 28))
-PREFER_HOST = Milestone("the prefer-host switch", 11592, 4677, 4678, date(2025, 2, 10))
-DEVICE_LOCAL = Milestone("the device-local switch", 15109, 6112, 6113, date(2025, 8, 7))
-SYSMEM_FALLBACK = Milestone("the sysmem-fallback switch", 15649, 6328, 6329, date(2025, 8, 31))
-UMA_MAPPED = Milestone("host-visible memory preferred on UMA", 22930, 9667, 9668, date(2026, 6, 16))
-REBAR_DETECTION = Milestone("ReBAR detection", 31658, 12170, 12171, date(2026, 8, 22), date(2026, 11, 23))
+BAR_FIRST = Milestone(9251, 3830, 3831, date(2024, 9, 28))  # host-visible VRAM is preferred
+PREFER_HOST = Milestone(11592, 4677, 4678, date(2025, 2, 10))
+DEVICE_LOCAL = Milestone(15109, 6112, 6113, date(2025, 8, 7))
+SYSMEM_FALLBACK = Milestone(15649, 6328, 6329, date(2025, 8, 31))
+UMA_MAPPED = Milestone(22930, 9667, 9668, date(2026, 6, 16))  # host-visible memory is preferred on UMA
+REBAR_DETECTION = Milestone(31658, 12170, 12171, date(2026, 8, 22), date(2026, 11, 23))
 # Oldest first. An era is the time between two of these.
 MILESTONES = (BAR_FIRST, PREFER_HOST, DEVICE_LOCAL, SYSMEM_FALLBACK, UMA_MAPPED, REBAR_DETECTION)
 RECENT_ERAS = range(MILESTONES.index(SYSMEM_FALLBACK) + 1, len(MILESTONES) + 1)

@@ -23,10 +23,6 @@ def flag_names(flags: int) -> str:
     return "+".join(name for flag, name in FLAG_NAMES.items() if flags & flag) or "none"
 
 
-def order_text(order: Order) -> str:
-    return " > ".join(map(flag_names, order))
-
-
 def parse_order(text: str) -> Order:
     """`HV+HC+CA > DL`, or the same with Vulkan's names for the flags."""
     known = {name: flag for flag, short in FLAG_NAMES.items() for name in (short, flag.name)}

@@ -28,16 +28,12 @@ VARIABLES = {
     PREFER_HOST_MEMORY: Variable("switch", PREFER_HOST),
     DISABLE_HOST_VISIBLE_VIDMEM: Variable("switch", DEVICE_LOCAL),
     ALLOW_SYSMEM_FALLBACK: Variable("switch", SYSMEM_FALLBACK),
-    MAX_ALLOCATION_SIZE: Variable("size", Milestone("a maximum allocation size", 5835, 2345, 2346, date(2024, 3, 5))),
-    BLOCK_SIZE: Variable("size", Milestone("a suballocation block size", 11551, 4646, 4647, date(2025, 2, 6))),
-    MAX_BUFFER_SIZE: Variable("size", Milestone("a maximum buffer size", 16354, 6486, 6735, date(2025, 10, 3))),
-    "GGML_VK_DISABLE_ASYNC": Variable("switch", Milestone("async off", 17369, 7034, 7189, date(2025, 11, 21))),
-    "GGML_VK_ENABLE_MEMORY_PRIORITY": Variable(
-        "switch", Milestone("memory priority", 17624, 7189, 7423, date(2025, 12, 5))
-    ),
-    "GGML_VK_ASYNC_USE_TRANSFER_QUEUE": Variable(
-        "switch", Milestone("the transfer queue", 19976, 7938, 8224, date(2026, 3, 1))
-    ),
+    MAX_ALLOCATION_SIZE: Variable("size", Milestone(5835, 2345, 2346, date(2024, 3, 5))),
+    BLOCK_SIZE: Variable("size", Milestone(11551, 4646, 4647, date(2025, 2, 6))),
+    MAX_BUFFER_SIZE: Variable("size", Milestone(16354, 6486, 6735, date(2025, 10, 3))),
+    "GGML_VK_DISABLE_ASYNC": Variable("switch", Milestone(17369, 7034, 7189, date(2025, 11, 21))),
+    "GGML_VK_ENABLE_MEMORY_PRIORITY": Variable("switch", Milestone(17624, 7189, 7423, date(2025, 12, 5))),
+    "GGML_VK_ASYNC_USE_TRANSFER_QUEUE": Variable("switch", Milestone(19976, 7938, 8224, date(2026, 3, 1))),
 }
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ...data.model.hardware import Fingerprint, Gpu
+from ...data.model.hardware import Gpu
 from ...data.text import format_bytes, markdown_table, markdown_text
 from .doctor import Diagnosis
 from .eras import possible_eras
@@ -25,18 +25,12 @@ _CLASSES = {
 }
 
 
-def machine_line(machine: str, fingerprint: Fingerprint) -> str:
-    hardware = f"{fingerprint.cpu}, {fingerprint.cores} cores, {format_bytes(fingerprint.memory_bytes)}"
-    return f"{machine}: {hardware}; {fingerprint.os}, kernel {fingerprint.kernel}"
-
-
 def rules_line(question: Question) -> str:
     if question.build is None:
         return "By the rules of the newest known build, and of earlier ones where they differ."
-    doubt = (
-        " Its era is not known, so every possible outcome is shown." if len(possible_eras(question.build)) > 1 else ""
-    )
-    return f"By the rules of {question.build.name}.{doubt}"
+    if len(possible_eras(question.build)) > 1:
+        return f"By the rules of {question.build.name}. Its era is not known, so every possible outcome is shown."
+    return f"By the rules of {question.build.name}."
 
 
 def device_title(gpu: Gpu) -> str:

@@ -9,6 +9,7 @@ from .value import build_value
 
 Facts = frozenset[tuple[str, str]]
 Cell = tuple[int, int]  # the keys of a series and a build
+MOST_RUNS = 100  # that are read of a cell with no build, such as a transfer's, which gathers a run every night
 
 
 class Process(NamedTuple):

@@ -6,14 +6,14 @@ from collections.abc import Collection, Sequence
 import msgspec
 
 from ..model.runs import Environment, Failure
-from ..model.samples import Bandwidth, Cell, Process, valid_figures
+from ..model.samples import MOST_RUNS, Bandwidth, Cell, Process, valid_figures
 from ..model.series import Series
 from .charts import key_list
 from .database import Store, stage
 
 
 def load_processes(store: Store, cells: Collection[Cell]) -> dict[Cell, list[Process]]:
-    """Every run of each cell that has any, controls too, oldest first."""
+    """The runs of each cell that has any, controls too, oldest first. A build's value needs all of its runs."""
     series, builds = {series for series, _ in cells}, {build for _, build in cells}
     with store.session() as connection:
         stage(connection, "cells", {"s": "INTEGER", "b": "INTEGER"}, [{"s": s, "b": b} for s, b in cells])
@@ -24,7 +24,9 @@ def load_processes(store: Store, cells: Collection[Cell]) -> dict[Cell, list[Pro
                 SELECT series_key, build_key, run_key, control, list(value) AS figures, max(stddev) AS stddev
                 FROM points SEMI JOIN cells ON series_key = s AND build_key = b
                 WHERE series_key IN {key_list(series)} AND build_key IN {key_list(builds)}
-                GROUP BY ALL
+                GROUP BY series_key, build_key, run_key, control
+                QUALIFY row_number() OVER (PARTITION BY series_key, build_key, control ORDER BY run_key DESC)
+                    <= {MOST_RUNS} OR build_key IN (SELECT key FROM builds WHERE record != '{{}}')
             ) JOIN runs ON runs.key = run_key ORDER BY run_key
         """).fetchall()
         environments = connection.execute(
@@ -54,8 +56,6 @@ def measured_builds(store: Store, series: Collection[int], builds: Sequence[int]
 
 def nearby_values(store: Store, series: Collection[int], builds: Sequence[int], count: int) -> dict[int, list[float]]:
     """The figures of each series' last runs at these builds of the mainline."""
-    if not series:
-        return {}
     with store.session() as connection:
         rows = connection.execute(f"""
             SELECT series_key, arg_max(value, position::BIGINT << 32 | run_key, {count:d})
@@ -68,8 +68,6 @@ def nearby_values(store: Store, series: Collection[int], builds: Sequence[int], 
 
 
 def load_bandwidths(store: Store, series: dict[int, Series]) -> dict[int, Bandwidth]:
-    if not series:
-        return {}
     with store.session() as connection:
         rows = connection.execute(f"""
             SELECT series_key, value, extra->>'memory', from_json(extra->'policies', '["VARCHAR"]') FROM (

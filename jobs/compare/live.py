@@ -1,13 +1,13 @@
 """Compare two sides by measuring both on this machine."""
 
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import chain, product
 from typing import NamedTuple
 
 from ...analysis.compare.notes import comparison_notes
-from ...analysis.compare.rounds import Budget, Ending, settle
+from ...analysis.compare.rounds import Budget, settle
 from ...analysis.compare.rows import Comparison, Row, left_out
 from ...analysis.compare.sides import Side, find_driver, varied
 from ...analysis.memory.placement import effect
@@ -20,13 +20,6 @@ from ...data.model.runs import Policy
 from ...data.text import counted
 from ..measure.measurer import Measurer, Point
 from .stored import gpu_read_bandwidths
-
-_ENDINGS: dict[Ending, str] = {
-    "settled": "every row was settled",
-    "runs": "the budget of runs ended (--runs)",
-    "time": "the budget of time ended (--budget)",
-    "interrupted": "it was interrupted",
-}
 
 
 class Contender(NamedTuple):
@@ -43,17 +36,16 @@ def compare_now(
     a: Contender,
     b: Contender,
     workloads: Sequence[Workload],
-    *,
     devices: Sequence[str],
     budget: Budget,
     margin: float,
-    say: Callable[[str], None],
 ) -> Comparison:
     """Every run is stored, and only these runs count."""
     job = f"compare-{uuid.uuid4().hex[:12]}"
 
     def report(rounds: int, rows: list[Row]) -> None:
-        say(f"Round {rounds}: {sum(row.answer != 'unknown' for row in rows)} of {counted(len(rows), 'row')} settled.")
+        settled = sum(row.answer != "unknown" for row in rows)
+        measurer.say(f"Round {rounds}: {settled} of {counted(len(rows), 'row')} settled.")
 
     with measurer:
         points = [
@@ -65,14 +57,13 @@ def compare_now(
             for gpus in _device_pairs(measurer, workload, devices, a.side, b.side)
             for policies in zip(a.policies, b.policies, strict=True)
         ]
-        for point in chain.from_iterable(points):
+        for point in chain(*points):
             measurer.validate(point)
         measure = partial(measurer.measure, purpose="compare", job=job)
         contests = [(partial(measure, first), partial(measure, second)) for first, second in points]
         found = settle(contests, budget, varied(a.side, b.side), margin, after_round=report)
-    notes = comparison_notes(a.side, b.side, found.pairs, found.rows, margin)
-    ending = f"Measured now: {counted(found.rounds, 'round')} in random order, until {_ENDINGS[found.ending]}."
-    notes = [ending, *_idle_policies(points), *notes]
+    ending = f"Measured now: {counted(found.rounds, 'round')} in random order, until {found.ending}."
+    notes = [ending, *_idle_policies(points), *comparison_notes(a.side, b.side, found.pairs, found.rows, margin)]
     bandwidths = gpu_read_bandwidths(measurer.store, found.pairs)
     return Comparison(a.side, b.side, found.rows, left_out(found.pairs), notes, margin, bandwidths)
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ...analysis.compare.choice import Match, is_same_runs, match_series, meet_at_newest, pair_samples
+from ...analysis.compare.choice import Match, match_series, meet_at_newest, pair_samples
 from ...analysis.compare.interval import History, read_history
 from ...analysis.compare.notes import comparison_notes
 from ...analysis.compare.pairing import Pair
@@ -45,7 +45,7 @@ def compare_stored(
         bandwidths = gpu_read_bandwidths(store, pairs)
     rows = judge(pairs, margin=margin, histories=histories)
     notes = comparison_notes(a, b, pairs, rows, margin)
-    if rows and any(map(is_same_runs, matches)):
+    if rows and any(match.is_same_runs for match in matches):
         notes.insert(0, "Both sides are the same runs, so every other run is set against the rest.")
     return Comparison(a, b, rows, left_out(pairs), notes, margin, bandwidths)
 

@@ -2,10 +2,10 @@ import math
 import random
 
 import pytest
-from scipy.stats import ttest_ind
+from scipy.stats import t, ttest_ind
 
 from comparisons import WOBBLE, judged
-from vkwatch.analysis.compare.interval import History, read_history, student_interval
+from vkwatch.analysis.compare.interval import History, _quantile, read_history, student_interval
 from vkwatch.analysis.stats.noise import Noise
 
 
@@ -13,7 +13,7 @@ def test_the_interval_is_students():
     a, b = [10, 11, 10.5, 9.8], [12, 12.4, 11.5, 13]
     expected = ttest_ind(list(map(math.log, b)), list(map(math.log, a))).confidence_interval(0.975)
     row = judged(a, b)
-    assert (math.log(row.low), math.log(row.high)) == pytest.approx(expected)
+    assert (math.log(row.low), math.log(row.high)) == pytest.approx(expected, rel=1e-5)
 
 
 @pytest.mark.parametrize("count", [3, 8, 60])
@@ -90,3 +90,9 @@ def test_a_history_gives_a_cautious_noise_that_one_step_does_not_raise():
     assert read_history([50] * 13) is None
     noise = read_history([50] * 30 + [25]).noise
     assert noise.sigma == 0.01 and noise.dof < 6
+
+
+@pytest.mark.parametrize("dof", [1, 2, 3, 4.7, 38, 198])
+@pytest.mark.parametrize("alpha", [0.5, 0.025, 1e-4, 1e-7])
+def test_the_quantile_is_scipys(dof, alpha):
+    assert _quantile(dof, alpha) == pytest.approx(t.isf(alpha / 2, dof), rel=0.001 if dof > 1 else 0.01)

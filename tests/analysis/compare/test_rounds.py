@@ -19,10 +19,10 @@ def test_many_rows_and_many_looks_rarely_flag_a_build_against_itself():
 def test_measuring_stops_when_settled_or_out_of_budget():
     chance = random.Random(0)
     clear = settle([(noisy(chance, spread=0.01), noisy(chance, 50, spread=0.01))], Budget(), chance=chance)
-    assert (clear.rounds, clear.ending, {row.answer for row in clear.rows}) == (3, "settled", {"slower"})
+    assert (clear.rounds, clear.ending, {row.answer for row in clear.rows}) == (3, "every row was settled", {"slower"})
     murky = (noisy(chance, spread=0.3),) * 2
-    assert settle([murky], Budget(5), chance=chance)[2:] == (5, "runs")
-    assert settle([murky], Budget(20, 9), chance=chance)[2:] == (4, "time")
+    assert settle([murky], Budget(5), chance=chance)[2:] == (5, "the budget of runs ended (--runs)")
+    assert settle([murky], Budget(20, 9), chance=chance)[2:] == (4, "the budget of time ended (--budget)")
 
 
 def test_rounds_interleave_in_random_order_and_survive_an_interruption():
@@ -37,7 +37,7 @@ def test_rounds_interleave_in_random_order_and_survive_an_interruption():
 
         return measure
 
-    assert settle([(side("a"), side("b"))], Budget(), chance=chance)[2:] == (10, "interrupted")
+    assert settle([(side("a"), side("b"))], Budget(), chance=chance)[2:] == (10, "it was interrupted")
     assert set(zip(order[::2], order[1::2], strict=True)) == {("a", "b"), ("b", "a")}
 
 

@@ -184,3 +184,10 @@ def test_the_verdict_leads_and_a_long_table_keeps_its_differences(store, vkwatch
     assert text.startswith("Against b1, b2 loses on Test GPU.") and "Not shown: 50 rows" in text
     assert [line.split()[-1] for line in text.splitlines() if "5 / 5" in line] == ["slower"]
     assert vkwatch("compare", "b1", "b2", "--all").stdout.count("5 / 5") == 51
+
+
+def test_only_the_newest_hundred_runs_with_no_build_count(store):
+    speeds = [10] * 150 + [20] * 100
+    add_runs(store, [make_run(Build(), {"tg128": speed}, policy=name) for name in "ab" for speed in speeds])
+    [row] = compare(store, "policy=a", "policy=b").rows
+    assert row.a.values == row.b.values == [20] * 100
