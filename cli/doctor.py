@@ -10,7 +10,7 @@ from ..analysis.memory import text
 from ..analysis.memory.doctor import Diagnosis, diagnose
 from ..analysis.memory.findings import Question
 from ..analysis.memory.policies import all_policies
-from ..collectors.models.files import _parts
+from ..collectors.models.model_file import parts_of
 from ..data.errors import VkwatchError
 from ..data.model.hardware import Gpu
 from ..data.model.runs import Build
@@ -88,7 +88,7 @@ def _build(name: str | None, store: Store) -> Build | None:
 def _model_bytes(model: str) -> int:
     path = Path(model).expanduser()
     if path.is_file():
-        return sum(part.stat().st_size for part in _parts(path) if part.exists())
+        return sum(part.stat().st_size for part in parts_of(path) if part.exists())
     if re.fullmatch(r"[\d.]+ ?[bB]", model):
         raise VkwatchError(f"{model} reads like a count of parameters. Give the file, or its size, such as 4.5GiB.")
     try:
