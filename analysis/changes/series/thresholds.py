@@ -11,7 +11,7 @@ class Thresholds(NamedTuple):
     # Noise.
     wide_gap: float = 4  # sigmas: in a short history, a gap this wide is a step and no part of the noise
     spike: float = 3  # sigmas by which one build stands apart from both neighbours
-    wander: float = 0.03  # the share of the variance that no number of builds averages away
+    wander: float = 0.07  # the share of the variance that no number of builds averages away
     precedent: float = 0.6  # a build that strayed by this share of a step is a precedent for it
     huge: float = math.log(2.75)  # more than a disturbed run is seen to lose
 
@@ -38,7 +38,7 @@ class Thresholds(NamedTuple):
     quiet: float = 0.02  # ...in a series with no more noise than this. In any other it is...
     surprise_sigmas: float = 3.2  # ...so many sigmas
     fewest_builds: int = 4  # at the old level; with fewer, only a drop that is listed gets reruns
-    lasting_runs: int = 6  # after so many runs a surprise is borne out...
+    lasting_runs: int = 8  # after so many runs a surprise is borne out...
     lasting_sigmas: float = 2.5  # ...if it is still this large, and so more than a slow night
     second_speed: float = 0.08  # a larger drop than this is not rerun...
     habit: float = 0.05  # ...if this share of the series' builds lost as much
