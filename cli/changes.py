@@ -52,8 +52,7 @@ def command(
     elif id:
         _print_in_full(changes[0])
     else:
-        header = ("Id", "Kind", "State", "Cause", "Builds", "What")
-        print_table(header, [(c.id, c.kind, c.state, _cause(c), c.span, _with_spares(c)) for c in changes])
+        print_table(("Id", "Kind", "State", "Cause", "Builds", "What"), map(_row, changes))
         say("`vkwatch changes ID` shows the evidence; `vkwatch triage ID STATE` answers it.")
     if not (id or markdown or kind or state) and only == Selection():
         for sentence in left_out(store):
@@ -63,17 +62,14 @@ def command(
         raise typer.Exit(1)
 
 
-def _cause(change: Change) -> str:
-    return "" if change.kind == "policy" else change.cause
-
-
-def _with_spares(change: Change) -> str:
-    return f"{change.headline}; spares {listed(change.spares, most=4)}" if change.spares else change.headline
+def _row(change: Change) -> tuple[str, ...]:
+    what = f"{change.headline}; spares {listed(change.spares, most=4)}" if change.spares else change.headline
+    return change.id, change.kind, change.state, "" if change.kind == "policy" else change.cause, change.span, what
 
 
 def _print_in_full(change: Change) -> None:
     facts = ", ".join((change.id, change.kind, change.state, change.span))
-    cause = f", cause {change.cause}" if _cause(change) else ""
+    cause = "" if change.kind == "policy" else f", cause {change.cause}"
     print_text("\n".join((change.headline, facts + cause, "", *notes(change), "")))
     print_table(SHIFT_COLUMNS, map(shift_row, (*change.shifts, *change.costs)), right=FIGURE_COLUMNS)
     if change.failure and change.failure.log:

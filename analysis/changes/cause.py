@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...data.model.changes import Cause, Difference
+from ...data.model.series import grouped
 from .environments import are_comparable, difference, differences, is_recorded, of_the_machine
-from .fleet import Fleet, grouped
+from .fleet import Fleet
 from .libraries import mismatch
 from .series.findings import Finding
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from ...data.model.changes import Change, Shift
 from ...data.model.record import digest
-from ...data.model.series import Series
+from ...data.model.series import Series, grouped
 from ...data.model.snapshot import Snapshot
 from ..memory.policies import POLICIES
 from .cause import find_cause
-from .fleet import Fleet, Span, device_and_driver, grouped
+from .fleet import Fleet, Span, device_and_driver
 from .grouping import Group, find_groups
 from .ids import with_lasting_ids
 from .series.findings import Finding, Mark, Summary

@@ -1,15 +1,13 @@
 """Every series' summary, with what its keys stand for: all that is needed to weigh findings together."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from operator import attrgetter
-from typing import TypeVar
 
 import numpy as np
 
 from ...data.model.runs import Build, Failure
-from ...data.model.series import Series
+from ...data.model.series import Series, grouped
 from ...data.model.snapshot import Snapshot
 from ..stats.noise import USUAL, Noise, from_siblings
 from .series.findings import Finding, Mark, Summary
@@ -18,9 +16,6 @@ from .thresholds import THRESHOLDS
 # Places count half-steps along the mainline: a build's is even, and the gap after it odd.
 Span = tuple[int, int]
 _BUILDLESS = 2**40  # a benchmark that needs no build takes its place from the clock, beyond any build's
-
-Item = TypeVar("Item")
-Key = TypeVar("Key", bound=Hashable)
 
 
 class Fleet:
@@ -52,7 +47,8 @@ class Fleet:
             self.same_benchmark |= dict.fromkeys(keys, keys)
             for same in grouped(keys, lambda key: (series[key].test, series[key].size_bytes)).values():
                 self.same_test |= dict.fromkeys(same, same)
-                noises |= dict.fromkeys(same, _shared_noise([summaries[key] for key in same]))
+                gaps = [gap for key in same if (gap := summaries[key].last_gap) is not None]
+                noises |= dict.fromkeys(same, from_siblings([summaries[key].noise for key in same], gaps) or USUAL)
 
         # A finding that scores 1 is believed by itself. The more series there are, the more will stray by chance.
         penalty = 1 + THRESHOLDS.fleet_penalty * math.log(1 + len(series) / 10)
@@ -117,18 +113,6 @@ def overlapping(spans: np.ndarray, span: Span) -> np.ndarray:
     return (spans[:, 0] <= span[1]) & (span[0] <= spans[:, 1])
 
 
-def _shared_noise(summaries: list[Summary]) -> Noise:
-    gaps = [summary.last_gap for summary in summaries if summary.last_gap is not None]
-    return from_siblings([summary.noise for summary in summaries], gaps) or USUAL
-
-
 def _numbered(values: Iterable[Hashable]) -> np.ndarray:
     numbers: dict[Hashable, int] = {}
     return np.array([numbers.setdefault(value, len(numbers)) for value in values])
-
-
-def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return groups

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...data.model.changes import State
+from ...data.model.series import grouped
 from .cause import find_cause
-from .fleet import Fleet, grouped, overlapping
+from .fleet import Fleet, overlapping
 from .libraries import mismatch
 from .series.findings import Finding
 from .thresholds import THRESHOLDS

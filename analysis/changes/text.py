@@ -47,7 +47,7 @@ def described(change: Change, spared: Sequence[Series], basis: Shift, builds: in
         change,
         headline=_headline(change, limits),
         spares=(*devices, *drivers, *(f"{policy} policy" for policy in policies)),
-        evidence=(*_cause(change, basis), *_estimate(change), *_duration(change, builds)),
+        evidence=(*_cause(change, basis), *_extent(change, builds)),
     )
 
 
@@ -84,7 +84,9 @@ def shift_row(shift: Shift) -> tuple[str | None, ...]:
     after = "fails" if shift.after is None else series.measure.format(shift.after)
     test = f"{series.test_name} ({format_settings(series.settings)})" if series.settings else series.test_name
     amount = format_change(shift.ratio) if shift.ratio and shift.ratio > 0 else None
-    about = series.machine, series.device, series.driver, series.policy, _model(series), test
+    unsaid = series.model_facts and series.model_facts.random_weights and "random weights" not in str(series.model)
+    model = f"{series.model} (random weights)" if unsaid else series.model
+    about = series.machine, series.device, series.driver, series.policy, model, test
     return *about, format_span(shift.start, shift.end), before, after, amount
 
 
@@ -136,13 +138,6 @@ def _placement(shift: Shift) -> str:
     return f"{shift.series.test} from {before} to {after}"
 
 
-def _estimate(change: Change) -> Iterator[str]:
-    lead = change.shifts[0]
-    if lead.ratio and lead.estimated_ratio and abs(lead.ratio - lead.estimated_ratio) >= THRESHOLDS.estimate_gap:
-        estimate = format_change(lead.estimated_ratio)
-        yield f"Estimated over the builds on each side, {lead.series.test_name} changed by {estimate}."
-
-
 def _setting(change: Change) -> str:
     variables = " ".join(f"{name}={shlex.quote(value)}" for name, value in change.variables.items())
     policy = change.shifts[0].series.policy
@@ -187,8 +182,11 @@ def _cause(change: Change, basis: Shift) -> Iterator[str]:
         yield f"No control or recorded environment tells code from machine.{shown}"
 
 
-def _duration(change: Change, builds: int) -> Iterator[str]:
-    runs = max(shift.runs_after for shift in change.shifts)
+def _extent(change: Change, builds: int) -> Iterator[str]:
+    lead, runs = change.shifts[0], max(shift.runs_after for shift in change.shifts)
+    if lead.ratio and lead.estimated_ratio and abs(lead.ratio - lead.estimated_ratio) >= THRESHOLDS.estimate_gap:
+        estimate = format_change(lead.estimated_ratio)
+        yield f"Estimated over the builds on each side, {lead.series.test_name} changed by {estimate}."
     if change.recovered:
         yield f"{'The default caught up' if change.kind == 'policy' else 'It recovered'} at {change.recovered.name}."
     elif change.kind == "drift":
@@ -222,11 +220,6 @@ def _mostly(hit: Sequence[Series]) -> str | None:
 
 def _device_key(series: Series) -> tuple[str, str | None]:
     return series.machine, series.device_id
-
-
-def _model(series: Series) -> str | None:
-    random = series.model_facts and series.model_facts.random_weights
-    return f"{series.model} (random weights)" if random and "random weights" not in str(series.model) else series.model
 
 
 def _distinct(names: Iterable[str | None]) -> list[str]:

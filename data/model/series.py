@@ -2,8 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, TypeVar
 
 from msgspec import field
 from msgspec.structs import replace
@@ -15,6 +15,9 @@ from .measure import Better, Measure
 from .models import KnownModel, identify_models
 from .record import Record, digest
 from .runs import Model, Subject
+
+Item = TypeVar("Item")
+Key = TypeVar("Key", bound=Hashable)
 
 UNKNOWN_MACHINE = "imported-unknown"  # of imported results that name no hardware
 
@@ -119,7 +122,7 @@ def derive_series(topics: Sequence[Topic], aliases: Aliases) -> list[Series]:
     """
     found: dict[int, Series] = {}
     machines = [aliases.machine.get(topic.machine, topic.machine) for topic in topics]
-    for members in _groups(range(len(topics)), machines.__getitem__):
+    for members in grouped(range(len(topics)), machines.__getitem__).values():
         derived = _series_of_machine(machines[members[0]], [topics[index] for index in members], aliases)
         found.update(zip(members, derived, strict=True))
     return [found[index] for index in range(len(topics))]
@@ -133,10 +136,10 @@ def _series_of_machine(machine: str, topics: Sequence[Topic], aliases: Aliases) 
         for topic, device, model in zip(topics, devices, models, strict=True)
     ]
     found: dict[int, Series] = {}
-    for members in _groups(range(len(drafts)), lambda index: _identity(drafts[index])):
+    for members in grouped(range(len(drafts)), lambda index: _identity(drafts[index])).values():
         backends = {drafts[index].backend for index in members} - {None}
         only = backends.pop() if len(backends) == 1 else None
-        for same in _groups(members, lambda index, only=only: drafts[index].backend or only):
+        for same in grouped(members, lambda index, only=only: drafts[index].backend or only).values():
             for part, settings, identifying in _by_settings({index: drafts[index].settings for index in same}):
                 backend = drafts[same[0]].backend or only
                 series = _merge_drafts([drafts[index] for index in part], backend, settings, identifying)
@@ -225,13 +228,14 @@ def _by_settings(stated: dict[int, dict[str, str]]) -> list[tuple[list[int], dic
                 fixed[index] = settings | {name: value}
 
     parts = []
-    for members in _groups(list(stated), lambda index: frozenset(_unusual(fixed[index]).items())):
+    for members in grouped(list(stated), lambda index: frozenset(_unusual(fixed[index]).items())).values():
         base = _unusual(fixed[members[0]])
         values: dict[str, list[str]] = defaultdict(list)
         for name, value in dict.fromkeys(item for index in members for item in optional[index].items()):
             values[name].append(value)
         varying = {name: seen for name, seen in values.items() if len(seen) > 1}
-        for part in _groups(members, lambda i, t=varying: tuple(optional[i].get(name, t[name][0]) for name in t)):
+        by_value = grouped(members, lambda i, t=varying: tuple(optional[i].get(name, t[name][0]) for name in t))
+        for part in by_value.values():
             own = {name: optional[part[0]].get(name, seen[0]) for name, seen in varying.items()}
             # The first value seen stays out of the id, so that a series keeps its id when a second appears.
             parts.append((part, base | own, base | {n: value for n, value in own.items() if value != varying[n][0]}))
@@ -271,11 +275,11 @@ def _merge_drafts(
     return replace(newest, id=identity, backend=backend, settings=settings, memory_class=memory_class)
 
 
-def _groups(members: Sequence[int], key: Callable[[int], Hashable]) -> list[list[int]]:
-    groups: dict[Hashable, list[int]] = defaultdict(list)
-    for member in members:
-        groups[key(member)].append(member)
-    return list(groups.values())
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
 
 
 def _only(values: set[str]) -> str | None:

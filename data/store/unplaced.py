@@ -1,17 +1,6 @@
 """Results that are in no history: those of variants, and of builds with neither number nor date."""
 
-from typing import NamedTuple
-
 from .database import Store
-
-
-class Gap(NamedTuple):
-    """Two builds of one series, of which at least one is a variant."""
-
-    test: str
-    better: str
-    worse: str
-    times: float
 
 
 def count_unordered(store: Store) -> int:
@@ -23,8 +12,8 @@ def count_unordered(store: Store) -> int:
         ).fetchall()[0][0]
 
 
-def widest_variant_gap(store: Store) -> Gap | None:
-    """Among the variants that are based on one build, or on none, and that build itself."""
+def widest_variant_gap(store: Store) -> tuple[str, str, str, float] | None:
+    """Among one build and its variants: the test, the better build, the worse, and how many times they differ."""
     with store.session() as connection:
         if not connection.execute("SELECT count(label) FROM builds").fetchall()[0][0]:
             return None
@@ -45,4 +34,4 @@ def widest_variant_gap(store: Store) -> Gap | None:
     if row is None:
         return None
     test, direction, high, low, times = row
-    return Gap(test, high, low, times) if direction == "higher" else Gap(test, low, high, times)
+    return (test, high, low, times) if direction == "higher" else (test, low, high, times)

@@ -58,10 +58,11 @@ def left_out(store: Store) -> Iterator[str]:
             f"Not analysed: {unordered:,} builds that have no place in history, since they lack a release's number. "
             "Import each with --build bNNNN, or give a CSV a `build` or `commit_date` column."
         )
-    if gap and gap.times >= _NOTABLE_GAP:
+    test, better, worse, times = gap or ("", "", "", 1)
+    if times >= _NOTABLE_GAP:
         yield (
-            f"Variants are in no history, but {gap.better!r} beats {gap.worse!r} by up to {gap.times:.1f}x "
-            f"({gap.test}). See `vkwatch compare {shlex.join((gap.worse, gap.better))}`; if one is a policy or a "
+            f"Variants are in no history, but {better!r} beats {worse!r} by up to {times:.1f}x "
+            f"({test}). See `vkwatch compare {shlex.join((worse, better))}`; if one is a policy or a "
             "build, import it again with --map LABEL=policy=NAME or --map LABEL=b4678."
         )
 
