@@ -130,7 +130,7 @@ class Histories:
             return self._controls[:0]
         earliest, latest = self.points["position"][self.edges[[start, at - 1]]]
         since = self.first_seen(at, end).time
-        until = self.first_seen(end, self.ends[series]).time if end < self.ends[series] else 0
+        until = self.first_seen(end, int(self.ends[series])).time if end < self.ends[series] else 0
         is_timely = (runs["time"] >= since) & ((runs["time"] < until) | (until <= since))
         return runs[(runs["position"] >= earliest) & (runs["position"] <= latest) & is_timely]
 

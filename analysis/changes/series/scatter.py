@@ -60,7 +60,7 @@ class Scatter:
         strays = np.flatnonzero(abs(self.residuals) > THRESHOLDS.smallest_step * THRESHOLDS.precedent)
         self._strays = np.sort(_sort_keys(series[strays], self.residuals[strays]))
 
-    def count_strays(self, series: Indices, distances: Floats) -> Indices:
+    def count_strays(self, series: Indices, distances: np.ndarray) -> Indices:
         """How many builds of each of these series lie beyond this distance from their level, on the same side."""
         limits = _sort_keys(series, distances), _sort_keys(series, np.copysign(np.inf, distances))
         near, far = np.searchsorted(self._strays, limits)

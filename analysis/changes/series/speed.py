@@ -42,13 +42,13 @@ def summarise_speed(histories: Histories) -> dict[int, Summary]:
     wants_rerun = search.surprises(cuts)
     confirmed = steps[steps["is_significant"] & steps["solid_after"] & (steps["size"] < 0) & (steps["score"] >= 1)]
     wants_rerun &= ~np.isin(newest, [confirmed["at"], confirmed["at"] + 1])
-    last_gaps = np.where(histories.lengths > 1, scatter.gaps[newest] / scatter.gap_errors[newest], None)
+    last_gaps = (scatter.gaps[newest] / scatter.gap_errors[newest]).tolist()
     firsts, lasts = histories.marks(histories.starts), histories.marks(newest)
     return {
         key: Summary(
             findings=tuple(findings[key]),
             noise=scatter.noises[series],
-            last_gap=last_gaps[series],
+            last_gap=last_gaps[series] if histories.lengths[series] > 1 else None,
             first=firsts[series],
             last=lasts[series],
             wants_rerun=bool(wants_rerun[series]),

@@ -68,7 +68,8 @@ def _between_series(
             )
             yield from policy_findings(default, other, context, noise)
         elif a.policy == b.policy and a.driver and b.driver and summaries[old].last and summaries[new].last:
-            yield from handover_findings(histories, *(bisect_left(histories.keys, key) for key in (old, new)), noise)
+            earlier, later = (bisect_left(histories.keys, key) for key in (old, new))
+            yield from handover_findings(histories, earlier, later, noise)
 
 
 def _among_old_builds(
