@@ -75,8 +75,9 @@ def test_analysis_does_no_input_or_output():
     assert offenders("analysis", ["duckdb.", "git.", "httpx.", "subprocess.", "vkwatch.data.store."]) == []
 
 
-def test_figures_do_not_need_streamlit():
-    assert offenders("dashboard/figures", ["streamlit."]) == []
+def test_the_report_does_not_need_streamlit():
+    for package in ("figures", "components", "report"):
+        assert offenders(f"dashboard/{package}", ["streamlit."]) == []
 
 
 def test_every_package_is_installed():

@@ -91,8 +91,9 @@ def test_a_label_may_change_but_not_the_family_or_the_quantisation():
 
 def test_models_that_share_a_label_get_names_that_tell_them_apart():
     assert [series.model for series in derived(*models({}, {"size_bytes": 2**32}))] == [
-        "llama 1B Q8_0 (1.22 GiB)", "llama 1B Q8_0 (4.00 GiB)"
-    ]  # fmt: skip
+        "llama 1B Q8_0 (1.22 GiB)",
+        "llama 1B Q8_0 (4.00 GiB)",
+    ]
     chat, coder = models({"file": "chat-00001-of-00002.gguf"}, {"file": "coder.gguf"})
     assert [series.model for series in derived(chat, coder)] == ["llama 1B Q8_0 (chat)", "llama 1B Q8_0 (coder)"]
     assert derived(chat)[0].id == derived(chat, coder)[0].id
