@@ -1,26 +1,25 @@
 """Read files, folders and pastes into runs, and say what was read and what was not."""
 
-import io
-import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import chain, combinations
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO
 
 from msgspec.structs import replace
 
 from ..analysis.memory.policies import all_policies
-from ..collectors.readers.files import MAX_TEXT_BYTES, TEXT_TOO_LARGE, read_blocks
+from ..collectors.readers.context.profiles import SPEEDS_LEFT_OUT
+from ..collectors.readers.files import read_blocks, read_streams
+from ..collectors.readers.folder import Folder, Input, Source, inputs_in, read_stream, two_streams
 from ..collectors.readers.options import Options, parse_build
 from ..collectors.readers.report import FileReport, Remark
+from ..collectors.readers.rows import Block
 from ..collectors.readers.runs.assemble import Assembler
 from ..collectors.readers.runs.assignment import Assigner
-from ..collectors.readers.text import decode_text
 from ..data.bundle import is_bundle, read_bundle
 from ..data.errors import VkwatchError
 from ..data.model.record import digest
@@ -41,28 +40,6 @@ _NOT_RESULTS = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Source:
-    """Bytes that are not on disk. A dropped file has a name; pasted text has none, and is a new machine."""
-
-    data: bytes
-    name: str | None = None
-
-
-class _Input(NamedTuple):
-    name: str
-    content: Path | Source
-    in_folder: bool = False
-    paste: str | None = None  # the machine of a pasted text
-
-    def open(self) -> IO[bytes]:
-        if isinstance(self.content, Path):
-            return self.content.open("rb")
-        if len(self.content.data) > MAX_TEXT_BYTES:
-            raise VkwatchError(TEXT_TOO_LARGE)
-        return io.BytesIO(self.content.data)
-
-
 class Reading:
     """Iterate for the runs, which are read as they are asked for. `files` is complete once that is done."""
 
@@ -70,7 +47,11 @@ class Reading:
         self.options = options or Options()
         self.files: list[FileReport] = []
         self.mapped: set[str] = set()  # the keys of `options.labels` that have matched
-        self.inputs = [found for given in inputs for found in _expanded(given)]
+        self.inputs = [found for given in inputs for found in inputs_in(given)]
+        self._folders: dict[Path | None, Folder] = {
+            None: Folder([found for found in self.inputs if isinstance(found.content, Source)])
+        }
+        self._two_streams = two_streams(self.inputs, known_pair=False) if len(self.inputs) == 2 else None
 
     def __iter__(self) -> Iterator[Run]:
         assigner = Assigner(self.options, all_policies(custom_policies()), self._build_option_corrects())
@@ -84,10 +65,16 @@ class Reading:
                     if is_bundle(start := file.read(4096)):
                         runs = self._bundled(file, report)
                     else:
-                        runs = Assembler(assigner, report, source.paste, crashes).runs(read_blocks(file, report))
+                        runs = Assembler(assigner, report, source.paste, crashes).runs(
+                            self._blocks(source, file, report)
+                        )
                     yield from map(report.add_run, runs)
-                if report.runs or report.skipped:
+                if report.runs or report.skipped or report.part_of:
                     continue
+                if any(note.text == SPEEDS_LEFT_OUT for note in report.notes):
+                    raise VkwatchError(
+                        "it ran under the perf logger, but holds none of its lines. Add its standard error."
+                    )
                 if start.strip() and not report.formats:
                     raise VkwatchError("it holds no results that vkwatch can read, and no sign of a failure")
                 say = report.note if source.in_folder else report.skip
@@ -100,6 +87,23 @@ class Reading:
     @property
     def partial(self) -> bool:
         return any(report.skipped for report in self.files)
+
+    def _blocks(self, source: Input, file: IO[bytes], report: FileReport) -> Iterator[list[Block]]:
+        place = source.content.parent if isinstance(source.content, Path) else None
+        if place and place not in self._folders:
+            self._folders[place] = Folder.at(place)
+        folder = self._folders[place]
+        pieces = read_blocks(file, report)
+        if streams := folder.profiled_streams(source) or self._two_streams:
+            output, errors = streams
+            if source.name == errors.name and any(other.name == output.name for other in self.inputs):
+                report.part_of = output.name
+                return
+            report.note(None, "it is read together with its process's other stream")
+            pieces = [read_streams(output.text(), errors.text(), report)]
+        for blocks in pieces:
+            folder.complete_profiles(blocks)
+            yield blocks
 
     def _bundled(self, file: IO[bytes], report: FileReport) -> Iterator[Run]:
         file.seek(0)
@@ -161,30 +165,3 @@ def _batches(runs: Iterable[Run]) -> Iterator[Batch]:
             builder = BatchBuilder()
     if builder.size:
         yield builder.batch
-
-
-def read_stream(stream: IO[bytes]) -> Source:
-    """Standard input or a pipe, which can be read only once."""
-    return Source(stream.read(MAX_TEXT_BYTES + 1))
-
-
-def _expanded(given: Path | Source) -> Iterator[_Input]:
-    if isinstance(given, Source):
-        paste = None if given.name else f"paste-{digest(decode_text(given.data).split())[:8]}"
-        yield _Input(given.name or "pasted text", given, paste=paste)
-    elif given.is_dir():
-        unreadable: list[OSError] = []
-        for folder, folders, names in os.walk(given, onerror=unreadable.append):
-            folders[:] = sorted(name for name in folders if not name.startswith("."))
-            paths = (Path(folder, name) for name in sorted(names) if not name.startswith("."))
-            yield from (_file(path, in_folder=True) for path in paths if path.is_file())
-        yield from (_file(Path(error.filename)) for error in unreadable)
-    elif given.is_fifo() or given.is_char_device():
-        with given.open("rb") as pipe:
-            yield from _expanded(read_stream(pipe))
-    else:
-        yield _file(given)
-
-
-def _file(path: Path, in_folder: bool = False) -> _Input:
-    return _Input(os.fsencode(path).decode(errors="replace"), path, in_folder)  # a file's name need not be text

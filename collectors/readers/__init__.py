@@ -1,4 +1,5 @@
-"""Turn saved output and pastes into Runs. `files` tells what a file is, and takes it through these stages:
+"""Turn saved output and pastes into Runs. `folder` finds the inputs, and what lies beside each. `files` tells what a
+file is, and takes it through these stages:
 
 syntax/   gets cells out of HTML, JSON and SQL, and numbers out of cells
 scan/     finds the tables and records in a text

@@ -59,6 +59,14 @@ def read_blocks(file: IO[bytes], report: FileReport) -> Iterator[list[Block]]:
         yield _text(file.read(MAX_TEXT_BYTES + 1), report)
 
 
+def read_streams(output: str, errors: str, report: FileReport, known_pair: bool = True) -> list[Block]:
+    """The blocks of a standard output and a standard error that were saved as two files."""
+    *sections, end = Scanner(output, report, 1, None).scan()
+    rest = Scanner(errors, report, 1, None).scan()
+    rest[0].before[:0] = end.before
+    return blocks_of([*sections, *rest], report, known_pair)
+
+
 def _text(data: bytes, report: FileReport, first_line: int = 1, table: Table | None = None) -> list[Block]:
     if len(data) > MAX_TEXT_BYTES:
         raise VkwatchError(TEXT_TOO_LARGE)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from ...analysis.memory.policies import POLICIES
 from ...analysis.memory.switches import VARIABLES
 from ...data.model.runs import Build, Policy
+from ..backends.perf_logger import VARIABLE as PERF_LOGGER
 from ..backends.vulkan import SWITCH_PREFIX
 
 _BASELINE = r"before|master|main|mainline|upstream|baseline|base|default|vanilla|stock|original|unpatched|actual code"
@@ -71,10 +72,11 @@ def named_policy(label: str, known: Mapping[str, Policy] = POLICIES) -> Policy |
     return policy_of(variables, known) if variables else named[0] if len(named) == 1 else None
 
 
-def assigned_variables(text: str) -> dict[str, str]:
+def assigned_variables(text: str, with_logger: bool = False) -> dict[str, str]:
     """A switch is on whatever it is set to, so it is always written as 1."""
     found = _ASSIGNMENT.findall(text) if SWITCH_PREFIX in text else []
-    return {name: "1" if name in _SWITCHES else value for name, value in found if not _NOT_POLICY.search(name)}
+    kept = (pair for pair in found if not _NOT_POLICY.search(pair[0]) or (with_logger and pair[0] == PERF_LOGGER))
+    return {name: "1" if name in _SWITCHES else value for name, value in kept}
 
 
 def policy_of(variables: Mapping[str, str], known: Mapping[str, Policy]) -> Policy:

@@ -20,6 +20,7 @@ class FileReport:
     runs: int = 0
     measurements: int = 0
     failures: list[str] = field(default_factory=list)  # "kind: signature"
+    part_of: str | None = None  # the file that this one was read together with
     machines: dict[str, str] = field(default_factory=dict)  # each one chosen, and why
     labels: dict[str, str] = field(default_factory=dict)  # each column's or table's label, and what it became
     notes: list[Remark] = field(default_factory=list)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from ...data.model.record import digest
 from ...data.model.runs import Build, Failure, Subject
+from ..backends import perf_logger
 from ..backends.backend import LoggedDevice
 
 
@@ -67,6 +68,16 @@ class Caption(NamedTuple):
 
 
 @dataclass
+class Graph:
+    """One block of the perf logger."""
+
+    ops: perf_logger.Block
+    test: int  # this and the repetition are known only from llama-bench's --progress
+    repetition: int | None  # None for a warm-up or a prefill
+    rows_before: int = 0  # in its section
+
+
+@dataclass(eq=False)
 class Section:
     """One table or stretch of rows, with the lines around it. One with no reader holds only lines."""
 
@@ -75,10 +86,12 @@ class Section:
     reader: Reader | None = None
     rows: list[Row] = field(default_factory=list)
     inside: list[str] = field(default_factory=list)
+    graphs: list[Graph] = field(default_factory=list)
     # The scan leaves these empty. They are set when the text is divided among processes.
     after: list[str] = field(default_factory=list)
     ended: Build | None = None  # its `build:` line, which shows that it finished
     caption: Caption | None = None
+    profiled: bool = False  # it ran under the perf logger, whether or not its graphs are here
 
     @property
     def log(self) -> str:
@@ -95,6 +108,7 @@ class Block:
     continued: bool = False  # the block before was cut off only to save memory
     devices: list[LoggedDevice] = field(default_factory=list)
     handles: str | None = None  # the devices that the log shows in use
+    hinted: Hardware = NO_ORIGIN.hardware  # by a caption or another file, for what neither the rows nor the log say
     build: Build = field(default_factory=Build)
     caption: Caption | None = None
     label: str | None = None  # the caption, if it makes these rows a variant

@@ -61,7 +61,7 @@ def failed_row(failure: Failure, log: str, last: Row | None = None, under_header
     """A log does not say which test failed. It is of the model that the log names, or else of the row before."""
     model = logged_model(log)
     if last and (model is None or (last.subject.model or model).file in (model.file, None)):
-        subject = replace(last.subject, test=None, size_bytes=None)
+        subject = replace(last.subject, test=None, size_bytes=None, op=None, calls=None)
     else:
         bench = under_header or "llama-bench" in log
         benchmark = "llama-bench" if bench else "server" if _SERVER.search(log) else "log"
@@ -80,4 +80,5 @@ def placement_rows(log: str, rows: list[Row]) -> list[Row]:
     if "buffer size" not in log or len({row.subject.model for row in rows}) != 1:
         return []
     last = next((row for row in reversed(rows) if row.subject.test), rows[-1])
-    return [make_row(m.subject, m.value, last.origin) for m in placement_measurements(log, last.subject)]
+    about = replace(last.subject, op=None, calls=None)
+    return [make_row(m.subject, m.value, last.origin) for m in placement_measurements(log, about)]

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import pairwise
 
 from msgspec.structs import replace
 
 from ....data.model.runs import Build
+from ...backends import perf_logger
 from ...backends.backend import LoggedDevice
 from ...backends.log import listed_devices, used_devices
 from ...backends.vulkan import SWITCH_PREFIX, named_device
@@ -19,21 +20,25 @@ from ..report import FileReport
 from ..rows import Block, Row, Section
 from ..scan.captions import SETS_VARIABLE, build_line, find_caption, is_command, process_starts, versions
 from .outcome import NO_GPU, as_cpu_fallback, failed_row, logged_failure, logged_model, placement_rows
+from .profiles import join_streams, profile_rows
 from .variants import label_blocks
 
 
-def blocks_of(sections: Sequence[Section], report: FileReport) -> list[Block]:
+def blocks_of(sections: Sequence[Section], report: FileReport, two_streams: bool = False) -> list[Block]:
+    """`two_streams` says that the text is known to be a standard output, and then its standard error."""
     whole = "\n".join(line for section in sections for line in (*section.before, *section.inside))
     processes = _processes(sections)
     _drop_rows_printed_twice(processes, report)
+    join_streams(processes, two_streams)
     stated = set(versions(whole))
     tables = sum(process.reader is not None for process in processes)
-    has_results = any(process.rows for process in processes)
+    has_results = any(process.rows or process.graphs for process in processes)
     facts = logged_toolchain(whole) if tables <= 1 and len(stated) <= 1 else None
 
     blocks: list[Block] = []
     devices: list[LoggedDevice] = []
     exported: dict[str, str] = {}
+    variables: dict[str, str] = {}
     for process in processes:
         log, before = process.log, "\n".join(process.before)
         if not (process.reader or log):
@@ -41,19 +46,22 @@ def blocks_of(sections: Sequence[Section], report: FileReport) -> list[Block]:
         listed = _devices(log)
         on_cpu = not listed and NO_GPU.search(log) is not None
         devices = listed or ([] if on_cpu else devices)
+        if SWITCH_PREFIX in whole:
+            variables = _variables(process.before, exported)
+            _variables(process.after, exported)
+            process.profiled |= variables.pop(perf_logger.VARIABLE, None) is not None and not on_cpu
+        if process.graphs or process.profiled:
+            process.rows = profile_rows(process, partial(report.note, process.line))
         if process.rows and (earlier := logged_failure(before, beside_results=True)):
             build = next(iter(versions(before)), Build())
             blocks.append(Block(process.line, [failed_row(earlier, before)], devices=devices, build=build))
 
         rows = _with_outcome(process, on_cpu, has_results)
-        block = Block(process.line, rows, devices=devices, caption=process.caption)
+        block = Block(process.line, rows, devices=devices, caption=process.caption, variables=variables)
         block.omits_defaults = bool(process.reader and process.reader.omits_defaults)
         block.facts = facts if facts is not None else logged_toolchain(log)
         if len(devices) > 1 and (used := used_devices(log)):
             block.handles = "/".join(gpu.handle for gpu in used)
-        if SWITCH_PREFIX in whole:
-            block.variables = _variables(process.before, exported)
-            _variables(process.after, exported)
         # One --version in a report says little about which of its several tables came from that build.
         own = versions(log) if not (block.omits_defaults and tables > 1) else []
         shared = stated if len(stated) == 1 and (tables <= 1 or not process.rows) else ()
@@ -92,8 +100,10 @@ def _processes(sections: Sequence[Section]) -> list[Section]:
             processes[-1] = section
     # A text can be one process's standard output, and then its standard error.
     first, last = processes[0], processes[-1]
-    two_streams = len(processes) == 2 and first.reader and not last.reader and not process_starts(first.log.split("\n"))
-    if two_streams and not (first.ended and logged_failure(last.log, beside_results=True)):
+    both_streams = (
+        len(processes) == 2 and first.reader and not last.reader and not process_starts(first.log.split("\n"))
+    )
+    if both_streams and not (first.ended and logged_failure(last.log, beside_results=True)):
         first.after += processes.pop().before
     return processes
 
@@ -125,9 +135,9 @@ def _variables(lines: Sequence[str], exported: dict[str, str]) -> dict[str, str]
         for name in re.findall(rf"\bunset ({SWITCH_PREFIX}\w+)", line):
             exported.pop(name, None)
         if SETS_VARIABLE.match(line):
-            exported |= assigned_variables(line)
+            exported |= assigned_variables(line, with_logger=True)
         elif is_command(line):
-            own = assigned_variables(line)
+            own = assigned_variables(line, with_logger=True)
     return exported | own
 
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from ....data.model.runs import Build
-from ..labels import is_patched, named_build, named_policy
-from ..rows import Block
+from ..labels import is_label, is_patched, named_build, named_policy, tidy_label
+from ..rows import Block, Caption
 
 
 def label_blocks(blocks: Sequence[Block]) -> None:
@@ -14,6 +14,12 @@ def label_blocks(blocks: Sequence[Block]) -> None:
     for before, block in pairwise(blocks):
         if block.caption is None and before.caption and before.caption.is_label and before.build == block.build:
             block.caption = before.caption
+    # "Before the slowdown" and "After the slowdown" are `before` and `after`, which are easier to type.
+    profiles = [(block, block.caption) for block in blocks if block.caption and block.rows[0].subject.op]
+    endings = {caption.text.lower().partition(" ")[2] for _, caption in profiles}
+    for block, caption in profiles if len(profiles) > 1 and len(endings) == 1 else ():
+        if is_label(word := caption.text.split()[0]):
+            block.caption = Caption(tidy_label(word) or word, True)
     captions: dict[Build, set[str | None]] = defaultdict(set)
     for block in blocks:
         captions[block.build].add(block.caption and block.caption.text)

@@ -21,7 +21,7 @@ from ..report import FileReport
 from ..rows import NO_ORIGIN, Block, Hardware, Origin, Row
 from ..syntax.cells import parse_time
 from .assignment import Assigner, Assignment
-from .hardware import Host, find_host
+from .hardware import Host, find_host, with_hints
 
 _UNPLACED = "it has no release's number to place it in history. --build gives one, as does a CSV's `build` column."
 _QUANTISATION = r"(?:i?q\d(?:[_-](?:[kmsl01]|xx?[sl]|nl))*|b?f16|f32|mxfp4)(?![a-z\d])"
@@ -76,7 +76,7 @@ class Assembler:
             if not block.continued:
                 yield from self._close_all()
             assignments: dict[object, Assignment] = {}
-            if (logged := (block.devices, block.handles, block.facts)) != self.logged:
+            if (logged := (block.devices, block.handles, block.facts, block.hinted)) != self.logged:
                 self.logged, self.setups = logged, {}
             for row in block.rows:
                 origin = row.origin
@@ -113,6 +113,10 @@ class Assembler:
 
     def _setup(self, hardware: Hardware, block: Block, driver: str | None) -> _Setup:
         host = find_host(hardware, block, self.options, self.paste, driver)
+        # An id rests on the rows and their log alone, so that it is the same whatever lies beside them.
+        identity = digest([host.machine, [gpu.device for gpu in host.gpus()], self.options.model])
+        if block.hinted != NO_ORIGIN.hardware:
+            host = find_host(with_hints(hardware, block), block, self.options, self.paste, driver)
         self.report.machines[host.machine] = host.reason
         gpus = host.gpus()
         if len(gpus) > 1 and not host.handles:
@@ -122,7 +126,6 @@ class Assembler:
         if block.facts and (warning := mismatch(block.facts)):
             self.report.note(None, warning)
         subjects = self.subjects.setdefault((*((gpu.handle, gpu.device) for gpu in host.visible), host.handles), {})
-        identity = digest([host.machine, [gpu.device for gpu in gpus], self.options.model])
         return _Setup(host, _environment(*(block.facts | capability_facts(gpus)).items()), subjects, identity)
 
     def _complete(self, subject: Subject, setup: _Setup) -> Subject:

@@ -61,6 +61,12 @@ def find_host(hardware: Hardware, block: Block, options: Options, paste: str | N
     return Host(machine, reason, visible, handles)
 
 
+def with_hints(hardware: Hardware, block: Block) -> Hardware:
+    hinted = block.hinted
+    gpus = hardware.gpus or (None if block.devices else hinted.gpus)
+    return replace(hardware, gpus=gpus, cpu=hardware.cpu or hinted.cpu, driver=hardware.driver or hinted.driver)
+
+
 def _with_driver(gpu: LoggedDevice, driver: str | None) -> LoggedDevice:
     return LoggedDevice(gpu.handle, replace(gpu.device, driver=driver), gpu.capabilities)
 

@@ -12,12 +12,13 @@ from ..formats import FORMATS, find_reader
 from ..formats.columns import TEST
 from ..labels import is_label, tidy_label
 from ..report import FileReport
-from ..rows import Reader, Row, Section
+from ..rows import Graph, Reader, Row, Section
 from ..syntax.cells import BadRow
 from ..syntax.json_ import json_objects
 from ..syntax.markup import clean_lines
 from ..syntax.sql import declared_tables, inserted
 from .captions import starts_another
+from .graphs import GraphLines
 from .layouts import Table, table_from_header, table_from_row
 
 _RULE = re.compile(r"[\s|:+┼├┤]*+[-=─━][\s|:+=─━┼├┤-]*+")
@@ -25,6 +26,7 @@ _WHOLE_SPEED = re.compile(r"\.\d\d\D+\d+\.\d\d\s*$")
 _CUT_OFF = "the last row is cut off, and was left out"
 _NO_RESULT = "this JSON row lacks avg_ts, or the model and test that it is for"
 _LOOK_AHEAD = 200
+_LOGGER = Reader("perf logger", lambda cells, decimal: ())  # its graphs become rows once their test is known
 
 
 class Scanner:
@@ -37,6 +39,7 @@ class Scanner:
         self.gap: list[str] = []  # the lines since the last result
         self.sql = declared_tables("\n".join(self.lines)) if "INSERT INTO" in text else {}
         self.printouts = [known.printout() for known in FORMATS if known.printout]
+        self.logger = GraphLines() if " us" in text else None
         self.index, self.last_in_table = 0, -1
         self.objects = self._json() if "{" in text or "[[" in text else {}
 
@@ -84,6 +87,12 @@ class Scanner:
         """Read a line if it belongs to a table or is a result by itself."""
         if "INSERT INTO" in line:
             return self._insert(line)
+        if self.logger and self.gap and self.logger.graph and starts_another(self.gap[-1:]):
+            self.logger.graph = None
+        if self.logger and self.logger.takes(line):
+            if self.logger.found:
+                self._add_graph(self.logger.found.pop())
+            return True
         for printout in self.printouts:
             if (fields := printout(line)) and (reader := find_reader(list(fields))):
                 self._read(reader, reader.name, list(fields.values()))
@@ -95,7 +104,10 @@ class Scanner:
             return self._pass_over()
         if table := table_from_header(line, "\n".join(self.gap[-5:])):
             self._begin(table)
-            self.sections.append(Section(self.line, self.gap, table.reader))
+            if self.sections and self.sections[-1].reader is _LOGGER and not self.gap:
+                self.sections[-1].reader = table.reader  # standard output was held back until the first row
+            else:
+                self.sections.append(Section(self.line, self.gap, table.reader))
             self.gap = []
             return True
         return self._row(line)
@@ -200,12 +212,25 @@ class Scanner:
         except BadRow as error:
             self._skip(str(error))
 
+    def _add_graph(self, graph: Graph) -> None:
+        self.report.add_format(_LOGGER.name)
+        section = self.sections[-1] if self.sections else None
+        # Graphs come before the row of their test, so those below a table that has none are not simply its own.
+        if section is None or (section.rows and not section.graphs) or (section.graphs and starts_another(self.gap)):
+            self.sections.append(section := Section(self.line, self.gap, _LOGGER))
+        else:
+            section.inside += self.gap
+        self.gap = []
+        graph.rows_before = len(section.rows)
+        section.graphs.append(graph)
+
     def _add(self, reader: Reader, rows: Sequence[Row]) -> None:
         section = self.sections[-1] if self.sections else None
         # Older builds list their devices between the header and the first row.
-        if section is None or (self.gap and section.rows and starts_another(self.gap)):
+        if section is None or (self.gap and (section.rows or section.graphs) and starts_another(self.gap)):
             self.sections.append(section := Section(self.line, self.gap, reader))
         else:
             section.inside += self.gap
         self.gap = []
+        section.reader = reader if section.reader is _LOGGER else section.reader
         section.rows += rows
