@@ -119,4 +119,4 @@ def _memory_styles(snapshot: Snapshot, device: Sequence[Transfer]) -> dict[str, 
 def _qualifiers(transfer: Transfer) -> tuple[str | None, str, str]:
     """What a curve's name gives beside its memory or policy, where the curves of a chart differ in it."""
     settings = {name: value for name, value in transfer.series.settings.items() if name != "memory"}
-    return transfer.build, names.driver_name(transfer.series), format_settings(settings)
+    return transfer.build, names.backend_and_driver(transfer.series), format_settings(settings)

@@ -20,8 +20,8 @@ _SPARKLINE_BUILDS = 60  # before the step
 
 
 def change_cards(snapshot: Snapshot, changes: Sequence[Change], address: Address) -> Markup:
-    leads = (snapshot.series_keys.get(change.shifts[0].series.id) for change in changes)
-    snapshot.histories([key for key in leads if key])  # one scan of the store for all
+    leads = snapshot.find_series(change.shifts[0].series.id for change in changes)
+    snapshot.histories(leads.values())  # one scan of the store for all
     return cards(_card(snapshot, change, address) for change in changes)
 
 
@@ -34,11 +34,9 @@ def change_badges(change: Change) -> Markup:
 def change_provenance(snapshot: Snapshot, change: Change) -> Provenance:
     """Of the runs on either side of it. A note on another build may have nothing to do with it."""
     shifts = change.shifts[:_SHIFTS_WITH_REMARKS]
-    series = {
-        snapshot.series_keys.get(each.id, 0) for shift in shifts for each in (shift.baseline, shift.series) if each
-    }
+    series = snapshot.find_series(each.id for shift in shifts for each in (shift.baseline, shift.series) if each)
     builds = {snapshot.build_keys.get(each, 0) for shift in shifts for each in (shift.start, shift.end) if each}
-    return Provenance.merge(snapshot.provenance(series & snapshot.series.keys(), builds).values())
+    return Provenance.merge(snapshot.provenance(series.values(), builds).values())
 
 
 def _tone(change: Change) -> Tone:
@@ -49,7 +47,8 @@ def _tone(change: Change) -> Tone:
 
 def _card(snapshot: Snapshot, change: Change, address: Address) -> Markup:
     shift = change.shifts[0]
-    facts = muted(change.span, None if shift.after is None else _figures(shift))
+    backends = sorted({each.series.backend for each in change.shifts if each.series.backend})
+    facts = muted(change.span, None if shift.after is None else _figures(shift), ", ".join(backends))
     note = change.triage.note and tag("div", tag("b", "Triage: "), cut(change.triage.note, 300), class_="remark")
     lines = change_badges(change), facts, note, remarks(change_provenance(snapshot, change), many_sources=False)
     image = tag("img", src=_picture(snapshot, change), alt=_figures(shift))
@@ -71,7 +70,7 @@ def _picture(snapshot: Snapshot, change: Change) -> str:
         old, new = (snapshot.palette.get(series.policy) for series in (shift.baseline, shift.series))
         colours = (old.colour, new.colour) if old and new and old != new else (NEUTRAL, colour)
         return bars(shift.before, shift.after, colours)
-    key, end = snapshot.series_keys.get(shift.series.id), snapshot.build_keys.get(shift.end)
+    key, end = snapshot.find_one(shift.series), snapshot.build_keys.get(shift.end)
     history = snapshot.histories([key])[key] if key else None
     if history is None or end is None or end not in history["build"]:  # the change is newer than the snapshot
         return sparkline(np.array([value for value in (shift.before, shift.after) if value], float), 1, colour)

@@ -16,9 +16,10 @@ from .addresses import Address, nowhere
 from .cards import change_badges, change_provenance
 from .labels import SERIES_COLUMNS, build_links, figure_text, remarks, series_cells, shift_tone
 from .markup import badge, bullets, details, heading, join, link, log_tail, muted, notice, outside_link, table, tag
-from .panels import Panel, panel_of_each, panel_title, timeline_of
+from .panels import Panel, panel_title, panel_with, timeline_of
 from .snapshot import Snapshot
 from .spreadsheet import SERIES_FIELDS, series_fields
+from .waterfall import End, waterfalls
 
 _CHARTS = 2
 _ROWS_IN_VIEW = 10
@@ -58,8 +59,8 @@ def panels(snapshot: Snapshot, change: Change) -> list[Panel]:
     """Those of the series that moved most, each with the policies and drivers beside it."""
     found: dict[Panel, None] = {}
     for shift in change.shifts:
-        if len(found) < _CHARTS and (key := snapshot.series_keys.get(shift.series.id)):
-            found[panel_of_each(snapshot)[key]] = None
+        if len(found) < _CHARTS and (key := snapshot.find_one(shift.series)):
+            found[panel_with(snapshot, key)] = None
     return list(found)
 
 
@@ -77,8 +78,20 @@ def charts(snapshot: Snapshot, change: Change, address: Address) -> Iterator[tup
     shown = panels(snapshot, change)
     snapshot.histories([key for panel in shown for key in panel])  # one scan of the store for all
     for panel in shown:
-        title = panel_title(snapshot, panel, snapshot.is_simulated(snapshot.series[panel[0]].machine), address)
+        title = panel_title(snapshot, panel, snapshot.is_simulated(snapshot.known[panel[0]].machine), address)
         yield title, timeline_of(snapshot, panel, [change], nowhere).draw(290)
+
+
+def time_breakdown(snapshot: Snapshot, change: Change, address: Address) -> Markup | None:
+    pairs = (
+        (
+            End(shift.baseline or shift.series, shift.start or shift.end, shift.before),
+            End(shift.series, shift.end, shift.after),
+        )
+        for shift in change.shifts
+        if shift.ratio
+    )
+    return waterfalls(snapshot, pairs, _CHARTS, address)
 
 
 def findings(snapshot: Snapshot, change: Change) -> Markup:
@@ -159,7 +172,7 @@ def environment(change: Change) -> Markup | None:
 
 def affected_series(snapshot: Snapshot, change: Change, address: Address) -> Markup:
     """The series that it affects, and those that it does not."""
-    spared = [snapshot.series[key] for id in change.spared if (key := snapshot.series_keys.get(id))]
+    spared = [snapshot.known[key] for key in snapshot.find_series(change.spared).values()]
     few = len(spared) <= _ROWS_IN_VIEW
     unchanged = table(SERIES_COLUMNS, (series_cells(snapshot, series, address) for series in spared[:_MOST_ROWS]))
     return join(
@@ -201,7 +214,7 @@ def related_links(snapshot: Snapshot, change: Change, address: Address) -> Marku
     builds = {"by": "build", "a": snapshot.build_id(change.start), "b": snapshot.build_id(change.end)}
     sides = labels.sides_of(baseline or series, series) or builds
     return muted(
-        link("Timeline", labels.timeline_address(series, address)),
+        link("Ops" if series.op else "Timeline", labels.timeline_address(series, address)),
         link("Compare the two sides", address("compare", **sides)) if sides["a"] else None,
         link("Machine", address("machines", machine=series.machine)),
     )

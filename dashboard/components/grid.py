@@ -49,7 +49,7 @@ def grid_rows(snapshot: Snapshot, baseline: int | None) -> list[GridRow]:
     for move in _moves(snapshot, baseline):
         # Transfers come in dozens of sizes, which one figure cannot stand for. The Memory page has them.
         if move.speed or move.series.size_bytes is None:
-            rows[names.device_key(move.series), names.driver_name(move.series), move.series.policy].append(move)
+            rows[names.device_key(move.series), names.backend_and_driver(move.series), move.series.policy].append(move)
     return sorted(rows.values(), key=lambda row: min(0 if m.value is None else m.speed or math.inf for m in row))
 
 
@@ -84,7 +84,7 @@ def grid_table(snapshot: Snapshot, rows: Sequence[GridRow], address: Address) ->
         device, driver = names.device_key(series), names.driver_name(series)
         name = link(snapshot.device_names[device], address("timeline", device=device))
         badges = warning_badges((move.series for move in row), snapshot.is_simulated(series.machine))
-        title = join(name, muted(names.driver_beside_device(series)), badges, separator=" ")
+        title = join(name, muted(names.backend_and_driver(series)), badges, separator=" ")
         links = {test: address("timeline", device=device, driver=driver, test=test) for test in tests}
         cells = (_cell(snapshot, moves_in(row, test), links[test]) for test in tests)
         body.append([title, policy_chip(series.policy, snapshot.palette), *cells])

@@ -55,12 +55,14 @@ def machine_remarks(snapshot: Snapshot, machines: Iterable[str]) -> Markup | Non
 def series_cells(snapshot: Snapshot, series: Series, address: Address, compared: Collection[str] = ()) -> list[object]:
     """The cells under SERIES_COLUMNS. Where the table compares drivers or policies, that cell is left out."""
     device, settings = names.device_key(series), format_settings(series.settings)
-    driver = None if "driver" in compared else names.driver_beside_device(series)
+    driver = (
+        None if "backend" in compared else series.backend if "driver" in compared else names.backend_and_driver(series)
+    )
     return [
         join(snapshot.device_names.get(device, series.device), muted(driver), separator=" "),
         None if "policy" in compared else policy_chip(series.policy, snapshot.palette),
         join(series.model, settings and muted(settings), separator=" "),
-        link(series.test_name, timeline_address(series, address), class_="name"),
+        link(series.test_name, timeline_address(series, address), class_=None if series.op else "name"),
     ]
 
 
@@ -75,7 +77,16 @@ def shift_tone(shift: Shift) -> Tone:
 
 
 def timeline_address(series: Series, address: Address) -> str | None:
+    if series.op:
+        return ops_address(series, address, series.op)
     return address("timeline", device=names.device_key(series), model=series.model, test=series.test)
+
+
+def ops_address(series: Series, address: Address, op: str | None) -> str | None:
+    """The Ops page, at the graph that this op series is part of."""
+    return address(
+        "ops", model=series.model or names.UNNAMED, test=series.test or names.UNNAMED, graph=series.id, op=op
+    )
 
 
 def sides_of(a: Series, b: Series) -> dict[str, str | None]:

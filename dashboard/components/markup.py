@@ -124,6 +124,11 @@ def interval_bar(ratio: float, low: float, high: float, extent: float, tone: Ton
     return tag("div", whisker, tag("b", style=f"left: {at:.1f}%"), class_=f"interval {tone}")
 
 
+def span_bar(start: float, length: float, tone: Tone) -> Markup:
+    """A bar that floats in its cell. Both figures are shares of the cell's width."""
+    return tag("div", tag("i", style=f"left: {start:.1%}; width: {length:.1%}"), class_=f"span {tone}")
+
+
 def extent_of(ratios: Iterable[float | None]) -> float:
     """How far the bars of one table reach."""
     return max([1.1, *(max(ratio, 1 / ratio) ** 1.25 for ratio in ratios if ratio and ratio > 0)])

@@ -9,6 +9,7 @@ from ...data.model.series import Series
 from ...data.text import counted
 
 LLAMA_CPP = "https://github.com/ggml-org/llama.cpp"
+UNNAMED = "not named"  # a pasted profile may name no model or test
 MEMORY_CLASSES = {
     "uma": "unified memory",
     "full_bar": "full BAR",
@@ -24,13 +25,14 @@ def device_key(series: Series) -> str:
 
 
 def driver_name(series: Series) -> str:
-    """What runs the device. A backend other than Vulkan stands in for its driver."""
+    """What a link calls a driver. A backend other than Vulkan stands in for its driver."""
     return series.driver or (series.backend if series.backend != "Vulkan" else None) or ""
 
 
-def driver_beside_device(series: Series) -> str:
-    """The driver, unless the device's own name says it, as with "llvmpipe" and "NVIDIA"."""
-    return "" if (series.device or "").startswith(f"{driver_name(series)} ") else driver_name(series)
+def backend_and_driver(series: Series) -> str:
+    """Such as "Vulkan RADV" or "CUDA". A driver that the device's own name says, as with "NVIDIA", is left out."""
+    is_said = series.backend and (series.device or "").startswith(f"{series.driver} ")
+    return " ".join(filter(None, (series.backend, None if is_said else series.driver)))
 
 
 def repository(build: Build, series: Series | None = None) -> str | None:

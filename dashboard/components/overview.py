@@ -66,14 +66,14 @@ def fault_span(snapshot: Snapshot, fault: Fault) -> list[str]:
 
 
 def fault_devices(snapshot: Snapshot, fault: Fault) -> list[str]:
-    return sorted({snapshot.device_names[names.device_key(snapshot.series[key])] for key in fault.failed})
+    return sorted({snapshot.device_names[names.device_key(snapshot.known[key])] for key in fault.failed})
 
 
 def fault_card(snapshot: Snapshot, fault: Fault, address: Address, *, chosen: bool = False) -> Markup:
     devices = fault_devices(snapshot, fault)
     where = listed(devices) if len(devices) <= 2 else counted(len(devices), "device")
     kind = badge(fault.kind.replace("_", " "), "worse")
-    badges = warning_badges((snapshot.series[key] for key in fault.failed), fault.provenance.simulated)
+    badges = warning_badges((snapshot.known[key] for key in fault.failed), fault.provenance.simulated)
     seen = muted(" to ".join(fault_span(snapshot, fault)), where, counted(fault.runs, "run"))
     tone = "worse chosen" if chosen else "worse"
     page = address("failures", signature=fault.id)
@@ -83,7 +83,7 @@ def fault_card(snapshot: Snapshot, fault: Fault, address: Address, *, chosen: bo
 def new_faults(snapshot: Snapshot) -> Iterator[Fault]:
     """Those first seen in a machine's recent builds, or only off the mainline."""
     for fault in snapshot.faults:
-        machines = {snapshot.series[key].machine for key in fault.failed} & snapshot.machines.keys()
+        machines = {snapshot.known[key].machine for key in fault.failed} & snapshot.machines.keys()
         recent = {build for name in machines for build in snapshot.machines[name].builds[-WINDOW:]}
         if fault.builds[0] in recent or fault.builds[0] not in snapshot.positions:
             yield fault

@@ -1,7 +1,7 @@
 """Which series share a chart, which charts come first, and what is marked on them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 from markupsafe import Markup
@@ -20,7 +20,7 @@ from .markup import chart_title, link
 from .snapshot import Snapshot, cached_in_snapshot
 from .spreadsheet import SERIES_FIELDS, series_fields
 
-Panel = tuple[int, ...]  # the keys of series that differ only in policy and driver
+Panel = tuple[int, ...]  # the keys of series that differ only in policy, backend and driver
 Span = tuple[int | None, int | None]  # the keys of the first and last builds to show
 WHOLE_SPAN = (None, None)
 
@@ -35,7 +35,7 @@ def panels_of(snapshot: Snapshot, series: Collection[int]) -> list[Panel]:
     turns = []
     for panel in _all_panels(snapshot):
         if chosen := tuple(key for key in panel if key in series):
-            device = names.device_key(first := snapshot.series[chosen[0]])
+            device = names.device_key(first := snapshot.known[chosen[0]])
             turns.append(((_is_minor(first), seen[device] // 2), chosen))
             seen[device] += 1
     return [panel for _, panel in sorted(turns, key=lambda turn: turn[0])]
@@ -46,22 +46,36 @@ def _is_minor(series: Series) -> bool:
     return series.test is None or not series.measure.has_direction or series.size_bytes is not None
 
 
-@cached_in_snapshot
-def panel_of_each(snapshot: Snapshot) -> dict[int, Panel]:
-    return {key: panel for panel in _all_panels(snapshot) for key in panel}
+def panel_with(snapshot: Snapshot, key: int) -> Panel:
+    series = snapshot.known[key]
+    if series.op:
+        alike = snapshot.ops(machine=series.machine, model=series.model, test=series.test, op=series.op)
+    else:
+        alike = {other: snapshot.series[other] for other in snapshot.facets["device"][names.device_key(series)]}
+    return next((panel for panel in group_panels(snapshot, alike) if key in panel), (key,))
+
+
+def group_panels(snapshot: Snapshot, series: Mapping[int, Series]) -> list[Panel]:
+    groups: dict[object, list[int]] = defaultdict(list)
+    for key, each in series.items():
+        groups[_workload(each), each.test, each.size_bytes, each.unit, each.op].append(key)
+    policies = list(snapshot.palette)
+
+    def line_order(key: int) -> tuple[int, str, int]:
+        return policies.index(series[key].policy), names.backend_and_driver(series[key]), key
+
+    return [tuple(sorted(keys, key=line_order)) for keys in groups.values()]
 
 
 @cached_in_snapshot
 def _all_panels(snapshot: Snapshot) -> list[Panel]:
     """The most interesting first."""
-    groups: dict[object, list[int]] = defaultdict(list)
-    policies, use = list(snapshot.palette), Counter[object]()
+    use = Counter[object]()
     for key, series in snapshot.series.items():
-        groups[_workload(series), series.test, series.size_bytes, series.unit].append(key)
         use[_workload(series)] += snapshot.recent_use.get(key, 0)
 
     def interest(panel: Panel) -> tuple[object, ...]:
-        s = snapshot.series[panel[0]]
+        s = snapshot.known[panel[0]]
         machine = snapshot.machines[s.machine]
         by_device = len(machine.builds) < 2, -machine.runs.bit_length(), names.device_key(s)
         by_kind = _is_minor(s), (*_BENCHMARKS, s.benchmark).index(s.benchmark), s.test not in _TESTS
@@ -69,10 +83,7 @@ def _all_panels(snapshot: Snapshot) -> list[Panel]:
         by_test = (*_TESTS, s.test).index(s.test), not s.test_name.startswith("tg"), -(s.size_bytes or 0)
         return by_device, by_kind, by_workload, by_test, panel[0]
 
-    def line_order(key: int) -> tuple[int, str]:
-        return policies.index(snapshot.series[key].policy), names.driver_name(snapshot.series[key])
-
-    return sorted((tuple(sorted(keys, key=line_order)) for keys in groups.values()), key=interest)
+    return sorted(group_panels(snapshot, snapshot.series), key=interest)
 
 
 def _workload(series: Series) -> object:
@@ -80,9 +91,9 @@ def _workload(series: Series) -> object:
 
 
 def panel_title(snapshot: Snapshot, panel: Panel, simulated: bool, address: Address) -> Markup:
-    members = [snapshot.series[key] for key in panel]
+    members = [snapshot.known[key] for key in panel]
     first = members[0]
-    drivers = {names.driver_beside_device(series) for series in members}
+    drivers = {names.backend_and_driver(series) for series in members}
     driver = drivers.pop() if len(drivers) == 1 else None
     direction = "lower is better" if first.measure.sign < 0 else None
     machine = link(first.machine, address("machines", machine=first.machine)) if first.device else None
@@ -94,19 +105,20 @@ def timeline_of(
     snapshot: Snapshot, panel: Panel, changes: Iterable[Change], address: Address, span: Span = WHOLE_SPAN
 ) -> Timeline:
     histories = {key: _within(snapshot, history, span) for key, history in snapshot.histories(panel).items()}
-    drivers = sorted({names.driver_name(snapshot.series[key]) for key in panel})
-    lines = []
+    drivers = sorted({names.backend_and_driver(snapshot.known[key]) for key in panel})
+    calls, lines = {snapshot.known[key].calls for key in panel}, []
     for key, history in histories.items():
-        series = snapshot.series[key]
-        driver = names.driver_name(series)
+        series = snapshot.known[key]
+        driver = names.backend_and_driver(series)
         name = f"{series.policy}, {driver or 'unknown driver'}" if len(drivers) > 1 else series.policy
+        name += f", {series.calls:g} calls" if len(calls) > 1 else ""
         lines.append(Line(series.id, name, snapshot.palette[series.policy], drivers.index(driver), history))
     measured = set(np.concatenate([history["build"] for history in histories.values()]).tolist())
     return Timeline(
         lines,
         builds={key: build for key, build in snapshot.builds.items() if key in measured},
         mainline=len(measured & snapshot.positions.keys()),
-        unit=snapshot.series[panel[0]].unit or "",
+        unit=snapshot.known[panel[0]].unit or "",
         changes=list(_change_marks(snapshot, {line.id for line in lines}, changes, address)),
         events=_environment_marks(snapshot, histories.values()),
     )
@@ -116,7 +128,7 @@ def csv_rows(snapshot: Snapshot, keys: Collection[int], span: Span = WHOLE_SPAN)
     """Every build of these series, with none thinned away."""
     provenance = snapshot.provenance(keys)
     for key, history in snapshot.histories(keys).items():
-        series = snapshot.series[key]
+        series = snapshot.known[key]
         fields, labels = series_fields(series), ", ".join(warnings([series], provenance[key].simulated))
         for build_key, value, low, high, runs, failed, _ in _within(snapshot, history, span).tolist():
             build, figures = snapshot.builds[build_key], (value, low, high) if runs else (None, None, None)

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from ...analysis.compare.rows import Answer, Comparison, Row
+from ...analysis.compare.rows import Comparison, Row
 from ...analysis.compare.sides import varied
 from ...data.model.runs import Build
 from ...data.model.samples import Sample
 from ...data.model.series import USUAL_SETTINGS, Series
+from ...data.model.test_names import parse_test
 from ...data.text import counted, format_change, format_settings
 from ..figures.style import cut
 from .addresses import Address
@@ -19,12 +20,15 @@ from .markup import Tone, badge, extent_of, interval_bar, join, muted, table, ta
 from .snapshot import Snapshot
 from .spreadsheet import SERIES_FIELDS, series_fields
 
-TONES: dict[Answer, Tone] = {
-    "faster": "better",
-    "slower": "worse",
+# In the order of a table: bad news before good.
+TONES: dict[str, Tone] = {
     "failed": "worse",
-    "same": "plain",
+    "slower": "worse",
+    "likely slower": "worse",
+    "faster": "better",
+    "likely faster": "better",
     "unknown": "plain",
+    "same": "plain",
 }
 _SIDE_FIELDS = ("a", "b", "a_build", "b_build", "a_value", "b_value", "unit", "a_runs", "b_runs")
 CSV_HEADER = (*SERIES_FIELDS, *_SIDE_FIELDS, "speed_ratio", "low", "high", "answer", "labels")
@@ -110,12 +114,12 @@ def find_sweeps(rows: Sequence[Row]) -> list[Sweep]:
 
 def _sizes(series: Series) -> Iterator[tuple[str, int, str, dict[str, str]]]:
     """Each size that a series has, with the test and the settings that remain without it."""
-    test, settings = series.test or "", series.settings
-    if not (parts := re.fullmatch(r"(pp|tg)(\d{1,9})(\+tg\d+)?(?: @ d(\d{1,9}))?", test)):
+    test, settings, tokens = series.test or "", series.settings, parse_test(series.test)
+    if tokens is None:
         return
-    phase, tokens, reply, depth = parts.groups()
-    yield f"{'prompt' if phase == 'pp' else 'reply'} size (tokens)", int(tokens), test.replace(tokens, "N", 1), settings
-    yield "depth (tokens)", int(depth or 0), f"{phase}{tokens}{reply or ''}", settings
+    over, size = ("prompt size (tokens)", tokens.prompt) if tokens.prompt else ("reply size (tokens)", tokens.generated)
+    yield over, size, test.replace(str(size), "N", 1), settings
+    yield "depth (tokens)", tokens.depth, tokens._replace(depth=0).name, settings
     for name, over in (("n_batch", "batch size (tokens)"), ("n_ubatch", "micro-batch size (tokens)")):
-        if re.fullmatch(r"\d{1,9}", size := settings.get(name, USUAL_SETTINGS[name])):
-            yield over, int(size), test, {key: value for key, value in settings.items() if key != name}
+        if re.fullmatch(r"\d{1,9}", batch := settings.get(name, USUAL_SETTINGS[name])):
+            yield over, int(batch), test, {key: value for key, value in settings.items() if key != name}

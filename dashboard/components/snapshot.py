@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from functools import cached_property, lru_cache, wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -14,13 +14,15 @@ from ...data.model.series import Series
 from ...data.store.activity import list_faults, machine_activity, recent_use, store_version
 from ...data.store.charts import History, Provenance, load_histories, load_provenance
 from ...data.store.database import Store
+from ...data.store.ops import list_by_key, list_graphs, list_ops, list_without_ops
 from ...data.store.queries import list_builds, list_environments, list_series
+from ...data.store.selection import Selection
 from ...jobs.changes.current import current_changes
 from ..figures.style import policy_palette
 from . import names
 
 _CACHED_BUILD_VALUES = 1_000_000  # 40 MB
-_CACHED_RESULTS = 24
+_CACHED_RESULTS = 48
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -29,6 +31,7 @@ _analysing = threading.Lock()
 # What series can be filtered by. The values are the same in every store, so links hold them.
 FACETS: dict[str, Callable[[Series], str | None]] = {
     "device": names.device_key,
+    "backend": lambda series: series.backend,
     "driver": names.driver_name,
     "benchmark": lambda series: series.benchmark,
     "model": lambda series: series.model,
@@ -37,21 +40,41 @@ FACETS: dict[str, Callable[[Series], str | None]] = {
 }
 
 
+def facets_of(series: Mapping[int, Series]) -> dict[str, dict[str, set[int]]]:
+    """For each facet, the series that have each value."""
+    index: dict[str, dict[str, set[int]]] = {facet: defaultdict(set) for facet in FACETS}
+    for key, each in series.items():
+        for facet, value_of in FACETS.items():
+            if value := value_of(each):
+                index[facet][value].add(key)
+    return {facet: dict(values) for facet, values in index.items()}
+
+
 class Snapshot:
+    """`series` leaves out the ops of profiles, which would flood every list. `graphs` has one op of each profile."""
+
     def __init__(self, store: Store) -> None:
         self.store = store
         with store.session():
-            self.series = list_series(store)
+            self.series = list_without_ops(store)
+            self.graphs = list_graphs(store)
             stored = list_builds(store)
             self.environments = list_environments(store)
             self.machines = machine_activity(store)
             self.recent_use = recent_use(store)
             self.faults = list_faults(store)
+            failing_ops = list_by_key(
+                store, {key for fault in self.faults for key in fault.failed} - self.series.keys()
+            )
         self.builds = {key: build for key, _, build in stored}  # the mainline oldest first, then the rest
         self.positions = {key: position for key, position, _ in stored if position is not None}
         self.build_keys = {build: key for key, build in self.builds.items()}
-        self.series_keys = {series.id: key for key, series in self.series.items()}
-        self.palette = policy_palette(series.policy for series in self.series.values())
+        self.listed = dict(sorted((self.series | self.graphs).items()))  # they have every device and policy
+        self.palette = policy_palette(series.policy for series in self.listed.values())
+        # These two grow as pages ask for ops, so they are for looking up and never for looping over.
+        self.known: dict[int, Series] = {}
+        self._keys: dict[str, int] = {}
+        self._remember(self.listed | failing_ops)
         self._histories: dict[int, History] = {}
         self.results: dict[Hashable, Any] = {}
 
@@ -59,6 +82,31 @@ class Snapshot:
         """Never cached here, since triage alters them. Visitors who arrive together share one analysis."""
         with _analysing:
             return current_changes(self.store)
+
+    def find_series(self, ids: Iterable[str]) -> dict[str, int]:
+        """The keys of those that the store has. `known` then has their records."""
+        ids = list(ids)
+        if missing := [id for id in ids if id not in self._keys]:
+            self._remember(list_series(self.store, Selection(series=missing)))
+        return {id: self._keys[id] for id in ids if id in self._keys}
+
+    def find_one(self, series: Series) -> int | None:
+        return self.find_series([series.id]).get(series.id)
+
+    def ops(self, **columns: str | None) -> dict[int, Series]:
+        """The op series that have these values."""
+        return _ops(self, **columns)
+
+    def _remember(self, found: Mapping[int, Series]) -> dict[int, Series]:
+        """Series of a device that is newer than the snapshot are left out."""
+        found = {
+            key: series
+            for key, series in found.items()
+            if names.device_key(series) in self.device_names and series.policy in self.palette
+        }
+        self.known |= found
+        self._keys |= {series.id: key for key, series in found.items()}
+        return found
 
     def histories(self, series: Collection[int]) -> dict[int, History]:
         """Each call that finds something missing scans the store, so ask for a whole page's series at once."""
@@ -71,7 +119,7 @@ class Snapshot:
 
     def provenance(self, series: Collection[int], builds: Collection[int] | None = None) -> dict[int, Provenance]:
         """Of each series' runs, at all builds or at these. A machine whose runs have no remarks needs no scan."""
-        found = {key: self.machines[self.series[key].machine].provenance for key in series}
+        found = {key: self.machines[self.known[key].machine].provenance for key in series}
         if remarked := [key for key, machine in found.items() if machine.sources or machine.notes]:
             found |= dict.fromkeys(remarked, Provenance([], [], False)) | load_provenance(self.store, remarked, builds)
         return found
@@ -84,18 +132,12 @@ class Snapshot:
 
     @cached_property
     def facets(self) -> dict[str, dict[str, set[int]]]:
-        """For each facet, the series that have each value."""
-        index: dict[str, dict[str, set[int]]] = {facet: defaultdict(set) for facet in FACETS}
-        for key, series in self.series.items():
-            for facet, value_of in FACETS.items():
-                if value := value_of(series):
-                    index[facet][value].add(key)
-        return {facet: dict(values) for facet, values in index.items()}
+        return facets_of(self.series)
 
     @cached_property
     def device_names(self) -> dict[str, str]:
         """By device key. Where two devices have one name, each is given with its machine."""
-        devices = {names.device_key(series): series for series in self.series.values()}
+        devices = {names.device_key(series): series for series in self.listed.values()}
         alike = Counter(series.device_name for series in devices.values())
         twins = Counter((series.device_name, series.machine) for series in devices.values())
 
@@ -151,6 +193,11 @@ def cached_in_snapshot(function: Callable[Concatenate[Snapshot, P], T]) -> Calla
         return result
 
     return cached
+
+
+@cached_in_snapshot
+def _ops(snapshot: Snapshot, **columns: str | None) -> dict[int, Series]:
+    return snapshot._remember(list_ops(snapshot.store, **columns))
 
 
 def take_snapshot(store: Store) -> Snapshot:

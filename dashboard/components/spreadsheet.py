@@ -7,7 +7,19 @@ from collections.abc import Iterable, Sequence
 from ...data.model.series import Series
 from ...data.text import csv_cell, format_settings
 
-SERIES_FIELDS = ("machine", "device", "driver", "policy", "benchmark", "model", "settings", "test", "size_bytes")
+SERIES_FIELDS = (
+    "machine",
+    "device",
+    "driver",
+    "policy",
+    "benchmark",
+    "model",
+    "settings",
+    "test",
+    "size_bytes",
+    "backend",
+    "op",
+)
 
 
 def series_fields(series: Series) -> list[object]:

@@ -55,7 +55,7 @@ def _grid(snapshot: Snapshot) -> str | None:
     for row in rows:
         series = row[0].series
         labels = warnings((move.series for move in row), snapshot.is_simulated(series.machine))
-        device = [snapshot.device_names[names.device_key(series)], names.driver_name(series), *labels]
+        device = [snapshot.device_names[names.device_key(series)], names.backend_and_driver(series), *labels]
         cells = [device, [series.policy], *(cell_texts(moves_in(row, test)) for test in tests)]
         lines.append([", ".join(filter(None, parts)) for parts in cells])
     return _section(f"Speed against up to {WINDOW} builds earlier", ["Device", "Policy", *tests], lines)

@@ -92,7 +92,10 @@ def _change(snapshot: Snapshot, change: Change, bisection: Bisection | None) -> 
     )
     return join(
         tag("p", evidence.status(change)),
-        side_by_side(evidence.findings(snapshot, change) + charts, aside),
+        side_by_side(
+            join(evidence.findings(snapshot, change), evidence.time_breakdown(snapshot, change, _address), charts),
+            aside,
+        ),
         evidence.affected_series(snapshot, change, _address),
         evidence.REPORT_HEADING,
         tag("pre", evidence.markdown(snapshot, change, bisection), class_="command"),

@@ -8,7 +8,7 @@ from ...data.errors import VkwatchError
 from ...data.model.changes import Change, Kind, State
 from ...data.store.bisections import list_bisections
 from ...jobs.changes.current import find_change, triage
-from ..components import evidence, overview
+from ..components import evidence, names, overview
 from ..components.addresses import live
 from ..components.markup import heading, link, muted
 from ..components.snapshot import Snapshot
@@ -35,13 +35,14 @@ def _list_changes(snapshot: Snapshot) -> None:
     with st.container(horizontal=True):
         states = view.choose_many("State", "state", get_args(State))
         kinds = view.choose_many("Kind", "kind", get_args(Kind))
-        series = {snapshot.series[key].id for key in view.filter(snapshot, ["device"])}
+        view.filter(snapshot, ["device"], among=snapshot.listed)
+    devices = st.query_params.get_all("device")
     matching = [
         change
         for change in changes
         if (not states or change.state in states)
         and (not kinds or change.kind in kinds)
-        and any(shift.series.id in series for shift in change.shifts)
+        and (not devices or any(names.device_key(shift.series) in devices for shift in change.shifts))
     ]
     shown, pager = view.paged(matching, _CHANGES_ON_A_PAGE)
     if changes and not shown:
@@ -63,7 +64,7 @@ def _show_change(snapshot: Snapshot, change: Change) -> None:
 
     left, right = st.columns([3, 2], gap="large")
     with left:
-        show(evidence.findings(snapshot, change))
+        show(evidence.findings(snapshot, change), evidence.time_breakdown(snapshot, change, live))
         for title, figure in evidence.charts(snapshot, change, live):
             chart(figure, title)
     with right:

@@ -13,19 +13,20 @@ from ...analysis.compare.sides import Side
 from ...data.store.activity import Activity
 from ...data.store.selection import Selection
 from ...jobs.compare.stored import compare_stored
-from ..components import ratios
+from ..components import names, ratios
 from ..components.addresses import live
 from ..components.labels import machine_remarks
 from ..components.markup import badge, bullets, chart_title, heading, muted, notice, tag
 from ..components.panels import panels_of
 from ..components.snapshot import FACETS, Snapshot, cached_in_snapshot
+from ..components.waterfall import End, waterfalls
 from ..figures.curves import Curve, sweep_figure
 from ..figures.style import NEUTRAL, LineStyle
 from .controls import View, changes_of, chart_grid, show, show_empty
 
 MOST_SERIES = 1000
 _ROWS_ON_A_PAGE = 15
-_SWEEPS = 4
+_SWEEPS = _WATERFALLS = 4
 _AXES = {"build": "Builds", "policy": "Policies", "driver": "Drivers"}
 _ADVICE = {
     "build": "vkwatch run --bench llama-bench --repo DIR --rev A --rev B",
@@ -119,6 +120,10 @@ def _show_comparison(view: View, snapshot: Snapshot, comparison: Comparison) -> 
     shown, pager = view.paged(rows, _ROWS_ON_A_PAGE)
     show(tag("p", *counts, ratios.row_badges(rows)), ratios.ratio_table(snapshot, comparison, shown, live))
     pager()
+    pairs = (
+        [End(side.series, side.build, side.value) for side in (row.a, row.b) if side] for row in shown if row.ratio
+    )
+    show(waterfalls(snapshot, ((a, b) for a, b in pairs), _WATERFALLS, live))
     show(muted(bullets(comparison.notes)), machine_remarks(snapshot, (row.series.machine for row in rows)))
     if sweeps := ratios.find_sweeps(comparison.rows):
         show(heading("Sweeps", f"{_SWEEPS} of {len(sweeps)}; filter for more" if len(sweeps) > _SWEEPS else None))
@@ -127,15 +132,14 @@ def _show_comparison(view: View, snapshot: Snapshot, comparison: Comparison) -> 
 
 def _row_order(row: Row) -> tuple[bool, int, float]:
     """Models before transfers, bad news before good, large before small."""
-    answers = ("failed", "slower", "faster", "unknown", "same")
-    return row.series.size_bytes is not None, answers.index(row.answer), -abs(math.log(row.ratio or 1))
+    return row.series.size_bytes is not None, list(ratios.TONES).index(row.answer), -abs(math.log(row.ratio or 1))
 
 
 def _sweep_chart(snapshot: Snapshot, comparison: Comparison, sweep: ratios.Sweep) -> tuple[Markup, go.Figure]:
     """Each side has its policy's colour. Under one policy, A is grey."""
     rows = list(sweep.rows.values())
     series, policy = rows[0].series, None if comparison.a.policy else rows[0].series.policy
-    subtitle = series.model, None if comparison.a.driver else series.driver, policy
+    subtitle = series.model, None if comparison.a.driver else names.backend_and_driver(series), policy
     title = chart_title(f"{sweep.subject} on {series.device_name}", ratios.row_badges(rows), *subtitle)
     curves = []
     for index, side in enumerate((comparison.a, comparison.b)):

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import plotly.graph_objects as go
@@ -11,10 +11,11 @@ from markupsafe import Markup
 
 from ...data.errors import VkwatchError
 from ...data.model.changes import Change
+from ...data.model.series import Series
 from ...data.text import natural_order
 from ..components.addresses import live
 from ..components.markup import Tone, empty_state, join, muted, notice, prose, tag
-from ..components.snapshot import Snapshot
+from ..components.snapshot import Snapshot, facets_of
 from ..components.spreadsheet import csv_text
 from ..figures.style import CONFIG
 
@@ -41,6 +42,11 @@ def chart(figure: go.Figure, title: Markup, **settings: Any) -> None:
     st.plotly_chart(figure, config=CONFIG, alt=title.striptags(), **settings)
 
 
+def reveal(key: str, content: object) -> None:
+    """Scroll to the container with this key, whenever its content differs: a script runs only if its text does."""
+    st.html(f"<script>vkwatchReveal('.st-key-{key}') // {hash(content)}</script>", unsafe_allow_javascript=True)
+
+
 def chart_grid(charts: Sequence[tuple[Markup, go.Figure]]) -> None:
     """Titled charts, two to a row."""
     columns = [column for _ in range(0, len(charts), 2) for column in st.columns(2, gap="medium")]
@@ -54,7 +60,7 @@ class View:
 
     def __init__(self, name: str, title: object, *subtitle: object) -> None:
         self.name = name
-        self.chosen: dict[str, Any] = {}  # what the link spells out
+        self._chosen: dict[str, Any] = {}  # what the link spells out
         with st.container(horizontal=True, wrap=False, vertical_alignment="center", key="title"):
             show(tag("h1", title), muted(*subtitle))
             self._tools = st.container(horizontal=True, width="content")
@@ -64,8 +70,12 @@ class View:
     ) -> str | None:
         """A drop-down list. Gives the chosen id, or None if there are no options."""
         value = _linked(label, name, options) or default or next(iter(options), None)
-        st.selectbox(label, list(options), format_func=_labeller(options), **self._mirror(name, value, clears))
+        self.select(label, name, options, value, clears)
         return value
+
+    def select(self, label: str, name: str, options: Options, value: str | None, clears: Clears) -> None:
+        """A drop-down list that shows `value`, for a page that has read the address itself."""
+        st.selectbox(label, list(options), format_func=_labeller(options), **self._mirror(name, value, clears))
 
     def choose_optional(
         self, label: str, name: str, options: Options, blank: str, clears: Clears = _TRANSIENT
@@ -90,9 +100,9 @@ class View:
         st.multiselect(label, offered, format_func=_labeller(options), placeholder="All", wrap=False, **settings)
         return values
 
-    def filter(self, snapshot: Snapshot, facets: Sequence[str], among: Collection[int] | None = None) -> set[int]:
+    def filter(self, snapshot: Snapshot, facets: Sequence[str], among: Mapping[int, Series] | None = None) -> set[int]:
         """A widget for each facet that has a choice, offering what the others leave. Gives the series that match."""
-        index, everything = snapshot.facets, set(snapshot.series if among is None else among)
+        index, everything = (facets_of(among), set(among)) if among else (snapshot.facets, set(snapshot.series))
         matching = {
             facet: set().union(*(index[facet].get(value, ()) for value in values))
             for facet in facets
@@ -101,23 +111,23 @@ class View:
         for facet in facets:
             left = everything.intersection(*(keys for other, keys in matching.items() if other != facet))
             chosen = st.query_params.get_all(facet)
-            if chosen or sum(not keys.isdisjoint(everything) for keys in index[facet].values()) > 1:
+            if chosen or len(index[facet]) > 1:
                 offered = (id for id, keys in index[facet].items() if id in chosen or not keys.isdisjoint(left))
                 label = _labeller(snapshot.device_names if facet == "device" else {})
                 ordered = sorted(offered, key=lambda id: natural_order(label(id)))
                 self.choose_many(facet.title(), facet, {id: label(id) for id in ordered})
         return everything.intersection(*matching.values())
 
-    def paged(self, items: Sequence[T], size: int) -> tuple[Sequence[T], Callable[[], None]]:
+    def paged(self, items: Sequence[T], size: int, name: str = "page") -> tuple[Sequence[T], Callable[[], None]]:
         """The page that the address asks for, and a function that draws the way to the others."""
         pages = max(1, math.ceil(len(items) / size))
-        asked = st.query_params.get("page", "")
+        asked = st.query_params.get(name, "")
         page = min(max(int(asked), 1), pages) if re.fullmatch(r"[0-9]{1,9}", asked) else 1
 
         def pager() -> None:
             if pages > 1:
                 with st.container(horizontal=True, vertical_alignment="center"):
-                    st.pagination(pages, width=min(340, 160 + 36 * pages), **self._mirror("page", page, ["panel"]))
+                    st.pagination(pages, width=min(340, 160 + 36 * pages), **self._mirror(name, page, ["panel"]))
                     show(muted(f"{(page - 1) * size + 1} to {min(page * size, len(items))} of {len(items):,}"))
 
         return items[(page - 1) * size : page * size], pager
@@ -130,14 +140,22 @@ class View:
                 st.code(f"{st.context.url}?{query}".rstrip("?"), language=None, wrap_lines=True)
             csv_button("CSV", self.name, header, rows)
 
+    def pin(self, name: str, value: object) -> None:
+        """Put in the link what the page took for a choice that was left open."""
+        self._chosen[name] = self._chosen.get(name) or value
+
+    def link(self, **changed: object) -> str:
+        """This page as the address bar has it, with some parameters changed. Open choices stay open."""
+        return live(self.name, **_parameters() | changed)  # type: ignore
+
     def address(self, page: str, /, **changed: Any) -> str:
         """This view, with some parameters changed."""
-        return live(page, **_parameters() | self.chosen | changed)
+        return live(page, **_parameters() | self._chosen | changed)
 
     def _mirror(self, name: str, value: object, clears: Clears) -> dict[str, Any]:
         """The settings that make a widget show this value, and write a new one to the address."""
         key = f"{self.name}-{name}"
-        st.session_state[key] = self.chosen[name] = value
+        st.session_state[key] = self._chosen[name] = value
         cleared = dict.fromkeys(clears)
         return {"key": key, "on_change": lambda: set_parameters(**cleared | {name: st.session_state[key]})}
 

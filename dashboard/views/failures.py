@@ -35,7 +35,7 @@ def page(snapshot: Snapshot) -> None:
             "vkwatch import CRASH.log --build b4678",
         )
     with st.container(horizontal=True):
-        failing = {key for fault in snapshot.faults for key in fault.failed}
+        failing = {key: snapshot.known[key] for fault in snapshot.faults for key in fault.failed}
         series = view.filter(snapshot, ["device", "benchmark", "policy"], among=failing)
     faults = [fault for fault in snapshot.faults if not series.isdisjoint(fault.failed)]
     shown, pager = view.paged(faults, _FAULTS_ON_A_PAGE)
@@ -53,14 +53,14 @@ def page(snapshot: Snapshot) -> None:
         )
         pager()
     if chosen:
-        view.chosen["signature"] = chosen.id
+        view.pin("signature", chosen.id)
         with right:
             show(_fault(snapshot, chosen))
     return view.offer_link_and_csv(_CSV_HEADER, lambda: _csv_rows(snapshot, faults))
 
 
 def _fault(snapshot: Snapshot, fault: Fault) -> Markup:
-    series = snapshot.series[next(iter(fault.failed))]
+    series = snapshot.known[next(iter(fault.failed))]
     placed = [build for build in fault.builds if build in snapshot.positions]
     others = [snapshot.builds[build].name for build in fault.builds if build not in snapshot.positions]
     run = next(load_runs(snapshot.store, Selection(runs=[fault.newest_run])), None)
@@ -85,18 +85,21 @@ def _fault(snapshot: Snapshot, fault: Fault) -> Markup:
 
 def _by_setting(snapshot: Snapshot, fault: Fault) -> Markup:
     """Passes and failures for each value of each setting. Settings that separate the two come first."""
-    failing = {(names.device_key(snapshot.series[key]), snapshot.series[key].benchmark) for key in fault.failed}
-    devices = (snapshot.facets["device"][device] & snapshot.facets["benchmark"][name] for device, name in failing)
+    failing = {(names.device_key(snapshot.known[key]), snapshot.known[key].benchmark) for key in fault.failed}
+    devices = (
+        snapshot.facets["device"].get(device, set()) & snapshot.facets["benchmark"].get(name, set())
+        for device, name in failing
+    )
     builds = set(fault.builds[-WINDOW:])
     if builds.isdisjoint(snapshot.positions):  # a crash log often names no build, and all that passed does
-        builds.update(*(snapshot.machines[snapshot.series[key].machine].builds[-WINDOW:] for key in fault.failed))
-    outcomes = count_outcomes(snapshot.store, fault.signature, set().union(*devices), builds)
-    tried = {key: _settings(snapshot.series[key]) for key in outcomes}
+        builds.update(*(snapshot.machines[snapshot.known[key].machine].builds[-WINDOW:] for key in fault.failed))
+    outcomes = count_outcomes(snapshot.store, fault.signature, set(fault.failed).union(*devices), builds)
+    tried = {key: _settings(snapshot.known[key]) for key in outcomes}
     passed: dict[str, Counter[str]] = defaultdict(Counter)
     failed: dict[str, Counter[str]] = defaultdict(Counter)
     for name in dict.fromkeys(name for settings in tried.values() for name in settings):
         for key, settings in tried.items():
-            usual = snapshot.series[key].test and USUAL_SETTINGS.get(name)  # a bare crash log states no settings
+            usual = snapshot.known[key].test and USUAL_SETTINGS.get(name)  # a bare crash log states no settings
             value = settings.get(name) or usual or _NOT_STATED
             passed[name][value] += outcomes[key][0]
             failed[name][value] += outcomes[key][1]
@@ -115,7 +118,7 @@ def _by_setting(snapshot: Snapshot, fault: Fault) -> Markup:
 
 
 def _settings(series: Series) -> dict[str, str | None]:
-    named = {"policy": series.policy, "driver": series.driver, "model": series.model, "test": series.test}
+    named = {name: getattr(series, name) for name in ("policy", "backend", "driver", "model", "test")}
     return {**series.settings, **named}
 
 
@@ -123,5 +126,5 @@ def _csv_rows(snapshot: Snapshot, faults: Sequence[Fault]) -> Iterator[Sequence[
     for fault in faults:
         span = fault_span(snapshot, fault)
         for key, count in fault.failed.items():
-            fields = series_fields(snapshot.series[key])
+            fields = series_fields(snapshot.known[key])
             yield fault.signature, fault.kind, span[0], span[-1], *fields, count, fault.provenance.simulated

@@ -20,6 +20,7 @@ PAGES = {
     "Timeline": ("timeline", "show_chart"),
     "Change": ("change", "troubleshoot"),
     "Compare": ("compare", "compare_arrows"),
+    "Ops": ("ops", "stacked_bar_chart"),
     "Memory": ("memory", "memory"),
     "Machines": ("machines", "dns"),
     "Failures": ("failures", "report"),
@@ -36,7 +37,7 @@ _FIRST_STEPS = (
 def _run_page(title: str, module: str) -> None:
     try:
         snapshot = take_snapshot(Site.running.store)
-        if snapshot.series or title == "Import":
+        if snapshot.machines or title == "Import":
             import_module(f".{module}", __package__).page(snapshot)
         else:
             View(module, title)

@@ -118,12 +118,12 @@ def _save(snapshot: Snapshot, runs: Sequence[Run]) -> Markup:
 def _preview(runs: Sequence[Run]) -> Markup:
     rows = []
     for row in islice(_rows(runs), _PREVIEW_ROWS):
-        test = " ".join(filter(None, [row["test"], row["size_bytes"] and format_bytes(row["size_bytes"])]))
+        test = " ".join(filter(None, [row["test"], row["op"], row["size_bytes"] and format_bytes(row["size_bytes"])]))
         value = badge(row["failure"], "worse") if row["failure"] else format_value(row["value"], row["unit"])
         spread = format_value(row["stddev"]) if row["stddev"] else None
-        where = row["device"] or "unknown", row["driver"], row["policy"], row["build"]
+        where = row["device"] or "unknown", row["backend"], row["driver"], row["policy"], row["build"]
         rows.append([*where, row["model"], row["settings"] and muted(row["settings"]), test, value, spread])
-    header = ["Device", "Driver", "Policy", "Build", "Model", "Settings", "Test", "Value", "±"]
+    header = ["Device", "Backend", "Driver", "Policy", "Build", "Model", "Settings", "Test", "Value", "±"]
     return table(header, rows, ["Value", "±"])
 
 
@@ -143,6 +143,8 @@ def _rows(runs: Sequence[Run]) -> Iterator[dict[str, Any]]:
                 "settings": format_settings(settings),
                 "test": subject.test,
                 "size_bytes": subject.size_bytes,
+                "backend": subject.backend,
+                "op": subject.op,
                 "build": run.build.name,
                 "value": measurement.value,
                 "stddev": measurement.stddev,

@@ -27,8 +27,8 @@ def page(snapshot: Snapshot) -> None:
     stale = sum(machine.is_stale for machine in snapshot.machines.values())
     view = View("machines", "Machines", counted(len(snapshot.machines), "machine"), f"{stale} stale" if stale else None)
     devices: dict[str, dict[str, Series]] = defaultdict(dict)
-    for series in snapshot.series.values():
-        devices[series.machine][f"{series.device_id} {series.driver}"] = series
+    for series in snapshot.listed.values():
+        devices[series.machine][f"{series.device_id} {series.backend} {series.driver}"] = series
     fleet = sorted(snapshot.machines, key=natural_order)
     fleet.sort(key=lambda name: newest_fingerprint(snapshot, name) is None)
     shown, pager = view.paged(fleet, _MACHINES_ON_A_PAGE)
@@ -55,7 +55,7 @@ def _row(snapshot: Snapshot, view: View, name: str, devices: Sequence[Series]) -
     machine, last = snapshot.machines[name], snapshot.machines[name].last_run
     drivers: dict[str, list[str]] = defaultdict(list)
     for series in devices:
-        drivers[series.device_name if series.device else "not recorded"].append(names.driver_beside_device(series))
+        drivers[series.device_name if series.device else "not recorded"].append(names.backend_and_driver(series))
     classes = dict.fromkeys(names.MEMORY_CLASSES[series.memory_class] for series in devices if series.memory_class)
     return [
         link(name, view.address("machines", machine=name)),

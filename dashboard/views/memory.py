@@ -103,7 +103,7 @@ def _verdict_rows(verdict: Verdict) -> Iterator[Sequence[object]]:
     for device in verdict.devices[:_VERDICT_ROWS]:
         if tally := device.inference or device.transfer:
             series = tally.rows[0].series
-            driver = muted(names.driver_beside_device(series))
+            driver = muted(names.backend_and_driver(series))
             name = join(series.device_name, driver, ratios.row_badges(tally.rows), separator=" ")
             memory_class = names.MEMORY_CLASSES.get(device.memory_class or "")
             yield name, memory_class, _tally(device.inference), _tally(device.transfer)

@@ -20,7 +20,7 @@ from ..components.labels import build_links, remarks, sides_of, warning_badges
 from ..components.markup import details, facts, join, link, muted, notice, table, tag
 from ..components.ratios import TONES, interval_text
 from ..components.snapshot import Snapshot
-from .controls import set_parameters, show
+from .controls import reveal, set_parameters, show
 
 
 def show_points(snapshot: Snapshot, points: Sequence[Point]) -> None:
@@ -29,17 +29,15 @@ def show_points(snapshot: Snapshot, points: Sequence[Point]) -> None:
             show(_comparison(snapshot, *points) if len(points) == 2 else muted("Click another point to compare."))
             st.button("Close", icon=":material/close:", on_click=lambda: set_parameters(point=None))
         show(markup.side_by_side(*(point_details(snapshot, point) for point in points)))
-        # It may open below the fold. The script runs whenever its text differs, hence the points in it.
-        script = f"<script>vkwatchReveal('.st-key-points') // {hash(tuple(points))}</script>"
-        st.html(script, unsafe_allow_javascript=True)
+        reveal("points", tuple(points))  # it may open below the fold
 
 
 def _comparison(snapshot: Snapshot, *points: Point) -> Markup:
-    a, b = (snapshot.series[point.series] for point in points)
+    a, b = (snapshot.known[point.series] for point in points)
     if a.measure != b.measure:
         return notice("These two are in different units, so they have no ratio.")
     processes = load_processes(snapshot.store, points)
-    first, second = (Sample(snapshot.series[p.series], snapshot.builds[p.build], processes.get(p, ())) for p in points)
+    first, second = (Sample(snapshot.known[p.series], snapshot.builds[p.build], processes.get(p, ())) for p in points)
     row = next(iter(judge([(first, second)])), None)
     if row is None or row.ratio is None:
         return notice("These two have no ratio of speeds.")
@@ -52,7 +50,7 @@ def _comparison(snapshot: Snapshot, *points: Point) -> Markup:
 
 
 def point_details(snapshot: Snapshot, point: Point) -> Markup:
-    series, found = snapshot.series[point.series], load_point(snapshot.store, point)
+    series, found = snapshot.known[point.series], load_point(snapshot.store, point)
     if not found:
         return muted("This series has no run at that build.")
     provenance = snapshot.provenance([point.series], [point.build])[point.series]
@@ -62,7 +60,7 @@ def point_details(snapshot: Snapshot, point: Point) -> Markup:
     variables = (f"{name}={quote(value)}" for name, value in newest.policy.variables.items())
     failures = {run.failure.signature: run.failure for run, m in found if run.failure and m.value is None}
     policy = markup.policy_chip(series.policy, snapshot.palette)
-    subject = muted(series.test_name, series.device_name, names.driver_name(series), policy)
+    subject = muted(series.test_name, series.device_name, names.backend_and_driver(series), policy)
     badges = warning_badges([series], provenance.simulated)
     return join(
         tag("div", build_links(snapshot.builds[point.build], series)),
@@ -79,7 +77,7 @@ def _value(snapshot: Snapshot, point: Point) -> str:
     """The value that the chart shows. The table under it may hold only the newest of the build's runs."""
     history = snapshot.histories([point.series])[point.series]
     for row in history[history["build"] == point.build]:
-        return snapshot.series[point.series].measure.format(row["value"]) if row["runs"] else "Failed"
+        return snapshot.known[point.series].measure.format(row["value"]) if row["runs"] else "Failed"
     return "Only controls"
 
 

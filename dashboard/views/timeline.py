@@ -24,9 +24,9 @@ def page(snapshot: Snapshot) -> None:
     matching = panels_of(snapshot, chosen)
     panels, pager = view.paged(matching, PANELS_ON_A_PAGE)
     if len(matching) > len(panels):  # their order moves as runs arrive, so a link names those that it showed
-        asked = [snapshot.series_keys.get(id) for id in st.query_params.get_all("panel")[:PANELS_ON_A_PAGE]]
+        asked = snapshot.find_series(st.query_params.get_all("panel")[:PANELS_ON_A_PAGE]).values()
         panels = list(dict.fromkeys(panel for key in asked for panel in matching if key in panel)) or panels
-        view.chosen["panel"] = [snapshot.series[panel[0]].id for panel in panels]
+        view.pin("panel", [snapshot.series[panel[0]].id for panel in panels])
     with st.container(horizontal=True, vertical_alignment="bottom"):
         scale = view.switch("Scale", "scale", {"absolute": "Absolute", "relative": "Relative"}, "absolute")
         span = _choose_span(view, snapshot)
@@ -39,7 +39,7 @@ def page(snapshot: Snapshot) -> None:
     snapshot.histories(shown)  # one scan of the store for all
     provenances = snapshot.provenance(shown)
     changes, points = changes_of(snapshot), list(_picked_points(snapshot))
-    picked = [(snapshot.series[series].id, build) for series, build in points]
+    picked = [(snapshot.known[series].id, build) for series, build in points]
     rows = [panels[start : start + 2] for start in range(0, len(panels), 2)]
     # What a click opens goes right under the chart that was clicked.
     opened = next((row for row in rows if points and any(points[-1].series in panel for panel in row)), None)
@@ -73,7 +73,7 @@ def _choose_span(view: View, snapshot: Snapshot) -> Span:
 def _picked_points(snapshot: Snapshot) -> Iterator[Point]:
     for id in st.query_params.get_all("point")[-2:]:
         series, _, build = id.partition("@")
-        if (series_key := snapshot.series_keys.get(series)) and (build_key := snapshot.find_build(build)):
+        if (series_key := snapshot.find_series([series]).get(series)) and (build_key := snapshot.find_build(build)):
             yield Point(series_key, build_key)
 
 

@@ -51,7 +51,7 @@ def load_histories(store: Store, series: Collection[int], builds: Collection[int
                 series_key, build_key AS build, runs, failed, environment_key AS environment,
                 if(runs = 1, coalesce(stddev, 0), 0) AS margin, coalesce(value, 'NaN') AS value,
                 coalesce(low - margin, 'NaN') AS low, coalesce(high + margin, 'NaN') AS high
-            FROM build_values JOIN builds ON builds.key = build_key WHERE {_among(series, builds)}
+            FROM build_values JOIN builds ON builds.key = build_key WHERE {among(series, builds)}
             ORDER BY series_key, position NULLS LAST, build_key
         """).fetchnumpy()
     values = np.empty(len(columns["build"]), _BUILD_VALUE)
@@ -88,7 +88,7 @@ def load_trends(
                 if(baseline IS NULL, NULL, {chosen}(value, place) FILTER ({usable}))
             FROM build_values JOIN series ON series.key = series_key JOIN ranges USING (machine)
             JOIN (SELECT key, coalesce(position, -key) AS place FROM builds) AS placed ON placed.key = build_key
-            WHERE {_among(series, builds)} GROUP BY series_key HAVING max(place) >= 0 OR count(*) = 1
+            WHERE {among(series, builds)} GROUP BY series_key HAVING max(place) >= 0 OR count(*) = 1
         """).fetchall()
     return {key: Trend(*trend) for key, *trend in rows}
 
@@ -99,7 +99,7 @@ def load_provenance(store: Store, series: Collection[int], builds: Collection[in
         rows = connection.execute(f"""
             SELECT series_key, {PROVENANCE_SQL} FROM (
                 SELECT DISTINCT series_key, source, note, simulated FROM points JOIN runs ON runs.key = run_key
-                WHERE {_among(series, builds)}
+                WHERE {among(series, builds)}
             ) GROUP BY series_key
         """).fetchall()
     return {key: Provenance(*provenance) for key, *provenance in rows}
@@ -117,7 +117,7 @@ def load_point(store: Store, point: Point, limit: int = 50) -> list[tuple[Run, M
     return [(runs[id], runs[id].measurements[ordinal]) for id, ordinal in reversed(rows)]
 
 
-def _among(series: Iterable[int] | None, builds: Iterable[int] | None) -> str:
+def among(series: Iterable[int] | None, builds: Iterable[int] | None) -> str:
     chosen = {"series_key": series, "build_key": builds}
     return " AND ".join(f"{column} IN {key_list(keys)}" for column, keys in chosen.items() if keys is not None)
 

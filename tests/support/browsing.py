@@ -8,7 +8,7 @@ from pathlib import Path
 
 from playwright.sync_api import expect, sync_playwright
 
-PAGES = ("Overview", "Timeline", "Change", "Compare", "Memory", "Machines", "Failures", "Import")
+PAGES = ("Overview", "Timeline", "Change", "Compare", "Ops", "Memory", "Machines", "Failures", "Import")
 
 
 @contextmanager

@@ -1,0 +1,48 @@
+"""Op series outnumber the rest some 25 times, so the pages read them apart, and only those that they show."""
+
+from collections.abc import Collection
+
+import msgspec
+
+from ..model.series import Series
+from .charts import among
+from .database import Store
+
+_decode = msgspec.json.Decoder(Series).decode
+
+
+def list_without_ops(store: Store) -> dict[int, Series]:
+    return _series(store, "op IS NULL")
+
+
+def list_graphs(store: Store) -> dict[int, Series]:
+    """One op of each graph, which stands for it in a list."""
+    columns = "machine, device_id, driver, policy, benchmark, model, test"
+    return _series(store, f"key IN (SELECT min(key) FROM series WHERE op IS NOT NULL GROUP BY {columns})")
+
+
+def list_ops(store: Store, **columns: str | None) -> dict[int, Series]:
+    """The op series that have exactly these values, such as `model` and `test`."""
+    equal = "".join(f" AND {name} IS NOT DISTINCT FROM ?" for name in columns)
+    return _series(store, f"op IS NOT NULL{equal}", *columns.values())
+
+
+def list_by_key(store: Store, keys: Collection[int]) -> dict[int, Series]:
+    return _series(store, "key IN (SELECT unnest(?::JSON::INTEGER[]))", str(list(keys))) if keys else {}
+
+
+def newest_builds(store: Store, series: Collection[int], builds: Collection[int] | None) -> dict[int, int]:
+    """For each series, the last of these builds, or of all, that has its figure. Any mainline build beats a variant."""
+    with store.session() as connection:
+        rows = connection.execute(f"""
+            SELECT series_key, arg_max(build_key, (coalesce(position, -1), build_key))
+            FROM points JOIN builds ON builds.key = build_key
+            WHERE {among(series, builds)} AND value > 0 AND NOT control GROUP BY series_key
+        """).fetchall()
+    return dict(rows)
+
+
+def _series(store: Store, condition: str, *parameters: object) -> dict[int, Series]:
+    with store.session() as connection:
+        rows = connection.execute(f"SELECT key, record FROM series WHERE {condition} ORDER BY key", parameters)
+        return {key: _decode(record) for key, record in rows.fetchall()}
