@@ -55,8 +55,10 @@ def _vkwatch() -> None:
 
 
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # an imported name may not fit the terminal's encoding
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # A file or a pipe gets UTF-8, not Windows' code page. An imported name may not fit a terminal's encoding.
+            stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="replace")
     try:
         build_app(next((word for word in sys.argv[1:] if word in COMMANDS), None))(prog_name="vkwatch")
     except BrokenPipeError:

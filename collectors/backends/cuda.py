@@ -26,7 +26,7 @@ CUDA = Backend(
     no_device="failed to initialize CUDA",
     device_lost="fallen off the bus",
     out_of_device_memory="cudaMalloc failed: out of memory|CUDA error: out of memory",
-    other_error=r"CUDA error: .*\S",
+    other_error=r"CUDA error: .*\S|cuBLAS error.*\S",
     libraries="cudart|cublas|cublasLt|cuda",
     toolkit_version=r"(?:Cuda compilation tools, release |The CUDA compiler identification is NVIDIA )(\d+\.\d+)",
 )
@@ -37,9 +37,9 @@ ROCM = Backend(
     selecting_variables="(HIP|ROCR)_VISIBLE_DEVICES",
     tuning_variables="HSA_OVERRIDE_GFX_VERSION",
     no_device="failed to initialize ROCm",
-    device_lost=r"GPU Hang\b",
-    out_of_device_memory="hipMalloc failed: out of memory|ROCm error: out of memory",
-    other_error=r"ROCm error: .*\S|HIP error: .*\S",
+    device_lost=r"GPU Hang\b|Memory access fault by GPU|HW Exception by GPU|HSA_STATUS_ERROR_(?:MEMORY|EXCEPT|ILLEGAL)",
+    out_of_device_memory="hipMalloc failed: out of memory|ROCm error: out of memory|HSA_STATUS_ERROR_OUT_OF_RESOURCES",
+    other_error=r"ROCm error: .*\S|HIP error: .*\S|rocBLAS error: .*\S|hipBLASLt error: .*\S",
     libraries="amdhip64|hipblas|rocblas",
     toolkit_version=r"HIP version: (\d+\.\d+)",
 )

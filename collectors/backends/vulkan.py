@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from ...data.model.hardware import Device, MemoryClass
+from ...data.model.hardware import Device, Gpu, MemoryClass
 from .backend import Backend, LoggedDevice
 
 SWITCH_PREFIX = "GGML_VK_"
@@ -15,6 +15,13 @@ _DEVICE = re.compile(r"(?:ggml_vulkan: (\d{1,3}) =|\bVulkan(\d{1,3}):) ([^|\n]{1
 _NAME_AND_DRIVER = re.compile(r"(.+) \(((?:[^()]|\([^()]*\))+)\)")
 _CHIP = re.compile(r"RADV |LLVM |(?!NVK$)[A-Z]{2,4}\d?( GT\d|$)")
 _SOFTWARE_DRIVERS = ("llvmpipe", "swiftshader")
+_DRIVER_ORDER = (
+    *("radv", "amd open-source", "amd proprietary"),
+    *("intel open-source", "intel"),
+    *("nvidia", "nvk"),
+    *("qualcomm", "turnip"),
+    "dozen",
+)
 
 
 def named_device(name: str) -> Device:
@@ -22,6 +29,12 @@ def named_device(name: str) -> Device:
     software = next((driver for driver in _SOFTWARE_DRIVERS if name.lower().startswith(driver)), None)
     driver = "radv" if "(RADV " in name else software
     return Device(name=name, driver=driver, memory_class="software" if software else None)
+
+
+def driver_rank(gpu: Gpu) -> int:
+    """Of two drivers for one card, ggml takes the one with the lower rank."""
+    name = (gpu.driver or "").lower()
+    return next((rank for rank, part in enumerate(_DRIVER_ORDER) if part in name), len(_DRIVER_ORDER))
 
 
 def _read_devices(log: str) -> Iterator[LoggedDevice]:

@@ -11,7 +11,7 @@ from ...data.model.runs import Policy
 from ..backends.vulkan import SWITCH_PREFIX, VISIBLE_DEVICES
 from ..builds.programs import is_script, mentions
 from ..builds.source import Binaries
-from ..machine.system import LIBRARY_PATH_VARIABLE, library_name
+from ..machine.system import LIBRARY_PATH_VARIABLE, find_program, library_name
 
 
 def policy_variables_in_shell(policies: Iterable[Policy]) -> list[str]:
@@ -37,6 +37,7 @@ def process_environment(
     given = {
         "PWD": binaries.checkout,
         "VKWATCH_BIN": binaries.folder,
+        "VKWATCH_LIBRARIES": os.pathsep.join(map(str, own)),  # macOS hides the loader's own variable from a script
         "VKWATCH_MODEL": model,
         "VKWATCH_COMMIT": binaries.build.commit,
     }
@@ -52,7 +53,8 @@ def why_ignored(policy: Policy, binaries: Binaries, program: str) -> str | None:
     files = sorted({path.resolve() for path in libraries if library_name(path)})
     files = [path for path in files if "vulkan" in path.name] or files
     # A wrapper script may name any variable, and it says nothing about the program behind it.
-    files += filterfalse(is_script, binaries.folder.glob(f"{program}*")) if binaries.folder else []
+    programs = (find_program(name, binaries.folder) for name in (program, "llama") if binaries.folder)
+    files += filterfalse(is_script, filter(None, programs))
     if not mentions(files, SWITCH_PREFIX):
         return why_unsupported(policy, binaries.build)
     unread = [name for name in wanted if not mentions(files, name)]

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import secrets
 import shlex
 import socket
@@ -9,6 +10,7 @@ import time
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import cycle, islice, pairwise
+from pathlib import Path
 from typing import Any
 
 import httpx
@@ -22,7 +24,7 @@ from ...data.model.series import Series
 from ...data.privacy import scrub
 from ..backends.log import placement_measurements
 from ..builds.programs import mentions
-from ..machine.devices import logged_gpus
+from ..machine.devices import holding_a_model, logged_gpus
 from ..machine.failures import cpu_fallback, find_failure, make_failure, timeout_failure
 from ..machine.process import Finished, Process
 from .trial import Outcome, Trial, unfinished
@@ -57,7 +59,8 @@ def subjects(trial: Trial) -> list[Subject]:
         (f"pp{talk.prompt}", "t/s", "higher"),
         (f"tg{talk.reply}", "t/s", "higher"),
     ]
-    device, model = together([gpu.device for gpu in trial.gpus]), trial.model and trial.model.facts
+    device = together([gpu.device for gpu in holding_a_model(trial.gpus)])
+    model = trial.model and trial.model.facts
     about = partial(Subject, benchmark="server", device=device, model=model, settings=settings)
     turns = range(1, talk.turns + 1)
     return [about(test=f"{test}, turn {n}", unit=unit, better=better) for n in turns for test, unit, better in metrics]
@@ -100,7 +103,17 @@ def measure(trial: Trial) -> Outcome:
     if not failure:
         whole = replace(wanted[0], test=f"{talk.turns} turns", device=gpus.offered)
         measurements += placement_measurements(finished.log, whole)
-    return Outcome(measurements=measurements, failure=failure, command=finished.command, facts=gpus.facts)
+    facts = gpus.facts | _configured(finished.log)
+    return Outcome(measurements=measurements, failure=failure, command=finished.command, facts=facts)
+
+
+def _configured(log: str) -> dict[str, str]:
+    """Environment facts from the config.ini files that newer servers read before their flags, with no way to refuse."""
+    files = [Path(name) for name in re.findall(r"using config file: (.*\S)", log) if Path(name).is_file()]
+    text = "\n".join(file.read_text(encoding="utf-8", errors="replace") for file in files)
+    options = re.findall(r"^[ \t]*([\w-]+)[ \t]*=[ \t]*([^;#\n]*)", text, re.MULTILINE)
+    settings = [scrub(f"{name}={value.strip()}") for name, value in options if f"--{name}" not in _NETWORK]
+    return {"llama.cpp config.ini": " ".join(settings)} if settings else {}
 
 
 def _user_arguments(workload: Workload) -> list[str]:
@@ -117,10 +130,10 @@ def _command(trial: Trial, talk: _Conversation, port: int) -> list[str]:
         defaults["-m", "--model"] = trial.model.path
     # Builds that print this hint say where the model went only at level 4. In older ones, 4 logs every token.
     common = (path for folder in trial.binaries.libraries for path in folder.glob("*llama-common*"))
-    if mentions([program, *common], "adjust with the `-lv N`"):
+    if mentions([Path(program[0]), *common], "adjust with the `-lv N`"):
         defaults["-lv", "--verbosity", "--log-verbosity"] = 4
     added = [word for flags, value in defaults.items() if set(flags).isdisjoint(given) for word in (flags[0], value)]
-    return [str(word) for word in (program, *added, *given, "--host", "127.0.0.1", "--port", port)]
+    return [str(word) for word in (*program, *added, *given, "--host", "127.0.0.1", "--port", port)]
 
 
 def _until(deadline: float) -> float:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Protocol
 
 from ...data.errors import VkwatchError
@@ -12,9 +11,11 @@ from ...data.model.series import Series
 from ..builds.source import Binaries
 from ..machine.failures import find_failure, timeout_failure
 from ..machine.process import Command, Finished, run_process
-from ..machine.system import require_program
+from ..machine.system import find_program, require_program
 from ..models.files import ModelFile
 from .workload import Workload
+
+_LLAMA_COMMANDS = {"llama-bench": "bench", "llama-server": "serve"}
 
 
 class Unsupported(VkwatchError):
@@ -35,8 +36,12 @@ class Trial:
     def device(self) -> Device | None:
         return self.gpu.device if self.gpu else None
 
-    def program(self, name: str) -> Path:
-        return require_program(name, self.binaries.folder)
+    def program(self, name: str) -> list[str]:
+        """The words that start a program. A build may have only `llama`, which offers the others as commands."""
+        folder = self.binaries.folder
+        if name in _LLAMA_COMMANDS and not find_program(name, folder) and (llama := find_program("llama", folder)):
+            return [str(llama), _LLAMA_COMMANDS[name]]
+        return [str(require_program(name, folder))]
 
     def run(self, command: Command) -> Finished:
         return run_process(command, env=self.env, cwd=self.binaries.checkout, timeout=self.workload.timeout)

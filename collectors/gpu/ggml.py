@@ -3,7 +3,7 @@
 import ctypes
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, chdir, contextmanager
 from ctypes import c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any
@@ -31,6 +31,9 @@ class Ggml:
                 for folder in (Path(libraries[-1]).parent, Path(libraries[-1]).parent.parent / "bin"):
                     if not self._device("Vulkan0"):
                         load_backends(bytes(folder))
+                if not self._device("Vulkan0"):  # or in GGML_BACKEND_DIR, a folder that is compiled in
+                    with chdir(Path(libraries[-1]).parent):  # this search takes in the current folder too
+                        load_backends(None)
 
     def function(self, name: str, result: Any = None, *arguments: Any) -> Any:
         for library in self._libraries:

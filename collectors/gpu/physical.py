@@ -5,12 +5,13 @@ from importlib import import_module
 from typing import Any
 
 from ...data.model.hardware import Gpu, GpuKind, MemoryHeap, MemoryType
-from ...data.model.record import to_json
+from ...data.model.record import digest, to_json
+from ..machine.system import VULKAN_ADVICE
 
 try:
     vk: Any = import_module("vulkan")  # generated code without types, which loads the loader as it is imported
 except OSError:
-    sys.exit("the Vulkan loader is not installed (on Debian and Ubuntu: apt install libvulkan1 mesa-vulkan-drivers)")
+    sys.exit(f"the Vulkan loader is not installed ({VULKAN_ADVICE})")
 
 _KINDS: dict[int, GpuKind] = {
     vk.VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU: "discrete",
@@ -38,9 +39,10 @@ def extensions_of(physical: Any) -> set[str]:
 
 def describe(index: int, physical: Any) -> Gpu:
     basics, extensions = vk.vkGetPhysicalDeviceProperties(physical), extensions_of(physical)
-    driver = bus = limits = None
+    driver = bus = limits = ids = None
     if basics.apiVersion >= vk.VK_MAKE_VERSION(1, 1, 0):
         limits = _properties(physical, vk.VkPhysicalDeviceMaintenance3Properties())
+        ids = _properties(physical, vk.VkPhysicalDeviceIDProperties())
         if basics.apiVersion >= vk.VK_MAKE_VERSION(1, 2, 0) or "VK_KHR_driver_properties" in extensions:
             driver = _properties(physical, vk.VkPhysicalDeviceDriverProperties())
         if "VK_EXT_pci_bus_info" in extensions:
@@ -53,6 +55,7 @@ def describe(index: int, physical: Any) -> Gpu:
         vendor_id=basics.vendorID,
         device_id=basics.deviceID,
         slot=bus and f"{bus.pciDomain:04x}:{bus.pciBus:02x}:{bus.pciDevice:02x}.{bus.pciFunction:x}",
+        serial=ids and digest(list(ids.deviceUUID))[:8],
         driver=driver and driver.driverName,
         driver_version=(driver and driver.driverInfo) or _version(basics.driverVersion),
         api_version=_version(basics.apiVersion),
@@ -108,7 +111,7 @@ def main() -> None:
         instance = create_instance()
         devices = vk.vkEnumeratePhysicalDevices(instance)
     except (vk.VkErrorIncompatibleDriver, vk.VkErrorInitializationFailed):
-        sys.exit("no Vulkan driver offers a device (on Debian and Ubuntu: apt install mesa-vulkan-drivers)")
+        sys.exit(f"no Vulkan driver offers a device ({VULKAN_ADVICE})")
     print("\n" + to_json([describe(index, physical) for index, physical in enumerate(devices)]), flush=True)
     vk.vkDestroyInstance(instance, None)
 

@@ -1,14 +1,16 @@
 """Which GPUs a process is offered, and which of them it turns out to have used."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...data.errors import VkwatchError
-from ...data.model.devices import together
+from ...data.model.devices import same_card, together
 from ...data.model.hardware import Device, Gpu
 from ...data.model.record import digest
 from ..backends.backend import LoggedDevice
 from ..backends.log import listed_devices, used_devices
+from ..backends.vulkan import driver_rank
 from .cache import read_cached, write_cached
 
 
@@ -27,6 +29,24 @@ def usable(gpus: Sequence[Gpu]) -> list[Gpu]:
     return [gpu for gpu in gpus if gpu.kind != "cpu"] or list(gpus[:1])
 
 
+def ggml_order(gpus: Sequence[Gpu]) -> list[Gpu]:
+    """Vulkan0, Vulkan1... as ggml counts them: each card once, under the driver that it prefers.
+
+    Where it would take none, vkwatch names the first usable device to it.
+    """
+    cards: list[Gpu] = []
+    for gpu in gpus:
+        rival = next((card for card in cards if same_card(card, gpu)), None)
+        if gpu.kind in ("discrete", "integrated") and (rival is None or driver_rank(gpu) < driver_rank(rival)):
+            cards = [*(card for card in cards if card is not rival), gpu]
+    return cards or usable(gpus)[:1]
+
+
+def holding_a_model(gpus: Sequence[Gpu]) -> list[Gpu]:
+    """Of the GPUs that ggml sees, llama.cpp uses an integrated one only where there is no discrete one."""
+    return [gpu for gpu in gpus if gpu.kind == "discrete"] or list(gpus)
+
+
 def at_indices(gpus: Sequence[Gpu], indices: str) -> list[Gpu]:
     """Those that a value of GGML_VK_VISIBLE_DEVICES selects. One bad index leaves ggml with none."""
     by_index = {str(gpu.index): gpu for gpu in gpus}
@@ -34,11 +54,16 @@ def at_indices(gpus: Sequence[Gpu], indices: str) -> list[Gpu]:
     return [by_index[index] for index in wanted] if all(index in by_index for index in wanted) else []
 
 
-def named(gpus: Sequence[Gpu], name: str) -> list[Gpu]:
-    """By index, or by part of the name of the device or its driver."""
-    text = name.lower().removeprefix("vulkan")
-    if len(text) <= 2 and text.isdecimal():
-        found = at_indices(gpus, text)
+def named(gpus: Sequence[Gpu], name: str, shown: str | None = None) -> list[Gpu]:
+    """By Vulkan's index, by ggml's name such as Vulkan1, or by part of the name of the device or its driver.
+
+    `shown` is the shell's GGML_VK_VISIBLE_DEVICES, which changes what ggml calls them.
+    """
+    if handle := re.fullmatch(r"vulkan(\d{1,2})", name.lower()):
+        counted = ggml_order(gpus) if shown is None else at_indices(gpus, shown)
+        found = [gpu for number, gpu in enumerate(counted) if number == int(handle[1])]
+    elif len(name) <= 2 and name.isdecimal():
+        found = at_indices(gpus, name)
     else:
         found = [gpu for gpu in gpus if name.lower() in f"{gpu.name} {gpu.driver} {gpu.id}".lower()]
     if not found:
@@ -63,15 +88,16 @@ def logged_gpus(log: str, gpus: Sequence[Gpu]) -> LoggedGpus:
 
 def identify(logged: LoggedDevice, gpus: Sequence[Gpu]) -> Device:
     """The fingerprint's record of a logged device. If they differ the log wins: a binary can bring its own loader."""
-    for index, gpu in enumerate(gpus):
-        if logged.handle == f"Vulkan{index}" and logged.device.name == gpu.name:
-            return gpu.device if logged.device.driver in (None, gpu.driver) else logged.device
-    return logged.device
+    alike = [gpu for gpu in gpus if logged.backend == "Vulkan" and logged.device.name == gpu.name]
+    alike = [gpu for gpu in alike if logged.device.driver in (None, gpu.driver)]
+    # Only twins need the number, and builds before September 2025 count no integrated GPU beside a discrete one.
+    found = [gpu for gpu in alike if len(alike) == 1 or logged.handle == f"Vulkan{gpus.index(gpu)}"]
+    return found[0].device if found else logged.device
 
 
 def expected_device(gpus: Sequence[Gpu]) -> Device | None:
     """Where a process that dies before naming its device would have run: where the last one did."""
-    return read_cached(_last_used(gpus), Device) or together([gpu.device for gpu in gpus])
+    return read_cached(_last_used(gpus), Device) or together([gpu.device for gpu in holding_a_model(gpus)])
 
 
 def remember_device(gpus: Sequence[Gpu], used: Device) -> None:

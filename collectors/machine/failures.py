@@ -10,7 +10,8 @@ from .system import signal_name
 
 LOG_LINES = 60
 LINE_LENGTH = 500
-COMPILE_ERROR = re.compile(r"(?<![^\s/\\])[^\s/\\]+(?::\d+){1,2}: (?:fatal )?error: .*")
+_PLACE = r"(?::\d+){1,2}|\(\d+(?:,\d+)?\)"  # in a source file, as GCC and as MSVC write it
+COMPILE_ERROR = re.compile(rf"(?<![^\s/\\])[^\s/\\]+(?:{_PLACE}) ?: (?:fatal )?error(?: C\d+)?: .*")
 
 _SOURCE = r"(?<![\w.-])([\w.-]{1,80}\.(?:c|cc|cpp|cu|cuh|h|hpp|m|mm)):\d+: "
 # ggml falls back to ordinary memory after these, and carries on.
@@ -21,12 +22,13 @@ _NO_HOST_MEMORY = any_backend(lambda backend: backend.out_of_host_memory) + "|st
 _NO_DEVICE_MEMORY = any_backend(lambda backend: backend.out_of_device_memory)
 _NO_BUFFER = r"(?:failed|unable) to allocate \w+ buffer"
 _BACKEND_ERROR = any_backend(lambda backend: backend.other_error)
+_ABORT_FRAME = r"\bggml_(?:abort|print_backtrace)(?: \(|\+0x| \+ \d)"  # in a backtrace, whatever the shell's language
 _SIGNALS = {
     "SIGSEGV": r"Segmentation fault|(?:signal|with) SIGSEGV|(?i:access violation|0xc0000005)",
     "SIGILL": r"Illegal instruction|(?:signal|with) SIGILL",
     "SIGBUS": r"Bus error|(?:signal|with) SIGBUS",
     "SIGFPE": r"Floating point exception|(?:signal|with) SIGFPE",
-    "SIGABRT": r"^Aborted\b|Aborted +\(core dumped\)|Abort trap|(?:signal|with) SIGABRT",
+    "SIGABRT": r"^Aborted\b|Aborted +\(core dumped\)|Abort trap|(?:signal|with) SIGABRT|" + _ABORT_FRAME,
     "SIGKILL": r"^Killed\b|\d+ Killed\b",
 }
 
@@ -41,6 +43,7 @@ _RULES: list[tuple[FailureKind, str, str]] = [
     ("assert", r"GGML_ASSERT\((.*)\) failed", r"GGML_ASSERT(\1)"),
     ("assert", _SOURCE + r".*Assertion [`'](.*)' failed", r"\1: assert(\2)"),
     ("crash", _BACKEND_ERROR, r"\g<0>"),
+    ("assert", _SOURCE + r"((?:CUDA|ROCm|HIP|MUSA) error)$", r"\1: \2"),
     ("assert", _SOURCE + r"(fatal error)(?!:)", r"\1: \2"),
     ("crash", r"what\(\): +(.*\S)", r"uncaught exception: \1"),
     ("crash", r"terminate called after throwing an instance of '([^']*)'", r"uncaught \1"),
@@ -51,10 +54,11 @@ _RULES: list[tuple[FailureKind, str, str]] = [
 # The rules are slow, so they read only the few lines that have a backend's message or a word that a rule needs.
 _SUSPECT_LINE = re.compile(
     r"rror|ail|ASSERT|allo|what\(|terminate|SIG|fault|Illegal|xception|Abort|Killed|iolation|0000005"
+    r"|ggml_abort|backtrace"
     f"|{_DEVICE_LOST}|{_TOO_LARGE}|{_NO_HOST_MEMORY}|{_NO_DEVICE_MEMORY}|{_BACKEND_ERROR}"
 )
 _ABORT_MESSAGE = re.compile(r"^\S*" + _SOURCE + r"(.*\S)", re.MULTILINE)
-_WRAPPED_EXIT = re.compile(r"\bfailed \(exit (\d{1,3})\)")
+_WRAPPED_EXIT = re.compile(r"\bfailed \(exit (-?\d{1,10})\)")
 
 
 def find_failure(log: str, returncode: int | None = None) -> Failure | None:
@@ -98,7 +102,7 @@ def cpu_fallback(log: str) -> Failure:
 def build_failure(log: str, otherwise: str) -> Failure:
     """A failed build, known by its first error without the line number."""
     cause = COMPILE_ERROR.search(log) or re.search(r"undefined reference.*|CMake Error.*|^.*\b[Ee]rror\b.*", log, re.M)
-    return make_failure("build", re.sub(r"(:\d+)+", "", cause[0]) if cause else otherwise, log)
+    return make_failure("build", re.sub(_PLACE, "", cause[0]) if cause else otherwise, log)
 
 
 def _aborted(log: str) -> Failure:

@@ -11,6 +11,7 @@ import msgspec
 import psutil
 
 from ...data.errors import VkwatchError
+from ...data.model.devices import with_twins_apart
 from ...data.model.hardware import Fingerprint, Gpu
 from ...data.model.record import digest
 from ...data.model.runs import Policy
@@ -27,7 +28,7 @@ _CPU_NOISE = re.compile(r"\((r|tm)\)|\b(amd|intel|cpu|processor|\d+-cores?|\d+th
 _SELECTING = re.compile(any_backend(lambda backend: backend.selecting_variables))
 _TUNING = re.compile(
     any_backend(lambda backend: backend.tuning_variables)
-    + r"|GGML_(OP|SCHED)_\w+|OMP_(NUM_THREADS|PROC_BIND|WAIT_POLICY)"
+    + r"|GGML_(OP|SCHED)_\w+|GGML_BACKEND_PATH|OMP_(NUM_THREADS|PROC_BIND|WAIT_POLICY)"
 )
 
 
@@ -56,7 +57,7 @@ def list_gpus(environment: Mapping[str, str] = os.environ) -> tuple[Gpu, ...]:
         raise VkwatchError(f"No Vulkan device: a driver gave no answer in {_PROBE_SECONDS} s.")
     # Drivers and layers print too, and some crash only as they unload.
     if answer := re.search(r'^\[\{".*\}\]$', probe.stdout, re.MULTILINE):
-        return msgspec.json.decode(answer[0], type=tuple[Gpu, ...])
+        return with_twins_apart(msgspec.json.decode(answer[0], type=list[Gpu]))
     if probe.returncode == 1:
         raise VkwatchError(f"No Vulkan device: {probe.last_error_line}.")
     if probe.returncode:
@@ -67,7 +68,7 @@ def list_gpus(environment: Mapping[str, str] = os.environ) -> tuple[Gpu, ...]:
     raise VkwatchError("No Vulkan device: the installed drivers offer none.")
 
 
-def machine_name(fingerprint: Fingerprint) -> str:
+def hardware_name(fingerprint: Fingerprint) -> str:
     """Such as "ryzen-7-7840u-amd-3fa2c1". Nothing goes into it that a reboot, a kernel or a driver changes."""
     cards = sorted(fingerprint.cards) or _vulkan_cards(fingerprint)
     # The kernel and an integrated GPU keep a varying share of the memory for themselves.
@@ -76,6 +77,9 @@ def machine_name(fingerprint: Fingerprint) -> str:
     vendors = sorted({_VENDORS[card[:4]] for card in cards if card[:4] in _VENDORS})
     hardware = digest([fingerprint.cpu, fingerprint.cores, memory, cards])
     return "-".join([*re.findall(r"[a-z0-9]+", cpu)[:4], *vendors, hardware[:6]])
+
+
+machine_name = hardware_name
 
 
 def environment_facts(fingerprint: Fingerprint, gpu: Gpu | None, policy: Policy) -> dict[str, str]:

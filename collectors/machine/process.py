@@ -1,5 +1,6 @@
 """Run a program so that nothing it started outlives it."""
 
+import math
 import os
 import subprocess
 import sys
@@ -15,7 +16,7 @@ from typing import IO
 
 import psutil
 
-from .system import kill_process_group, shell_command, watchdog
+from . import system
 
 Command = str | Sequence[str | Path]  # a string goes to the shell
 
@@ -52,28 +53,32 @@ class Process(ExitStack):
 
     def __init__(self, command: Command, env: Mapping[str, str] | None = None, cwd: Path | None = None) -> None:
         super().__init__()
-        self.command = command if isinstance(command, str) else shell_command(command)
+        self.command = command if isinstance(command, str) else system.shell_command(command)
         self._out = self.enter_context(tempfile.TemporaryFile("a+b"))  # noqa: SIM115
         self._err = self.enter_context(tempfile.TemporaryFile("a+b"))  # noqa: SIM115
         self._mark = f"VKWATCH_PROCESS_{uuid.uuid4().hex.upper()}"
         self._older = set(psutil.pids())
+        env = {**(os.environ if env is None else env), self._mark: "1"}
+        env |= system.loader_variables(env)
         started = time.perf_counter()
         self._popen = subprocess.Popen(
-            command,
+            system.for_the_shell(command, env) if isinstance(command, str) else command,
             shell=isinstance(command, str),
-            env={**(os.environ if env is None else env), self._mark: "1"},
+            env=env,
             cwd=cwd,
             stdin=subprocess.DEVNULL,
             stdout=self._out,
             stderr=self._err,
             start_new_session=True,
+            creationflags=system.CREATION_FLAGS,
         )
         # A thread, since Popen's own wait with a timeout polls, and would round a wall time up by as much as 50 ms.
         self._ended, self._seconds = threading.Event(), 0.0
         threading.Thread(target=self._wait, args=[started], daemon=True).start()
         self._alive = self.enter_context(ExitStack())
-        self._alive.callback(self._kill)
-        self._alive.enter_context(watchdog(self._popen.pid))
+        self._alive.callback(self._ended.wait)
+        self._alive.enter_context(system.process_tree(self._popen.pid))
+        self._alive.callback(self._kill_marked)
 
     @property
     def running(self) -> bool:
@@ -81,22 +86,23 @@ class Process(ExitStack):
 
     def finish(self, timeout: float | None) -> Finished:
         """Wait for it, for that many seconds at most, and give its output."""
-        timed_out = not self._ended.wait(timeout)
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        while self.running and (left := deadline - time.monotonic()) > 0:
+            self._ended.wait(min(left, 0.5))  # Ctrl-C cannot interrupt a wait on Windows
+        timed_out = self.running
         self._alive.close()
         return Finished(self.command, self._popen.wait(), _text(self._out), _text(self._err), self._seconds, timed_out)
 
-    def _kill(self) -> None:
-        """End the whole tree. Children that left the process group are found by a variable that they inherit."""
+    def _kill_marked(self) -> None:
+        """Children that left the process group are found by a variable that they inherit."""
         descendants = []
         for pid in set(psutil.pids()) - self._older:
             with suppress(psutil.Error):
                 if self._mark in (process := psutil.Process(pid)).environ():
                     descendants += [process, *process.children(recursive=True)]
-        kill_process_group(self._popen.pid)
         for process in descendants:
             with suppress(psutil.Error):
                 process.kill()
-        self._ended.wait()
 
     def _wait(self, started: float) -> None:
         self._popen.wait()

@@ -9,7 +9,8 @@ from ..backends import BACKENDS, any_backend
 from .system import library_name, list_linked_libraries
 
 _GPU_LIBRARIES = any_backend(lambda backend: backend.libraries)
-_LINKED = re.compile(rf"\b(lib(?:{_GPU_LIBRARIES})\.so[\d.]*) => (?!not found)")  # a line that `ldd` prints
+# A line that `ldd` prints, or `otool`.
+_LINKED = re.compile(rf"\b(lib(?:{_GPU_LIBRARIES})(?:\.so[\d.]*|[\d.]*\.dylib)) (?:=> (?!not found)|\(compatibility)")
 _TOOLKITS = {"compiler": r"built with (.{1,200}?) for \w"} | {
     f"{backend.name} toolkit": backend.toolkit_version for backend in BACKENDS if backend.toolkit_version
 }
@@ -18,7 +19,7 @@ _TOOLKITS = {"compiler": r"built with (.{1,200}?) for \w"} | {
 def logged_toolchain(log: str) -> dict[str, str]:
     """Environment facts from the output of `--version`, `nvcc --version`, `hipcc --version`, CMake or `ldd`."""
     facts = {name: match[1] for name, pattern in _TOOLKITS.items() if (match := re.search(pattern, log))}
-    if "=>" in log and (libraries := sorted(set(_LINKED.findall(log)))):
+    if ("=>" in log or "(compatibility" in log) and (libraries := sorted(set(_LINKED.findall(log)))):
         facts[LIBRARIES] = ", ".join(libraries)
     return facts
 

@@ -13,6 +13,8 @@ from .model_file import parts_of
 
 HUB = "hf:"
 
+_NOT_A_MODEL = re.compile("mmproj|imatrix|mtp-|eagle3-|dflash-|dspark-")  # projectors, calibration data and drafts
+
 
 def download(name: str) -> Path:
     """The model's first part, with the others beside it."""
@@ -69,12 +71,13 @@ def _list_files(repository: str) -> list[str]:
 
 
 def _choose_file(files: list[str], quantization: str | None, repository: str) -> str:
-    """With none named, the only model, or else Q4_K_M, as llama.cpp chooses."""
+    """As llama.cpp chooses: the first model of that quantization or, with none named, Q4_K_M, Q8_0 or the first."""
     first_parts = [file for file in files if file.endswith(".gguf") and parts_of(Path(file))[0] == Path(file)]
-    models = [file for file in first_parts if "mmproj" not in file]
-    pattern = rf"(?i)[-._/]{re.escape(quantization or 'Q4_K_M')}(-00001-of-\d+)?\.gguf$"
-    matching = models if len(models) == 1 and not quantization else [f for f in models if re.search(pattern, f"/{f}")]
-    if len(matching) != 1:
-        listed = ", ".join((matching or models)[:20]) or "no GGUF file"
+    models = [file for file in first_parts if not _NOT_A_MODEL.search(Path(file).name)]
+    tags = [quantization] if quantization else ["Q4_K_M", "Q8_0"]
+    # Unlike llama.cpp, this does not take F16 to mean BF16.
+    matching = [file for tag in tags for file in models if re.search(rf"(?i)(?<![a-z]){re.escape(tag)}[.-]", file)]
+    if not (matching or (models and not quantization)):
+        listed = ", ".join(models[:20]) or "no GGUF file"
         raise VkwatchError(f"Name one model as hf:{repository}/FILE.gguf. It holds {listed}.")
-    return matching[0]
+    return (matching or models)[0]

@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
+from msgspec.structs import replace
+
 from .hardware import Device, Gpu
 
 SEPARATOR = ", "  # between the names of several GPUs, as in llama-bench's gpu_info
@@ -48,8 +50,23 @@ def together(devices: Sequence[Device]) -> Device | None:
     )
 
 
+def with_twins_apart(gpus: Sequence[Gpu]) -> tuple[Gpu, ...]:
+    """Give identical cards ids of their own where the driver names no slot. Like ggml, this goes by their UUIDs."""
+
+    def apart(gpu: Gpu) -> Gpu:
+        twins = [other for other in gpus if (other.id, other.driver) == (gpu.id, gpu.driver)]
+        if gpu.slot or len(twins) == 1:
+            return gpu
+        are_distinct = len({twin.serial for twin in twins}) == len(twins)
+        return replace(gpu, slot=gpu.serial if are_distinct else f"#{twins.index(gpu)}")
+
+    return tuple(map(apart, gpus))
+
+
 def same_card(a: Gpu, b: Gpu) -> bool:
     """Whether two Vulkan devices are one GPU. With no slots to go by, two under one driver are two cards."""
     if a.id is None or a.kind == "cpu" or (a.vendor_id, a.device_id) != (b.vendor_id, b.device_id):
         return False
+    if a.serial and a.serial == b.serial and a.driver != b.driver:
+        return True
     return a.slot == b.slot if a.slot and b.slot else a.driver != b.driver

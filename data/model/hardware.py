@@ -54,7 +54,8 @@ class Gpu(Record, frozen=True, kw_only=True):
     kind: GpuKind
     vendor_id: int | None = None
     device_id: int | None = None
-    slot: str | None = None
+    slot: str | None = None  # on the PCI bus; for twin cards whose driver does not tell, made from the serial
+    serial: str | None = None  # a short digest of its UUID
     driver: str | None = None
     driver_version: str | None = None
     api_version: str | None = None
@@ -105,3 +106,4 @@ class Fingerprint(Record, frozen=True, kw_only=True):
     gpus: tuple[Gpu, ...] = ()
     cards: tuple[str, ...] = ()  # vendor:device of each display controller on the bus, with or without a driver
     variables: dict[str, str] = field(default_factory=dict)
+    installation: str | None = None  # the machine's name with its tag, where it goes by its hardware's name alone

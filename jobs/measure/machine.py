@@ -4,26 +4,32 @@ import os
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from ...collectors.backends.vulkan import VISIBLE_DEVICES
 from ...collectors.benchmarks import find_benchmark
 from ...collectors.benchmarks.environment import policy_variables_in_shell
 from ...collectors.benchmarks.trial import Unsupported
 from ...collectors.benchmarks.workload import Workload
-from ...collectors.machine.devices import at_indices, named, usable
-from ...collectors.machine.fingerprint import list_gpus, machine_name, take_fingerprint
+from ...collectors.machine.devices import at_indices, ggml_order, named, usable
+from ...collectors.machine.fingerprint import list_gpus, take_fingerprint
+from ...collectors.machine.identity import Identity, identify_machine
+from ...data.config import cache_path
 from ...data.errors import VkwatchError
-from ...data.model.devices import same_card
 from ...data.model.hardware import Fingerprint, Gpu
 from ...data.model.record import to_json
 from ...data.model.runs import Policy
+from ...data.store.database import Store
+from ...data.store.twins import has_untagged_results
 from .policies import custom_policies
 
 _CHOOSING_GPUS = {"-ts", "--tensor-split", "-dev", "--device", "-mg", "--main-gpu"}
 
 
 class Machine:
-    def __init__(self, say: Callable[[str], None]) -> None:
-        self._say = say
+    def __init__(self, say: Callable[[str], None], store: Store | None = None, is_named: bool = False) -> None:
+        """`is_named` says that the user gave it a name, which may be meant to join several boxes."""
+        self._say, self._store, self._is_named = say, store or Store(), is_named
         self._fingerprints: dict[str, Fingerprint] = {}
 
     @cached_property
@@ -39,16 +45,20 @@ class Machine:
         return take_fingerprint(self.inherited)
 
     @cached_property
+    def identity(self) -> Identity:
+        return identify_machine(self.fingerprint, self._has_results)
+
+    @property
     def name(self) -> str:
-        return machine_name(self.fingerprint)
+        return self.identity.name
 
     def seen_by(self, policy: Policy) -> Fingerprint:
         """A policy's driver variables can change the heaps, the order of the devices, or the driver itself."""
         variables = {name: value for name, value in policy.variables.items() if not name.startswith(("GGML_", "VKW"))}
-        if not variables:
-            return self.fingerprint
         if (key := to_json(variables)) not in self._fingerprints:
-            self._fingerprints[key] = take_fingerprint(self.inherited | variables)
+            seen = take_fingerprint(self.inherited | variables) if variables else self.fingerprint
+            needs_tag = self.name != self.identity.full_name and not self._is_named
+            self._fingerprints[key] = replace(seen, installation=self.identity.full_name) if needs_tag else seen
         return self._fingerprints[key]
 
     def devices(self, workload: Workload, names: Sequence[str]) -> list[Gpu | None]:
@@ -57,9 +67,9 @@ class Machine:
         if benchmark.needs_gpu and not gpus:
             list_gpus(self.inherited)  # which says why
         asked = [part.strip() for name in names for part in name.split(",")]
-        if asked and "all" not in asked:
-            return list(dict.fromkeys(gpu for name in asked for gpu in named(gpus, name)))
         shown = self.inherited.get(VISIBLE_DEVICES)
+        if asked and "all" not in asked:
+            return list(dict.fromkeys(gpu for name in asked for gpu in named(gpus, name, shown)))
         found = usable(gpus) if shown is None else at_indices(gpus, shown)
         if benchmark.needs_gpu:
             if not found:
@@ -82,6 +92,10 @@ class Machine:
             if not found:
                 raise Unsupported(f"Policy {policy.name} hides {gpu.name}.")
             return found[:1]
-        # As ggml chooses: a card under one driver only, and an integrated one only where there is no other.
-        cards = [g for g in usable(gpus) if g.kind == "discrete"] or usable(gpus)
-        return [card for index, card in enumerate(cards) if not any(same_card(card, g) for g in cards[:index])]
+        return ggml_order(gpus)
+
+    def _has_results(self, hardware: str) -> bool:
+        """Whether this box has measured under that name. A runner may keep its store, or only its cache."""
+        points = (file.read_text(errors="replace") for file in (cache_path() / "points").glob("*.json"))
+        has_points = any(f'"hardware":"{hardware}"' in point for point in points)
+        return has_points or any(has_untagged_results(store, hardware) for store in (self._store, Store()))

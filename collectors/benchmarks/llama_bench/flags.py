@@ -63,6 +63,11 @@ _NAMES = {spelling: name for name, flag in FLAGS.items() for spelling in (flag.s
 _ALWAYS = {"-p", "-n", "-r"}
 _OLD_LOADING = {"use_mmap", "use_direct_io"}  # load_mode replaces these
 _LOADING = {"load_mode", *_OLD_LOADING}
+_LOAD_MODES = {"mmap": ("1", "0"), "none": ("0", "0"), "dio": ("0", "1")}  # as -mmp and -dio
+# Every build reads 0 and 1. Those that have no auto read any word as 0.
+_FLASH_ATTENTION = {"auto": "auto", "-1": "auto"}
+_FLASH_ATTENTION |= dict.fromkeys(("1", "on", "true", "enabled"), "1")
+_FLASH_ATTENTION |= dict.fromkeys(("0", "off", "false", "disabled"), "0")
 _RANGE = re.compile(r"(\d{1,9})-(\d{1,9})(?:([+*])(\d{1,9}))?")
 
 
@@ -132,6 +137,10 @@ def request_of(workload: Workload) -> Request:
     if unknown := workload.settings.keys() - SETTING_FLAGS:
         raise VkwatchError(f"llama-bench has no setting {min(unknown)}. It has {', '.join(SETTING_FLAGS)}.")
     values |= {name: [value] for name, value in workload.settings.items()}
+    for index, word in enumerate(values.get("flash_attn", ())):
+        if word.lower() not in _FLASH_ATTENTION:
+            raise VkwatchError(f"llama-bench's -fa takes 0, 1, on, off or auto, not {word}.")
+        values["flash_attn"][index] = _FLASH_ATTENTION[word.lower()]
     request = Request({name: list(dict.fromkeys(listed)) for name, listed in values.items()}, others)
     count = len(list(islice(request.combinations(), MOST_COMBINATIONS + 1)))
     if not 0 < count <= MOST_COMBINATIONS:
@@ -143,9 +152,31 @@ def known_flags(usage: str) -> set[str]:
     return set(re.findall(r"(?<![\w-])--?[a-zA-Z][\w-]*", usage))
 
 
+def has_auto_flash_attention(usage: str) -> bool:
+    return bool(re.search(r"--flash-attn\b.*\bauto\b", usage))
+
+
+def translated(request: Request, usage: str) -> Request:
+    """The request with the loading flags that this build has: -lm took the place of -mmp and -dio."""
+    known, values = known_flags(usage), dict(request.values)
+    if "-mmp" in known and "-lm" not in known and (modes := values.pop("load_mode", None)):
+        wanted = {_LOAD_MODES.get(mode, ("", "")) for mode in modes}
+        mmap, direct = (list(dict.fromkeys(column)) for column in zip(*sorted(wanted), strict=True))
+        if "" in mmap or len(mmap) * len(direct) != len(wanted):
+            raise Unsupported(f"This build's llama-bench has no -lm, and no other way to ask for {','.join(modes)}.")
+        values |= {"use_mmap": mmap} | ({"use_direct_io": direct} if "-dio" in known or "1" in direct else {})
+    elif "-lm" in known and "-mmp" not in known and values.keys() & _OLD_LOADING:
+        pairs = product(values.pop("use_mmap", ["1"]), values.pop("use_direct_io", ["0"]))
+        modes = ("dio" if direct != "0" else "mmap" if mmap != "0" else "none" for mmap, direct in pairs)
+        values["load_mode"] = list(dict.fromkeys(modes))
+    return request._replace(values=values)
+
+
 def flags_for(request: Request, usage: str) -> list[str]:
     """`usage` is this build's --help. Giving a flag twice would add a value, so what the user set is not pinned."""
-    known = known_flags(usage)
+    known, request = known_flags(usage), translated(request, usage)
+    if "auto" in request.values.get("flash_attn", ()) and not has_auto_flash_attention(usage):
+        raise Unsupported("This build's llama-bench has no -fa auto, and would take it for 0. Use -fa 1.")
     pinned = {name: [flag.pinned] for name, flag in SETTING_FLAGS.items() if flag.pinned and flag.short in known}
     if request.values.keys() & _LOADING:
         pinned.pop("load_mode", None)

@@ -1,9 +1,11 @@
 """llama-bench: prompt processing and generation, on the device that really ran them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from msgspec.structs import replace
 
@@ -17,21 +19,38 @@ from ...backends.vulkan import VULKAN, named_device
 from ...machine.devices import expected_device, logged_gpus, remember_device
 from ...machine.failures import cpu_fallback, make_failure
 from ...machine.process import run_process
+from ...machine.system import link_file
+from ...models.model_file import parts_of
 from ...readers.formats.llama_bench import build_of, json_rows, measurement_of
 from ..trial import Outcome, Trial, Unsupported, failure_of, unfinished
 from ..workload import Workload
-from .flags import FLAGS, Request, flags_for, known_flags, names_tests, request_of, split_arguments, with_tests
+from .flags import (
+    FLAGS,
+    Request,
+    flags_for,
+    has_auto_flash_attention,
+    known_flags,
+    names_tests,
+    request_of,
+    split_arguments,
+    translated,
+    with_tests,
+)
 
 SLICE_DEPTH = 4096  # tokens in the cache, for the second half of a slice's tests
 
 _UNKNOWN_TO_THE_BUILD = re.compile(r"unknown model architecture|invalid ggml type|type < GGML_TYPE_COUNT")
-_usages: dict[tuple[Path, int], str] = {}
+_usages: dict[tuple[str, int], str] = {}
 
 
 def subjects(trial: Trial) -> list[Subject]:
+    return _subjects(trial, _request(trial))
+
+
+def _subjects(trial: Trial, request: Request) -> list[Subject]:
     device, model = expected_device(trial.gpus), trial.model and trial.model.facts
     about = partial(Subject, benchmark="llama-bench", unit="t/s", device=device, backend=VULKAN.name, model=model)
-    return [about(test=test, settings=settings) for test, settings in _request(trial).combinations()]
+    return [about(test=test, settings=settings) for test, settings in request.combinations()]
 
 
 def narrow(workload: Workload, series: Sequence[Series]) -> Workload:
@@ -51,12 +70,14 @@ def measure(trial: Trial) -> Outcome:
 
 def measure_with_log(trial: Trial) -> tuple[Outcome, str]:
     assert trial.model
-    program, wanted = trial.program("llama-bench"), subjects(trial)
+    program = trial.program("llama-bench")
     usage = _usage(program, trial)
     lacking = [name for name in _slice_defaults(trial) if FLAGS[name].short not in known_flags(usage)]
-    flags = flags_for(_request(trial, without=lacking), usage)
-    # Only the verbose log says where the model went.
-    finished = trial.run([program, "-m", trial.model.path, *flags, "-o", "json", "-v"])
+    request = translated(_request(trial, without=lacking), usage)
+    flags, wanted = flags_for(request, usage), _subjects(trial, request)
+    with _without_commas(trial.model.path) as path:
+        # Only the verbose log says where the model went.
+        finished = trial.run([*program, "-m", path, *flags, "-o", "json", "-v"])
     failure, rows, measured = failure_of(finished), json_rows(finished.stdout), []
     if failure and trial.model.facts.slice and _UNKNOWN_TO_THE_BUILD.search(finished.log):
         raise Unsupported(f"{trial.binaries.build.name} is too old to load {trial.model.facts.slice.model}.")
@@ -87,8 +108,15 @@ def measure_with_log(trial: Trial) -> tuple[Outcome, str]:
         measurements += placement_measurements(finished.stderr, replace(largest, device=gpus.offered or largest.device))
     build = build_of(rows[0]) if measured else None
     note = " ".join(f"This build has no {FLAGS[name].long}, so slices are measured without." for name in lacking)
+    if "flash_attn" not in request.values and has_auto_flash_attention(usage):
+        note += " Flash attention was off, as in older builds. This one uses it by default: add `-- -fa 0,auto`."
     outcome = Outcome(
-        measurements=measurements, failure=failure, command=finished.command, facts=gpus.facts, build=build, note=note
+        measurements=measurements,
+        failure=failure,
+        command=finished.command,
+        facts=gpus.facts,
+        build=build,
+        note=note.strip() or None,
     )
     return outcome, finished.stderr
 
@@ -119,11 +147,23 @@ def _device_in_row(row: dict[str, object], trial: Trial) -> Device | None:
     return named_device(str(row["gpu_info"])) if row["gpu_info"] else None
 
 
-def _usage(program: Path, trial: Trial) -> str:
-    key = program, program.stat().st_mtime_ns
+def _usage(program: list[str], trial: Trial) -> str:
+    key = program[0], Path(program[0]).stat().st_mtime_ns
     if key not in _usages:
-        _usages[key] = run_process([program, "--help"], env=trial.env, timeout=min(60, trial.workload.timeout)).stdout
+        _usages[key] = run_process([*program, "--help"], env=trial.env, timeout=min(60, trial.workload.timeout)).stdout
     return _usages[key]
+
+
+@contextmanager
+def _without_commas(model: Path) -> Iterator[Path]:
+    """llama-bench would take a path with a comma for two models, so it gets a link."""
+    if "," not in str(model):
+        yield model
+        return
+    with TemporaryDirectory() as folder:
+        for part in parts_of(model):
+            link_file(Path(folder, part.name.replace(",", "_")), part.absolute())
+        yield Path(folder, model.name.replace(",", "_"))
 
 
 def _model(trial: Trial, measured: Sequence[Measurement]) -> Model:

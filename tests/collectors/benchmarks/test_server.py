@@ -1,3 +1,6 @@
+from vkwatch.collectors.benchmarks import server
+
+
 def converse(vkwatch, llama_bin, *arguments, code=0):
     vkwatch(
         "run",
@@ -33,3 +36,12 @@ def test_a_real_server_holds_a_conversation_on_loopback(vkwatch, llama_bin):
 def test_a_server_that_will_not_start_is_a_failure(vkwatch, llama_bin):
     rows = converse(vkwatch, llama_bin, "--no-such-flag", code=2)
     assert {row["value"] for row in rows} == {None}
+
+
+def test_what_a_server_read_from_config_ini_is_recorded_without_secrets(tmp_path):
+    (file := tmp_path / "config.ini").write_text(
+        "[*]\nubatch-size = 64 ; small\n; fa = on\napi-key = a\nhf-token = b\n"
+    )
+    facts = server._configured(f"0.00.002.123 I using config file: {file}\n")
+    assert facts == {"llama.cpp config.ini": "ubatch-size=64 hf-token=<secret>"}
+    assert server._configured("an older server's log") == {}

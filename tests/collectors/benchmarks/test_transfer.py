@@ -233,3 +233,13 @@ def test_a_ggml_without_the_device_api_is_unsupported(lavapipe, tmp_path):
     subprocess.run(["cc", "-shared", "-x", "c", "-", "-o", tmp_path / "libggml.so"], input=b"int old;", check=True)
     with pytest.raises(Unsupported, match="lacks ggml's device API"):
         ggml_transfer.measure(trial_of(lavapipe, libraries=(tmp_path,)))
+
+
+def test_ggml_transfer_finds_a_backend_in_the_folder_that_was_compiled_in(lavapipe, tmp_path):
+    """This ggml has a device only after its own search, and then lacks the function to open it."""
+    source = b"""static long found;
+    void ggml_backend_load_all_from_path(char *folder) { found |= !folder; }
+    long ggml_backend_dev_by_name(char *name) { return found; }"""
+    subprocess.run(["cc", "-shared", "-fPIC", "-x", "c", "-", "-o", tmp_path / "libggml.so"], input=source, check=True)
+    with pytest.raises(Unsupported, match="lacks ggml's device API"):
+        ggml_transfer.measure(trial_of(lavapipe, libraries=(tmp_path,)))

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from faulty_driver import build_faulty_driver
 from gpus import APU, FULL_BAR, GIB, SMALL_BAR, SOFTWARE
-from vkwatch.collectors.machine.fingerprint import environment_facts, list_gpus, machine_name, take_fingerprint
+from vkwatch.collectors.machine.fingerprint import environment_facts, hardware_name, list_gpus, take_fingerprint
 from vkwatch.data.errors import VkwatchError
 from vkwatch.data.model.hardware import Fingerprint, MemoryHeap
 from vkwatch.data.model.runs import Policy
@@ -73,14 +73,14 @@ def test_broken_vulkan_leaves_a_fingerprint_and_a_reason(tmp_path, breakage, cau
     ],
 )
 def test_a_name_outlasts_software(change):
-    assert machine_name(replace(BOX, **change)) == machine_name(BOX) == "ryzen-7-7840u-amd-ff9a6f"
+    assert hardware_name(replace(BOX, **change)) == hardware_name(BOX) == "ryzen-7-7840u-amd-ff9a6f"
 
 
 @pytest.mark.parametrize(
     "change", [{"cores": 6}, {"memory_bytes": 62 * GIB}, {"gpus": (APU,)}, {"gpus": (FULL_BAR, FULL_BAR)}]
 )
 def test_other_hardware_has_another_name(change):
-    assert machine_name(replace(BOX, **change)) != machine_name(BOX)
+    assert hardware_name(replace(BOX, **change)) != hardware_name(BOX)
 
 
 def test_facts_leave_out_the_policy_and_the_choice_of_device():

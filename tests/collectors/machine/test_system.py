@@ -1,5 +1,6 @@
 import os
 import re
+import subprocess
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -21,7 +22,7 @@ def test_no_other_module_asks_which_system_it_is_on():
     layers = ("analysis", "cli", "collectors", "dashboard", "data", "jobs")
     sources = (path for layer in layers for path in (ROOT / layer).rglob("*.py"))
     asking = [path for path in sources if ASKS_THE_SYSTEM.search(path.read_text(encoding="utf-8"))]
-    assert asking == [ROOT / "collectors/machine/system.py"]
+    assert sorted(asking) == [ROOT / "collectors/machine/system.py", ROOT / "collectors/machine/windows.py"]
 
 
 @pytest.mark.parametrize(
@@ -49,3 +50,13 @@ def test_a_container_limits_the_cores_and_the_memory(monkeypatch, tmp_path, cpu,
     (tmp_path / "cpu.max").write_text(f"{cpu}\n")
     (tmp_path / "memory.max").write_text(f"{memory}\n")
     assert (system.usable_cores(), system.usable_memory_bytes() / 2**30) == expected
+
+
+def test_macos_gets_the_loader_s_folders_and_keeps_them_past_the_shell(monkeypatch):
+    monkeypatch.setattr(system, "_MACOS", True)
+    env = {"VULKAN_SDK": "/sdk", "DYLD_LIBRARY_PATH": "/my build"}
+    command = system.for_the_shell(
+        "printenv DYLD_LIBRARY_PATH DYLD_FALLBACK_LIBRARY_PATH", env | system.loader_variables(env)
+    )
+    printed = subprocess.check_output(command, shell=True, text=True)
+    assert printed.splitlines() == ["/my build", "/sdk/lib:/opt/homebrew/lib:/usr/local/lib"]

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from vkwatch.collectors.models.files import open_model
+from vkwatch.collectors.models.hub import _choose_file
 from vkwatch.data.errors import VkwatchError
 
 HUB_FILES = [
@@ -78,3 +79,17 @@ def test_hub_names_download_the_right_files_and_work_offline_afterwards(tmp_path
         assert found == [HUB_FILES[1], HUB_FILES[2], HUB_FILES[1], "Name one model ", "Cannot download"]
         assert opened("model:Q8_0", HF_HUB_OFFLINE="1") == [HUB_FILES[2]]
         hub.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("files", "wanted", "chosen"),
+    [
+        ("m-Q8_0 m-Q4_K_M n-Q4_K_M", None, "m-Q4_K_M"),
+        ("m-F16 m-Q8_0", None, "m-Q8_0"),
+        ("imatrix mmproj-F16 m-F16 m-Q2_K", None, "m-F16"),
+        ("eagle3-m-Q8_0 mtp-m-Q8_0 m-Q8_0", "q8_0", "m-Q8_0"),
+        ("m-BF16 m-F16", "F16", "m-F16"),
+    ],
+)
+def test_a_hub_file_is_chosen_as_llama_cpp_chooses(files, wanted, chosen):
+    assert _choose_file([f"{name}.gguf" for name in files.split()], wanted, "owner/model") == f"{chosen}.gguf"

@@ -78,3 +78,35 @@ def test_a_sweep_narrows_to_one_series():
     narrowed = narrow(Workload(arguments=("-p", "32,64", "-ub", "128,512", "-fa", "0,1", "--prio", "1")), [series])
     assert list(request_of(narrowed).combinations()) == [("pp64", {"n_ubatch": "512", "flash_attn": "1"})]
     assert request_of(narrowed).others == ["--prio", "1"]
+
+
+NEWEST = "-p, --n-prompt -n -r -lm\n-fa, --flash-attn <on|off|auto> (default: auto)"
+
+
+def test_flash_attention_is_asked_for_in_words_that_the_build_reads():
+    assert "-fa 1,0 " in flags(OLD, "-fa", "on,OFF")
+    assert "-fa auto " in flags(NEWEST, "-fa", "-1")
+    with pytest.raises(Unsupported, match="no -fa auto"):
+        flags(OLD, "-fa", "auto")
+    with pytest.raises(VkwatchError, match="not yes"):
+        flags(OLD, "-fa", "yes")
+
+
+@pytest.mark.parametrize(
+    ("usage", "given", "passed"),
+    [
+        (OLD, "-lm mmap", "-mmp 1"),
+        (f"{OLD} -dio", "-lm none,mmap", "-mmp 0,1 -dio 0"),
+        (f"{OLD} -dio", "-lm dio", "-mmp 0 -dio 1"),
+        (NEWEST, "-mmp 0,1", "-lm none,mmap"),
+        (NEWEST, "-dio 1", "-lm dio"),
+    ],
+)
+def test_loading_flags_are_translated(usage, given, passed):
+    assert flags(usage, *given.split()).endswith(f"-r 5 {passed}")
+
+
+@pytest.mark.parametrize("modes", ["auto", "mmap,dio"])
+def test_a_load_mode_that_an_old_build_cannot_express_is_unsupported(modes):
+    with pytest.raises(Unsupported, match="no -lm"):
+        flags(f"{OLD} -dio", "-lm", modes)
