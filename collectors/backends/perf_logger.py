@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ...data.model.profiles import GFLOPS, PROFILE, UNIT
+from ...data.model.profiles import GFLOPS, PROFILE, UNIT, graph_settings
 from ...data.model.runs import Measurement, Subject
 
 VARIABLE = "GGML_VK_PERF_LOGGER"
@@ -49,12 +49,13 @@ def op_measurements(repetitions: Sequence[Sequence[Block]], graphs: int, about: 
     The value is the median of the repetitions, since the first of them may wait for a shader to compile.
     """
     totals = [_added_up(blocks) for blocks in repetitions if blocks]
+    about = replace(about, benchmark=PROFILE, unit=UNIT, better="lower", settings=graph_settings(about.settings))
     measurements = []
     for name, last in totals[-1].items() if totals else ():
         lines = [total[name] for total in totals if name in total]
         samples = tuple(round(line.microseconds, 3) for line in lines)
         rates = [line.gflops for line in lines if line.gflops]
-        subject = replace(about, benchmark=PROFILE, op=name, calls=last.calls / graphs, unit=UNIT, better="lower")
+        subject = replace(about, op=name, calls=last.calls / graphs)
         extra = {GFLOPS: round(median(rates), 1)} if rates else {}
         measurements.append(Measurement(subject=subject, value=median(samples), samples=samples, extra=extra))
     return measurements

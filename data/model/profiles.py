@@ -4,7 +4,7 @@ Each op is a series of its own, in microseconds a call. Its calls are part of it
 them away, the mean of the rest is another figure, and must not read as a step in the old one.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from .runs import Build
@@ -17,6 +17,8 @@ UNIT = "us"
 # Keys of a measurement's `extra`.
 GFLOPS = "gflops"
 ONE_LAYER = "one_layer_us"  # the same graph of the same model, cut to one layer and timed without the logger
+
+_LOADING = ("use_mmap", "use_direct_io", "load_mode")
 
 
 class OpTiming(NamedTuple):
@@ -50,7 +52,12 @@ class Profile(NamedTuple):
         return sum(op.graph_microseconds for op in self.ops.values())
 
 
+def graph_settings(settings: Mapping[str, str]) -> dict[str, str]:
+    """How a model was loaded has no bearing on its ops, and llama-bench's default for that has changed twice."""
+    return {name: value for name, value in settings.items() if name not in _LOADING}
+
+
 def graph_key(series: Series) -> tuple[object, ...]:
     """Equal for the ops of one graph, and for the speed of the test that runs it."""
     where = series.machine, series.device_id, series.backend, series.driver, series.policy
-    return *where, series.model_id, series.test, frozenset(series.settings.items())
+    return *where, series.model_id, series.test, frozenset(graph_settings(series.settings).items())
