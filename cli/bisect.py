@@ -7,11 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
+from msgspec import structs
 from typer import Argument, Exit, Option
 
 from ..collectors.machine.system import shell_command
 from ..data.errors import VkwatchError
 from ..data.model.bisections import Bisection, Culprit
+from ..data.model.profiles import PROFILE
 from ..data.model.runs import Build
 from ..data.text import counted, markdown_text
 from ..jobs.bisect.change import request_for
@@ -42,6 +44,9 @@ def command(
     track: Annotated[
         str | None, Option(help="The figure to bisect, such as 'model on CPU'. Default: the one that moved most.")
     ] = None,
+    op: Annotated[
+        str | None, Option(help="Bisect the time of the op with this in its name. Default: one that explains the drop.")
+    ] = None,
     signature: Annotated[str | None, Option(help="Bisect only a failure with this in its signature.")] = None,
     furthest: Annotated[int, Option(min=1, help="With no --good: how many commits to step back.")] = FURTHEST,
     workarounds: Annotated[bool, Option(help="Try the known policies on the bad build.")] = True,
@@ -58,23 +63,31 @@ def command(
         measuring = replace(measuring, arguments=(arguments or [])[1:])
     elif not (measuring.repo or measuring.bin or setting):
         measuring = replace(measuring, repo=Path())
+    if op and not (change or measuring.bench or measuring.command):
+        measuring = replace(measuring, bench=PROFILE)
     measurer = measuring.measurer(open_store(db))
 
     if change:
         if good or bad or setting:
             raise VkwatchError(f"Give either a change's id or --good and --bad. {change!r} was read as an id.")
         request = _change_request(measurer, measuring, change)
+        if op and request.point.workload.bench == "llama-bench":
+            profile = structs.replace(request.point.workload, bench=PROFILE)
+            request = replace(request, point=replace(request.point, workload=profile))
     elif setting:
-        point = _point(measurer, measuring, rev)
+        point, *_ = _points(measurer, measuring, rev)
         request = Request(point=point, setting=SettingRange.of(point, setting, _number(good), _number(bad), stride))
     else:
-        point = _point(measurer, measuring, bad or "HEAD")
-        request = Request(point=point, good=point.source.resolve(good) if good else None)
+        points = _points(measurer, measuring, bad or "HEAD")
+        start = points[0].source.resolve(good) if good else None
+        request = Request(point=points[0], suite=[point.workload for point in points], good=start)
     request = replace(
         request,
         releases=replace(measuring, repo=None).source() if measuring.repo and measuring.bin else None,
         figure=track or request.figure,
         signature=signature or request.signature,
+        op=op or request.op,
+        by_op=not track,
         furthest=furthest,
         workarounds=workarounds,
         invocation=shell_command(["vkwatch", *(word for word in sys.argv[1:] if word not in _NOT_TO_REPEAT)]),
@@ -94,7 +107,8 @@ def command(
         print_text("\n".join([result.headline, *([f"\n{result.markdown}"] if result.markdown else result.notes)]))
 
 
-def _point(measurer: Measurer, measuring: Measuring, revision: str) -> Point:
+def _points(measurer: Measurer, measuring: Measuring, revision: str) -> list[Point]:
+    """One or, with no model on a real GPU, one for each model of the default suite."""
     workloads, policies = measuring.workloads(), measuring.policies()
     gpus = measurer.devices(workloads[0], measuring.device or ())
     if len(workloads) > 1 or len(policies) > 1:
@@ -102,9 +116,9 @@ def _point(measurer: Measurer, measuring: Measuring, revision: str) -> Point:
     if len(gpus) > 1 and gpus[0]:
         say(f"Measuring on {gpus[0].name}. --device chooses another.")
     source = measuring.source()
-    return Point(
-        workload=workloads[0], source=source, revision=source.resolve(revision), policy=policies[0], gpu=gpus[0]
-    )
+    suite = measurer.suite(structs.replace(workloads[0], with_profiles=False), gpus[0])
+    found = source.resolve(revision)
+    return [Point(workload=one, source=source, revision=found, policy=policies[0], gpu=gpus[0]) for one in suite]
 
 
 def _change_request(measurer: Measurer, measuring: Measuring, id: str) -> Request:
@@ -171,5 +185,5 @@ def _as_json(bisection: Bisection, *, is_setting: bool) -> dict[str, Any]:
         "others": [name(culprit.first_bad) for culprit in culprits[1:] if culprit.first_bad],
         "culprits": [described(culprit) for culprit in culprits],
         "next_release": bisection.next_release and bisection.next_release.name,
-        **{field: getattr(bisection, field) for field in (*counts, *texts, "workarounds", "clean")},
+        **{field: getattr(bisection, field) for field in (*counts, *texts, "time_went", "ops", "workarounds", "clean")},
     }

@@ -1,6 +1,6 @@
 """A search for a first bad commit, as far as it has come: what the terminal, the dashboard and a report show."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from .record import Record
 from .runs import Build, Time
@@ -49,6 +49,8 @@ class Bisection(Record, frozen=True, kw_only=True):
     runs: int = 0
     probes: tuple[Probe, ...] = ()  # by place
     culprits: tuple[Culprit, ...] = ()  # oldest first; while it runs, the best guess so far
+    time_went: tuple[str, ...] = ()  # for each step whose sides have profiles, a sentence on where the time went
+    ops: tuple[dict[str, Any], ...] = ()  # the first of those breakdowns, in the shape of a comparison's `ops`
     workarounds: tuple[str, ...] = ()  # policies
     next_release: Build | None = None  # to download, where a folder of releases has a gap
     clean: bool | None = None  # whether a setting has one sharp boundary

@@ -47,7 +47,9 @@ def bisection_runs(store: Store, id: str) -> list[Run]:
     return list(load_runs(store, Selection(runs=[run for (run,) in ids]))) if ids else []
 
 
-def stored_levels(store: Store, selection: Selection, size_bytes: int | None) -> list[list[StoredLevel]]:
+def stored_levels(
+    store: Store, selection: Selection, size_bytes: int | None, op: str | None = None
+) -> list[list[StoredLevel]]:
     """For each selected series, the value of each build. A commit that has never compiled is left out."""
     condition, parameters = selection.on_series()
     with store.session() as connection:
@@ -55,13 +57,16 @@ def stored_levels(store: Store, selection: Selection, size_bytes: int | None) ->
             f"""
             SELECT list((builds.record, value, build_values.runs / (build_values.runs + failed)))
             FROM build_values JOIN builds ON builds.key = build_key
-            WHERE series_key IN (SELECT key FROM series WHERE {condition} AND size_bytes IS NOT DISTINCT FROM ?)
+            WHERE series_key IN (
+                    SELECT key FROM series
+                    WHERE {condition} AND size_bytes IS NOT DISTINCT FROM ? AND op IS NOT DISTINCT FROM ?
+                )
                 AND (value IS NOT NULL OR build_key NOT IN (
                     SELECT build_key FROM points JOIN runs ON runs.key = run_key WHERE failure = 'build'
                 ))
             GROUP BY series_key
             """,
-            [*parameters, size_bytes],
+            [*parameters, size_bytes, op],
         ).fetchall()
     decode = msgspec.json.Decoder(Build).decode
     return [[StoredLevel(decode(build), value, working) for build, value, working in levels] for (levels,) in rows]

@@ -8,13 +8,24 @@ from ...analysis.search.thresholds import THRESHOLDS
 from ...collectors.builds.inputs import Inputs
 from ...collectors.builds.source import Revision
 from ...data.errors import VkwatchError
+from ...data.model.profiles import PROFILE
 from ...data.model.runs import Run
 from ...data.model.series import Aliases, Topic, derive_series
 from .findings import Finding, is_convincing
 from .prior import prior_weights
+from .profiles import EXPLAINED, SPEED, breakdown_between, explaining_op, with_benchmark
 from .ranges import CommitRange, Range
 from .runs import RunLog
-from .symptoms import FailureSymptom, FigureSymptom, Symptom, commonest_failure, failure_in, is_skipped, moved_figures
+from .symptoms import (
+    FailureSymptom,
+    FigureSymptom,
+    Symptom,
+    commonest_failure,
+    failure_in,
+    figures_of,
+    is_skipped,
+    moved_figures,
+)
 
 _RUN_COUNTS = range(1, THRESHOLDS.trusted_runs + 1)
 _RUNS_TO_SEE_A_FLAKY_FAILURE = 30
@@ -27,16 +38,19 @@ class Bisector:
     note: Callable[[str], None]
     figure: str | None = None  # the name of the only figure to bisect
     signature: str | None = None  # part of that of the only failure to bisect
+    op: str | None = None  # part of the name of the only op to bisect
+    by_op: bool = True  # whether an op that explains a speed may be bisected in its place
     bad_is_older: bool = False
     losses_only: bool = False
 
     def bisect(self, span: Range) -> list[Finding]:
         """The steps of the first symptom that proves to differ between the ends."""
-        first, last = self._measurable_ends(span)
+        first, last = self.measurable_ends(span)
         doubtful: list[Finding] = []
         for symptom in self._symptoms(span, first, last):
             if not (self.losses_only and symptom.improvement):
-                found = self.search(self._narrowed(span, symptom, last), symptom, first, last)
+                narrow = self._narrowed(span, symptom, last)
+                found = self._search_by_op(narrow, symptom, first, last) or self.search(narrow, symptom, first, last)
                 if is_convincing(found):
                     return found
                 doubtful = doubtful or found
@@ -56,6 +70,25 @@ class Bisector:
             joined = (commit for one in found for side in one.step.sides for commit in shared.groups[side][1:])
             if not any(inputs.include_any(commit.paths) for commit in joined):
                 return found
+
+    def figures(self, span: Range, first: int, last: int) -> list[FigureSymptom]:
+        return moved_figures(self.runs.at(span, first), self.runs.at(span, last), self.figure, self.op)
+
+    def _search_by_op(self, span: Range, symptom: Symptom, first: int, last: int) -> list[Finding]:
+        """An op's time stands far above its noise. Its steps are the answer only if the speed changes there too."""
+        if not self.by_op or symptom.subject.benchmark != SPEED or last - first < 2:
+            return []
+        whole = breakdown_between(self.runs, span, symptom, first, last)
+        if not (whole and whole.outside and (key := explaining_op(whole))):
+            return []
+        profiled = with_benchmark(span, PROFILE)
+        if not all(key in figures_of(self.runs.at(profiled, end)[-1]) for end in (first, last)):
+            return []  # it was renamed on the way
+        op = FigureSymptom(key, figures_of(self.runs.at(profiled, last)[-1])[key].subject, whole.total.added > 0)
+        found = self.search(profiled, op, first, last)
+        parts = [finding.breakdown() for finding in found] if is_convincing(found) else []
+        added = sum(part.total.added for part in parts if part and part.outside)
+        return found if added / whole.total.added >= EXPLAINED else []
 
     def _search(self, span: Range, symptom: Symptom, first: int, last: int) -> list[Finding]:
         weights, built, needs_builds = None, [], False
@@ -91,7 +124,7 @@ class Bisector:
         ).run(first, last)
         return [Finding(self.runs, span, symptom, step, verdict.drifted) for step in verdict.steps]
 
-    def _measurable_ends(self, span: Range) -> tuple[int, int]:
+    def measurable_ends(self, span: Range) -> tuple[int, int]:
         """The outermost commits that can be judged. The bad end may fail, since that may be the symptom."""
         end = len(span) - 1
 
@@ -127,18 +160,17 @@ class Bisector:
         def failure_at(end: int) -> FailureSymptom | None:
             return commonest_failure(self.runs.at(span, end), self.signature, improvement=end == first)
 
-        def figures() -> list[FigureSymptom]:
-            return moved_figures(self.runs.at(span, first), self.runs.at(span, last), self.figure)
-
         searched: list[tuple[int, str]] = []
         for end in (last, first):
             if (failure := failure_at(end)) and (self.signature or not any(self.runs.readings(span, failure, end))):
                 searched.append((end, failure.name))
                 yield failure
-        for figure in [] if self.signature else figures():
+        for figure in [] if self.signature else self.figures(span, first, last):
             yield figure
             # The first few runs may have pointed the wrong way.
-            yield from (again for again in figures() if again.key == figure.key and again.rising != figure.rising)
+            for again in self.figures(span, first, last):
+                if again.key == figure.key and again.rising != figure.rising:
+                    yield again
 
         bad = first if self.bad_is_older else last
         while not failure_at(bad) and len(self.runs.at(span, bad)) < _RUNS_TO_SEE_A_FLAKY_FAILURE:

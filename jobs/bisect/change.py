@@ -44,6 +44,7 @@ def request_for(
         good=start and _find(source, start),
         figure=None if signature or point.workload.command else shift.series.test,
         signature=signature,
+        op=None if signature else shift.series.op,
         change=change.id,
         invocation=f"vkwatch bisect {change.id}",
     )

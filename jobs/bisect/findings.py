@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 from ...analysis.changes.environments import differences
 from ...analysis.changes.libraries import mismatch
+from ...analysis.profile.breakdown import Breakdown
 from ...analysis.search.verdict import Step
 from ...data.model.bisections import Culprit, Probe
 from ...data.model.runs import Build
 from ...data.text import listed
+from .profiles import breakdown_between
 from .ranges import CommitRange, Range
 from .runs import RunLog
 from .symptoms import FailureSymptom, Symptom, failure_in, is_skipped
@@ -31,6 +33,10 @@ class Finding:
         """If the machine's speed drifted, only the last two runs count: the two sides took them in turn."""
         readings = self.readings(index)
         return self.symptom.value(readings[-2:] if self.drifted else readings)
+
+    def breakdown(self) -> Breakdown | None:
+        """Profiles the two sides, unless that has been done."""
+        return breakdown_between(self.runs, self.span, self.symptom, *self.step.sides)
 
     def culprit(self) -> Culprit:
         span, step = self.span, self.step

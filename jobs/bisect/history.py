@@ -1,17 +1,20 @@
 """Which commits to search: order the ends, find a good one if none is known, try releases, and look inside merges."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from statistics import median
 
 from ...analysis.search.thresholds import THRESHOLDS
 from ...analysis.stats.noise import from_repeats
+from ...collectors.benchmarks.trial import Unsupported
 from ...collectors.builds.source import BuildSource, Revision
 from ...data.errors import VkwatchError
 from ..measure.points import Point
 from .bisector import Bisector
 from .findings import Finding, is_convincing
 from .ranges import CommitRange
-from .symptoms import FailureSymptom, commonest_failure, is_skipped, moved_figures
+from .survey import clearest
+from .symptoms import FailureSymptom, commonest_failure, is_skipped
 
 _FIRST_DISTANCE = 4  # commits to step back; fewer would cost more builds than they save
 _LEAST_SIGMAS, _LEAST_LOSS = 2.5, 0.04  # by which an older commit must be better, since each has a speed of its own
@@ -37,19 +40,40 @@ def search_history(bisector: Bisector, span: CommitRange, releases: BuildSource 
     return [inner for finding in found for inner in _inside_merge(bisector, finding)]
 
 
+def clearest_model(
+    bisector: Bisector, points: Sequence[Point], revisions: Sequence[Revision], releases: BuildSource | None
+) -> CommitRange:
+    """The range on the model of one of these points. Releases are surveyed where both ends have one, to save builds."""
+    ends = [releases.find(revisions[end].build) for end in (0, -1)] if releases else []
+    if releases and all(ends):
+        spans = [CommitRange.of(replace(point, source=releases), list(filter(None, ends))) for point in points]
+    else:
+        spans = [CommitRange.of(point, revisions) for point in points]
+    return CommitRange.of(replace(points[0], workload=clearest(bisector, spans).base.workload), revisions)
+
+
 def step_back(
-    bisector: Bisector, bad: Point, releases: BuildSource | None, furthest: int
+    bisector: Bisector, points: Sequence[Point], releases: BuildSource | None, furthest: int
 ) -> tuple[CommitRange, list[Finding]]:
-    """Try commits at doubling distances until one is better. Returns the last range too."""
-    bisector, distance = replace(bisector, losses_only=True), _FIRST_DISTANCE
-    span = CommitRange.of(bad, [bad.revision])
-    while (older := bad.source.before(bad.revision, min(distance, furthest))) and older != span.measured[0]:
-        span, distance = CommitRange.of(bad, _first_parents(bad.source, older, bad.revision)), 2 * distance
-        found = search_history(bisector, span, releases) if _starts_better(bisector, span) else []
-        if is_convincing(found):
-            return span, found
-    if len(span) < 2:
+    """Try commits at doubling distances until one is better on any of the bad points. Returns the last range too."""
+    bisector, distance, bad = replace(bisector, losses_only=True), _FIRST_DISTANCE, points[0]
+    revisions = [bad.revision]
+    while (older := bad.source.before(bad.revision, min(distance, furthest))) and older != revisions[0]:
+        revisions, distance = _first_parents(bad.source, older, bad.revision), 2 * distance
+        for point in points:
+            span = CommitRange.of(point, revisions)
+            try:
+                found = search_history(bisector, span, releases) if _starts_better(bisector, span) else []
+            except Unsupported as error:
+                if len(points) == 1:
+                    raise
+                bisector.note(f"{point.workload.model} was left out. {error}")
+                continue
+            if is_convincing(found):
+                return span, found
+    if len(revisions) < 2:
         raise VkwatchError(f"Nothing here is older than {bad.revision.build.name}.")
+    span = clearest_model(bisector, points, revisions, releases)
     return span, search_history(bisector, span, releases)
 
 
@@ -69,7 +93,7 @@ def _starts_better(bisector: Bisector, span: CommitRange) -> bool:
     new, old = (runs.at(span, end, THRESHOLDS.trusted_runs) for end in (last, 0))
     if (failure := commonest_failure(new, bisector.signature)) and all(map(failure.read, old)):
         return True
-    for figure in moved_figures(old, new, bisector.figure):
+    for figure in bisector.figures(span, 0, last):
         before, after = runs.readings(span, figure, 0), runs.readings(span, figure, last)
         noise = min(from_repeats([before]).sigma, from_repeats([after]).sigma)  # one end may have an outlier
         least = max(_LEAST_SIGMAS * noise, _LEAST_LOSS * abs(median(after)))

@@ -2,14 +2,16 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import count
 
 from msgspec import structs
 
+from ...analysis.profile.text import ops_json
 from ...collectors.benchmarks.trial import Unsupported
+from ...collectors.benchmarks.workload import Workload
 from ...collectors.builds.source import BuildSource, Revision
 from ...data.errors import VkwatchError
 from ...data.model.bisections import Bisection, Culprit
@@ -20,9 +22,9 @@ from ..measure.points import Point
 from .bisector import Bisector
 from .checks import on_the_wrong_side, try_workarounds
 from .findings import Finding
-from .history import ordered, search_history, step_back
-from .ranges import CommitRange, SettingRange
-from .report import bug_report, build_name, outcome, verdict
+from .history import clearest_model, ordered, search_history, step_back
+from .ranges import SettingRange
+from .report import bug_report, build_name, outcome, time_went, verdict
 from .runs import RunLog
 from .symptoms import FailureSymptom
 
@@ -33,11 +35,14 @@ _SAVE_SECONDS = 2
 @dataclass(frozen=True, kw_only=True)
 class Request:
     point: Point  # at the bad revision
+    suite: Sequence[Workload] = ()  # to choose the clearest from, in place of the point's own workload
     good: Revision | None = None
     setting: SettingRange | None = None  # to search in place of revisions
     releases: BuildSource | None = None  # ready-made binaries that can narrow a repository's range
     figure: str | None = None  # the name of the only figure to bisect
     signature: str | None = None  # part of that of the only failure to bisect
+    op: str | None = None  # part of the name of the only op to bisect
+    by_op: bool = True  # whether an op that explains a speed may be bisected in its place
     furthest: int = FURTHEST
     workarounds: bool = True
     change: str | None = None  # the id of the change to explain
@@ -129,22 +134,27 @@ class _Job:
 
     def _search(self) -> list[Finding]:
         request, point = self.request, self.request.point
-        bisector = Bisector(self.runs, self._on_guess, self._note, request.figure, request.signature)
+        points = [replace(point, workload=workload) for workload in request.suite] or [point]
+        bisector = Bisector(
+            self.runs, self._on_guess, self._note, request.figure, request.signature, request.op, request.by_op
+        )
         if span := request.setting:
             self.update(good=span.build(0), bad=span.build(len(span) - 1), commits=len(span))
             return bisector.bisect(span)
         if request.good is None:
-            span, found = step_back(bisector, point, request.releases, request.furthest)
+            span, found = step_back(bisector, points, request.releases, request.furthest)
             self.update(good=span.build(0), commits=len(span))
             return found
         revisions, bad_is_older = ordered(point.source, request.good, point.revision)
-        span = CommitRange.of(point, revisions)
-        self.update(commits=len(span))
+        self.update(commits=len(revisions))
         if bad_is_older:
             self._note("The bad build is older than the good one, so the search ran from the older to the newer.")
         elif revisions[0] != request.good:
-            self._note(f"The good build is on another branch, so the search began at {build_name(span.build(0))}.")
-        return search_history(replace(bisector, bad_is_older=bad_is_older), span, request.releases)
+            start = build_name(revisions[0].build)
+            self._note(f"The good build is on another branch, so the search began at {start}.")
+        bisector = replace(bisector, bad_is_older=bad_is_older)
+        span = clearest_model(bisector, points, revisions, request.releases)
+        return search_history(bisector, span, request.releases)
 
     def _conclude(self, found: list[Finding]) -> None:
         first = found[0]
@@ -160,6 +170,11 @@ class _Job:
             if gap := next(filter(None, gaps), None):
                 self.update(next_release=gap[len(gap) // 2])
                 headline += f" Download {gap[len(gap) // 2].name} next, and run this again."
+        breakdowns = [breakdown for finding in found if (breakdown := finding.breakdown())]
+        self.update(
+            time_went=tuple(map(time_went, breakdowns)),
+            ops=tuple(row for breakdown in breakdowns[:1] for row in ops_json(breakdown)),
+        )
         tried = list(try_workarounds(first)) if self.request.workarounds and not first.symptom.improvement else None
         self.update(headline=headline, workarounds=tuple(one.policy.name for one in tried or () if one.works))
         self.update(markdown=bug_report(self.record, first, tried, self.request.invocation))

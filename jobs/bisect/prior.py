@@ -40,7 +40,7 @@ def _stored_values(runs: RunLog, span: CommitRange, symptom: Symptom) -> dict[in
     )
     builds = [(index, revision.build) for index, group in enumerate(span.groups) for revision in group]
     best: dict[int, float] = {}
-    for series in stored_levels(runs.measurer.store, selection, subject.size_bytes):
+    for series in stored_levels(runs.measurer.store, selection, subject.size_bytes, subject.op):
         values = {}
         for stored in series:
             index = next((index for index, build in builds if build.is_same(stored.build)), None)

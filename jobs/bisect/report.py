@@ -4,6 +4,8 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 
+from ...analysis.profile.breakdown import Breakdown
+from ...analysis.profile.text import projection_text, where_the_time_went
 from ...collectors.machine.system import program_names, shell_command
 from ...data.model.bisections import Bisection, Culprit
 from ...data.model.devices import SEPARATOR
@@ -41,6 +43,10 @@ def outcome(culprit: Culprit, symptom: Symptom) -> str:
     return f"{_confidence(culprit)}; {symptom.name} goes from {before} to {after}"
 
 
+def time_went(breakdown: Breakdown) -> str:
+    return "; ".join(filter(None, (where_the_time_went(breakdown), projection_text(breakdown)))) + "."
+
+
 def bug_report(
     bisection: Bisection, finding: Finding, workarounds: Sequence[Workaround] | None, invocation: str | None
 ) -> str:
@@ -50,6 +56,7 @@ def bug_report(
     sections = {
         "First Bad Commit" if bisection.clean is None else "Boundary": "\n\n".join(map(_blame, bisection.culprits)),
         "Problem description": "\n\n".join([_values(bisection, symptom), *map(markdown_text, bisection.notes)]),
+        "Where the time went": "\n\n".join(map(markdown_text, bisection.time_went)),
         "Workarounds": None if workarounds is None else _workarounds(workarounds, symptom),
         "Hardware": markdown_table(["", "Fingerprint"], _fingerprint(bad_run, symptom.subject)),
         "Steps to reproduce": markdown_code("\n".join(steps), "shell"),

@@ -1,17 +1,21 @@
 """What is bisected: the figure or the failure that tells the two ends apart, and how to read it from a run."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean, median
 from typing import NamedTuple
 
+from ...analysis.profile.names import parse_op
 from ...analysis.stats.noise import from_repeats
 from ...collectors.benchmarks.command import NO_FIGURE
 from ...data.errors import VkwatchError
-from ...data.model.runs import Failure, Measurement, Run, Subject
+from ...data.model.profiles import PROFILE
+from ...data.model.runs import Failure, Run, Subject
 from ...data.model.value import build_value
 from ...data.text import format_bytes, listed
+
+_CLEAR = 2  # see FigureSymptom.clarity
 
 
 class FigureKey(NamedTuple):
@@ -19,8 +23,14 @@ class FigureKey(NamedTuple):
 
     benchmark: str
     test: str | None
-    size_bytes: int | None
+    size_bytes: int | None = None
+    op: str | None = None  # an op's whole name, or a kernel's for all of its shapes together
     occurrence: int = 0  # among the figures of one run that agree in the rest
+
+
+class Figure(NamedTuple):
+    subject: Subject  # for a kernel, that of its slowest shape
+    value: float  # for a profile, in microseconds a graph, which a fusion of some calls does not distort
 
 
 @dataclass(frozen=True)
@@ -28,6 +38,15 @@ class FigureSymptom:
     key: FigureKey
     subject: Subject
     rising: bool
+    moved: float = 0  # between the ends, in the figure's unit
+    clarity: float = 0  # the same in standard deviations, with 1% added to those
+
+    @property
+    def priority(self) -> tuple[bool, float]:
+        """A clear loss comes before any gain. Of the ops that clearly moved, the one that cost most comes first."""
+        is_clear = self.clarity > _CLEAR
+        size = _CLEAR + abs(self.moved) if is_clear and self.key.op else self.clarity
+        return is_clear and not self.improvement, size
 
     @property
     def improvement(self) -> bool:
@@ -36,10 +55,13 @@ class FigureSymptom:
     @property
     def name(self) -> str:
         test, size = self.subject.test, self.subject.size_bytes
+        if self.key.op:
+            return f"{self.key.op} in {test}" if self.key.benchmark == PROFILE else self.key.op
         return f"{test} of {format_bytes(size)}" if size else test or ""
 
     def read(self, run: Run) -> float | None:
-        return _values(run).get(self.key)
+        figure = figures_of(run).get(self.key)
+        return figure.value if figure else None
 
     def value(self, readings: Sequence[float]) -> float | None:
         return build_value(readings)
@@ -95,20 +117,21 @@ def commonest_failure(runs: Sequence[Run], signature: str | None, improvement: b
     return FailureSymptom(failure, next(m.subject for m in run.measurements if m.value is None), improvement)
 
 
-def moved_figures(old: Sequence[Run], new: Sequence[Run], name: str | None) -> list[FigureSymptom]:
-    """The figure of that name. With no name, the one that moved most clearly, and then any placement that moved."""
-    before, after = [*map(_values, old)], [*map(_values, new)]
-    subjects = {key: measurement.subject for run in new for key, measurement in _by_key(run).items()}
-    figures, clarity = [], {}  # how far each moved, in standard deviations with 1% added
-    for key, subject in subjects.items():
-        earlier, later = ([run[key] for run in runs if key in run] for runs in (before, after))
+def moved_figures(
+    old: Sequence[Run], new: Sequence[Run], name: str | None, op: str | None = None
+) -> list[FigureSymptom]:
+    """The figure of that name and op. With neither, the one that moved most clearly, then any placement that moved."""
+    before, after = [*map(figures_of, old)], [*map(figures_of, new)]
+    figures = []
+    for key, subject in {key: figure.subject for run in after for key, figure in run.items()}.items():
+        earlier, later = ([run[key].value for run in runs if key in run] for runs in (before, after))
         if earlier and later:
             moved = median(later) - median(earlier)
-            clarity[key] = abs(moved) / (from_repeats([earlier, later]).sigma + 0.01 * abs(median(earlier)) or 1.0)
-            figures.append(FigureSymptom(key, subject, rising=moved > 0))
-    clear = {key for key in clarity if clarity[key] > 2}
-    # A clear loss comes before any gain.
-    figures.sort(key=lambda one: (one.key in clear and not one.improvement, clarity[one.key]), reverse=True)
+            clarity = abs(moved) / (from_repeats([earlier, later]).sigma + 0.01 * abs(median(earlier)) or 1.0)
+            figures.append(FigureSymptom(key, subject, moved > 0, moved, clarity))
+    figures.sort(key=lambda figure: figure.priority, reverse=True)
+    if op and figures:
+        figures = _of_op(figures, op)
     if name and figures:
         exact = [figure for figure in figures if figure.subject.test == name]
         partial = [figure for figure in figures if name in f"{figure.subject.benchmark} {figure.subject.test}"]
@@ -117,21 +140,34 @@ def moved_figures(old: Sequence[Run], new: Sequence[Run], name: str | None) -> l
             raise VkwatchError(f"Nothing that was measured is called {name}. Choose from {tests}.")
         return (exact or partial)[:1]
     speeds = [figure for figure in figures if figure.subject.benchmark != "placement"]
-    placements = [figure for figure in figures if figure.subject.benchmark == "placement" and figure.key in clear]
+    placements = [one for one in figures if one.subject.benchmark == "placement" and one.clarity > _CLEAR]
     return speeds[:1] + placements[:1]
 
 
-def _by_key(run: Run) -> dict[FigureKey, Measurement]:
+def figures_of(run: Run) -> dict[FigureKey, Figure]:
     seen: Counter[FigureKey] = Counter()
-    found = {}
+    found, kernels = {}, defaultdict(list)
     for measurement in run.measurements:
         subject = measurement.subject
         # A command's test is named after its text, which changes with the value of a --setting.
-        key = FigureKey(subject.benchmark, None if subject.benchmark == "command" else subject.test, subject.size_bytes)
-        found[key._replace(occurrence=seen[key])] = measurement
-        seen[key] += 1
+        test = None if subject.benchmark == "command" else subject.test
+        first = FigureKey(subject.benchmark, test, subject.size_bytes, subject.op)
+        key = first._replace(occurrence=seen[first])
+        seen[first] += 1
+        if measurement.value is not None:
+            found[key] = Figure(subject, measurement.value * (subject.calls or 1))
+            if subject.op and subject.benchmark == PROFILE:
+                kernels[key._replace(op=parse_op(subject.op).kernel)].append(found[key])
+    for key, shapes in kernels.items():
+        found[key] = Figure(max(shapes, key=lambda shape: shape.value).subject, sum(shape.value for shape in shapes))
     return found
 
 
-def _values(run: Run) -> dict[FigureKey, float]:
-    return {key: measurement.value for key, measurement in _by_key(run).items() if measurement.value is not None}
+def _of_op(figures: Sequence[FigureSymptom], text: str) -> list[FigureSymptom]:
+    exact = [figure for figure in figures if (figure.key.op or "").lower() == text.lower()]
+    partial = [figure for figure in figures if text.lower() in (figure.key.op or "").lower()]
+    if not partial:
+        names = sorted({parse_op(figure.key.op).op for figure in figures if figure.key.op})
+        choice = f"Choose from {listed(names, word='or')}." if names else "Ops are timed by --bench profile and ops."
+        raise VkwatchError(f"No op that both ends ran has {text} in its name. {choice}")
+    return exact or partial

@@ -1,6 +1,7 @@
 """Where a night's runs go, and where a runner with no history finds its own: a server, or a folder of bundles."""
 
 import re
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -20,7 +21,8 @@ from ..sharing.matching import counterpart
 from ..sharing.remote import Remote
 from ..sharing.upload import outbox, upload, write_whole
 
-_BASELINE_RUNS = 2000
+# A build of the usual suite takes about 70 runs on each GPU, and a change is judged against the builds before it.
+_BASELINE_BUILDS, _FEWEST_BASELINE_RUNS, _MOST_BASELINE_RUNS = 100, 2000, 10_000
 
 
 class Destination:
@@ -69,8 +71,7 @@ class Server(Destination):
         self.remote, self.sent = remote, 0
 
     def baseline(self, machine: str) -> list[Run]:
-        newest_first = self.remote.items("/runs", Run, page_size=1000, machine=machine)
-        return list(islice(newest_first, _BASELINE_RUNS))[::-1]
+        return latest_runs(self.remote.items("/runs", Run, page_size=500, machine=machine))
 
     def deliver(self, runs: list[Run], machine: str) -> list[str]:
         result = upload(self.store, self.remote, runs)
@@ -121,15 +122,7 @@ class Folder(Destination):
                 bundle.unlink()
 
     def baseline(self, machine: str) -> list[Run]:
-        found: list[Run] = []
-        for bundle in sorted(self._folder_of(machine).glob(f"*{SUFFIX}"), reverse=True):
-            if len(found) < _BASELINE_RUNS:
-                with bundle.open("rb") as file:
-                    try:
-                        found[:0] = [run for run in read_bundle(file) if run.machine == machine]
-                    except BundleError as error:
-                        raise VkwatchError(f"{bundle}: {error}") from error
-        return found
+        return latest_runs(self._newest_first(machine))
 
     def deliver(self, runs: list[Run], machine: str) -> list[str]:
         if runs:
@@ -148,8 +141,28 @@ class Folder(Destination):
     def describe_delivery(self) -> str:
         return f"Added {counted(self.written, 'bundle')} to {self.path}."
 
+    def _newest_first(self, machine: str) -> Iterator[Run]:
+        for bundle in sorted(self._folder_of(machine).glob(f"*{SUFFIX}"), reverse=True):
+            with bundle.open("rb") as file:
+                try:
+                    yield from reversed([run for run in read_bundle(file) if run.machine == machine])
+                except BundleError as error:
+                    raise VkwatchError(f"{bundle}: {error}") from error
+
     def _folder_of(self, machine: str) -> Path:
         return self.path / re.sub(r"[^A-Za-z0-9_-]", "_", machine)
+
+
+def latest_runs(newest_first: Iterable[Run]) -> list[Run]:
+    """Enough of them for a baseline, oldest first. The builds that a bisect visited do not count as history."""
+    runs, builds = [], set()
+    for run in islice(newest_first, _MOST_BASELINE_RUNS):
+        if run.purpose == "history":
+            builds.add(run.build.name)
+        if len(builds) > _BASELINE_BUILDS and len(runs) >= _FEWEST_BASELINE_RUNS:
+            break
+        runs.append(run)
+    return runs[::-1]
 
 
 def _scrubbed(bisection: Bisection) -> Bisection:

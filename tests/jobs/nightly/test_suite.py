@@ -10,6 +10,7 @@ from vkwatch.collectors.builds.source import Revision
 from vkwatch.data.config import section
 from vkwatch.data.errors import VkwatchError
 from vkwatch.data.model.runs import Build
+from vkwatch.jobs.measure.suite import SLICES, default_suite
 
 
 def suite(text="", **flags):
@@ -17,21 +18,42 @@ def suite(text="", **flags):
     return suite_of(section("nightly", NightlySettings), Measuring(**flags), None)
 
 
+def points(entry, gpu):
+    measurer = SimpleNamespace(
+        devices=lambda *_: [gpu], suite=lambda workload, _: default_suite(workload, [gpu], print)
+    )
+    return entry.points(measurer, None, Revision(key="", build=Build(number=9222)))
+
+
 def policies(entry, gpu):
-    measurer = SimpleNamespace(devices=lambda *_: [gpu])
-    points = entry.points(measurer, None, Revision(key="", build=Build(number=9222)))
-    return [point.policy.name for point in points]
+    return list(dict.fromkeys(point.policy.name for point in points(entry, gpu)))
+
+
+def workloads(entry, gpu):
+    return [
+        (point.workload.model, point.workload.tests) for point in points(entry, gpu) if point.policy.name == "default"
+    ]
 
 
 def test_the_usual_suite_covers_the_policies_that_differ_on_the_device():
-    inference, *transfers = entries = suite()
-    assert inference.workload.tests == ("pp128", "pp512", "pp2048", "tg128")
+    inference, profile, *transfers = suite()
     assert [entry.workload.bench for entry in transfers] == ["ggml-transfer", "transfer"]
     assert policies(inference, gpus.SMALL_BAR) == ["default", "device-local", "prefer-host"]
     assert policies(inference, gpus.NO_BAR) == ["default", "prefer-host"]
-    for entry in entries:
+    assert policies(profile, gpus.SMALL_BAR) == ["default"]
+    for entry in (inference, *transfers):
         assert policies(entry, gpus.SOFTWARE) == ["default"]
         assert policies(entry, gpus.APU) == ["default", "prefer-host"]
+
+
+def test_the_usual_suite_has_the_slices_their_profiles_and_the_small_model_once():
+    inference, profile, *_ = suite()
+    slices, usual = [(f"slice:{name}", ()) for name in SLICES], ("pp128", "pp512", "pp2048", "tg128")
+    assert workloads(inference, gpus.FULL_BAR) == [*slices, (None, usual)]
+    assert workloads(inference, gpus.SMALL_BAR) == [*slices, ("random:small", usual)]
+    assert workloads(inference, gpus.SOFTWARE) == [(None, usual)]
+    assert workloads(profile, gpus.FULL_BAR) == slices
+    assert {point.workload.bench for point in points(inference, gpus.FULL_BAR)} == {"llama-bench"}
 
 
 def test_flags_override_the_entries_that_they_suit(tmp_path):

@@ -1,0 +1,60 @@
+"""Bisecting with profiles and with the default suite, on a folder of releases that a script plays."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+from msgspec.structs import replace
+
+from played_bench import write_release
+from vkwatch.cli.main import main
+from vkwatch.jobs.measure.measurer import Measurer
+
+ARGUMENTS = ["bisect", "--bin", "releases", "--good", "b9001", "--test", "pp512", "--no-workarounds", "--json"]
+
+
+def releases(*planted):
+    for number, own in enumerate(planted, 9001):
+        write_release(Path(f"releases/b{number}"), **own)
+
+
+def test_an_op_that_explains_the_drop_is_bisected_and_the_report_says_where_the_time_went(vkwatch):
+    releases(*[{}] * 3, *[{"glu": 350}] * 3)
+    result = vkwatch(*ARGUMENTS, "--model", "slice:tiny").json
+    assert (result["first_bad"], result["subject"]) == ("b9004", "GLU in pp512")
+    assert (result["before"], result["after"], result["unit"]) == (100, 350, "us")
+    assert result["time_went"][0].startswith("pp512 -20.0%: GLU +250.0% (+0.25 ms), other ops +0 µs, outside ops +0 µs")
+    assert "projected for the whole tiny" in result["markdown"].partition("### Where the time went")[2]
+    assert (result["ops"][0]["op"], result["ops"][0]["verdict"]) == ("GLU", "slower")
+
+
+def test_an_op_whose_step_leaves_the_speed_alone_is_not_blamed(vkwatch):
+    releases({}, {}, *[{"glu": 350, "outside": 50}] * 2, *[{"glu": 350}] * 2)
+    result = vkwatch(*ARGUMENTS).json
+    assert (result["first_bad"], result["subject"]) == ("b9005", "pp512")
+    assert vkwatch(*ARGUMENTS, "--op", "glu").json["first_bad"] == "b9003"
+    assert "Choose from GLU or MUL_MAT" in vkwatch(*ARGUMENTS, "--op", "ROPE", code=2).stderr
+
+
+def test_a_build_with_no_logger_is_bisected_by_its_speed(vkwatch):
+    releases({"logger": False}, {"logger": False}, {"glu": 350}, {"glu": 350})
+    result = vkwatch(*ARGUMENTS).json
+    assert (result["first_bad"], result["subject"], result["time_went"]) == ("b9003", "pp512", [])
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "chosen"),
+    [({}, {"only_slices": True}, "slice:tiny"), ({"loads_slices": False}, {}, "random:tiny")],
+)
+def test_the_default_suite_is_surveyed_at_the_ends(monkeypatch, capsys, good, bad, chosen):
+    models = ("random:tiny", "slice:tiny")  # in place of a real GPU's, which take gigabytes
+    monkeypatch.setattr(Measurer, "suite", lambda _, workload, gpu: [replace(workload, model=one) for one in models])
+    monkeypatch.setattr(sys, "argv", ["vkwatch", *ARGUMENTS])
+    releases(good, good, *[{"glu": 350} | bad] * 2)
+    with pytest.raises(SystemExit) as ended:
+        main()
+    result = json.loads(capsys.readouterr().out)
+    assert (ended.value.code, result["first_bad"]) == (0, "b9003")
+    assert f"The search ran on {chosen}, whose ends differ most clearly." in result["notes"]
+    assert ("slice:tiny was left out. b9001 is too old to load tiny." in result["notes"]) == bool(good)

@@ -1,0 +1,40 @@
+"""A script that plays llama-bench, perf logger included, for a graph whose ops take planted times."""
+
+import sys
+
+SCRIPT = """\
+#!{python} -IS
+import json, os, sys
+
+def flag(name, default="0"):
+    return sys.argv[sys.argv.index(name) + 1] if name in sys.argv else default
+
+if "--help" in sys.argv:
+    sys.exit(print("-m -p --n-prompt -n -d -r -fa --progress"))
+is_slice = "slice-" in os.path.basename(flag("-m"))
+if is_slice and not {loads_slices}:
+    sys.exit("error loading model: unknown model architecture: 'new'")
+ops = {{"MUL_MAT q4_K m=4096 n=512 k=4096": 600, "GLU": {glu} if is_slice or not {only_slices} else 100}}
+tests = [(int(p), 0) for p in flag("-p").split(",")] + [(0, int(n)) for n in flag("-n").split(",")]
+rows = []
+for prompt, generated in filter(any, tests):
+    if "GGML_VK_PERF_LOGGER" in os.environ and {logger}:
+        print("llama-bench: benchmark 1/1: starting\\nllama-bench: benchmark 1/1: prompt run 1/1", file=sys.stderr)
+        for graph in range(generated or 1):
+            print("Vulkan Timings:", *(f"{{op}}: 1 x {{us}} us" for op, us in ops.items()), sep="\\n", file=sys.stderr)
+    speed = (prompt or 1) * 1e6 / (sum(ops.values()) + {outside})
+    model = dict(model_type="llama", model_size=1000, model_n_params=1000)
+    rows.append(dict(model, backends="Vulkan", gpu_info="Test GPU", n_prompt=prompt, n_gen=generated, avg_ts=speed))
+print(json.dumps(rows))
+"""
+
+
+def played_bench(glu=100, outside=300, logger=True, loads_slices=True, only_slices=False):
+    """A graph takes 600 µs and those of `glu` and `outside`. With `only_slices`, other models ignore `glu`."""
+    return SCRIPT.format(python=sys.executable, **locals())
+
+
+def write_release(folder, **planted):
+    folder.mkdir(parents=True)
+    (folder / "llama-bench").write_text(played_bench(**planted))
+    (folder / "llama-bench").chmod(0o755)
