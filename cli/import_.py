@@ -11,12 +11,16 @@ from typing import Annotated
 import typer
 
 from ..data.errors import VkwatchError
+from ..data.store.database import Store
+from ..data.store.imports import Import, list_imports, undo_import
 from ..data.text import counted
 from ..jobs.import_ import FileReport, Options, Reading, Remark, read_stream, read_through, store_reading
-from .options.common import Db, Json, open_store, print_json, print_text, say
+from ..jobs.import_corrections import correct_import
+from .options.common import Db, Json, open_store, print_json, print_table, print_text, say
 
 _FILES_LISTED = 20
 _REMARKS_LISTED = 10
+_NEWEST_COUNTS = "Both copies are kept, but `changes` counts only this one."
 
 Paths = Annotated[
     list[Path] | None,
@@ -49,6 +53,9 @@ def command(
     driver: Driver = None,
     model: Model = None,
     mappings: Map = None,
+    listing: Annotated[bool, typer.Option("--list", help="List the imports so far, with their ids.")] = False,
+    correct: Annotated[str | None, typer.Option(metavar="ID", help="Apply the options to an earlier import.")] = None,
+    undo: Annotated[str | None, typer.Option(metavar="ID", help="Take an import back.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say how it would be read, and store nothing.")] = False,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="List every file and remark.")] = False,
     db: Db = None,
@@ -64,12 +71,18 @@ def command(
     options = Options(
         machine=machine, build=build, policy=policy, device=device, driver=driver, model=model, labels=labels
     )
+    actions = [listing, correct is not None, undo is not None]
+    if any(actions):
+        if paths or dry_run or sum(actions) > 1 or bool(options.given()) != (correct is not None):
+            raise VkwatchError("--list and --undo ID stand alone, and --correct ID takes options such as --build.")
+        return _earlier_imports(open_store(db), correct, undo, options, as_json)
     reading = reading_of(paths, options)
     if labels or dry_run:
         read_through(reading)
     added = None if dry_run else store_reading(open_store(db), reading)
     if as_json:
-        print_json({"added": added and asdict(added), "files": reading.files})
+        stored = added and (added.measurements or added.replaced)
+        print_json({"id": reading.id if stored else None, "added": added and asdict(added), "files": reading.files})
     else:
         print_reading(reading, verbose)
         if added is None:
@@ -78,11 +91,39 @@ def command(
             updated = f", and updated {counted(added.replaced, 'run')}" if added.replaced else ""
             measurements, runs = counted(added.measurements, "measurement"), counted(added.runs, "new run")
             print_text(f"Added {measurements} in {runs}{updated}.")
+            if added.copies:
+                print_text(f"Stored before, under other options: {counted(added.copies, 'run')}. {_NEWEST_COUNTS}")
+            print_text(f"This is import {reading.id}. To take it back: vkwatch import --undo {reading.id}")
         elif any(report.runs for report in reading.files):
             print_text("Added nothing: the store has all of it already.")
     print_skipped(reading, verbose)
     if reading.partial:
         raise typer.Exit(2)
+    return None
+
+
+def _earlier_imports(store: Store, correct: str | None, undo: str | None, options: Options, as_json: bool) -> None:
+    if correct is not None:
+        changed = correct_import(store, correct, options)
+        result, text = {"corrected": changed}, f"Corrected {counted(changed, 'run')}."
+    elif undo is not None:
+        removed, restored = undo_import(store, undo)
+        result, text = {"removed": removed, "restored": restored}, f"Removed {counted(removed, 'run')}."
+        text += f" Brought back {counted(restored, 'run')} that it had replaced." if restored else ""
+    else:
+        result, text = list_imports(store), "No imports yet."
+        if result and not as_json:
+            return print_table(("id", "when (UTC)", "by", "runs", "from", "machines", "options"), map(_cells, result))
+    return print_json(result) if as_json else print_text(text)
+
+
+def _cells(found: Import) -> list[object]:
+    source = f"{found.source} and {found.files - 1:,} more" if found.files > 1 else found.source
+    machines = ", ".join(found.machines) if len(found.machines) <= 3 else counted(len(found.machines), "machine")
+    options = [f"--{name} {value}" for name, value in found.options.items() if name != "labels"]
+    options += [f"--map {label}={target}" for label, target in found.options.get("labels", {}).items()]
+    when = f"{found.imported_at:%Y-%m-%d %H:%M}"
+    return [found.id, when, found.uploader, f"{found.runs:,}", source, machines, " ".join(options)]
 
 
 def reading_of(paths: Sequence[Path] | None, options: Options) -> Reading:

@@ -1,6 +1,7 @@
 """Read files, folders and pastes into runs, and say what was read and what was not."""
 
 import re
+import secrets
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -26,7 +27,9 @@ from ..data.model.record import digest
 from ..data.model.runs import Build, Run
 from ..data.store.batch import Batch, BatchBuilder
 from ..data.store.database import Store
+from ..data.store.imports import record_import
 from ..data.store.ingest import Added, add_batch
+from ..data.store.twins import tell_twins_apart
 from .measure.policies import custom_policies
 
 __all__ = ["FileReport", "Options", "Reading", "Remark", "Source", "read_stream", "read_through", "store_reading"]
@@ -44,6 +47,7 @@ class Reading:
     """Iterate for the runs, which are read as they are asked for. `files` is complete once that is done."""
 
     def __init__(self, inputs: Sequence[Path | Source], options: Options | None = None) -> None:
+        self.id = secrets.token_hex(4)  # of the import, once it is stored
         self.options = options or Options()
         self.files: list[FileReport] = []
         self.mapped: set[str] = set()  # the keys of `options.labels` that have matched
@@ -65,7 +69,7 @@ class Reading:
                     if is_bundle(start := file.read(4096)):
                         runs = self._bundled(file, report)
                     else:
-                        runs = Assembler(assigner, report, source.paste, crashes).runs(
+                        runs = Assembler(assigner, report, source.paste, crashes, start).runs(
                             self._blocks(source, file, report)
                         )
                     yield from map(report.add_run, runs)
@@ -147,12 +151,22 @@ def read_through(reading: Reading) -> None:
 
 
 def store_reading(store: Store, reading: Reading, uploader: str | None = None) -> Added:
-    """A large import is stored in parts. If it is interrupted, running it again adds the rest."""
+    """A large import is stored in parts. If it is interrupted, running it again adds the rest.
+
+    `reading.id` then names it, for data/store/imports.py and `import_corrections`.
+    """
     added, storing = Added(0, 0), None
+
+    def store_part(batch: Batch, is_first: bool) -> Added:
+        with store.transaction():
+            if is_first:
+                record_import(store, reading.id, reading.options.given(), uploader)
+            return add_batch(store, batch, uploader, reading.id)
+
     with ThreadPoolExecutor(1) as writer:  # DuckDB takes one part while Python reads the next
-        for batch in _batches(reading):
+        for batch in _batches(tell_twins_apart(store, reading)):
             added += storing.result() if storing else Added(0, 0)
-            storing = writer.submit(add_batch, store, batch, uploader)
+            storing = writer.submit(store_part, batch, storing is None)
         return added + storing.result() if storing else added
 
 

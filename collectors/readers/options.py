@@ -26,6 +26,9 @@ class Options:
             if text is not None and not (text.strip() and len(text) <= 400 and text.isprintable()):
                 raise VkwatchError(f"{text[:50]!r} cannot be a name, which has 1 to 400 printable characters.")
 
+    def given(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if value}
+
 
 def parse_build(text: str) -> Build:
     """b4678, a hash or a label."""

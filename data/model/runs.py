@@ -139,6 +139,7 @@ class Run(Record, frozen=True, kw_only=True):
     purpose: Purpose = "history"  # a control is an old build on today's machine: evidence, not a point on the chart
     job: str | None = None  # what it was measured for, so that the job can resume
     note: str | None = None
+    printout: Count | None = None  # equal for all imports of one process's output, whatever their options
     simulated: bool = False
 
     def __post_init__(self) -> None:

@@ -19,7 +19,7 @@ from ..model.series import Topic
 from ..privacy import scrubbed
 from .database import naive_utc
 
-_SCALAR_TYPES = {str: "VARCHAR", int: "INTEGER", float: "DOUBLE", bool: "BOOLEAN", datetime: "TIMESTAMP"}
+_SCALAR_TYPES = {str: "VARCHAR", int: "BIGINT", float: "DOUBLE", bool: "BOOLEAN", datetime: "TIMESTAMP"}
 _SQL_TYPES = _SCALAR_TYPES | {tuple[float, ...]: "DOUBLE[]", dict[str, str]: "JSON", Any: "JSON"}
 _FIGURES = b"0123456789.,-[]"
 _encode, _encode_lines = Encoder().encode, Encoder().encode_lines
@@ -34,6 +34,7 @@ class RunRow(Struct, gc=False, omit_defaults=True):
     purpose: str | None = None
     job: str | None = None
     simulated: bool = False
+    printout: int | None = None
     environment: int | None = None
     policy: str | None = None
     variables: dict[str, str] | None = None
@@ -118,7 +119,9 @@ class BatchBuilder:
         if (build := self._builds.get(run.build)) is None:
             build = self._builds[run.build] = self._index(self.batch.builds, run.build)
         started = run.started_at if not run.started_at or run.started_at.tzinfo is UTC else naive_utc(run.started_at)
-        return RunRow(run.id, run.machine, build, started, run.seconds, run.purpose, run.job, run.simulated, *texts)
+        return RunRow(
+            run.id, run.machine, build, started, run.seconds, run.purpose, run.job, run.simulated, run.printout, *texts
+        )
 
     def _index(self, records: list[Any], record: Record) -> int:
         index = self._indices.setdefault((type(record), to_json(record)), len(records))

@@ -1,7 +1,7 @@
 """The way into the store: Runs, or a Batch of them, in one transaction."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,8 +13,10 @@ from .batch import Batch, MeasurementRow, RunRow, batch_of, sql_columns
 from .database import Connection, Store, naive_utc, stage
 from .derive import touch, update_builds, update_series
 from .forget import forget_runs
-from .reimports import leave_out_superseded
+from .queries import load_runs
+from .reimports import earlier_copies, leave_out_superseded
 from .selection import Selection
+from .twins import tell_twins_apart
 
 
 @dataclass(frozen=True)
@@ -24,17 +26,18 @@ class Added:
     runs: int
     measurements: int
     replaced: int = 0  # stored runs that a fuller reading of the same log took the place of
+    copies: int = 0  # stored runs that are the same process under other options, and no longer count as evidence
 
     def __add__(self, other: "Added") -> "Added":
-        return Added(self.runs + other.runs, self.measurements + other.measurements, self.replaced + other.replaced)
+        return Added(*map(sum, zip(astuple(self), astuple(other), strict=True)))
 
 
 def add_runs(store: Store, runs: Iterable[Run], uploader: str | None = None) -> Added:
     """Store runs, all or none. What is already there, by run id and place in the run, stays as it is."""
-    return add_batch(store, batch_of(runs), uploader)
+    return add_batch(store, batch_of(tell_twins_apart(store, runs)), uploader)
 
 
-def add_batch(store: Store, batch: Batch, uploader: str | None = None) -> Added:
+def add_batch(store: Store, batch: Batch, uploader: str | None = None, import_id: str | None = None) -> Added:
     with store.transaction() as connection:
         _stage(connection, "incoming_runs", sql_columns(RunRow), batch.runs)
         _stage(connection, "incoming_measurements", sql_columns(MeasurementRow), batch.measurements)
@@ -57,17 +60,31 @@ def add_batch(store: Store, batch: Batch, uploader: str | None = None) -> Added:
         [(runs, measurements)] = connection.execute(
             "SELECT (SELECT count(*) FROM incoming_runs), (SELECT count(*) FROM incoming_measurements)"
         ).fetchall()
+        copies = 0
         if measurements:
-            _insert(connection, batch, uploader)
+            _insert(connection, batch, uploader, import_id)
+            twins, copies = earlier_copies(connection, uploader, stale)
+            stale |= twins
+        if stale and import_id:
+            _keep_for_undoing(store, list(stale), import_id)
         if stale:
             forget_runs(store, Selection(runs=list(stale)))
-        return Added(runs - len(stale), max(measurements - sum(stale.values()), 0), len(stale))
+        return Added(runs - len(stale), max(measurements - sum(stale.values()), 0), len(stale), copies)
 
 
-def _insert(connection: Connection, batch: Batch, uploader: str | None) -> None:
+def _keep_for_undoing(store: Store, ids: list[str], import_id: str) -> None:
+    rows = [{"id": run.id, "record": run} for run in load_runs(store, Selection(runs=ids))]
+    with store.session() as connection:
+        stage(connection, "leaving", {"id": "VARCHAR", "record": "JSON"}, rows)
+        connection.execute(
+            "INSERT INTO replaced_runs SELECT ?, import_id, uploader, record FROM leaving JOIN runs USING (id)",
+            [import_id],
+        )
+
+
+def _insert(connection: Connection, batch: Batch, uploader: str | None, import_id: str | None) -> None:
     _add_records(connection, "environments", batch.environments, "SELECT environment FROM incoming_runs")
-    if _add_records(connection, "reported_builds", batch.builds, "SELECT build FROM incoming_runs"):
-        update_builds(connection)
+    new_builds = _add_records(connection, "reported_builds", batch.builds, "SELECT build FROM incoming_runs")
     if _add_records(connection, "subjects", batch.topics, "SELECT topic FROM incoming_measurements"):
         update_series(connection, {topic.machine for topic in batch.topics})
     connection.execute(
@@ -77,13 +94,16 @@ def _insert(connection: Connection, batch: Batch, uploader: str | None) -> None:
             (SELECT coalesce(max(key), 0) FROM runs) + row_number() OVER (ORDER BY run.rowid) AS key,
             run.* EXCLUDE (build, environment)
                 REPLACE (coalesce(purpose, 'history') AS purpose, coalesce(simulated, false) AS simulated),
-            b.key AS reported_build_key, e.key AS environment_key, ? AS uploader, ? AS stored_at
+            b.key AS reported_build_key, e.key AS environment_key, ? AS uploader, ? AS stored_at,
+            ? AS import_id
         FROM incoming_runs AS run
         JOIN reported_builds_keys AS b ON b.index = run.build JOIN environments_keys AS e ON e.index = run.environment
         ORDER BY key
         """,
-        [uploader, naive_utc(datetime.now(UTC))],
+        [uploader, naive_utc(datetime.now(UTC)), import_id],
     )
+    if new_builds:
+        update_builds(connection)  # their runs say which of them are the mainline's
     connection.execute("""
         INSERT INTO measurements BY NAME
         SELECT

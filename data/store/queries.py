@@ -15,7 +15,18 @@ from .selection import Selection, build_clause
 
 EVERYTHING = Selection()
 _RUNS_AT_ONCE = 20_000
-_STORED_AS_THEY_ARE = ("id", "machine", "seconds", "command", "source", "purpose", "job", "note", "simulated")
+_STORED_AS_THEY_ARE = (
+    "id",
+    "machine",
+    "seconds",
+    "command",
+    "source",
+    "purpose",
+    "job",
+    "note",
+    "simulated",
+    "printout",
+)
 
 T = TypeVar("T")
 

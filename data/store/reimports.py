@@ -2,9 +2,12 @@
 
 A log is imported again when it has grown, has gained its `build:` line, or has had its labels mapped. Its runs then
 get other ids, but ones that begin the same. Of two such runs, one that holds all that the other does supersedes it.
+
+One that is imported again with other options gets ids that share nothing, and is known by its `printout`.
 """
 
 from collections import Counter
+from collections.abc import Collection
 from hashlib import blake2b
 from typing import NamedTuple
 
@@ -13,6 +16,7 @@ import msgspec
 from ..model.runs import Build, Policy
 from .batch import Batch
 from .database import Connection, stage
+from .derive import touch
 
 UNMAPPED = "The build's label is the file's own."
 _encode = msgspec.json.Encoder().encode
@@ -28,14 +32,16 @@ class _Version(NamedTuple):
     figures: list[list[float | None]]
 
 
-def content_id(beginning: object, build: Build, policy: Policy, content: object, repeats: Counter[bytes]) -> str:
-    """STEM.NUMBER.REST. The stem comes from the first row alone; `repeats` numbers the runs that begin alike."""
+def content_id(
+    beginning: object, build: Build, policy: Policy, content: object, repeats: Counter[bytes]
+) -> tuple[str, int]:
+    """STEM.NUMBER.REST, and how many runs in `repeats` began alike. The stem comes from the first row alone."""
     stem = blake2b(_encode(beginning), digest_size=9).hexdigest()
     identity = _encode((stem, build, policy.name))
     repeat = repeats.get(identity, 0)
     repeats[identity] = repeat + 1
     rest = blake2b(identity + _encode(content), digest_size=6).hexdigest()
-    return f"{stem}{f'-{repeat}' if repeat else ''}.{build.number or 0}.{rest}"
+    return f"{stem}{f'-{repeat}' if repeat else ''}.{build.number or 0}.{rest}", repeat
 
 
 def leave_out_superseded(connection: Connection, batch: Batch, uploader: str | None) -> dict[str, int]:
@@ -82,6 +88,41 @@ def leave_out_superseded(connection: Connection, batch: Batch, uploader: str | N
         SELECT id, count(*) FROM superseded JOIN runs USING (id) JOIN measurements ON run_key = key GROUP BY id
     """)
     return dict(stored.fetchall())
+
+
+def printout_of(written: object) -> int:
+    """A number for a process's output, which JSON can carry."""
+    return int.from_bytes(blake2b(_encode(written), digest_size=7).digest()) >> 3
+
+
+def earlier_copies(
+    connection: Connection, uploader: str | None, leaving: Collection[str]
+) -> tuple[dict[str, int], int]:
+    """Find the stored runs that are the same process as one of `incoming_runs`, which have just been stored.
+
+    Those in the same series and build would pass for repeats, and are returned with their sizes, to be removed. The
+    others are counted. They stay, since the user asked for both, but the view `copies` keeps them out of analysis.
+    """
+    [(found,)] = connection.execute(
+        """
+        CREATE OR REPLACE TEMP TABLE twins AS
+        SELECT old.id, old.key, new.id AS new_id FROM runs AS old JOIN incoming_runs AS new USING (printout)
+        WHERE old.id != new.id AND old.uploader IS NOT DISTINCT FROM ?
+        """,
+        [uploader],
+    ).fetchall()
+    if not found:
+        return {}, 0
+    touch(connection, "SELECT subject_key FROM measurements WHERE run_key IN (SELECT key FROM twins)")
+    rows = connection.execute("""
+        SELECT twins.id, count(DISTINCT old.ordinal),
+            bool_or(old.series_key = new.series_key AND old.build_key = new.build_key AND twins.key < runs.key)
+        FROM twins JOIN runs ON runs.id = new_id JOIN points AS old ON old.run_key = twins.key
+        JOIN points AS new ON new.run_key = runs.key AND new.ordinal = old.ordinal GROUP BY ALL
+    """).fetchall()
+    rows = [row for row in rows if row[0] not in leaving]
+    repeats = {run: size for run, size, same_place in rows if same_place}
+    return repeats, len(rows) - len(repeats)
 
 
 def _supersedes(one: _Version, other: _Version) -> bool:

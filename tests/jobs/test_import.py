@@ -51,7 +51,8 @@ def test_a_log_that_grows_into_a_crash(store, add):
 def test_runs_that_only_begin_alike_are_all_kept(store, add):
     texts = [table(build=5000), table(tg=40, build=5000), table(build=5001), table(tg=41)]
     assert [add(text) for text in texts] == [Added(1, 2)] * 4
-    assert add(table(build=5000), policy="prefer-host") == add(table(build=5000), machine="twin") == Added(1, 2)
+    assert add(table(build=5000), policy="prefer-host") == Added(1, 2, copies=1)
+    assert add(table(build=5000), machine="twin") == Added(1, 2, copies=2)
     assert add(table(700) + table(700, build=5002)) == Added(2, 4)
     assert add(table(700) + table(700, build=5002), *texts) == Added(0, 0)
 

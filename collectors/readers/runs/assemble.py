@@ -13,8 +13,8 @@ from ....analysis.changes.libraries import mismatch
 from ....data.errors import VkwatchError
 from ....data.model.devices import together
 from ....data.model.record import digest
-from ....data.model.runs import Environment, Measurement, Model, Run, Subject
-from ....data.store.reimports import UNMAPPED, content_id
+from ....data.model.runs import Build, Environment, Measurement, Model, Run, Subject
+from ....data.store.reimports import UNMAPPED, content_id, printout_of
 from ...machine.devices import capability_facts
 from ..llama_bench import base_name, write_in_defaults
 from ..report import FileReport
@@ -25,6 +25,9 @@ from .hardware import Host, find_host, with_hints
 
 _UNPLACED = "it has no release's number to place it in history. --build gives one, as does a CSV's `build` column."
 _QUANTISATION = r"(?:i?q\d(?:[_-](?:[kmsl01]|xx?[sl]|nl))*|b?f16|f32|mxfp4)(?![a-z\d])"
+_TELLING_DIGITS = 8  # other than zeros; two processes do not print so many alike
+
+_Figures = tuple[str, float | None, float | None]  # a row's key, value and deviation
 
 
 class _Setup(NamedTuple):
@@ -42,16 +45,19 @@ class _OpenRun(Struct, gc=False):
     origin: Origin
     assignment: Assignment
     setup: _Setup
+    block: Block
     rows: dict[str, Row]
 
 
 class Assembler:
     """Makes the runs of one file. A run ends when a test repeats, or when its process, build or hardware changes."""
 
-    def __init__(self, assigner: Assigner, report: FileReport, paste: str | None, crashes: Counter[bytes]) -> None:
-        """`paste` is the machine of a pasted text. `crashes` counts identical crash logs over the whole import."""
+    def __init__(
+        self, assigner: Assigner, report: FileReport, paste: str | None, crashes: Counter[bytes], start: bytes
+    ) -> None:
+        """`paste` is a pasted text's machine, `start` is how the file begins, and `crashes` counts equal crash logs."""
         self.assigner, self.options, self.report = assigner, assigner.options, report
-        self.paste, self.crashes = paste, crashes
+        self.paste, self.crashes, self.start = paste, crashes, digest(start.split())
         self.open: dict[str | None, _OpenRun] = {}  # by the label of their column
         self.logged: object = None  # the hardware that the log last showed
         self.setups: dict[object, _Setup] = {}  # these hold for as long as `logged` does
@@ -90,7 +96,7 @@ class Assembler:
                     key = origin.hardware, assignment.driver
                     if not (setup := self.setups.get(key)):
                         setup = self.setups[key] = self._setup(origin.hardware, block, assignment.driver)
-                    run = self.open[origin.label] = _OpenRun(origin, assignment, setup, {})
+                    run = self.open[origin.label] = _OpenRun(origin, assignment, setup, block, {})
                 run.rows[row.key] = row
 
     def _close_all(self) -> Iterator[Run]:
@@ -131,10 +137,8 @@ class Assembler:
     def _complete(self, subject: Subject, setup: _Setup) -> Subject:
         device = together([gpu.device for gpu in setup.host.gpus(subject.backend)])
         model, given = subject.model, self.options.model
-        if given and model:
-            model = replace(model, file=model.file or base_name(given))
-        elif given:
-            model = Model(file=base_name(given)) if given.endswith(".gguf") else Model(label=given)
+        if given:
+            model = with_model_option(model, given)
         elif model and model.label and not model.file and not self.paste:
             model = replace(model, file=_model_in_file_name(base_name(self.report.name[-400:]) or "", model.label))
         completed = replace(subject, device=device, model=model)
@@ -158,8 +162,10 @@ class Assembler:
         if first.failure:
             # Figures tell runs apart, but one fault prints the same log every night.
             beginning, repeats = (beginning, first.extra.get("measured") or first.failure.log), self.crashes
+        run_id, repeat = content_id(beginning, assignment.build, assignment.policy, content, repeats)
         return Run(
-            id=content_id(beginning, assignment.build, assignment.policy, content, repeats),
+            id=run_id,
+            printout=None if first.failure else self._printout(run, content, first.time, repeat),
             machine=setup.host.machine,
             measurements=tuple(measurements),
             build=assignment.build,
@@ -170,6 +176,23 @@ class Assembler:
             source=self.report.name,
             note=UNMAPPED if assignment.unmapped else None,
         )
+
+    def _printout(self, run: _OpenRun, content: list[_Figures], time: object, repeat: int) -> int:
+        """Of the run as it was written, without the user's options."""
+        block, apart = run.block, None
+        if time is None and len(re.sub(r"\D|0", "", str([figures for _, *figures in content]))) < _TELLING_DIGITS:
+            # Round figures can be equal by chance, in two files or in one that a script writes for each build.
+            apart = self.start, block.build_of(run.origin) == Build() and run.assignment.build
+        logged = [gpu.device for gpu in block.devices]
+        return printout_of(
+            (run.origin, block.build, block.label, block.variables, logged, content, time, repeat, apart)
+        )
+
+
+def with_model_option(model: Model | None, given: str) -> Model:
+    if model:
+        return replace(model, file=model.file or base_name(given))
+    return Model(file=base_name(given)) if given.endswith(".gguf") else Model(label=given)
 
 
 @lru_cache(maxsize=1024)

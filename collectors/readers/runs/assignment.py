@@ -33,7 +33,7 @@ class Assigner:
         """`labels` are all the labels in the file."""
         label = origin.label or block.label
         build = self._with_build_option(block.build_of(origin))
-        policy = self._by_name(origin.policy or self.options.policy or "default")
+        policy = self.policy_named(origin.policy or self.options.policy or "default")
         if block.variables:
             policy = policy_of(block.variables, self.policies)
         if label is None:
@@ -50,6 +50,12 @@ class Assigner:
             return Assignment(build, policy)
         return Assignment(_labelled(build, label), policy, unmapped=True)
 
+    def reassign(self, build: Build, policy: Policy, labels: Collection[str]) -> Assignment:
+        """For a run that is stored already. `labels` are those of all the builds of its import."""
+        if build.label and (target := self._target(build.label, labels)):
+            return self._mapped(self._with_build_option(replace(build, label=None)), policy, target)
+        return Assignment(self._with_build_option(build), policy)
+
     def _with_build_option(self, own: Build) -> Build:
         if self.options.build is None:
             return own
@@ -61,7 +67,7 @@ class Assigner:
             return replace(own, commit=given.commit) if len(given.commit or "") > len(own.commit or "") else own
         return given if self.corrects_build or (own.number is None and not own.commit) else own
 
-    def _by_name(self, name: str) -> Policy:
+    def policy_named(self, name: str) -> Policy:
         return self.policies.get(name) or Policy(name)
 
     def _target(self, label: str, labels: Collection[str]) -> str | None:
@@ -78,7 +84,7 @@ class Assigner:
         if name and kind == "driver":
             return Assignment(build, policy, driver=name)
         if (name and kind == "policy") or target in self.policies:
-            return Assignment(build, self._by_name(name or target))
+            return Assignment(build, self.policy_named(name or target))
         given = parse_build(name if name and kind == "build" else target)
         return Assignment(replace(build, label=given.label) if given.label else given, policy)
 
