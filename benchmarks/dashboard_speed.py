@@ -1,9 +1,10 @@
 """Time every page and filter in Chromium, on 10 thousand and on 10 million simulated measurements.
 
-    python benchmarks/dashboard_speed.py [--keep FOLDER] [--rounds 5]
+    python benchmarks/dashboard_speed.py [--keep FOLDER] [--rounds 5] [--profiled 0]
 
 Each round starts with an upload, which empties the server's caches, and then opens views that it has not drawn since.
 A view is ready when its script has ended and its charts are drawn. The two stores take turns, so noise hits both.
+`--profiled N` adds profiles to the last N commits of both stores: 100,000 op series, and N times as many measurements.
 """
 
 import argparse
@@ -46,11 +47,13 @@ OPEN = """async (address) => {
 }"""
 
 
-def views(store: Store, commits: int) -> dict[str, str]:
-    change = next(change for change in current_changes(store) if change.kind == "regression")
+def views(store: Store, commits: int, profiled: int) -> dict[str, str]:
+    change = next(
+        change for change in current_changes(store) if change.kind == "regression" and not change.shifts[0].series.op
+    )
     device, early = f"{machine(1)}/{gpu(1).id}", f"b{FIRST_BUILD + commits // 4}"
     point = f"{change.shifts[0].series.id}@{change.end.name}"
-    return {
+    usual = {
         "Overview, at once after an upload": live("overview"),
         "Timeline": live("timeline"),
         "Timeline, a device": live("timeline", device=device),
@@ -71,6 +74,15 @@ def views(store: Store, commits: int) -> dict[str, str]:
         "Failures": live("failures"),
         "Import": live("import"),
     }
+    if not profiled:
+        return usual
+    slow_op = next(change for change in current_changes(store) if change.shifts[0].series.op)
+    return usual | {
+        "Ops": live("ops"),
+        "Ops, a test and an op": live("ops", test="pp512", op="GLU"),
+        "Change of an op": live("change", id=slow_op.id),
+        "Compare profiled builds": live("compare", a=slow_op.start.name, b=slow_op.end.name),
+    }
 
 
 @contextmanager
@@ -87,17 +99,17 @@ def peak_bytes(process: int) -> int:
     return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process}/status").read_text())[1])
 
 
-def measure(folder: Path, rounds: int) -> tuple[dict[str, dict[str, list[float]]], dict[str, int]]:
+def measure(folder: Path, rounds: int, profiled: int) -> tuple[dict[str, dict[str, list[float]]], dict[str, int]]:
     seconds: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     with ExitStack() as stack:
         browser = stack.enter_context(sync_playwright()).chromium.launch(executable_path=shutil.which("chromium"))
         stores, pages, addresses, servers = {}, {}, {}, {}
         for size, (devices, commits) in SIZES.items():
-            store = stores[size] = Store(folder / f"{devices}x{commits}.duckdb")
+            store = stores[size] = Store(folder / f"{devices}x{commits}x{profiled}.duckdb")
             if not store.path.exists():
                 print(f"Simulating {size} measurements", file=sys.stderr)
-                fill(store, devices, commits)
-            addresses[size] = views(store, commits)
+                fill(store, devices, commits, profiled)
+            addresses[size] = views(store, commits, profiled)
             url, servers[size] = stack.enter_context(serving(store))
             pages[size] = browser.new_page(viewport={"width": 1366, "height": 768})
             pages[size].goto(f"{url}/import")
@@ -108,7 +120,8 @@ def measure(folder: Path, rounds: int) -> tuple[dict[str, dict[str, list[float]]
             for view in addresses["10 thousand"]:
                 for size, page in pages.items():
                     taken = page.evaluate(OPEN, addresses[size][view])
-                    seconds[view][size] += [taken] * bool(turn)
+                    if turn:
+                        seconds[view][size].append(taken)
         return seconds, {size: peak_bytes(process) for size, process in servers.items()}
 
 
@@ -116,9 +129,10 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--keep", type=Path, help="a folder to keep the two stores in, and use them again")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--profiled", type=int, default=0, help="how many of the last commits have profiles")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        seconds, memory = measure(arguments.keep or Path(scratch), arguments.rounds)
+        seconds, memory = measure(arguments.keep or Path(scratch), arguments.rounds, arguments.profiled)
     print(f"{'Median seconds':34}{'10 thousand':>12}{'10 million':>12}{'ratio':>7}")
     missed = memory["10 million"] > BYTES
     for view, taken in seconds.items():
