@@ -1,15 +1,15 @@
 """A device's transfer figures, arranged as a curve for each memory type or for each policy."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import compress, cycle
 from typing import NamedTuple
 
 from ...analysis.compare.verdict import TRANSFER_BENCHMARKS
 from ...analysis.memory.placement import DEFAULT_BUFFER_SIZE
 from ...data.model.runs import Build
-from ...data.model.series import Series
-from ...data.store.charts import Provenance
+from ...data.model.series import Series, grouped
+from ...data.store.charts import Provenance, load_last_runs
 from ...data.store.samples import load_bandwidths
 from ...data.text import format_settings
 from ..figures.curves import Curve
@@ -18,6 +18,7 @@ from . import names
 from .grid import WINDOW
 from .snapshot import Snapshot, cached_in_snapshot
 
+_IMPORTED_RUNS = 6
 TESTS = {
     "gpu_read": "The GPU reads, which bounds token generation",
     "gpu_write": "The GPU writes",
@@ -34,7 +35,7 @@ TESTS = {
 
 class Transfer(NamedTuple):
     series: Series
-    build: str | None
+    build: str | None  # or, for an imported run that names none, its source
     value: float
     memory: str | None
     policies: tuple[str, ...]  # that land in this memory at this size
@@ -58,37 +59,59 @@ def transfers_of(snapshot: Snapshot, keys: frozenset[int]) -> tuple[list[Transfe
         older = [key for key, history in histories.items() if not len(history)]  # not measured at any recent build
         histories |= snapshot.histories(older)
         provenance = snapshot.provenance(series, builds) | snapshot.provenance(older)
+    runs = _runs_of_no_build(snapshot, series)
     found = []
     for key, each in series.items():
         values = {int(row["build"]): float(row["value"]) for row in histories[key] if row["runs"]}
         cell = newest.get(key)
         memory = (cell and cell.memory) or each.settings.get("memory")
         policies = (*([] if "memory" in each.settings else [each.policy]), *(cell.policies if cell else ()))
-        shown = [build for build in values if build in snapshot.positions][-1:]
-        for build in [*shown, *(build for build in values if build not in snapshot.positions)]:
-            name = snapshot.builds[build].name if snapshot.builds[build] != Build() else None
-            # Runs that name no build gather every night under one, so the newest stands for them.
-            found.append(Transfer(each, name, cell.value if cell and not name else values[build], memory, policies))
+        placed = [build for build in values if build in snapshot.positions]
+        variants = [build for build in values if build not in placed and snapshot.builds[build] != Build()]
+        figures = [(snapshot.build_ids[build], values[build]) for build in placed[-1:] + variants] + runs.get(key, [])
+        found += [Transfer(each, name, value, memory, policies) for name, value in figures]
     return found, Provenance.merge(provenance.values())
+
+
+def _runs_of_no_build(snapshot: Snapshot, series: Collection[int]) -> dict[int, list[tuple[str | None, float]]]:
+    """Names and values. Such runs may be of any code, as before and after a patch, so no figure stands for several.
+
+    A machine that measures itself does so every night, and its newest run is enough. Imported tables each keep a name.
+    """
+    build = snapshot.build_keys.get(Build())
+    last = load_last_runs(snapshot.store, series, build, _IMPORTED_RUNS) if build else {}
+    imported = dict(
+        sorted({run.key: run.source or "import" for runs in last.values() for run in runs if not run.is_dated}.items())
+    )
+    names_of: dict[int, str] = {}
+    for source, keys in grouped(imported, imported.__getitem__).items():
+        names_of |= {key: f"{source}, run {number}" if len(keys) > 1 else source for number, key in enumerate(keys, 1)}
+    found = {}
+    for key, runs in last.items():
+        measured = [run for run in runs if run.is_dated][:1]
+        found[key] = [
+            (names_of.get(run.key), run.value) for run in reversed(runs) if run in measured or not run.is_dated
+        ]
+    return found
 
 
 def curves_of(snapshot: Snapshot, device: Sequence[Transfer], test: str, by_memory: bool) -> list[Curve]:
     """The curves of one test, out of all of a device's transfers."""
     transfers = [transfer for transfer in device if transfer.series.test == test]
     varies = [len(set(column)) > 1 for column in zip(*map(_qualifiers, transfers), strict=True)]
+    is_placed = any(transfer.policies for transfer in transfers)
     values: dict[tuple[str, str], dict[int, float]] = defaultdict(dict)
     for transfer in transfers:
         variant = ", ".join(filter(None, compress(_qualifiers(transfer), varies)))
         size = transfer.series.size_bytes or 0
-        lines = [transfer.memory] if transfer.memory and (by_memory or not transfer.policies) else transfer.policies
+        lines = [transfer.memory] if transfer.memory and (by_memory or not is_placed) else transfer.policies
         for line in lines:
             # A policy's own run comes before what the default's run found in the memory where it lands.
             if size not in values[line, variant] or line == transfer.series.policy:
                 values[line, variant][size] = transfer.value
 
     known = {policy: (policy, style) for policy, style in snapshot.palette.items()}
-    landed = any(line in known for line, _ in values)
-    known |= _memory_styles(snapshot, device) if by_memory or not landed else {}
+    known |= _memory_styles(snapshot, device)
     curves: list[Curve] = []
     for line, variant in sorted((key for key in values if key[0] in known), key=lambda key: list(known).index(key[0])):
         (name, style), points = known[line], values[line, variant]

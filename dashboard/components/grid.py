@@ -107,11 +107,17 @@ def grid_columns(rows: Sequence[GridRow]) -> list[str]:
 
 
 def cell_texts(moves: Sequence[Move]) -> tuple[str | None, str | None]:
-    """A cell's change, and the line under it: the newest value, or how many series the cell stands for."""
+    """A cell's change, and the line under it: the newest value, or how many series the change is the mean of.
+
+    A new series has no baseline yet.
+    """
     speeds, failing = [move.speed for move in moves if move.speed], sum(move.value is None for move in moves)
     text = format_change(geometric_mean(speeds)) if speeds else "fails" if 0 < failing == len(moves) else None
     if len(moves) > 1:
-        return text, f"{failing} of {len(moves)} fail" if failing else f"{len(moves)} series"
+        if failing or not speeds:
+            return text, f"{failing} of {len(moves)} fail" if failing else f"{len(moves)} new"
+        compared = f"mean of {len(speeds)}" if len(speeds) > 1 else "1 series"
+        return text, compared if len(speeds) == len(moves) else f"{compared}, {len(moves) - len(speeds)} new"
     return text, next((m.series.measure.format(m.value) for m in moves if m.value is not None), None)
 
 
@@ -124,7 +130,7 @@ def _cell(snapshot: Snapshot, moves: list[Move], address: str | None) -> Markup 
     distance = abs(math.log(speed))
     strength = 0 if distance < _LEAST_COLOURED else min(45, 10 + 70 * distance)
     style = {"class_": "cell better" if speed > 1 else "cell worse", "style": f"--strength: {strength:.0f}%"}
-    tooltip = "\n".join(_describe(snapshot, move) for move in moves[:12])
+    tooltip = "\n".join(_describe(snapshot, move) for move in sorted(moves, key=lambda move: not move.speed)[:12])
     return link(join(text and tag("b", text), muted(detail)), address, title=tooltip, **style)
 
 

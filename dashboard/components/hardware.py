@@ -1,5 +1,7 @@
 """A stored fingerprint, and what doctor says of it."""
 
+from shlex import quote
+
 from markupsafe import Markup
 
 from ...analysis.memory.doctor import Diagnosis, diagnose
@@ -9,7 +11,7 @@ from ...analysis.memory.text import LEGEND, PLACEMENT_HEADER, placement_rows
 from ...data.model.hardware import Fingerprint, Gpu
 from ...data.text import counted, format_bytes
 from . import names
-from .markup import muted, policy_chip, table
+from .markup import empty_state, muted, policy_chip, table
 from .snapshot import Snapshot
 
 
@@ -35,6 +37,15 @@ def fingerprint_facts(fingerprint: Fingerprint) -> dict[str, str]:
 def gpu_summary(gpu: Gpu) -> str:
     driver = " ".join(filter(None, (gpu.driver, gpu.driver_version)))
     return ", ".join(filter(None, (names.MEMORY_CLASSES[gpu.memory_class], driver)))
+
+
+def unknown_memory(machine: str) -> Markup:
+    return empty_state(
+        "This GPU's heaps and memory types are not recorded",
+        "They decide where each policy lands, and imported results seldom list them. On that machine, run either:",
+        f"vkwatch run --bench transfer --machine {quote(machine)}",
+        f"vulkaninfo > vulkaninfo.txt && vkwatch import vulkaninfo.txt --machine {quote(machine)}",
+    )
 
 
 def placement_table(snapshot: Snapshot, diagnosis: Diagnosis) -> Markup:

@@ -153,31 +153,36 @@ class Snapshot:
 
     @cached_property
     def build_ids(self) -> dict[int, str]:
-        """What a link calls each build: its name, or its hash too where two have one name."""
+        """What a link calls each build: its name, and more where two have one name."""
         namesakes = Counter(build.name for build in self.builds.values())
-        return {
-            key: build.name if namesakes[build.name] == 1 else f"{build.name} {build.short_commit or ''}".strip()
-            for key, build in self.builds.items()
-        }
+        return {key: _long_id(build) if namesakes[build.name] > 1 else build.name for key, build in self.builds.items()}
 
     def build_id(self, build: Build | None) -> str | None:
         return build and self.build_ids.get(self.build_keys.get(build, -1), build.name)
 
-    @cached_property
-    def mainline_ids(self) -> list[str]:
-        """The newest first, as a list of builds offers them."""
-        return [self.build_ids[key] for key in reversed(self.positions)]
+    def newest_id(self, builds: Iterable[Build]) -> str | None:
+        """Of the last of these that is on the mainline."""
+        placed = {self.build_keys.get(build, 0) for build in builds} & self.positions.keys()
+        return self.build_ids[max(placed, key=self.positions.__getitem__)] if placed else None
 
     def find_build(self, id: str | None) -> int | None:
         """The build that a link names. Since the link was made, the build may have gained a number or a namesake."""
         if not id:
             return None
         exact = (key for key, known in self.build_ids.items() if known == id)
-        renamed = (key for key, b in self.builds.items() if id == b.name or (id == b.short_commit and not b.label))
+        renamed = (
+            key
+            for key, b in self.builds.items()
+            if id in (b.name, _long_id(b)) or (id == b.short_commit and not b.label)
+        )
         return next(exact, None) or next(renamed, None)
 
     def devices_of(self, machines: Collection[str]) -> list[str]:
         return sorted({names.device_key(series) for series in self.series.values() if series.machine in machines})
+
+
+def _long_id(build: Build) -> str:
+    return " ".join(filter(None, (build.name, build.short_commit or (build.label and "(variant)"))))
 
 
 def cached_in_snapshot(function: Callable[Concatenate[Snapshot, P], T]) -> Callable[Concatenate[Snapshot, P], T]:

@@ -72,7 +72,8 @@ class Timeline:
             margin = max(margin, apart / 2)
             start = float(x_of[list(self.builds)[self.mainline]]) - apart / 2
             shapes.append(_shape("rect", start, end + margin, fillcolor=faded(NEUTRAL, 0.1), line={"width": 0}))
-            annotations.append(_annotation(end + margin, "not on the mainline", NEUTRAL) | {"xanchor": "right"})
+            inside = {"xanchor": "right", "yanchor": "top", "textangle": -90, "font": {"color": NEUTRAL, "size": 10}}
+            annotations.append(_annotation(end + margin, "not on the mainline", NEUTRAL) | inside)
         x_axis = axis("build", range=[-margin, end + margin], showgrid=False) | self._ticks(x_of)
         unit = "% of first build" if self.relative else "MiB" if self.unit == "B" else self.unit
         y_axis = axis(unit, range=[bottom, top], exponentformat="none", separatethousands=True, nticks=6)

@@ -8,13 +8,13 @@ from ...data.errors import VkwatchError
 from ...data.model.changes import Change, Kind, State
 from ...data.store.bisections import list_bisections
 from ...jobs.changes.current import find_change, triage
-from ..components import evidence, names, overview
+from ..components import evidence, overview
 from ..components.addresses import live
 from ..components.markup import heading, link, muted
 from ..components.snapshot import Snapshot
 from ..server.site import SIGN_IN
 from . import access
-from .controls import View, changes_of, chart, show, show_empty, show_error
+from .controls import View, changes_of, chart, matches_filters, show, show_empty, show_error
 
 _CHANGES_ON_A_PAGE = 10
 _BY_EVIDENCE = "by the evidence"
@@ -36,13 +36,12 @@ def _list_changes(snapshot: Snapshot) -> None:
         states = view.choose_many("State", "state", get_args(State))
         kinds = view.choose_many("Kind", "kind", get_args(Kind))
         view.filter(snapshot, ["device"], among=snapshot.listed)
-    devices = st.query_params.get_all("device")
     matching = [
         change
         for change in changes
         if (not states or change.state in states)
         and (not kinds or change.kind in kinds)
-        and (not devices or any(names.device_key(shift.series) in devices for shift in change.shifts))
+        and any(matches_filters(shift.series, ["device"]) for shift in change.shifts)
     ]
     shown, pager = view.paged(matching, _CHANGES_ON_A_PAGE)
     if changes and not shown:

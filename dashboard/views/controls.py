@@ -15,7 +15,7 @@ from ...data.model.series import Series
 from ...data.text import natural_order
 from ..components.addresses import live
 from ..components.markup import Tone, empty_state, join, muted, notice, prose, tag
-from ..components.snapshot import Snapshot, facets_of
+from ..components.snapshot import FACETS, Snapshot, facets_of
 from ..components.spreadsheet import csv_text
 from ..figures.style import CONFIG
 
@@ -84,6 +84,22 @@ class View:
         value = _linked(label, name, options)
         st.selectbox(label, list(options), index=None, placeholder=blank, **self._mirror(name, value, clears))
         return value
+
+    def choose_build(
+        self, label: str, name: str, snapshot: Snapshot, builds: Iterable[int], unset: int | str, clears: Clears = ()
+    ) -> int | None:
+        """A list of these builds, and of the one that the link names. `unset` is a build, or what no choice means."""
+        linked = snapshot.find_build(st.query_params.get(name))
+        if st.query_params.get(name) and linked is None:
+            st.toast(f"The link's build for {label} is not in this store, so another is shown.")
+        chosen = linked or (unset if isinstance(unset, int) else None)
+        offered = {*builds, chosen}
+        options = [id for key, id in reversed(snapshot.build_ids.items()) if key in offered]
+        settings = self._mirror(name, chosen and snapshot.build_ids[chosen], clears)
+        if isinstance(unset, str):
+            settings |= {"index": None, "placeholder": unset}
+        st.selectbox(label, options, **settings)
+        return chosen
 
     def switch(self, label: str, name: str, options: Mapping[str, str], default: str, clears: Clears = ()) -> str:
         """A row of buttons. Their labels are Markdown, so they must never be a user's text."""
@@ -158,6 +174,11 @@ class View:
         st.session_state[key] = self._chosen[name] = value
         cleared = dict.fromkeys(clears)
         return {"key": key, "on_change": lambda: set_parameters(**cleared | {name: st.session_state[key]})}
+
+
+def matches_filters(series: Series, facets: Iterable[str]) -> bool:
+    """Whether it passes the address's filters on these facets."""
+    return all(FACETS[facet](series) in values for facet in facets if (values := st.query_params.get_all(facet)))
 
 
 def _linked(label: str, name: str, options: Options) -> str | None:

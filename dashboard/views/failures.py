@@ -1,13 +1,15 @@
 """Failures by signature: where and when each was seen, and which settings bring it on."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 
 import streamlit as st
 from markupsafe import Markup
 
+from ...data.model.devices import short_name
 from ...data.model.series import USUAL_SETTINGS, Series
-from ...data.store.activity import Fault, count_outcomes
+from ...data.store.activity import Fault, Outcomes, list_faults, load_outcomes
 from ...data.store.queries import load_runs
 from ...data.store.selection import Selection
 from ...data.text import natural_order
@@ -17,11 +19,15 @@ from ..components.grid import WINDOW
 from ..components.labels import build_links, remarks, timeline_address
 from ..components.markup import badge, facts, heading, join, link, muted, notice, table, tag
 from ..components.overview import fault_card, fault_devices, fault_span
-from ..components.snapshot import Snapshot
+from ..components.snapshot import Snapshot, cached_in_snapshot
 from ..components.spreadsheet import SERIES_FIELDS, series_fields
-from .controls import View, show, show_empty
+from .controls import View, matches_filters, show, show_empty
+
+Counts = dict[str, Counter[str]]  # runs, by a setting's name and value
 
 _FAULTS_ON_A_PAGE = 8
+_FILTERS = ("device", "benchmark", "policy")
+_LOGS = 8
 _NOT_STATED = "not stated"
 _CSV_HEADER = ("signature", "kind", "first_build", "last_build", *SERIES_FIELDS, "failed", "simulated")
 
@@ -36,12 +42,12 @@ def page(snapshot: Snapshot) -> None:
         )
     with st.container(horizontal=True):
         failing = {key: snapshot.known[key] for fault in snapshot.faults for key in fault.failed}
-        series = view.filter(snapshot, ["device", "benchmark", "policy"], among=failing)
-    faults = [fault for fault in snapshot.faults if not series.isdisjoint(fault.failed)]
+        series = view.filter(snapshot, _FILTERS, among=failing)
+    faults = snapshot.faults if len(series) == len(failing) else _faults_of(snapshot, frozenset(series))
     shown, pager = view.paged(faults, _FAULTS_ON_A_PAGE)
     asked = st.query_params.get("signature")
-    chosen = next((fault for fault in snapshot.faults if fault.id == asked), shown[0] if shown else None)
-    if asked and (chosen is None or chosen.id != asked):
+    chosen = next((fault for fault in faults if fault.id == asked), shown[0] if shown else None)
+    if asked and all(fault.id != asked for fault in snapshot.faults):
         show(notice("The link's failure is not in this store.", tone="warn"))
     left, right = st.columns([2, 3], gap="large")
     with left:
@@ -59,11 +65,16 @@ def page(snapshot: Snapshot) -> None:
     return view.offer_link_and_csv(_CSV_HEADER, lambda: _csv_rows(snapshot, faults))
 
 
+@cached_in_snapshot
+def _faults_of(snapshot: Snapshot, series: frozenset[int]) -> list[Fault]:
+    found = list_faults(snapshot.store, series)
+    return [fault for fault in found if snapshot.builds.keys() >= set(fault.builds)]  # a run may have just arrived
+
+
 def _fault(snapshot: Snapshot, fault: Fault) -> Markup:
     series = snapshot.known[next(iter(fault.failed))]
     placed = [build for build in fault.builds if build in snapshot.positions]
     others = [snapshot.builds[build].name for build in fault.builds if build not in snapshot.positions]
-    run = next(load_runs(snapshot.store, Selection(runs=[fault.newest_run])), None)
     seen = {
         "First build": build_links(snapshot.builds[placed[0]], series) if placed else None,
         "Last build": build_links(snapshot.builds[placed[-1]], series) if placed else None,
@@ -74,13 +85,28 @@ def _fault(snapshot: Snapshot, fault: Fault) -> Markup:
     return join(
         tag("pre", fault.signature),
         facts(seen),
-        heading("Pass and fail by setting", "on those devices", "at its newest builds" if placed else "lately"),
+        heading(
+            "Pass and fail by setting", "in runs, on those devices", "at its newest builds" if placed else "lately"
+        ),
         _by_setting(snapshot, fault),
-        heading("The newest run"),
-        run and run.command and tag("pre", run.command),
-        markup.log_tail(run.failure.log) if run and run.failure and run.failure.log else muted("It left no log."),
+        _logs(snapshot, fault),
         remarks(fault.provenance),
     )
+
+
+def _logs(snapshot: Snapshot, fault: Fault) -> Markup:
+    """Each machine's newest run. The latest is open."""
+    newest = dict(islice(fault.newest_runs.items(), _LOGS))
+    runs = {run.id: run for run in load_runs(snapshot.store, Selection(runs=list(newest.values())))}
+    logs = []
+    for machine, run in ((machine, runs[id]) for machine, id in newest.items() if id in runs):
+        devices = dict.fromkeys(m.subject.device.name for m in run.measurements if m.subject.device)
+        about = muted(*map(short_name, devices), run.build.name, run.policy.name, names.timestamp(run.started_at))
+        log = markup.log_tail(run.failure.log) if run.failure and run.failure.log else muted("It left no log.")
+        title = join(tag("b", machine), about, separator=" ")
+        logs.append(markup.details(title, run.command and tag("pre", run.command), log, open=not logs))
+    more = f"{_LOGS} of {len(fault.newest_runs)}; filter for the rest" if len(fault.newest_runs) > _LOGS else None
+    return heading("The newest run of each machine", more) + join(*logs)
 
 
 def _by_setting(snapshot: Snapshot, fault: Fault) -> Markup:
@@ -93,16 +119,8 @@ def _by_setting(snapshot: Snapshot, fault: Fault) -> Markup:
     builds = set(fault.builds[-WINDOW:])
     if builds.isdisjoint(snapshot.positions):  # a crash log often names no build, and all that passed does
         builds.update(*(snapshot.machines[snapshot.known[key].machine].builds[-WINDOW:] for key in fault.failed))
-    outcomes = count_outcomes(snapshot.store, fault.signature, set(fault.failed).union(*devices), builds)
-    tried = {key: _settings(snapshot.known[key]) for key in outcomes}
-    passed: dict[str, Counter[str]] = defaultdict(Counter)
-    failed: dict[str, Counter[str]] = defaultdict(Counter)
-    for name in dict.fromkeys(name for settings in tried.values() for name in settings):
-        for key, settings in tried.items():
-            usual = snapshot.known[key].test and USUAL_SETTINGS.get(name)  # a bare crash log states no settings
-            value = settings.get(name) or usual or _NOT_STATED
-            passed[name][value] += outcomes[key][0]
-            failed[name][value] += outcomes[key][1]
+    tried = {key for key in set(fault.failed).union(*devices) if matches_filters(snapshot.known[key], _FILTERS)}
+    passed, failed = _count_runs(snapshot, load_outcomes(snapshot.store, fault.signature, tried, builds))
 
     def cell(name: str) -> Iterator[Markup]:
         for value in sorted(sorted(passed[name], key=lambda value: -failed[name][value])[:12], key=natural_order):
@@ -115,6 +133,23 @@ def _by_setting(snapshot: Snapshot, fault: Fault) -> Markup:
 
     stated = [name for name in sorted(passed, key=overlap) if failed[name].total() > failed[name][_NOT_STATED]]
     return table(["Setting", "Results"], ([name, join(*cell(name))] for name in stated))
+
+
+def _count_runs(snapshot: Snapshot, outcomes: Mapping[int, Outcomes]) -> tuple[Counts, Counts]:
+    """The runs that passed, and those that failed. One that failed any test with a value did not pass with it."""
+    tried = {key: _settings(snapshot.known[key]) for key in outcomes}
+    passed: Counts = defaultdict(Counter)
+    failed: Counts = defaultdict(Counter)
+    for name in dict.fromkeys(name for settings in tried.values() for name in settings):
+        by_value = defaultdict(list)
+        for key, settings in tried.items():
+            usual = snapshot.known[key].test and USUAL_SETTINGS.get(name)  # a bare crash log states no settings
+            by_value[settings.get(name) or usual or _NOT_STATED].append(outcomes[key])
+        for value, found in by_value.items():
+            bad = set().union(*(each.failed for each in found))
+            passed[name][value] = len(set().union(*(each.passed for each in found)) - bad)
+            failed[name][value] = len(bad)
+    return passed, failed
 
 
 def _settings(series: Series) -> dict[str, str | None]:

@@ -13,7 +13,14 @@ from ...data.store.activity import Period
 from ...data.text import counted, natural_order
 from ..components import markup, names
 from ..components.addresses import live
-from ..components.hardware import diagnoses, fingerprint_facts, gpu_summary, newest_fingerprint, placement_table
+from ..components.hardware import (
+    diagnoses,
+    fingerprint_facts,
+    gpu_summary,
+    newest_fingerprint,
+    placement_table,
+    unknown_memory,
+)
 from ..components.labels import remarks, warning_badges
 from ..components.markup import badge, facts, heading, join, link, muted, notice, table, tag
 from ..components.snapshot import Snapshot
@@ -92,8 +99,7 @@ def _gpus(snapshot: Snapshot, name: str) -> Markup:
         if not diagnosis.findings:
             parts.append(tag("p", muted("Doctor finds nothing wrong.")))
         parts.append(markup.details("Where each policy lands", placement_table(snapshot, diagnosis)))
-    advice = tag("p", markup.prose("To see them, run `vkwatch doctor --vulkaninfo FILE` on its vulkaninfo."))
-    return join(*parts) or heading("No heaps or memory types are recorded", name) + advice
+    return join(*parts) or heading("Memory", name) + unknown_memory(name)
 
 
 def _history(snapshot: Snapshot, name: str) -> Markup:

@@ -12,7 +12,7 @@ from ...data.text import format_change
 from ..components import markup, names, ratios
 from ..components.addresses import live
 from ..components.bandwidth import TESTS, Transfer, curves_of, transfer_series, transfers_of
-from ..components.hardware import diagnoses, gpu_summary, placement_table
+from ..components.hardware import diagnoses, gpu_summary, placement_table, unknown_memory
 from ..components.labels import machine_remarks, remarks, warning_badges, warnings
 from ..components.markup import Tone, badge, heading, join, link, muted, notice, table, tag
 from ..components.snapshot import Snapshot, cached_in_snapshot
@@ -57,10 +57,17 @@ def _show_bandwidth(view: View, snapshot: Snapshot) -> list[Transfer]:
         pager()
     badges = warning_badges((transfer.series for transfer in transfers), provenance.simulated)
     curves = {test: curves_of(snapshot, transfers, test, lines == "memory") for test in tests}
+    series = snapshot.series[min(keys)]
+    if lines == "policy" and any(not any(t.policies for t in transfers if t.series.test == test) for test in tests):
+        why = "Where a chart's results do not say which policy lands in each memory type, it has a line for each type."
+        show(notice(why, " ", markup.prose("`vkwatch run --bench transfer` records that, on the machine itself.")))
     chart_grid([(markup.chart_title(t, badges, TESTS.get(t)), bandwidth_figure(curves[t], units[t])) for t in tests])
     show(remarks(provenance) if transfers else none_yet)
-    for diagnosis in _diagnoses(snapshot, keys):
+    found = _diagnoses(snapshot, keys)
+    for diagnosis in found:
         show(heading("Where each policy lands", gpu_summary(diagnosis.gpu)), placement_table(snapshot, diagnosis))
+    if not found:
+        show(heading("Where each policy lands"), unknown_memory(series.machine))
     return transfers
 
 

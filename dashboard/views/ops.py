@@ -36,15 +36,11 @@ def page(snapshot: Snapshot) -> None:
         )
     with st.container(horizontal=True, vertical_alignment="bottom"):
         model, test = _choose_test(view, list(snapshot.graphs.values()))
-        builds = list(reversed(snapshot.build_ids.values()))
-        until = snapshot.find_build(view.choose_optional("Up to build", "build", builds, "The newest"))
+        until = view.choose_build("Up to build", "build", snapshot, snapshot.builds, "The newest", ("page",))
     graphs = ops.graphs_of(snapshot, model, test, until)
     if not graphs:
         return show_empty("This test has no profile up to that build", "Choose a later build, or none.")
-    newest = max(
-        (snapshot.build_keys.get(g.profile.build, 0) for g in graphs), key=lambda b: snapshot.positions.get(b, -1)
-    )
-    view.pin("build", snapshot.build_ids.get(newest) if newest in snapshot.positions else None)
+    view.pin("build", snapshot.newest_id(graph.profile.build for graph in graphs))
 
     shown, pager = view.paged(graphs, _DEVICES_ON_A_PAGE)
     if any(graph.rates for graph in graphs):

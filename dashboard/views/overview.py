@@ -27,8 +27,8 @@ def page(snapshot: Snapshot) -> None:
         show(heading("Speed against a baseline", "each series' newest build; for several, their geometric mean"))
         with st.container(width=260):
             default = f"Up to {WINDOW} builds earlier"
-            baseline = view.choose_optional("Baseline", "baseline", snapshot.mainline_ids, blank=default)
-        rows = grid_rows(snapshot, snapshot.find_build(baseline))
+            baseline = view.choose_build("Baseline", "baseline", snapshot, snapshot.positions, default, ["page"])
+        rows = grid_rows(snapshot, baseline if baseline in snapshot.positions else None)
         csv_button("Grid CSV", "grid", _GRID_HEADER, lambda: _grid_csv(snapshot, rows))
     shown, pager = view.paged(rows, _GRID_ROWS)
     if rows:

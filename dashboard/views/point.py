@@ -1,6 +1,7 @@
 """What lies behind a point of the timeline, and how two points compare."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from operator import attrgetter
 from shlex import quote
 
 import streamlit as st
@@ -12,7 +13,7 @@ from ...data.model.samples import Sample
 from ...data.model.series import Series
 from ...data.store.charts import Point, load_point
 from ...data.store.samples import load_processes
-from ...data.text import format_change, format_value
+from ...data.text import format_change, format_value, listed
 from ..components import markup, names
 from ..components.addresses import live
 from ..components.hardware import fingerprint_facts
@@ -21,6 +22,17 @@ from ..components.markup import details, facts, join, link, muted, notice, table
 from ..components.ratios import TONES, interval_text
 from ..components.snapshot import Snapshot
 from .controls import reveal, set_parameters, show
+
+# What must be equal for two figures to have a ratio, and what may differ.
+_WORK: dict[str, Callable[[Series], object]] = {
+    "benchmark": attrgetter("benchmark"),
+    "model": attrgetter("model_id"),
+    "test": attrgetter("test_name"),
+    "unit": attrgetter("measure"),
+}
+_CIRCUMSTANCES = {"device": names.device_key} | {
+    name: attrgetter(name) for name in ("backend", "driver", "policy", "settings")
+}
 
 
 def show_points(snapshot: Snapshot, points: Sequence[Point]) -> None:
@@ -34,19 +46,31 @@ def show_points(snapshot: Snapshot, points: Sequence[Point]) -> None:
 
 def _comparison(snapshot: Snapshot, *points: Point) -> Markup:
     a, b = (snapshot.known[point.series] for point in points)
-    if a.measure != b.measure:
-        return notice("These two are in different units, so they have no ratio.")
+    if unlike := _differences(a, b, _WORK):
+        return notice(
+            f"These two differ in their {listed(unlike)}, so they measure different things and have no ratio."
+        )
     processes = load_processes(snapshot.store, points)
     first, second = (Sample(snapshot.known[p.series], snapshot.builds[p.build], processes.get(p, ())) for p in points)
     row = next(iter(judge([(first, second)])), None)
     if row is None or row.ratio is None:
         return notice("These two have no ratio of speeds.")
     build_a, build_b = (snapshot.build_ids[point.build] for point in points)
-    sides = sides_of(a, b)
-    address = live("compare", **sides, build=build_b) if sides else live("compare", by="build", a=build_a, b=build_b)
+    differing = _differences(a, b, _CIRCUMSTANCES) + (["build"] if build_a != build_b else [])
+    address = None
+    if differing == ["build"]:
+        address = live("compare", by="build", a=build_a, b=build_b)
+    elif differing in (["policy"], ["driver"]):
+        address = live("compare", **sides_of(a, b), build=build_b)
     verdict = tag("b", f"The second against the first: {format_change(row.ratio)}, {row.answer}")
-    more = muted(interval_text(row), link("Compare on all devices", address))
-    return notice(verdict, " ", more, tone=TONES[row.answer])
+    more = address and link("Compare on all devices", address)
+    return notice(
+        verdict, " ", muted(interval_text(row), f"they differ in {listed(differing)}", more), tone=TONES[row.answer]
+    )
+
+
+def _differences(a: Series, b: Series, facts: Mapping[str, Callable[[Series], object]]) -> list[str]:
+    return [name for name, fact in facts.items() if fact(a) != fact(b)]
 
 
 def point_details(snapshot: Snapshot, point: Point) -> Markup:

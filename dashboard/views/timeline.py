@@ -9,6 +9,7 @@ import streamlit as st
 from ...data.store.charts import Point, Provenance
 from ..components.addresses import live
 from ..components.labels import remarks
+from ..components.markup import empty_state
 from ..components.panels import CSV_HEADER, WHOLE_SPAN, Span, csv_rows, panel_title, panels_of, timeline_of
 from ..components.snapshot import FACETS, Snapshot
 from .controls import View, changes_of, chart, set_parameters, show, show_empty
@@ -27,16 +28,15 @@ def page(snapshot: Snapshot) -> None:
         asked = snapshot.find_series(st.query_params.get_all("panel")[:PANELS_ON_A_PAGE]).values()
         panels = list(dict.fromkeys(panel for key in asked for panel in matching if key in panel)) or panels
         view.pin("panel", [snapshot.series[panel[0]].id for panel in panels])
+    shown = [key for panel in panels for key in panel]
     with st.container(horizontal=True, vertical_alignment="bottom"):
         scale = view.switch("Scale", "scale", {"absolute": "Absolute", "relative": "Relative"}, "absolute")
-        span = _choose_span(view, snapshot)
+        span = _choose_span(view, snapshot, shown)
         pager()
-    shown = [key for panel in panels for key in panel]
     view.offer_link_and_csv(CSV_HEADER, lambda: csv_rows(snapshot, shown, span))
     if not panels:
         return show_empty("No series matches these filters", "Clear one of them to see more.")
 
-    snapshot.histories(shown)  # one scan of the store for all
     provenances = snapshot.provenance(shown)
     changes, points = changes_of(snapshot), list(_picked_points(snapshot))
     picked = [(snapshot.known[series].id, build) for series, build in points]
@@ -54,20 +54,33 @@ def page(snapshot: Snapshot) -> None:
             figure = timeline.draw(300 if len(panels) > 2 else 380)
             key = f"chart-{snapshot.series[panel[0]].id}"
             with column:
-                chart(figure, title, key=key, on_select=partial(_pick, snapshot, key), selection_mode="points")
+                if timeline.builds:
+                    chart(figure, title, key=key, on_select=partial(_pick, snapshot, key), selection_mode="points")
+                else:
+                    show(title, empty_state("No build between From and To", "Widen them to see this series."))
                 show(remarks(provenance))
         if row is opened:
             show_points(snapshot, points)
     return None
 
 
-def _choose_span(view: View, snapshot: Snapshot) -> Span:
-    if len(snapshot.positions) < 3:
+def _choose_span(view: View, snapshot: Snapshot, series: Sequence[int]) -> Span:
+    """The lists offer the builds that these series have. The link names both ends, so that later builds stay out.
+
+    Ends that were chosen the wrong way round are swapped.
+    """
+    measured = {build for history in snapshot.histories(series).values() for build in history["build"].tolist()}
+    builds = [build for build in snapshot.positions if build in measured]
+    if not builds:
         return WHOLE_SPAN
+    oldest, newest = snapshot.build_ids[builds[0]], snapshot.build_ids[builds[-1]]
     with st.container(horizontal=True, width=380):
-        first = view.choose_optional("From", "from", snapshot.mainline_ids, blank="First build", clears=())
-        last = view.choose_optional("To", "to", snapshot.mainline_ids, blank="Newest build", clears=())
-    return snapshot.find_build(first), snapshot.find_build(last)
+        first = view.choose_build("From", "from", snapshot, builds, f"First ({oldest})")
+        last = view.choose_build("To", "to", snapshot, builds, f"Newest ({newest})")
+    view.pin("from", oldest)
+    view.pin("to", newest)
+    ends = [end if end in snapshot.positions else usual for end, usual in ((first, builds[0]), (last, builds[-1]))]
+    return min(ends, key=snapshot.positions.__getitem__), max(ends, key=snapshot.positions.__getitem__)
 
 
 def _picked_points(snapshot: Snapshot) -> Iterator[Point]:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from ..model.record import digest
-from .charts import PROVENANCE_SQL, Provenance, key_list
+from .charts import PROVENANCE_SQL, Provenance, among, key_list
 from .database import Store
 
 STALE_AFTER = timedelta(hours=60)  # two nights missed
@@ -53,7 +53,7 @@ class Fault(NamedTuple):
     last_run: datetime | None
     builds: list[int]  # the mainline oldest first, then the rest
     failed: dict[int, int]  # series -> runs
-    newest_run: str
+    newest_runs: dict[str, str]  # machine -> the id of its last such run; the latest first
     provenance: Provenance
 
     @property
@@ -108,41 +108,57 @@ def recent_use(store: Store) -> dict[int, int]:
         return dict(connection.execute(counts, [newest - _RECENT_RUNS]).fetchall())
 
 
-def list_faults(store: Store) -> list[Fault]:
-    """The most recently stored first."""
+def list_faults(store: Store, series: Collection[int] | None = None) -> list[Fault]:
+    """The most recently stored first. With `series`, only the runs in which one of those failed count."""
     with store.session() as connection:
-        connection.execute(f"CREATE OR REPLACE TEMP TABLE failed AS {_PLACED_RUNS} WHERE failure IS NOT NULL")
+        connection.execute(f"""
+            CREATE OR REPLACE TEMP TABLE failed AS
+            SELECT * EXCLUDE (log) FROM ({_PLACED_RUNS}) JOIN (
+                SELECT run_key AS key, list(DISTINCT series_key) AS series FROM points
+                WHERE value IS NULL AND {"true" if series is None else f"series_key IN {key_list(series)}"} GROUP BY ALL
+            ) USING (key) WHERE failure IS NOT NULL
+        """)
         faults = connection.execute(f"""
             SELECT signature, arg_max(failure, key), count(*), max(started_at), list(build_key ORDER BY place),
-                arg_max(id, key), {PROVENANCE_SQL}
+                {PROVENANCE_SQL}
             FROM failed GROUP BY signature ORDER BY max(key) DESC
         """).fetchall()
-        failed: dict[str, dict[int, int]] = defaultdict(dict)
-        for signature, series, runs in connection.execute("""
-            SELECT signature, series_key, count(*) FROM points JOIN failed ON failed.key = run_key
-            WHERE value IS NULL GROUP BY ALL ORDER BY ALL
-        """).fetchall():
-            failed[signature][series] = runs
+        failed, newest = defaultdict(dict), defaultdict(dict)
+        for signature, key, runs in connection.execute(
+            "SELECT *, count(*) FROM (SELECT signature, unnest(series) FROM failed) GROUP BY 1, 2 ORDER BY 1, 2"
+        ).fetchall():
+            failed[signature][key] = runs
+        for signature, machine, run in connection.execute(
+            "SELECT signature, machine_name, arg_max(id, key) FROM failed GROUP BY ALL ORDER BY max(key) DESC"
+        ).fetchall():
+            newest[signature][machine] = run
     return [
-        Fault(signature, kind, runs, _utc(last), [*dict.fromkeys(builds)], failed[signature], run, Provenance(*rest))
-        for signature, kind, runs, last, builds, run, *rest in faults
+        Fault(name, kind, runs, _utc(last), [*dict.fromkeys(builds)], failed[name], newest[name], Provenance(*rest))
+        for name, kind, runs, last, builds, *rest in faults
     ]
 
 
-def count_outcomes(
+class Outcomes(NamedTuple):
+    """The keys of one series' runs."""
+
+    passed: list[int]
+    failed: list[int]
+
+
+def load_outcomes(
     store: Store, signature: str, series: Collection[int], builds: Collection[int]
-) -> dict[int, tuple[int, int]]:
-    """For each series, how many runs at these builds passed, and how many failed with this signature."""
+) -> dict[int, Outcomes]:
+    """For each series, which runs at these builds passed, and which failed with this signature."""
     with store.session() as connection:
         rows = connection.execute(
             f"""
-            SELECT series_key, count(value),
-                count_if(value IS NULL AND run_key IN (SELECT key FROM runs WHERE signature = ?))::INTEGER
-            FROM points WHERE series_key IN {key_list(series)} AND build_key IN {key_list(builds)} GROUP BY series_key
+            SELECT series_key, list(run_key) FILTER (value IS NOT NULL),
+                list(run_key) FILTER (value IS NULL AND run_key IN (SELECT key FROM runs WHERE signature = ?))
+            FROM points WHERE {among(series, builds)} GROUP BY series_key ORDER BY series_key
             """,
             [signature],
         ).fetchall()
-    return {key: (passed, failed) for key, passed, failed in sorted(rows) if passed or failed}
+    return {key: Outcomes(passed or [], failed or []) for key, passed, failed in rows if passed or failed}
 
 
 def _utc(time: datetime | None) -> datetime | None:

@@ -105,6 +105,24 @@ def load_provenance(store: Store, series: Collection[int], builds: Collection[in
     return {key: Provenance(*provenance) for key, *provenance in rows}
 
 
+class LoneRun(NamedTuple):
+    key: int
+    source: str | None
+    is_dated: bool
+    value: float
+
+
+def load_last_runs(store: Store, series: Collection[int], build: int, count: int) -> dict[int, list[LoneRun]]:
+    """Each series' last runs that gave a figure at one build, the newest first."""
+    with store.session() as connection:
+        rows = connection.execute(f"""
+            SELECT series_key, arg_max((run_key, source, started_at IS NOT NULL, value), run_key, {count:d})
+            FROM points JOIN runs ON runs.key = run_key
+            WHERE {among(series, [build])} AND value IS NOT NULL GROUP BY series_key
+        """).fetchall()
+    return {key: [LoneRun(*run) for run in runs] for key, runs in rows}
+
+
 def load_point(store: Store, point: Point, limit: int = 50) -> list[tuple[Run, Measurement]]:
     """The newest runs behind one point, controls too, each with its measurement of that series."""
     with store.session() as connection:

@@ -46,6 +46,23 @@ def go_to(page, name):
     return ready(page, name)
 
 
+def visit(page, address, title):
+    """Open an address as a link in the page does, which is far quicker than loading it."""
+    page.evaluate(
+        """async (address) => {
+          const app = document.querySelector("[data-testid=stApp]");
+          const ended = new Promise((done) => new MutationObserver(() => {
+            if (app.dataset.testScriptState === "notRunning") done();
+          }).observe(app, { attributeFilter: ["data-test-script-state"] }));
+          history.pushState({}, "", address);
+          dispatchEvent(new PopStateEvent("popstate"));
+          await ended;
+        }""",
+        address,
+    )
+    return ready(page, title)
+
+
 def choose(page, label, option):
     page.get_by_role("combobox", name=label).click()
     page.get_by_role("option", name=option, exact=True).click()
@@ -54,7 +71,9 @@ def choose(page, label, option):
 
 def shared_link(page):
     page.get_by_test_id("stPopoverButton").click()
-    return page.get_by_test_id("stPopoverBody").locator("code").inner_text()
+    link = page.get_by_test_id("stPopoverBody").locator("code").inner_text()
+    page.keyboard.press("Escape")
+    return link
 
 
 def download_csv(page):

@@ -28,6 +28,15 @@ def test_grid_takes_a_longer_time_as_slower(snapshot_of):
     )
 
 
+def test_a_cell_says_how_many_series_its_mean_is_of(snapshot_of):
+    def run(number, values):
+        found = (Measurement(subject=subject(settings={"n_ubatch": str(n)}), value=v) for n, v in enumerate(values, 1))
+        return Run(machine="box", build=Build(number=number), measurements=tuple(found))
+
+    [row] = grid_rows(snapshot_of([run(1000, [10.0, 10.0]), run(1001, [5.0, 5.0, 7.0, 7.0, 7.0])]), None)
+    assert cell_texts(row) == ("-50.0%", "mean of 2, 3 new")
+
+
 def test_a_build_with_wrong_output_is_no_baseline(snapshot_of):
     wrong = Run(
         machine="box",

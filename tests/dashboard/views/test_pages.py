@@ -5,12 +5,15 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 from playwright.sync_api import expect
 
-from browsing import PAGES, browsing, choose, download_csv, go_to, ready, shared_link
+from browsing import PAGES, browsing, choose, download_csv, go_to, ready, shared_link, visit
 from factories import make_run, subject
-from fleet import ASSERTION, STEP, build, fleet_runs
+from fleet import ASSERTION, SMALL_BAR, STEP, build, fleet_runs
+from fleet_profiles import profile_runs
 from serving import Server
+from vkwatch.dashboard.components.addresses import live
 from vkwatch.data.model.bisections import Bisection, Culprit, Probe
 from vkwatch.data.model.hardware import Device
 from vkwatch.data.model.runs import Build, Environment, Failure, Measurement, Model, Policy, Run
@@ -18,7 +21,7 @@ from vkwatch.data.store.bisections import save_bisection
 from vkwatch.data.store.database import Store
 from vkwatch.data.store.forget import forget_runs
 from vkwatch.data.store.ingest import add_runs
-from vkwatch.data.store.queries import load_runs
+from vkwatch.data.store.queries import list_series, load_runs
 from vkwatch.data.store.selection import Selection
 from vkwatch.data.store.tokens import create_token
 from vkwatch.jobs.changes.current import current_changes, find_change
@@ -39,7 +42,27 @@ def site(tmp_path_factory):
     store = Store(tmp_path_factory.mktemp("site") / "store.duckdb")
     add_runs(store, fleet_runs())
     with Server("--db", store.path, cwd=store.path.parent) as server, browsing("http://127.0.0.1:") as page:
+        page.goto(server.url)
+        ready(page, "Overview")
         yield store, server.url, page
+
+
+@pytest.fixture
+def page_with(site):
+    """Give the page, on the fleet's store with some runs more. They are forgotten after the test."""
+    store, url, page = site
+    known = {run.id for run in load_runs(store)}
+
+    def add(runs):
+        add_runs(store, runs)
+        if not page.url.startswith(url):
+            page.goto(url)
+            ready(page, "Overview")
+        return page
+
+    yield add
+    if added := [run.id for run in load_runs(store) if run.id not in known]:
+        forget_runs(store, Selection(runs=added))
 
 
 def test_from_the_overview_to_a_change_its_triage_and_its_link(site):
@@ -154,7 +177,7 @@ def test_the_other_pages_show_their_findings_and_give_their_data(site):
     expect(machines).not_to_contain_text("Side by side")
 
     failures = go_to(page, "Failures")
-    expect(failures.get_by_role("row").nth(1)).to_have_text(re.compile(r"n_ubatch512 18 passed2048 3 failed"))
+    expect(failures.get_by_role("row").nth(1)).to_have_text(re.compile(r"n_ubatch512 9 passed2048 3 failed"))
     expect(failures).to_contain_text(ASSERTION.log)
     assert [(row["first_build"], row["last_build"]) for row in download_csv(page)] == [("b7027", "b7029")]
 
@@ -172,6 +195,78 @@ def test_a_link_to_what_is_gone_still_opens(site, address, title):
     _, url, page = site
     page.goto(f"{url}/{address}")
     ready(page, title)
+
+
+def test_the_ops_page_and_the_waterfall_of_a_comparison(page_with):
+    page = page_with(profile_runs())
+    compare = visit(page, f"compare?a=b{STEP - 1}&b=b{STEP}", "Compare")
+    expect(compare.locator(".waterfall tbody tr").first).to_have_text(re.compile(r"GLU slower.*\+1,[12]\d\d"))
+    expect(compare).to_contain_text("projected for the whole llama-8b")
+    compare.get_by_role("link", name="Ops", exact=True).click()
+    ops = ready(page, "Ops")
+    expect(ops).to_contain_text(re.compile(r"MUL_MAT_VEC q4_K on Test GPU 560.* 50% of the GPU's measured bandwidth"))
+    ops.get_by_role("link", name="GLU", exact=True).click()
+    expect(ops.locator(".panel b")).to_have_text("GLU in tg32 on Test GPU 560")
+    assert f"build=b{STEP + 3}" in shared_link(page)
+    assert sum(float(row["share"]) for row in download_csv(page)) == pytest.approx(1)
+    expect(visit(page, "timeline?test=tg32", "Timeline").locator(".panel b")).to_have_text(["tg32 on Test GPU 560"])
+
+
+def test_tables_that_name_no_build_are_never_averaged_and_unknown_landings_are_explained(page_with):
+    what = subject(
+        "tensor_set", benchmark="ggml-transfer", unit="GB/s", size_bytes=2048, model=None, device=Device(name="APU 880")
+    )
+    page = page_with(
+        Run(machine="pasted", source=source, measurements=(Measurement(subject=what, value=value),))
+        for source, value in (("before.txt", 0.03), ("patched.txt", 9.29))
+    )
+    memory = visit(page, "memory?device=pasted/apu-880", "Memory")
+    expect(memory.locator(".legendtext")).to_have_text(["default, before.txt", "default, patched.txt"])
+    assert [float(row["value"]) for row in download_csv(page)] == [0.03, 9.29]
+    for text in ("heaps and memory types are not recorded", "vkwatch run --bench transfer --machine pasted"):
+        expect(memory).to_contain_text(text)
+
+
+def test_a_failure_counts_runs_follows_the_filter_and_labels_each_machines_log(page_with):
+    lost = tuple(Measurement(subject=subject(test), value=None) for test in ("pp64", "pp512", "tg128"))
+    failure = replace(ASSERTION, log="the other machine's log")
+    page = page_with([Run(machine="other", build=build(STEP), failure=failure, measurements=lost)])
+    failures = visit(page, "failures", "Failures")
+    expect(failures.locator(".card")).to_contain_text("4 runs")
+    expect(failures.locator("details:has(.log) summary b")).to_have_text(["other", "laptop"])
+    choose(page, "Device", "Test GPU")
+    expect(failures.locator(".card")).to_contain_text(f"b{STEP} · Test GPU · 1 run")
+    expect(failures.locator(".log")).to_have_text(["the other machine's log"])
+    expect(failures.get_by_role("table")).to_contain_text("default 1 failed")
+
+
+def test_only_points_of_like_tests_have_a_ratio(site, page_with):
+    page = page_with([make_run(Build(label="b7001"), machine="desk", device=SMALL_BAR.device, policy="odd")])
+    ids = {(s.policy, s.test): s.id for s in list_series(site[0], Selection(machine="desk")).values()}
+
+    def points(*picked):
+        address = live("timeline", test="tg128", point=[f"{ids[policy, test]}@{at}" for policy, test, at in picked])
+        return visit(page, address, "Timeline").locator(".st-key-points")
+
+    unlike = points(("default", "tg128", "b7002"), ("default", "pp512", "b7002"))
+    expect(unlike).to_contain_text("differ in their test")
+    expect(unlike).not_to_contain_text("against the first")
+    # A variant that is called like a release is a build of its own.
+    namesakes = points(("default", "tg128", "b7001"), ("odd", "tg128", "b7001 (variant)"))
+    expect(namesakes).to_contain_text("they differ in policy and build")
+    expect(namesakes.get_by_role("table")).to_have_count(2)
+
+
+def test_a_span_is_never_empty_by_mistake_and_a_link_keeps_its_builds(page_with):
+    page = page_with([])
+    timeline = visit(page, "timeline?test=pp128&policy=default&from=b7009&to=b7005", "Timeline")
+    expect(timeline.locator(".scatterlayer .point")).to_have_count(5)
+    visit(page, f"timeline?test=pp128&policy=default&from={build(7025).short_commit}", "Timeline")
+    expect(page.get_by_role("combobox", name="From")).to_have_value("b7025")
+    link = shared_link(page)
+    page_with([make_run(build(7030), {"pp128": 380}, machine="desk", device=SMALL_BAR.device)])
+    visit(page, link, "Timeline")
+    assert [row["build"] for row in download_csv(page)] == [f"b{number}" for number in range(7025, 7030)]
 
 
 def test_a_bare_crash_log_is_blamed_on_no_setting(site, store):
