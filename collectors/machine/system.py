@@ -207,6 +207,13 @@ def cpu_name() -> str:
     return platform.processor() or platform.machine()
 
 
+def system_and_architecture() -> tuple[str, str]:
+    """Such as ("linux", "x64"), ("windows", "arm64") or ("macos", "arm64")."""
+    machine = platform.machine().lower()
+    architecture = {"x86_64": "x64", "amd64": "x64", "aarch64": "arm64"}.get(machine, machine)
+    return "windows" if _WINDOWS else "macos" if _MACOS else "linux", architecture
+
+
 def os_name() -> str:
     with suppress(OSError):
         return platform.freedesktop_os_release()["PRETTY_NAME"]

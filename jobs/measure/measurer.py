@@ -20,8 +20,10 @@ from ...collectors.benchmarks.verify import check_output, without_figures
 from ...collectors.benchmarks.workload import Workload
 from ...collectors.builds import open_source
 from ...collectors.builds.source import Binaries, BuildSource, Origin
+from ...collectors.machine.devices import holding_a_model
 from ...collectors.machine.fingerprint import environment_facts
 from ...collectors.machine.lock import machine_lock
+from ...collectors.machine.system import find_program
 from ...collectors.machine.toolchain import loaded_libraries
 from ...collectors.models.files import RANDOM, open_model
 from ...collectors.models.hub import HUB
@@ -50,7 +52,8 @@ class Measurer:
         if machine is not None and not 0 < len(machine.strip()) <= 200:
             raise VkwatchError("A machine's name takes 1 to 200 characters.")
         self.store, self.out, self.say = store, out, say
-        self._given_name, self._here, self._say_once = machine, Machine(say), cache(say)
+        self._given_name, self._say_once = machine, cache(say)
+        self._here = Machine(say, store, is_named=machine is not None)
         self._locks: list[ExitStack] = []
         self._sources: dict[Origin, BuildSource] = {}
         self._model_paths: dict[str, str] = {}
@@ -85,7 +88,8 @@ class Measurer:
 
     def suite(self, workload: Workload, gpu: Gpu | None) -> list[Workload]:
         """The workload itself or, if it names no model, the default suite for this device."""
-        return default_suite(workload, self._here.offered(gpu, POLICIES["default"]), self._say_once)
+        gpus = holding_a_model(self._here.offered(gpu, POLICIES["default"]))
+        return default_suite(workload, gpus, self._say_once)
 
     def identity(self, point: Point) -> str:
         """The same for the same point, in any process."""
@@ -196,7 +200,7 @@ class Measurer:
         if name and model and name.startswith(HUB):
             self._model_paths[name] = str(model.path)  # the hub is asked once
         # ggml ignores a software device unless it is named, even for a command that is filed under no device.
-        forced = gpus if point.gpu or software or benchmark.devices == "each" else []
+        forced = gpus if point.gpu or software else []
         return Trial(
             workload=workload,
             binaries=binaries,
@@ -236,7 +240,7 @@ class Measurer:
         fingerprint, device = self._here.seen_by(trial.policy), outcome.measurements[0].subject.device
         gpu = next((g for g in trial.gpus if device is None or (g.id and g.id in (device.id or ""))), None)
         facts = environment_facts(fingerprint, gpu, trial.policy) | trial.binaries.facts
-        if target and trial.binaries.folder and (program := trial.binaries.folder / target).exists():
+        if target and trial.binaries.folder and (program := find_program(target, trial.binaries.folder)):
             if (key := digest([str(program), trial.policy])) not in self._libraries:
                 self._libraries[key] = loaded_libraries(program, trial.env)
             facts |= self._libraries[key]
