@@ -1,19 +1,25 @@
 """`vkwatch nightly`: the one command that a runner needs."""
 
 import os
+import sys
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
+from msgspec import structs
 from typer import Exit, Option
 
-from ...collectors.machine.system import interrupt_on_termination
+from ...collectors.machine.system import interrupt_on_termination, shell_command
 from ...data.config import section
 from ...data.errors import VkwatchError
 from ...data.store.database import Store
+from ...data.text import counted
 from ...jobs.nightly.delivery import Destination, Folder, Server
 from ...jobs.nightly.night import Night, Plan
+from ...jobs.nightly.preview import Preview, preview
 from ...jobs.nightly.summary import summary_json, summary_markdown
+from ...jobs.nightly.timer import Timer, timer_for
 from ...jobs.sharing.alerts import AlertSettings
 from ...jobs.sharing.remote import Remote
 from ..options.common import Db, Json, open_store, print_json, print_text, say
@@ -28,7 +34,9 @@ def command(
     repo: Annotated[Path | None, Option(help="The checkout to follow. Default: [nightly], else this folder.")] = None,
     url: Annotated[str | None, Option(help="The server. The token is $VKWATCH_TOKEN.")] = None,
     history: Annotated[Path | None, Option(help="With no server: the folder of bundles to read and add to.")] = None,
-    rev: Annotated[str | None, Option(help="Measure this, not the newest commit of the mainline.")] = None,
+    rev: Annotated[
+        str | None, Option(help="Measure this, not the newest commit. `latest` follows the releases.")
+    ] = None,
     update: Annotated[bool, Option(help="Fetch, and fast-forward a clean checkout. Without: measure HEAD.")] = True,
     budget: Annotated[float | None, Option(min=0, help="Seconds for skipped commits. Default: 3600.")] = None,
     bisect: Annotated[bool | None, Option(help="Bisect confirmed regressions and failures.")] = None,
@@ -40,6 +48,11 @@ def command(
         Path | None, Option(envvar="GITHUB_STEP_SUMMARY", help="Also add the summary to this file.")
     ] = None,
     out: Annotated[Path | None, Option(help="Also add the night's runs to this bundle.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Check the settings, and show what a night would do.")] = False,
+    schedule: Annotated[
+        datetime | None,
+        Option(formats=["%H:%M"], metavar="HH:MM", help="Do not run now: install a timer for this command."),
+    ] = None,
     db: Db = None,
     json: Json = False,
 ) -> None:
@@ -51,11 +64,10 @@ def command(
     settings, alerts, store = section("nightly", NightlySettings), section("alerts", AlertSettings), open_store(db)
     if repo and measuring.bin:
         raise VkwatchError("Give --repo to build commits or --bin for ready-made binaries, not both.")
-    measuring = replace(
-        measuring,
-        repo=None if measuring.bin else repo or beside_config(settings.repo) or Path.cwd(),
-        machine=settings.machine if measuring.machine is None else measuring.machine,
-    )
+    if not (repo or measuring.bin or measuring.releases):
+        measuring = replace(measuring, repo=beside_config(settings.repo), releases=settings.releases)
+    machine = settings.machine if measuring.machine is None else measuring.machine
+    measuring = replace(measuring, machine=machine).or_this_folder(rev)
     plan = Plan(
         origin=measuring.origin,
         suite=suite_of(settings, measuring, processes),
@@ -69,6 +81,16 @@ def command(
         alerts=(alerts.connect(say), alerts) if alerts.issues else None,
     )
     destination = _destination(store, settings, url, history, retries)
+    if dry_run or schedule:
+        planned, place = preview(measuring.measurer(store), plan), destination.check()
+        if json:
+            print_json({"destination": place, **structs.asdict(planned)})
+        else:
+            print_text(_described(planned, place))
+        if schedule:
+            needs = ["GITHUB_TOKEN"] if alerts.issues else []
+            _install(timer_for(_own_command(), schedule.time(), needs), dry_run)
+        return
     if summary:
         summary.open("a").close()  # a bad path fails now, not in the morning
     os.environ.pop("VKWATCH_TOKEN", None)  # the code that is built and measured must not see the tokens
@@ -86,6 +108,36 @@ def command(
     else:
         print_text(f"\n{markdown.rstrip()}")
     raise Exit(outcome.exit_code(gate))
+
+
+def _described(planned: Preview, destination: str) -> str:
+    runs = counted(sum(row.runs for row in planned.suite), "run")
+    lines = [f"A night on {planned.machine} would measure {planned.build} in {runs}, and keep them in {destination}."]
+    for row in planned.suite:
+        what = ", ".join(filter(None, (row.device, row.benchmark, row.model)))
+        lines.append(f"  {what}: {counted(row.runs, 'run')} under {', '.join(row.policies)}")
+    return "\n".join(lines)
+
+
+def _own_command() -> list[str]:
+    """This command without --schedule and --dry-run."""
+    kept, words = [], iter(sys.argv[1:])
+    for word in words:
+        if word == "--schedule":
+            next(words)
+        elif word != "--dry-run" and not word.startswith("--schedule="):
+            kept.append(word)
+    return [str(Path(sys.argv[0]).absolute()), *kept]
+
+
+def _install(timer: Timer, dry_run: bool) -> None:
+    if not dry_run:
+        timer.install()
+        say(f"The timer is on. {timer.advice}")
+        return
+    for file in timer.files:
+        say(f"\nIt would write {file.path}" + (", which only you can read." if file.is_secret else f":\n{file.text}"))
+    say("\n".join(["\nIt would then run:", *map(shell_command, timer.commands)]))
 
 
 def _destination(

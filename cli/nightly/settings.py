@@ -20,7 +20,18 @@ from ..options.workload import Measuring
 # Flags that would be errors for the other benchmarks of a suite.
 _MEANT_FOR = {"test": ("llama-bench", PROFILE), "arguments": ("llama-bench", PROFILE), "memory_order": ("transfer",)}
 _LIST_OPTIONS = ("policy", "device", "model", "test", "size")
-_NIGHT_OPTIONS = ("bin", "build", "repo", "build_command", "build_dir", "preset", "no_build", "machine", "out")
+_NIGHT_OPTIONS = (
+    "bin",
+    "releases",
+    "build",
+    "repo",
+    "build_command",
+    "build_dir",
+    "preset",
+    "no_build",
+    "machine",
+    "out",
+)
 _ENTRY_OPTIONS = tuple(field.name for field in fields(Measuring) if field.name not in _NIGHT_OPTIONS)
 
 Processes = Annotated[int, Meta(ge=1)] | None
@@ -28,6 +39,7 @@ Processes = Annotated[int, Meta(ge=1)] | None
 
 class NightlySettings(Record, frozen=True, forbid_unknown_fields=True):
     repo: str | None = None
+    releases: bool = False
     url: str | None = None
     history: str | None = None
     machine: str | None = None

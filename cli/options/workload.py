@@ -1,8 +1,10 @@
 """The options that say what to measure, shared by run, compare and bisect."""
 
+import dataclasses
 import inspect
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
@@ -41,6 +43,7 @@ class Measuring:
         Option(help=f"One of {', '.join(BENCHMARKS)}. Default: llama-bench, with profiles."),
     ] = None
     bin: Annotated[Path | None, Option(help="A folder of binaries, or a folder of unpacked releases.")] = None
+    releases: Annotated[bool, Option("--releases", help="Download llama.cpp's official releases.")] = False
     build: Annotated[str | None, Option(help="What the binaries in --bin are: b4678, a hash or a label.")] = None
     repo: Annotated[Path | None, Option(help="A git checkout. It is built elsewhere and never changed.")] = None
     build_command: Annotated[str | None, Option(help="Build with this shell command, run in the commit.")] = None
@@ -74,11 +77,14 @@ class Measuring:
 
     @property
     def origin(self) -> Origin:
+        if self.releases and (self.repo or self.bin or self.build):
+            raise VkwatchError("--releases downloads the builds, so it does not go with --repo, --bin or --build.")
         names_a_program = self.bin and find_program(str(self.bin.expanduser().absolute()))
         folder = self.bin.parent if self.bin and names_a_program else self.bin
         return Origin(
             repo=_absolute(self.repo),
             bin=_absolute(folder),
+            releases=self.releases,
             build=self.build,
             build_command=self.build_command,
             build_dir=_absolute(self.build_dir),
@@ -88,14 +94,33 @@ class Measuring:
         )
 
     @property
+    def says_how_to_build(self) -> bool:
+        return bool(self.build_command or self.preset or self.build_dir)
+
+    def or_this_folder(self, *revisions: str | None) -> "Measuring":
+        """With no source given: the checkout that this folder is in or, if none has them, the releases named."""
+        if self.repo or self.bin or self.releases:
+            return self
+        names = [part for revision in revisions if revision for part in revision.split("..")]
+        are_releases = names and all(re.fullmatch(r"(b\d{1,5}|latest)(\^|~\d*)?", name) for name in names)
+        here = dataclasses.replace(self, repo=Path())
+        if not are_releases or self.says_how_to_build:
+            return here
+        with suppress(VkwatchError):
+            checkout = open_source(here.origin)
+            if all(map(checkout.resolve, names)):
+                return here
+        return dataclasses.replace(self, releases=True)
+
+    @property
     def benchmark(self) -> str:
         return self.bench or ("command" if self.command else "llama-bench")
 
     def source(self, or_repository: bool = False) -> BuildSource:
         """With neither --repo nor --bin: the current folder's repository if asked, else the program on the PATH."""
         origin, target = self.origin, find_benchmark(self.benchmark).target
-        if not (origin.repo or origin.bin):
-            if or_repository or self.build_command or self.preset or self.build_dir:
+        if not (origin.repo or origin.bin or origin.releases):
+            if or_repository or self.says_how_to_build:
                 origin = replace(origin, repo=str(Path.cwd()), cwd=None)
             elif target:
                 origin = replace(origin, bin=str(require_program(target).resolve().parent))

@@ -21,7 +21,7 @@ from .report import print_summary, say_failures, say_progress
 def command(
     measuring: Measuring,
     rev: Annotated[
-        list[str] | None, Option(help="Commits, tags, branches, ranges (A..B, without A) or WORKTREE. Default: HEAD.")
+        list[str] | None, Option(help="Commits, tags, branches, ranges (A..B, without A), WORKTREE, pr=N or latest.")
     ] = None,
     every: Annotated[int, Option(min=1, help="Only every Nth of those, counted from the newest.")] = 1,
     last: Annotated[int | None, Option(min=1, help="Only the newest N; with one revision, N that end at it.")] = None,
@@ -41,7 +41,9 @@ def command(
         raise VkwatchError("Give --repo to build commits or --bin for ready-made binaries, not both.")
     if measuring.repo and measuring.build:
         raise VkwatchError("--build says what the binaries in --bin are. With --repo, use --rev or --label.")
-    source = measuring.source(or_repository=bool(rev or last or patch))
+    if rev or last or patch:
+        measuring = measuring.or_this_folder(*split_commas(rev))
+    source = measuring.source()
     revisions = _variants(source, choose_revisions(source, split_commas(rev), every=every, last=last), patch, label)
     measurer = measuring.measurer(open_store(db))
     points = plan(measurer, source, revisions, workloads, policies, measuring.device or ())

@@ -1,6 +1,7 @@
-"""From a git repository or a folder of releases to binaries that can be measured.
+"""From a git repository, a folder of releases or their publisher to binaries that can be measured.
 
-`open_source` gives a `source.BuildSource`, which is `releases` or a `repository`. `choose` reads --rev for either.
+`open_source` gives a `source.BuildSource`, which is a `repository`, a folder of `releases`, or the `official` ones to
+download. `choose` reads --rev for any of them, and `tools` finds the programs that a user's command names.
 A repository reads its commits with `history`, and makes commits of patches with `variants`. To build one, `builder`
 makes a `checkout`, runs one of the `recipes` (from `settings` or the user's `cmake` cache), and keeps the result in
 the `cache`. `inputs` and `programs` tell what a built program was made from.
@@ -15,6 +16,10 @@ def open_source(origin: Origin) -> BuildSource:
         from .repository import Repository  # GitPython is slow to import
 
         return Repository(origin)
+    if origin.releases:
+        from .official.downloads import Downloads  # and so is httpx
+
+        return Downloads(origin)
     from .releases import Releases
 
     return Releases(origin)

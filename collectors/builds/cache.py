@@ -10,6 +10,7 @@ import msgspec
 
 from ...data.config import cache_path
 from ...data.model.record import Record, digest
+from ..machine.system import build_folder
 
 T = TypeVar("T")
 
@@ -22,7 +23,11 @@ class Entry(Record, frozen=True):
 
 
 def folder_for(*key: object) -> Path:
-    return cache_path() / "builds" / digest(key)
+    return _root() / digest(key)
+
+
+def _root() -> Path:
+    return build_folder(cache_path()) / "builds"
 
 
 def read_entry(folder: Path) -> Entry | None:
@@ -53,7 +58,7 @@ def discard(folder: Path) -> None:
 
 
 def trim(limit: int, *in_use: Path) -> None:
-    entries = sorted((cache_path() / "builds").glob(f"*/{_ENTRY_FILE}"), key=lambda path: path.stat().st_mtime_ns)
+    entries = sorted(_root().glob(f"*/{_ENTRY_FILE}"), key=lambda path: path.stat().st_mtime_ns)
     sizes = {path.parent: entry.size for path in entries if (entry := read_entry(path.parent))}
     excess = sum(sizes.values()) - limit
     for folder, size in sizes.items():

@@ -21,6 +21,7 @@ def choose_revisions(
     if last and len(found) == 1 and not any(".." in name for name in names):
         oldest = source.before(found[0], (last - 1) * every) if last > 1 else None
         found = [oldest, *source.between(oldest, found[0])] if oldest else found
+    found = [revision for revision in found if source.exists(revision)]
     distinct = list({(revision.key, revision.build.label): revision for revision in found}.values())
     return distinct[::-every][:last][::-1]
 

@@ -10,6 +10,7 @@ from ..backends.vulkan import VULKAN
 CACHE_FILE = "CMakeCache.txt"
 
 _ENTRY = re.compile(r'^"?([^#/\s"][^:"]*)"?:([A-Z]+)=(.*?)\r?$', re.MULTILINE)
+_OPTION = re.compile(r"^\s*option\(\s*(\w+)", re.MULTILINE)
 _FALSE = re.compile(r"|0|OFF|NO|FALSE|N|IGNORE|(.*-)?NOTFOUND", re.IGNORECASE)
 
 
@@ -54,6 +55,21 @@ class CMakeCache:
             and not (name.startswith("CMAKE_") and name.rpartition("_")[2] in unused)
             and not name.endswith(("_COMPILER", "_LAUNCHER", "_LIB_NAMES"))
         )
+
+
+def as_declared(options: dict[str, tuple[str, str]], source: Path) -> dict[str, tuple[str, str]]:
+    """The options, also under the names that the commit in this folder has for them. Before b3236, GGML_ was LLAMA_."""
+    scripts = [path for path in (source / "CMakeLists.txt", source / "ggml/CMakeLists.txt") if path.is_file()]
+    declared = {name for path in scripts for name in _OPTION.findall(path.read_text("utf-8", "replace"))}
+    renamed = {}
+    for name, setting in options.items():
+        prefix, _, rest = name.partition("_")
+        twin = {"GGML": f"LLAMA_{rest}", "LLAMA": f"GGML_{rest}"}.get(prefix)
+        if twin in declared and name not in declared and not rest.startswith("BUILD_"):
+            renamed[twin] = setting
+    if "LLAMA_BUILD_EXAMPLES" in declared and "LLAMA_BUILD_TOOLS" in options.keys() - declared:
+        options = options | {"LLAMA_BUILD_EXAMPLES": options["LLAMA_BUILD_TOOLS"]}  # llama-bench was an example then
+    return renamed | options
 
 
 def find_cache(root: Path, named: Path | None = None) -> CMakeCache | None:

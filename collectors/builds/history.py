@@ -18,6 +18,7 @@ RELEASE = re.compile(r"b(\d{1,5})")
 _FORMAT = "--format=%x01%H%x00%P%x00%ct%x00%s"
 _PLAIN_LOG = ("--no-show-signature", "--no-renames", "--diff-merges=first-parent")  # whatever the user's settings
 _REMOTE = re.compile(r"(?:https://(?:[^/]*@)?|(?:ssh://)?git@)([\w.-]+)[:/]([\w./-]+?)(?:\.git)?/?")
+FETCH_SECONDS = 1800
 _NAMES_AT_ONCE = 500  # a command line has a limit
 
 
@@ -63,6 +64,15 @@ class History:
         options = [*_PLAIN_LOG, "--first-parent", "--no-patch", "--no-textconv", "--format=%H", f"-S{text}"]
         log = self.git.log(*options, f"{old.key}..{new.key}", "--", ":!*.md", ":!*.gguf*", with_exceptions=False)
         return set(log.split())
+
+    def remote(self) -> str | None:
+        """The one to follow: `upstream`, else `origin`, else the first."""
+        remotes = self.git.remote().split()
+        return next((name for name in ("upstream", "origin", *remotes) if name in remotes), None)
+
+    def add_to_mainline(self, commit: str) -> None:
+        """For a tip that was fetched under no name."""
+        self._branches.append(commit)
 
     def git_path(self, name: str) -> Path:
         return self.root / self.git.rev_parse("--git-path", name)

@@ -17,7 +17,7 @@ from ..machine.failures import COMPILE_ERROR
 from ..machine.process import Command, Finished, run_process
 from ..machine.system import find_program, usable_cores, usable_memory_bytes
 from ..machine.toolchain import logged_toolchain
-from .cmake import CACHE_FILE, CMakeCache, find_cache
+from .cmake import CACHE_FILE, CMakeCache, as_declared, find_cache
 from .settings import BuildSettings
 from .source import Origin
 
@@ -65,7 +65,8 @@ class Recipe(ABC):
     def _run(self, command: Command, tree: Path, **variables: str) -> Finished:
         jobs = self.settings.jobs or max(1, min(usable_cores(), usable_memory_bytes() // 2**30))  # a job takes a GiB
         defaults = {"VKWATCH_REPO": str(self.root), "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs), **variables}
-        env = {**defaults, **os.environ, "PWD": str(tree)}
+        # With these, ccache leaves the tree's own path out of its keys, so all trees share what any has compiled.
+        env = {**defaults, **os.environ, "PWD": str(tree), "CCACHE_BASEDIR": str(tree), "CCACHE_NOHASHDIR": "1"}
         return run_process(command, env=env, cwd=tree, timeout=self.settings.timeout)
 
 
@@ -112,7 +113,8 @@ class CMake(Recipe):
         if not stamp.exists():
             for outdated in (folder / CACHE_FILE, *folder.glob("vkwatch-*.stamp")):
                 outdated.unlink(missing_ok=True)
-        arguments = self._configure_arguments(tree)
+        # ggml looks for its backends in GGML_BACKEND_DIR first, where it would find the installed ones.
+        arguments = [*self._configure_arguments(tree), "-DGGML_BACKEND_DIR="]
         wants_ccache = find_program("ccache") and not any(re.search("CCACHE|_LAUNCHER", word) for word in arguments)
         launchers = {f"CMAKE_{language}_COMPILER_LAUNCHER": "ccache" for language in ("C", "CXX") if wants_ccache}
         configured = self._run(["cmake", "--no-warn-unused-cli", *arguments, "-B", folder], tree, **launchers)
@@ -138,7 +140,7 @@ class AsConfigured(CMake):
         for flag, name in (("-G", ""), ("-A", "_PLATFORM"), ("-T", "_TOOLSET")):
             if value := self.configured.get(f"CMAKE_GENERATOR{name}"):
                 arguments += [flag, value]
-        for name, (kind, value) in self.configured.options().items():
+        for name, (kind, value) in as_declared(self.configured.options(), source).items():
             # A file that the commit holds is read from the commit, and any other from where it is.
             if Path(value).is_relative_to(self.root) and (own := tree / Path(value).relative_to(self.root)).exists():
                 value = str(own)

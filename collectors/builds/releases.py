@@ -22,7 +22,7 @@ from ..readers.options import parse_build
 from .programs import compiler_of
 from .source import Binaries, BuildSource, Origin, Revision
 
-_PROGRAMS = (*program_names("llama-bench"), *program_names("llama-server"))
+_PROGRAMS = (*program_names("llama-bench"), *program_names("llama-server"), *program_names("llama"))
 _NESTING = 3  # a release unpacks to NAME/build/bin
 _NUMBER_IN_NAME = re.compile(  # 2025-01-15 is a date
     r"(?<![a-z0-9])b(\d{1,5})(?![a-z0-9])|^(?:llama(?:\.cpp)?-)?(\d{4,5})(?:-(?!\d\d\b)|$)", re.IGNORECASE
@@ -37,7 +37,7 @@ class Releases(BuildSource):
         self.origin = origin
 
     def resolve(self, name: str) -> Revision:
-        if name == "HEAD":
+        if name in ("HEAD", "latest"):
             return next(filter(_is_release, reversed(self._all)), self._all[0])
         steps = re.fullmatch(r"(.+?)(?:\^|~(\d{0,6}))", name)
         if steps and (earlier := self.before(self.resolve(steps[1]), int(steps[2] or 1))):
@@ -63,15 +63,9 @@ class Releases(BuildSource):
         return older[max(0, len(older) - steps)] if older else None
 
     def prepare(self, revision: Revision, target: str | None) -> Binaries:
-        cwd = Path(self.origin.cwd) if self.origin.cwd else None
         if not revision.key:
-            return Binaries(build=revision.build, checkout=cwd)
-        folder = Path(revision.key)
-        places = (folder, folder.parent / "lib", folder.parent / "lib64")
-        libraries = tuple(place for place in places if any(place.glob("*ggml*.*")) or any(place.glob("libllama*")))
-        program = target and find_program(target, folder)
-        facts = compiler_of(program) if program else {}
-        return Binaries(build=revision.build, folder=folder, libraries=libraries[:1], checkout=cwd, facts=facts)
+            return Binaries(build=revision.build, checkout=Path(self.origin.cwd) if self.origin.cwd else None)
+        return binaries_in(Path(revision.key), revision.build, target, self.origin.cwd)
 
     @cached_property
     def _all(self) -> list[Revision]:
@@ -82,7 +76,7 @@ class Releases(BuildSource):
         top = Path(self.origin.bin)
         if not top.is_dir():
             raise VkwatchError(f"--bin takes a folder, and {top} is not one.")
-        folders = _program_folders(top, _NESTING + 1) or [top]
+        folders = program_folders(top) or [top]
         if len(folders) == 1:
             return [Revision(key=str(folders[0]), build=stated or _identify(folders[0], top, alone=True) or Build())]
         if stated:
@@ -103,6 +97,15 @@ class Releases(BuildSource):
         return Path(revision.key).relative_to(self.origin.bin or "")
 
 
+def binaries_in(folder: Path, build: Build, target: str | None, cwd: str | None) -> Binaries:
+    places = (folder, folder.parent / "lib", folder.parent / "lib64")
+    libraries = tuple(place for place in places if any(place.glob("*ggml*.*")) or any(place.glob("libllama*")))
+    program = target and (find_program(target, folder) or find_program("llama", folder))
+    facts = compiler_of(program) if program else {}
+    checkout = Path(cwd) if cwd else None
+    return Binaries(build=build, folder=folder, libraries=libraries[:1], checkout=checkout, facts=facts)
+
+
 def stamp_of(folder: Path) -> str:
     """Changes when the binaries are replaced, as by the next release unpacked over them."""
     files = sorted(path for pattern in ("*llama*", "*ggml*") for path in folder.glob(pattern) if path.is_file())
@@ -113,14 +116,14 @@ def _is_release(revision: Revision) -> bool:
     return revision.build.number is not None and not revision.build.label
 
 
-def _program_folders(folder: Path, depth: int) -> list[Path]:
+def program_folders(folder: Path, depth: int = _NESTING + 1) -> list[Path]:
     """The folders, down to this depth, that hold llama.cpp's programs or ggml's library."""
     for place in (folder, folder / "bin"):
         files = filter(Path.is_file, place.glob("*"))
         if any(file.name in _PROGRAMS or library_name(file) == "ggml" for file in files):
             return [place]
     inside = sorted(filter(Path.is_dir, folder.glob("[!.]*"))) if depth else []
-    return [found for path in inside for found in _program_folders(path, depth - 1)]
+    return [found for path in inside for found in program_folders(path, depth - 1)]
 
 
 def _identify(folder: Path, top: Path, alone: bool = False) -> Build | None:
@@ -153,6 +156,8 @@ def _version_output(folder: Path) -> str:
         command = [program, "-p", "0", "-n", "0"]
     elif program := find_program("llama-server", folder):
         command = [program, "--version"]
+    elif program := find_program("llama", folder):
+        command = [program, "version"]
     else:
         return ""
     env = {name: value for name, value in os.environ.items() if not name.startswith(SWITCH_PREFIX)}

@@ -1,9 +1,12 @@
 """A git repository as a source of builds."""
 
+import re
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 import git
+from msgspec import structs
 
 from ...data.config import cache_path, section
 from ...data.errors import VkwatchError
@@ -25,6 +28,7 @@ class Repository(History, BuildSource):
         self.origin, self.settings = origin, section("build", BuildSettings)
         super().__init__(Path(origin.repo or "."), self.settings.mainline)
         self.variants = Variants(self, cache_path() / "variants" / digest(str(self.root)))
+        self._pull_requests: dict[int, tuple[Revision, Revision]] = {}
         self._failed: dict[tuple[str, str | None], Failure] = {}
 
     def resolve(self, name: str) -> Revision:
@@ -33,10 +37,30 @@ class Repository(History, BuildSource):
                 return self.variants.worktree(self.resolve("HEAD"))
             except git.GitCommandError as error:
                 raise VkwatchError(f"git cannot read the work in {self.root}: {git_message(error)}") from None
+        if number := re.fullmatch(r"pr=#?(\d{1,9})", name, re.IGNORECASE):
+            return self.pull_request(int(number[1]))[1]
         if commit := self.commit_of(name):
             return self.revisions([commit])[0]
-        hint = " It is a shallow clone: `git fetch --deepen N` adds history." if self.shallow else ""
-        raise VkwatchError(f"{self.root} has no commit, tag or branch called {name}.{hint}")
+        raise VkwatchError(f"{self.root} has no commit, tag or branch called {name}.{self._shallow_hint}")
+
+    def pull_request(self, number: int) -> tuple[Revision, Revision]:
+        """Its merge base with the remote's mainline as that is now, and its head."""
+        if number not in self._pull_requests:
+            mainline = f"refs/heads/{self.settings.mainline}" if self.settings.mainline else "HEAD"
+            tip, commit = self.variants.fetch(mainline, f"refs/pull/{number}/head")
+            self.add_to_mainline(tip)
+            [head] = self.revisions([commit])
+            build = structs.replace(head.build, label=f"pr-{number}", pull_request=number)
+            if (base := self.merge_base(self.revisions([tip])[0], head)) == head:
+                raise VkwatchError(f"Pull request {number} is on the mainline. Name the commits to compare.")
+            self.known[commit] = replace(head, build=build)
+            self._pull_requests[number] = base, self.known[commit]
+        return self._pull_requests[number]
+
+    def merge_base(self, one: Revision, other: Revision) -> Revision:
+        if commit := self.git.merge_base(one.key, other.key, with_exceptions=False):
+            return self.revisions([commit])[0]
+        raise VkwatchError(f"{one.build.name} and {other.build.name} share no history here.{self._shallow_hint}")
 
     def find(self, build: Build) -> Revision | None:
         name = build.commit or (f"b{build.number}" if build.number is not None else None)
@@ -64,6 +88,10 @@ class Repository(History, BuildSource):
     @cached_property
     def recipe(self) -> Recipe | None:
         return choose_recipe(self.root, self.origin, self.settings)
+
+    @property
+    def _shallow_hint(self) -> str:
+        return " It is a shallow clone: `git fetch --deepen N` adds history." if self.shallow else ""
 
     def _builder(self, target: str | None) -> ProgramBuilder | TreeBuilder:
         if target and not self.recipe:

@@ -1,6 +1,7 @@
-"""What a source of builds is: a repository, or ready-made binaries."""
+"""What a source of builds is: a repository, ready-made binaries, or the official releases."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -15,6 +16,7 @@ class Origin(Record, frozen=True, kw_only=True):
 
     repo: str | None = None
     bin: str | None = None
+    releases: bool = False  # download the official ones
     build: str | None = None  # what the binaries in `bin` are: b4678, a hash or a label
     build_command: str | None = None
     build_dir: str | None = None
@@ -25,9 +27,9 @@ class Origin(Record, frozen=True, kw_only=True):
 
 @dataclass(frozen=True, kw_only=True)
 class Revision:
-    """Something that can be measured: a commit, a variant of one, or a folder of binaries."""
+    """Something that can be measured: a commit, a variant of one, a folder of binaries, or a release."""
 
-    key: str  # the full hash to check out, or the folder
+    key: str  # the full hash to check out, the folder, or the release's name
     build: Build = field(compare=False)
     title: str = field(default="", compare=False)  # the commit's subject
     parents: tuple[str, ...] = field(default=(), compare=False)
@@ -50,6 +52,7 @@ class BuildSource(Protocol):
     """`target` is a benchmark's: the program to build, or None for all that a command may need."""
 
     origin: Origin
+    activity: str = "Building"  # what `prepare` does to a revision that is not cached
 
     def resolve(self, name: str) -> Revision:
         """One revision by commit, tag, branch, b4678, HEAD or WORKTREE. An unknown name is a VkwatchError."""
@@ -62,6 +65,14 @@ class BuildSource(Protocol):
     def find(self, build: Build) -> Revision | None:
         """The revision that a stored build was made from, if it is here."""
         ...
+
+    def exists(self, revision: Revision) -> bool:
+        """`find` and `between` can give the number of a release that was never published."""
+        return True
+
+    def is_known_gap(self, revision: Revision) -> bool:
+        """Whether `exists` has already said no."""
+        return False
 
     def between(self, old: Revision, new: Revision) -> list[Revision]:
         """`new` and those of its first parents that `old` lacks, oldest first. Empty if `new` is the older."""
@@ -78,6 +89,14 @@ class BuildSource(Protocol):
     def prepare(self, revision: Revision, target: str | None) -> Binaries:
         """Build it, or take it from the cache."""
         ...
+
+    def fetching(self, revisions: Sequence[Revision]) -> AbstractContextManager[list[Revision]]:
+        """While the block runs, get these or their neighbours ready if that takes no CPU. It lists those that are."""
+        return nullcontext([])
+
+    def commits_between(self, old: Revision, new: Revision) -> list[tuple[str, str]]:
+        """The hash and subject of each commit that one release adds to another, as far as they are published."""
+        return []
 
     def mentioning(self, text: str, old: Revision, new: Revision) -> set[str]:
         """The keys of the revisions after `old`, up to `new`, that add or remove this text, as far as is known."""

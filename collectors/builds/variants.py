@@ -1,4 +1,4 @@
-"""Patches and uncommitted work as commits, kept outside the user's repository."""
+"""Patches, uncommitted work and pull requests as commits, kept outside the user's repository."""
 
 import shutil
 import tempfile
@@ -11,11 +11,19 @@ from msgspec.structs import replace
 
 from ...data.errors import VkwatchError
 from ..readers.text import decode_text
-from .history import History, git_message
+from .history import FETCH_SECONDS, History, git_message
 from .source import Revision
 
 LARGEST_NEW_FILE = 16 * 2**20  # an untracked file above this is a model or a log, and no source
 
+_OBJECTS_ONLY = (
+    "--refmap=",
+    "--no-tags",
+    "--no-prune",
+    "--no-write-fetch-head",
+    "--no-auto-gc",
+    "--no-recurse-submodules",
+)
 # With these fixed, the same change always has the same hash, and so finds its build in the cache.
 _SIGNATURE = {
     f"GIT_{role}_{field}": value
@@ -68,6 +76,21 @@ class Variants:
                 raise VkwatchError(f"{patch} does not apply to {base.build.name}: {git_message(error)}") from None
             return self._commit(command, base, patch.stem[:100])
 
+    def fetch(self, *references: str) -> list[str]:
+        """The commits that these names have at the remote. The user's repository gains no object and no name."""
+        if not (remote := self.history.remote()):
+            raise VkwatchError(f"{self.history.root} has no remote to fetch {references[-1]} from.")
+        with self._scratch() as (command, _):
+            try:
+                rows = [line.split() for line in command.ls_remote("--", remote, *references).splitlines()]
+                commits = {name: commit for commit, name in rows}
+                if missing := [name for name in references if name not in commits]:
+                    raise VkwatchError(f"The remote {remote} has no {missing[0]}.")
+                command.fetch(*_OBJECTS_ONLY, "--", remote, *references, kill_after_timeout=FETCH_SECONDS)
+            except git.GitCommandError as error:
+                raise VkwatchError(f"Could not fetch from {remote}: {git_message(error)}") from None
+        return [commits[name] for name in references]
+
     @contextmanager
     def _scratch(self) -> Iterator[tuple[git.Git, Path]]:
         """git, reading the user's repository but writing to an index and objects of our own."""
@@ -79,6 +102,7 @@ class Variants:
                 GIT_OBJECT_DIRECTORY=str(self.objects),
                 GIT_ALTERNATE_OBJECT_DIRECTORIES=str(self.history.git_path("objects")),
                 GIT_OPTIONAL_LOCKS="0",
+                GIT_TERMINAL_PROMPT="0",
                 **_SIGNATURE,
             )
             yield command, index

@@ -5,22 +5,19 @@ from itertools import pairwise
 
 import git
 
-from ...collectors.builds.history import git_message
+from ...collectors.builds.history import FETCH_SECONDS, git_message
 from ...collectors.builds.repository import Repository
 from ...collectors.builds.source import BuildSource, Revision
 from ...data.errors import VkwatchError
 from ...data.model.runs import Build
 
 _LOOK_BACK = 200  # commits
-_FETCH_SECONDS = 1800
 
 
 def fetch(repository: Repository) -> None:
-    """Fetch `upstream`, else `origin`, else the first remote."""
-    remotes = repository.git.remote().split()
-    for remote in [name for name in ("upstream", "origin") if name in remotes][:1] or remotes[:1]:
+    if remote := repository.remote():
         try:
-            repository.git.fetch("--quiet", "--", remote, kill_after_timeout=_FETCH_SECONDS)
+            repository.git.fetch("--quiet", "--", remote, kill_after_timeout=FETCH_SECONDS)
         except git.GitCommandError as error:
             raise VkwatchError(f"Could not fetch from {remote}: {git_message(error)}") from None
 
@@ -59,13 +56,13 @@ def skipped_commits(
     if head.build.label or not (oldest := source.before(head, _LOOK_BACK)):
         return []
     covered_earlier = any(b.number and oldest.build.number and b.number < oldest.build.number for b in covered)
-    inputs = [source.inputs([head], target) for target in targets]
+    inputs = [source.inputs(head, target) for target in targets]
     commits: list[Revision | None] = [None] if covered_earlier else []  # None for a build that is covered
     for revision in [oldest, *source.between(oldest, head)][:-1]:
         if any(map(revision.build.is_same, covered)):
             commits.append(None)
         elif commits and not revision.build.label and any(each.include_any(revision.paths) for each in inputs):
-            commits.append(revision)
+            commits += [revision] if source.exists(revision) else []
     return list(_widest_gaps_first([*commits, None]))
 
 

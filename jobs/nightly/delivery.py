@@ -41,6 +41,10 @@ class Destination:
         if self.spool.exists():  # write it again, since runs added after a half-written one could not be read
             write_whole(self.spool, bundle_bytes(self.spooled()))
 
+    def check(self) -> str:
+        """Its name for people. Raises if it would not take a night's runs."""
+        return str(self.store.path)
+
     def spooled(self) -> list[Run]:
         runs: list[Run] = []
         with suppress(FileNotFoundError, BundleError), self.spool.open("rb") as file:
@@ -69,6 +73,12 @@ class Server(Destination):
     def __init__(self, store: Store, remote: Remote) -> None:
         super().__init__(store, remote.url)
         self.remote, self.sent = remote, 0
+
+    def check(self) -> str:
+        if not self.remote.token:
+            raise VkwatchError("Set $VKWATCH_TOKEN to a token from `vkwatch token create` on the server.")
+        self.remote.request("POST", "/upload", dict, content=bundle_bytes([]))  # which tries the token
+        return self.remote.url
 
     def baseline(self, machine: str) -> list[Run]:
         return latest_runs(self.remote.items("/runs", Run, page_size=500, machine=machine))
@@ -113,6 +123,9 @@ class Folder(Destination):
             raise VkwatchError(f"--history takes a folder, and {path} is not one.")
         super().__init__(store, "folder")
         self.path, self.waiting, self.written = path, self.home / "waiting", 0
+
+    def check(self) -> str:
+        return str(self.path)
 
     def open(self, machine: str) -> None:
         super().open(machine)

@@ -8,6 +8,7 @@ from tiny_project import CMAKE, SOURCES, Project, speed
 from vkwatch.collectors.benchmarks.environment import process_environment
 from vkwatch.collectors.builds import open_source
 from vkwatch.collectors.builds.source import Origin
+from vkwatch.collectors.builds.tools import prepare_tools
 from vkwatch.collectors.machine.process import run_process
 from vkwatch.data.errors import VkwatchError
 from vkwatch.data.model.runs import Policy
@@ -207,3 +208,78 @@ def test_run_builds_and_measures_a_range(project, vkwatch):
     results = vkwatch("run", *arguments, "--json", code=2).json
     found = [(row["build_number"], row["value"], row["failure"]) for row in results]
     assert found == [(1, 10, None), (2, 20, None), (3, None, "build"), (4, 40, None)]
+
+
+def test_a_pull_request_is_fetched_with_its_merge_base_and_leaves_the_checkout_alone(project, tmp_path):
+    clone = Project(tmp_path / "clone", project)
+    base = project.commit(speed(30))  # which the clone has not seen
+    project.git("checkout", "--detach")
+    head = project.commit(speed(35))
+    project.git("update-ref", "refs/pull/7/head", head)
+    project.git("checkout", "master")
+    project.commit(speed(40))
+    clone.configure()
+    before, source = clone.state(), source_of(clone)
+
+    old, new = source.pull_request(7)
+
+    assert (old.key, old.build.name, new.key, new.build.pull_request) == (base, "b3", head, 7)
+    assert source.resolve("pr=7").build.label == "pr-7"
+    assert [output(source, revision) for revision in (old, new)] == [30, 35]
+    assert clone.state() == before
+    with pytest.raises(VkwatchError, match="origin has no refs/pull/8/head"):
+        source.resolve("pr=8")
+
+
+def test_options_reach_a_commit_under_the_names_that_it_has(project):
+    def cmake(prefix, programs):
+        options = f'option({prefix}_VULKAN "" OFF)\noption(LLAMA_BUILD_{programs} "" ON)\n'
+        factor = f"if({prefix}_VULKAN AND LLAMA_BUILD_{programs})\nset(FACTOR 2)\nendif()\nadd_library"
+        return {"CMakeLists.txt": CMAKE.replace("add_library", options + factor)}
+
+    old, new = project.commit(cmake("LLAMA", "EXAMPLES")), project.commit(cmake("GGML", "TOOLS"))
+    project.configure("-DGGML_VULKAN=ON", "-DLLAMA_BUILD_EXAMPLES=OFF")
+    assert [output(source_of(project), commit) for commit in (old, new)] == [40, 40]
+
+
+def test_a_build_does_not_load_the_installed_backends(project):
+    """ggml compiles this folder in, and searches it first."""
+    project.commit({"CMakeLists.txt": CMAKE + 'if(GGML_BACKEND_DIR)\nmessage(FATAL_ERROR "installed")\nendif()\n'})
+    project.git("checkout", "HEAD^")
+    project.configure("-DGGML_BACKEND_DIR=/usr/lib/ggml")
+    assert output(source_of(project), "master") == 20
+
+
+def test_trees_share_what_ccache_has_compiled(project, tmp_path):
+    for one in (project, Project(tmp_path / "clone", project)):
+        one.configure()
+        output(source_of(one), "b2")
+    counters = dict(line.split("\t") for line in project.run("ccache", "--print-stats").splitlines())
+    assert int(counters["direct_cache_hit"]) + int(counters["preprocessed_cache_hit"]) >= 2  # speed.c and main.c
+
+
+def test_a_folder_with_only_the_llama_program_is_a_release(tmp_path):
+    for folder, number in (("old", 9300), ("new", 9400)):
+        (program := tmp_path / f"releases/{folder}/llama").parent.mkdir(parents=True)
+        program.write_text(f'#!/bin/sh\n[ "$1" = version ] && echo "version: {number} (abcdef{number})"\n')
+        program.chmod(0o755)
+    source = open_source(Origin(bin=str(tmp_path / "releases")))
+    assert [revision.build.name for revision in source.select([])] == ["b9300", "b9400"]
+    with pytest.raises(VkwatchError, match="b9400 has no test-backend-ops"):
+        prepare_tools(source, source.resolve("latest"), "test-backend-ops -o GLU")
+
+
+def test_the_tools_that_a_command_names_are_the_revisions_own(project):
+    tool = "add_executable(test-backend-ops app/main.c)\ntarget_link_libraries(test-backend-ops speed)\n"
+    old, _ = project.commit({"CMakeLists.txt": CMAKE + tool}), project.commit(speed(30))
+    project.configure()
+    source = source_of(project)
+    [binaries] = prepare_tools(source, source.resolve(old), "test-backend-ops -o GLU && /opt/llama-cli llama-cli.log")
+    env = process_environment(os.environ, binaries, Policy(), (), None)
+    assert run_process("test-backend-ops", env=env).stdout == "20\n"
+
+
+def test_builds_go_where_the_system_keeps_paths_short(project, tmp_path, monkeypatch):
+    monkeypatch.setattr("vkwatch.collectors.builds.cache.build_folder", lambda cache: tmp_path / "short")
+    source = source_of(project, build_command="true")
+    assert source.prepare(source.resolve("b1"), None).checkout.is_relative_to(tmp_path / "short")

@@ -154,4 +154,4 @@ def test_the_usual_suite_needs_no_settings(vkwatch, store, llama_bin):
     assert "a software device" in night.stdout
     assert " 64 KiB" in night.stdout
     builds = {m.subject.benchmark: run.build.number for run in load_runs(store) for m in run.measurements}
-    assert builds == {"llama-bench": 9222, "placement": 9222, "ggml-transfer": 9222, "transfer": None}
+    assert builds == {"llama-bench": 9222, "profile": 9222, "placement": 9222, "ggml-transfer": 9222, "transfer": None}

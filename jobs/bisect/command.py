@@ -1,0 +1,97 @@
+"""The command that bisects a change on any machine. It spells everything out, since no store may be there."""
+
+import re
+import shlex
+from collections.abc import Iterator
+
+from ...analysis.memory.policies import POLICIES
+from ...collectors.benchmarks import BENCHMARKS
+from ...collectors.benchmarks.llama_bench.flags import SETTING_FLAGS
+from ...collectors.machine.system import shell_command
+from ...collectors.models.files import RANDOM, SLICE
+from ...collectors.readers.llama_bench import FIRST_BUILD
+from ...data.model.changes import Change
+from ...data.model.profiles import PROFILE
+from ...data.model.runs import Build, Model, Policy, Run
+from ...data.model.series import Series
+from ...data.store.database import Store
+from ...data.store.queries import newest_runs
+from ...data.store.selection import Selection
+
+
+def bisect_command(store: Store, change: Change) -> str | None:
+    """To paste in a checkout or, where both ends are releases, anywhere. None if there are no commits to search."""
+    shift = change.shifts[0]
+    runs = newest_runs(store, Selection(series=[shift.series.id]), 1)
+    if change.kind == "policy" or change.start == change.end or not runs:
+        return None
+    signature = change.failure.signature if change.failure else None
+    return command_for(change.start or shift.start, change.end, shift.series, runs[0], signature)
+
+
+def command_for(good: Build | None, bad: Build, series: Series, run: Run, signature: str | None = None) -> str | None:
+    """`run` is any of the series. A model of the user's own is named by its file, to be found in the current folder."""
+    benchmark = BENCHMARKS.get("llama-bench" if series.benchmark == "placement" else series.benchmark)
+    ends = {"--good": good, "--bad": bad}
+    names = {option: _revision(build, series) for option, build in ends.items() if build}
+    if not (benchmark and benchmark.uses_build) or not all(names.values()):
+        return None
+    words = ["vkwatch", "bisect"]
+    for option, name in names.items():
+        words += [option, name or ""]
+    if benchmark.uses_model and series.model_facts:
+        words += ["--model", _model(series.model_facts)]
+    words += _policy(run.policy)
+    words += ["--signature", signature] if signature else []
+    return shell_command([*words, *_workload(series, run, is_failure=signature is not None)])
+
+
+def _revision(build: Build, series: Series) -> str | None:
+    """A release's name serves both in a checkout and outside one. Other projects' commits have only a hash."""
+    if build.label:
+        return None
+    is_release = series.benchmark != "command" and (build.number or 0) >= FIRST_BUILD
+    return build.name if is_release or (build.number is not None and not build.commit) else build.commit
+
+
+def _model(model: Model) -> str:
+    if model.slice:
+        from ...collectors.models.slices.catalog import MODELS  # gguf is slow to import
+
+        return SLICE + (model.slice.model if model.slice.model in MODELS else f"{model.slice.model}.gguf")
+    if size := re.fullmatch(r"random-weights-(\w+)\.gguf", model.file or ""):
+        return RANDOM + size[1]
+    return model.file or "MODEL.gguf"
+
+
+def _policy(policy: Policy) -> list[str]:
+    if not policy.variables:
+        return []
+    if POLICIES.get(policy.name) == policy:
+        return ["--policy", policy.name]
+    name = "own" if policy.name in POLICIES else policy.name
+    return ["--policy", f"{name}:{','.join(f'{variable}={value}' for variable, value in policy.variables.items())}"]
+
+
+def _workload(series: Series, run: Run, is_failure: bool) -> Iterator[str]:
+    test, settings = series.test or "", series.settings
+    if series.benchmark == "command":
+        yield from ("--command", run.command or test)
+        yield from ("--metric", settings["metric"]) if "metric" in settings else ()
+        yield from ("--unit", series.unit) if series.unit else ()
+        yield from ["--lower-is-better"] if series.better == "lower" else ()
+    elif series.benchmark == "server":
+        yield from ("--bench", "server", "--prompt-tokens", settings.get("prompt", "512"))
+        yield from ("--reply-tokens", settings.get("reply", "128"), *(() if is_failure else ("--track", test)))
+        yield from ("--", *shlex.split(settings["arguments"])) if "arguments" in settings else ()
+    else:
+        if series.benchmark not in ("llama-bench", "placement"):
+            yield from ("--bench", series.benchmark)
+        if test and (series.benchmark == PROFILE or not series.op):
+            yield from ("--track" if series.benchmark == "placement" else "--test", test.replace(" @ ", "@"))
+        yield from ("--size", str(series.size_bytes)) if series.size_bytes else ()
+        yield from ("--op", series.op) if series.op else ()
+        if flags := [name for name in settings if name in SETTING_FLAGS]:
+            yield "--"
+            for name in flags:
+                yield from (SETTING_FLAGS[name].short, settings[name])
