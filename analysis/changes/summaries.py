@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
+import numpy as np
 
 from ...data.model.runs import Build
 from ...data.model.snapshot import Snapshot
@@ -13,11 +14,10 @@ from .series.summarise import summarise
 
 
 def summarise_all(snapshot: Snapshot) -> dict[int, Summary]:
-    context = Context(
-        snapshot.series,
-        {key: epoch(environment) for key, environment in snapshot.environments.items()},
-        next((key for key, stored in snapshot.builds.items() if stored.build == Build()), None),
-    )
+    epochs = np.zeros(max(snapshot.environments, default=0) + 1, np.intp)
+    epochs[list(snapshot.environments)] = list(map(epoch, snapshot.environments.values()))
+    unknown_build = next((key for key, stored in snapshot.builds.items() if stored.build == Build()), None)
+    context = Context(snapshot.series, epochs, unknown_build)
     decode = msgspec.json.Decoder(Summary).decode
     summaries = {key: decode(record) for key, record in snapshot.summaries.items()}
     # The worker summarises one batch while this thread waits for the next.

@@ -9,17 +9,15 @@ from itertools import pairwise
 from statistics import fmean, median
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ...data.model.record import Record
-
-Floats = NDArray[np.float64]
+from .arrays import Floats, Indices
 
 FLOOR = 0.002
 STUBBORN = 0.25  # the share of a run's variance that repeating it on the same night does not average away
 
 
-class Noise(Record, frozen=True, array_like=True):
+class Noise(Record, frozen=True, array_like=True, gc=False):
     sigma: float  # the standard deviation of one run
     dof: float  # the degrees of freedom that it rests on; 0 if nothing is known
 
@@ -83,7 +81,7 @@ def pooled(noises: Iterable[Noise]) -> Noise:
     return Noise(math.sqrt(sum(noise.dof * noise.sigma**2 for noise in noises) / dof) if dof else 0.0, dof)
 
 
-def variance_share(runs: NDArray[np.intp] | int) -> Floats | float:
+def variance_share(runs: Indices | int) -> Floats | float:
     """The variance of a build's value, as a share of one run's."""
     return STUBBORN + (1 - STUBBORN) / runs
 

@@ -6,18 +6,11 @@ presence of outliers" (2019). Correlation is that of a first-order autoregressio
 These are plain loops for Numba. Sorting and array expressions would each add seconds to its first compilation.
 """
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
-
 import numpy as np
-from numba import njit
-from numpy.typing import NDArray
 
+from .arrays import Floats, Indices
+from .compiling import compilable
 from .thresholds import THRESHOLDS
-
-Floats = NDArray[np.float64]
-Indices = NDArray[np.int64]
-Function = TypeVar("Function", bound=Callable[..., object])
 
 MIDDLE = 80  # bins of the loss table on each side of zero
 
@@ -27,15 +20,7 @@ CENTRES = np.where(abs(_AWAY) < 40, _AWAY / 4, np.sign(_AWAY) * 400 / np.maximum
 STUDENT = 2.5 * np.log1p(CENTRES**2 / 4)  # the loss under Student's t with four degrees of freedom
 
 
-def compiled(function: Function) -> Function:
-    options: dict[str, Any] = {"error_model": "numpy", "fastmath": {"arcp", "contract", "nsz", "reassoc"}}
-    try:
-        return cast(Function, njit(function, cache=True, **options))
-    except RuntimeError:  # neither the package's folder nor the user's cache can be written
-        return cast(Function, njit(function, **options))
-
-
-@compiled
+@compilable
 def fit_levels(points: Floats) -> tuple[Indices, Floats, float, float]:
     """The edges of the levels, from 0 to the length; and the residuals, their spread and their correlation."""
     n = len(points)
@@ -55,7 +40,7 @@ def fit_levels(points: Floats) -> tuple[Indices, Floats, float, float]:
         for t in range(n):
             scaled[t] = (points[t] - slope * t) / sigma
         penalty = THRESHOLDS.step_price + THRESHOLDS.length_price * np.log(n)
-        penalty *= 1 + correlation  # correlated noise wanders like a step
+        penalty *= 1 + THRESHOLDS.correlation_price * correlation
         losses = _loss_table(innovations, sigma, penalty)
         edges = _segment(scaled, losses, correlation, THRESHOLDS.clip * noise / sigma, penalty, room, residuals)
         for t in range(n):
@@ -66,19 +51,19 @@ def fit_levels(points: Floats) -> tuple[Indices, Floats, float, float]:
         settled, levels = levels == len(edges) - 1, len(edges) - 1
         absorbed = np.sqrt(n / (n - levels))
         noise = max(_spread(residuals) * absorbed, sigma / 2)
-        correlation = _correlation(residuals, THRESHOLDS.clip * noise) + levels / n - 0.5 / np.sqrt(n)
-        correlation = min(max(correlation, 0.0), 0.9)
+        correlation = _correlation(residuals, THRESHOLDS.clip * noise) + levels / n
+        correlation = min(max(correlation - THRESHOLDS.correlation_doubt / np.sqrt(n), 0.0), 0.9)
         if settled:  # two rounds agree
             break
-        for t in range(n):
-            innovations[t] = residuals[t] - (
-                correlation * clipped(residuals[t - 1], THRESHOLDS.clip * noise) if t else 0.0
-            )
+        previous = 0.0
+        for t, residual in enumerate(residuals):
+            innovations[t] = residual - correlation * previous
+            previous = clipped(residual, THRESHOLDS.clip * noise)
         sigma = max(_spread(innovations) * absorbed, sigma / 2)
     return edges, residuals, noise, correlation
 
 
-@compiled
+@compilable
 def _segment(
     x: Floats, losses: Floats, correlation: float, clip: float, penalty: float, room: Indices, residuals: Floats
 ) -> Indices:
@@ -155,23 +140,18 @@ def _segment(
             if cost[level] < cost[leader]:
                 leader = level
         best[t + 1], last[t + 1], start[t + 1] = cost[leader], leader, since[leader]
-        bound = cost[leader] + 1.5 * penalty
+        bound = cost[leader] + THRESHOLDS.pruning * penalty
 
     first = end = room[n] = n
     while end > 0:
-        edge = start[end]
-        value, earlier = low + last[end] / grid, low + last[edge] / grid
-        # A level whose first points strayed was offered late: give it back those that are plainly its own.
-        while edge > start[start[end]] + shortest and 3 * abs(x[edge - 1] - value) < abs(x[edge - 1] - earlier):
-            edge -= 1
-        for t in range(edge, room[first]):
-            residuals[t] = x[t] - value
+        for t in range(start[end], end):
+            residuals[t] = x[t] - (low + last[end] / grid)
         first, end = first - 1, start[end]
-        room[first] = edge
+        room[first] = end
     return room[first:]
 
 
-@compiled
+@compilable
 def _loss_table(innovations: Floats, sigma: float, penalty: float) -> Floats:
     """Minus the log likelihood of a residual, by bin and never negative: Student's t, with recurring offsets cheap."""
     size = len(CENTRES)
@@ -181,28 +161,27 @@ def _loss_table(innovations: Floats, sigma: float, penalty: float) -> Floats:
     lower = upper = 0
     near = 0.0
     for b in range(size):
-        reach = 1 + 0.1 * abs(CENTRES[b])
+        reach = 1 + THRESHOLDS.widening * abs(CENTRES[b])
         while upper < size and CENTRES[upper] <= CENTRES[b] + reach:
             near += counts[upper]
             upper += 1
         while CENTRES[lower] < CENTRES[b] - reach:
             near -= counts[lower]
             lower += 1
-        habit = max(near - 1, 0.0) / len(innovations)  # once is not a habit
+        habit = THRESHOLDS.habit_weight * max(near - 1, 0.0) / len(innovations)  # once is not a habit
         loss = -np.log(np.exp(-STUDENT[b]) + habit) if habit else STUDENT[b]
         # An outlier costs less than a step, or a level too short to stand would borrow its neighbour's point.
-        # It still grows a little with size, so that a stray point between two levels joins the nearer.
-        losses[b] = min(loss, THRESHOLDS.late_price * penalty + 0.02 * loss) + np.log(2)
+        losses[b] = min(loss, THRESHOLDS.outlier_price * penalty + THRESHOLDS.outlier_growth * loss) + np.log(2)
     return losses
 
 
-@compiled
+@compilable
 def _bin(sigmas: float) -> int:
     size = abs(sigmas)
     return int(MIDDLE + 0.5 + np.copysign(4 * size if size < 10 else 80 - 400 / size, sigmas))
 
 
-@compiled
+@compilable
 def _spread(residuals: Floats) -> float:
     """A standard deviation about zero that outliers barely move: an M-estimate of scale (Huber, 1964)."""
     spread = THRESHOLDS.least_noise
@@ -215,16 +194,14 @@ def _spread(residuals: Floats) -> float:
             weight = 1 / (1 + sharpness * residual**2) ** 2
             weights += weight
             squares += weight * residual**2
-        previous, spread = (
-            spread,
-            max(np.sqrt(1.6 * squares / weights), THRESHOLDS.least_noise),
-        )  # 1.6 suits normal noise
+        previous = spread
+        spread = max(np.sqrt(1.6 * squares / weights), THRESHOLDS.least_noise)  # 1.6 suits normal noise
         if abs(spread - previous) < 0.03 * previous:
             break
     return spread
 
 
-@compiled
+@compilable
 def _refit_slope(residuals: Floats, edges: Indices, slope: float, noise: float, correlation: float) -> float:
     """The slope that all levels share, shrunk to nothing where noise could explain it. Updates `residuals`."""
     lean = leverage = 0.0
@@ -235,14 +212,14 @@ def _refit_slope(residuals: Floats, edges: Indices, slope: float, noise: float, 
             leverage += offset**2
     fitted = slope + lean / leverage
     evidence = (fitted / noise) ** 2 * leverage * (1 - correlation) / (1 + correlation)
-    fitted *= evidence / (evidence + 2)
+    fitted *= evidence / (evidence + THRESHOLDS.slope_doubt)
     for k in range(len(edges) - 1):
         for t in range(edges[k], edges[k + 1]):
             residuals[t] -= (fitted - slope) * (t - (edges[k] + edges[k + 1] - 1) / 2)
     return fitted
 
 
-@compiled
+@compilable
 def _correlation(residuals: Floats, clip: float) -> float:
     """Of each clipped residual with the one before."""
     mean = products = squares = previous = 0.0
@@ -256,17 +233,17 @@ def _correlation(residuals: Floats, clip: float) -> float:
     return products / squares
 
 
-@compiled
+@compilable
 def clipped(value: float, limit: float) -> float:
     return min(max(value, -limit), limit)
 
 
-@compiled
+@compilable
 def _median_of_three(a: float, b: float, c: float) -> float:
     return max(min(a, b), min(max(a, b), c))
 
 
-@compiled
+@compilable
 def _median_of_five(x: Floats, t: int) -> float:
     a, b, c, d = x[t - 2], x[t - 1], x[t + 1], x[t + 2]
     return _median_of_three(max(min(a, b), min(c, d)), min(max(a, b), max(c, d)), x[t])

@@ -1,13 +1,15 @@
 """Where a series changes level."""
 
-from math import nan, sqrt
+from math import sqrt
 from statistics import median
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from ...data.model.record import Record
-from .segmentation import Floats, Indices, clipped, compiled, fit_levels
+from .arrays import Flags, Floats, Indices
+from .compiling import compilable, quickest
+from .segmentation import clipped, fit_levels
 from .thresholds import THRESHOLDS
 
 
@@ -18,44 +20,33 @@ class Step(Record, frozen=True):
     sigmas: float  # the size in units of the series' noise, never negative
 
 
-class Detection(Record, frozen=True):
-    steps: list[Step]
-    noise: float  # one point's standard deviation as a share of its level, outliers apart; NaN under three points
-
-
 def detect_changes(values: ArrayLike) -> list[Step]:
     """The steps of one series, oldest first. None, NaN and infinite values are gaps, which keep their indices."""
-    return detect(values).steps
-
-
-def detect(values: ArrayLike) -> Detection:
-    """The steps of one series, and its noise."""
     series = np.asarray(values, dtype=np.float64)
     if series.ndim != 1:
         raise ValueError(f"A series has one dimension, not {series.ndim}.")
     indices = np.isfinite(series).nonzero()[0]
     if len(indices) < 3:
-        return Detection([], nan)
+        return []
     series = series[indices]
     points = _relative(series)
 
     settled = len(points)
     while settled > max(len(points) - 2, 2) and _newest_stands_alone(points[:settled]):
         settled -= 1
-    fitted, _, noise, _ = fit_levels(points[:settled])
-    edges = [*fitted.tolist(), *range(settled + 1, len(points) + 1)]
+    is_step, _, [noise], _ = quickest(detect_many, settled)(points, np.array([0]), np.array([settled]))
+    is_step[settled:] = True
 
-    steps = []
+    steps, edges = [], [0, *is_step.nonzero()[0].tolist(), len(points)]
     for start, at, end in zip(edges, edges[1:], edges[2:], strict=False):
-        if size := _step_size(points, start, at, end, noise, at >= settled):
-            before = _quantile(series[max(start, at - THRESHOLDS.nearby) : at], 0.5)
-            after = _quantile(series[at : min(end, at + THRESHOLDS.nearby)], 0.5)
-            steps.append(Step(int(indices[at]), before, after, abs(size) / noise))
-    return Detection(steps, noise)
+        old, new = slice(max(start, at - THRESHOLDS.nearby), at), slice(at, min(end, at + THRESHOLDS.nearby))
+        before, after = median(series[old].tolist()), median(series[new].tolist())
+        size = median(points[new].tolist()) - median(points[old].tolist())
+        steps.append(Step(int(indices[at]), before, after, float(abs(size) / noise)))
+    return steps
 
 
-@compiled
-def detect_many(points: Floats, starts: Indices, ends: Indices) -> tuple[NDArray[np.bool_], Floats, Floats, Floats]:
+def detect_many(points: Floats, starts: Indices, ends: Indices) -> tuple[Flags, Floats, Floats, Floats]:
     """For the series that lie in `points[start:end]`, on a scale where 0.01 is 1%. No single point is a step here.
 
     By point: whether a step leads to it, and its residual. By series: its noise, and the correlation of that.
@@ -68,7 +59,7 @@ def detect_many(points: Floats, starts: Indices, ends: Indices) -> tuple[NDArray
         for t, residual in enumerate(own_residuals):
             residuals[start + t] = residual
         for e in range(1, len(edges) - 1):
-            is_step[start + edges[e]] = _step_size(own, edges[e - 1], edges[e], edges[e + 1], noises[k], False) != 0
+            is_step[start + edges[e]] = _is_step(own, edges[e - 1], edges[e], edges[e + 1], noises[k])
     return is_step, residuals, noises, correlations
 
 
@@ -92,31 +83,28 @@ def _newest_stands_alone(points: Floats) -> bool:
         return False
     moves = np.diff(points[:-1])
     spikes = np.minimum(np.abs(moves[1:]), np.abs(moves[:-1]))[moves[1:] * moves[:-1] < 0]
-    habitual = np.count_nonzero(spikes > size / 2) > 1
-    return bool(not habitual and size > THRESHOLDS.lone_moves * np.median(np.abs(moves)))
+    return bool(np.count_nonzero(spikes > size / 2) <= 1)
 
 
-@compiled
-def _step_size(points: Floats, start: int, at: int, end: int, noise: float, lone: bool) -> float:
-    """The size of the edge `at` between two levels, or 0 if it is no step."""
+@compilable
+def _is_step(points: Floats, start: int, at: int, end: int, noise: float) -> bool:
+    """Whether the edge `at` between two levels is large, sharp and sure enough."""
     first, last = max(start, at - THRESHOLDS.nearby), min(end, at + THRESHOLDS.nearby)
     size = _quantile(points[at:last], 0.5) - _quantile(points[first:at], 0.5)
     if abs(size) < max(THRESHOLDS.smallest_step, THRESHOLDS.early_step / at**2):
-        return 0.0
-    if lone:
-        return size
+        return False
     # Levels fit a ramp as a staircase. A real step remains when each side's own trend is taken out.
     trend = (_rise(points[first:at], abs(size)) + _rise(points[at:last], abs(size))) / 2
     jump = abs(size) - (trend if size > 0 else -trend)
-    error = _noise_near(points, at) * sqrt(1 / (at - start) + 1 / (end - at))
-    if jump < max(THRESHOLDS.smallest_step, abs(size) / 2) or abs(size) < THRESHOLDS.standard_errors * error:
-        return 0.0
-    if min(at - start, end - at) < THRESHOLDS.slope_points:
-        return size
-    return size if _t_beside_slope(points[start:end], at - start, noise) >= THRESHOLDS.beside_slope else 0.0
+    error = sqrt(1 / (at - start) + 1 / (end - at))
+    is_sharp = jump >= max(THRESHOLDS.smallest_step, THRESHOLDS.sharpness * abs(size))
+    if not is_sharp or abs(size) < THRESHOLDS.standard_errors * _noise_near(points, at) * error:
+        return False
+    can_slope = min(at - start, end - at) >= THRESHOLDS.slope_points
+    return not can_slope or _t_beside_slope(points[start:end], at - start, noise) >= THRESHOLDS.beside_slope
 
 
-@compiled
+@compilable
 def _t_beside_slope(points: Floats, at: int, noise: float) -> float:
     """Student's t for a step between two levels that share a slope: Fisher's analysis of covariance (1932)."""
     old, new = points[:at], points[at:]
@@ -127,13 +115,13 @@ def _t_beside_slope(points: Floats, at: int, noise: float) -> float:
     return abs(jump) / noise / sqrt(1 / len(old) + 1 / len(new) + distance**2 / leverage)
 
 
-@compiled
+@compilable
 def _rise(points: Floats, limit: float) -> float:
     """How far a line through the points climbs over their length."""
     return 12 * _mean_and_lean(points, limit)[1] / (len(points) ** 2 - 1)
 
 
-@compiled
+@compilable
 def _mean_and_lean(points: Floats, limit: float) -> tuple[float, float]:
     """The mean, and the sum of each point times its distance from the middle. Outliers are held to `limit`."""
     level = _quantile(points[:: 1 + len(points) // 50], 0.5)  # a sample places it well enough, and is quick to sort
@@ -144,7 +132,7 @@ def _mean_and_lean(points: Floats, limit: float) -> tuple[float, float]:
     return level + total / len(points), lean
 
 
-@compiled
+@compilable
 def _noise_near(points: Floats, at: int) -> float:
     """The noise around a step, which may be far above that of the whole series."""
     moves, count = np.empty(2 * THRESHOLDS.nearby), 0
@@ -156,7 +144,7 @@ def _noise_near(points: Floats, at: int) -> float:
     return _quantile(moves[:count], 2 / 3) / 1.37
 
 
-@compiled
+@compilable
 def _quantile(values: Floats, share: float) -> float:
     """By insertion sort, which is quick on so few. Numba's own quantile takes seconds to compile."""
     ordered = np.empty(len(values))

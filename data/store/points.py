@@ -13,31 +13,15 @@ from .database import Store
 _RANGE = "1e-50 AND 1e50"  # no real figure is beyond it, and no ratio of two within it overflows
 _UNLISTED = -2  # the position of a build that was merged or added while the points were read
 _KEYS = "(SELECT unnest(?::JSON::INTEGER[]))"
+_FIRST_PASSES = "AND value NOT NULL AND NOT control QUALIFY row_number() OVER (PARTITION BY build_key ORDER BY run) = 1"
+
+Positions = Mapping[int, int | None]  # on the mainline, by build
 
 
-def count_measurements(store: Store) -> int:
-    with store.session() as connection:
-        return connection.execute("SELECT count(*) FROM measurements").fetchall()[0][0]
-
-
-def count_points(store: Store) -> dict[int, int]:
-    """How many measurements each series has."""
-    with store.session() as connection:
-        return dict(
-            connection.execute("""
-            SELECT series_key, sum(count) FROM (SELECT subject_key, count(*) AS count FROM measurements GROUP BY ALL)
-            JOIN subjects ON key = subject_key GROUP BY ALL
-        """).fetchall()
-        )
-
-
-def read_newest_run(store: Store) -> int:
-    with store.session() as connection:
-        return connection.execute("SELECT coalesce(max(key), 0) FROM runs").fetchall()[0][0]
-
-
-def load_points(store: Store, series: Collection[int], positions: Mapping[int, int | None], newest_run: int) -> Points:
-    """The points of these series, in no order. Runs newer than `positions` are left out."""
+def load_points(
+    store: Store, series: Collection[int], *, positions: Positions, newest_run: int, first_passes: bool = False
+) -> Points:
+    """The points of these series in no order or, with `first_passes`, only the earliest figure of each build."""
     with store.session() as connection:
         columns = connection.execute(
             f"""
@@ -52,6 +36,7 @@ def load_points(store: Store, series: Collection[int], positions: Mapping[int, i
                 purpose = 'confirm' AS confirm, control, simulated
             FROM points JOIN runs ON runs.key = run_key
             WHERE series_key IN {_KEYS} AND run_key <= ? AND (value IS NULL OR value = 0 OR abs(value) BETWEEN {_RANGE})
+            {_FIRST_PASSES if first_passes else ""}
             """,
             [str(list(series)), newest_run],
         ).fetchnumpy()
@@ -63,24 +48,6 @@ def load_points(store: Store, series: Collection[int], positions: Mapping[int, i
     for name, column in columns.items():
         points[name] = column
     return points[points["position"] > _UNLISTED] if _UNLISTED in columns["position"] else points
-
-
-def load_passes(store: Store, series: Collection[int], positions: Mapping[int, int | None], newest_run: int) -> Points:
-    """One point for each mainline build at which any of these series gave a figure: its earliest."""
-    with store.session() as connection:
-        rows = connection.execute(
-            f"""
-            SELECT build_key, environment_key, key, coalesce(epoch(started_at), 0) FROM runs JOIN (
-                SELECT build_key, min(run_key) AS key FROM points
-                WHERE series_key IN {_KEYS} AND run_key <= ? AND value IS NOT NULL AND NOT control GROUP BY ALL
-            ) USING (key)
-            """,
-            [str(list(series)), newest_run],
-        ).fetchall()
-    rows = [(build, positions[build], *rest) for build, *rest in rows if positions.get(build) is not None]
-    points = np.zeros(len(rows), POINT)
-    points[["build", "position", "environment", "run", "time"]] = rows or 0
-    return points
 
 
 def run_details(store: Store, runs: Sequence[int]) -> dict[int, RunDetails]:

@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from itertools import chain, islice
 
+from ..model.points import Points
 from ..model.series import Series
 from ..model.snapshot import Batch, Snapshot
 from .changes import read_changes, read_stamps, read_triage
-from .database import Store
-from .points import count_measurements, count_points, load_passes, load_points, read_newest_run, run_details
+from .database import Connection, Store
+from .points import load_points, run_details
 from .queries import list_builds, list_environments, list_series
 
 _POINTS_AT_ONCE = 500_000
@@ -39,8 +40,9 @@ def read_snapshot(
                 families.append((keys, matches))
 
         positions = {key: stored.position for key, stored in builds.items()}
-        newest_run = read_newest_run(store)
-        batches = (_read_batch(store, part, positions, newest_run) for part in _split(store, families))
+        [(newest_run,)] = connection.execute("SELECT coalesce(max(key), 0) FROM runs").fetchall()
+        load = partial(load_points, store, positions=positions, newest_run=newest_run)
+        batches = (_read_batch(part, load) for part in _split(connection, families))
         first_batch = list(islice(batches, 1))
         return Snapshot(
             token=token,
@@ -57,10 +59,13 @@ def read_snapshot(
         )
 
 
-def _split(store: Store, families: list[Family]) -> Iterator[list[Family]]:
+def _split(connection: Connection, families: list[Family]) -> Iterator[list[Family]]:
     """Parts that bound the memory. Neighbours in the store go together, so that a read can skip the rest."""
-    is_large = len(families) > _FEW_FAMILIES and count_measurements(store) > _POINTS_AT_ONCE
-    counts = count_points(store) if is_large else {}
+    query = """
+        SELECT series_key, sum(count) FROM (SELECT subject_key, count(*) AS count FROM measurements GROUP BY ALL)
+        JOIN subjects ON key = subject_key GROUP BY ALL
+    """
+    counts = dict(connection.execute(query).fetchall()) if len(families) > _FEW_FAMILIES else {}
     part, size = [], 0
     for keys, matches in sorted(families):
         part.append((keys, matches))
@@ -72,13 +77,9 @@ def _split(store: Store, families: list[Family]) -> Iterator[list[Family]]:
         yield part
 
 
-def _read_batch(store: Store, families: list[Family], positions: Mapping[int, int | None], newest_run: int) -> Batch:
-    with store.session():
-        points = load_points(store, [key for keys, _ in families for key in keys], positions, newest_run)
-        failing = set(points["series"][points["fault"] != 0].tolist())
-        passes = {
-            keys[0]: load_passes(store, matches, positions, newest_run)
-            for keys, matches in families
-            if matches and failing.intersection(keys)
-        }
+def _read_batch(families: list[Family], load: Callable[..., Points]) -> Batch:
+    points = load([key for keys, _ in families for key in keys])
+    failing = set(points["series"][points["fault"] != 0].tolist())
+    unnamed = ((keys, matches) for keys, matches in families if matches and failing.intersection(keys))
+    passes = {keys[0]: load(matches, first_passes=True) for keys, matches in unnamed}
     return Batch([keys for keys, _ in families], points, passes)

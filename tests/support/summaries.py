@@ -14,7 +14,7 @@ SERIES = Series(id="a", machine="m", policy="default", benchmark="b", test="t", 
 
 def summaries_of_points(points, count):
     batch = Batch([[key] for key in range(count)], points, {})
-    found = summarise(batch, Context(dict.fromkeys(range(count), SERIES), {1: 1, 2: 2}, None))
+    found = summarise(batch, Context(dict.fromkeys(range(count), SERIES), np.arange(3), None))
     return [found[key] for key in range(count)]
 
 

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...stats.noise import FLOOR, Floats, robust_spread
+from ...stats.arrays import Floats, Indices
+from ...stats.noise import FLOOR, robust_spread
 from .findings import Finding
-from .histories import Histories, Indices
+from .histories import Histories
 from .scatter import Scatter
 from .thresholds import THRESHOLDS
 

@@ -43,7 +43,6 @@ def _failure(history: Histories, good: int, at: int, end: int, runs: Points) -> 
         after=None,
         size=-THRESHOLDS.failure_size,
         before=float(np.median(passes["value"])) if len(passes) else None,
-        runs_before=len(passes),
         runs_after=len(runs),
         builds_after=len(set(runs["build"].tolist())),
         repeated=len(runs) > 1,

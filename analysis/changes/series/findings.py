@@ -7,7 +7,7 @@ from ...stats.noise import UNKNOWN, USUAL, Noise, normal_deviate
 NO_CEILING = 9.0
 
 
-class Mark(Record, frozen=True, array_like=True):
+class Mark(Record, frozen=True, array_like=True, gc=False):
     """A place in a series, by the store's keys."""
 
     build: int
@@ -24,7 +24,7 @@ class Control(Record, frozen=True):
     moved: bool  # whether it is now like the new build
 
 
-class Finding(Record, frozen=True, kw_only=True):
+class Finding(Record, frozen=True, kw_only=True, gc=False):
     kind: Kind
     series: int
     baseline: int | None = None  # the series that `before` comes from, if another
@@ -35,7 +35,6 @@ class Finding(Record, frozen=True, kw_only=True):
     before: float | None  # the value of the build at `start`
     after: float | None  # and at `end`
     size: float  # the logarithm of the ratio, estimated over many builds; positive for the better
-    runs_before: int = 0
     runs_after: int = 0
     builds_after: int = 1
     error: float = 0.0  # of `size`, in units of the noise; 0 for what is not a matter of noise
@@ -55,7 +54,7 @@ class Finding(Record, frozen=True, kw_only=True):
         return min(self.ceiling, float(normal_deviate(self.size / self.error / noise.sigma, noise.dof)) / self.bar)
 
 
-class Summary(Record, frozen=True, kw_only=True):
+class Summary(Record, frozen=True, kw_only=True, gc=False):
     """All that grouping and reruns need of one series."""
 
     findings: tuple[Finding, ...] = ()

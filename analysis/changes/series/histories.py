@@ -3,40 +3,29 @@
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import starmap
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ....data.model.measure import Measure
 from ....data.model.points import Points
 from ....data.model.series import Series
-from ...stats.noise import Floats
+from ...stats.arrays import Flags, Floats, Indices
 from .findings import Control, Mark
 from .thresholds import THRESHOLDS
 
-Indices = NDArray[np.intp]
-Flags = NDArray[np.bool_]
 
-
-@dataclass(frozen=True)
-class Context:
+class Context(NamedTuple):
     """What the keys in points stand for."""
 
     series: Mapping[int, Series]
-    environment_ids: Mapping[int, int]  # equal where no fact differs; 0 where nothing is recorded
+    environment_ids: Indices  # by key: equal where no fact differs, and 0 where nothing is recorded
     unknown_build: int | None  # the key of the build that has no name
 
     def environments(self, points: Points) -> Indices:
-        return self._environment_table[points["environment"]]
-
-    @cached_property
-    def _environment_table(self) -> Indices:
-        table = np.zeros(max(self.environment_ids, default=0) + 1, np.intp)
-        table[list(self.environment_ids)] = list(self.environment_ids.values())
-        return table
+        return self.environment_ids[points["environment"]]
 
 
 class Histories:
@@ -135,8 +124,8 @@ class Histories:
         return runs[(runs["position"] >= earliest) & (runs["position"] <= latest) & is_timely]
 
     def control(self, start: int, at: int, end: int) -> Control | None:
-        runs = self.controls(start, at, end)
-        if not len(runs) or not len(runs := passing(runs)):
+        runs = passing(self.controls(start, at, end))
+        if not len(runs):
             return None
         now = float(np.median(runs["value"]))
         old = np.median(self.values[start:at][-THRESHOLDS.window :])

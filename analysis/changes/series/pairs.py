@@ -1,7 +1,6 @@
 """Findings from two series of one test: a policy beside the default, and one driver after another."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator
 from itertools import takewhile
 from statistics import median
@@ -11,6 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from ....data.model.points import Points
+from ....data.model.series import grouped
 from ...stats.noise import Noise, variance_share
 from .findings import Finding
 from .histories import Context, Histories, mark
@@ -47,7 +47,6 @@ def handover_findings(histories: Histories, old: int, new: int, noise: Noise) ->
         before=float(histories.values[last]),
         after=float(histories.values[first]),
         size=size,
-        runs_before=int(histories.runs[compared].sum()),
         runs_after=runs_after,
         builds_after=int(end - first),
         error=math.sqrt(variance_share(histories.runs[last]) / len(compared) + variance_share(histories.runs[first])),
@@ -90,10 +89,8 @@ def _pairs(default: Points, other: Points, context: Context) -> list[_Pair]:
 
 
 def _by_build(points: Points, context: Context) -> dict[tuple[int, int], list[int]]:
-    found = defaultdict(list)
-    for index, key in enumerate(zip(points["build"].tolist(), context.environments(points).tolist(), strict=True)):
-        found[key].append(index)
-    return found
+    keys = list(zip(points["build"].tolist(), context.environments(points).tolist(), strict=True))
+    return grouped(range(len(points)), keys.__getitem__)
 
 
 def _policy_finding(pairs: list[_Pair], noise: Noise) -> Finding:
@@ -113,7 +110,6 @@ def _policy_finding(pairs: list[_Pair], noise: Noise) -> Finding:
         before=before,
         after=after,
         size=gain,
-        runs_before=len(old),
         runs_after=len(new),
         builds_after=builds,
         error=math.sqrt((variance_share(len(old)) + variance_share(len(new))) / builds),

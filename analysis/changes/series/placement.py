@@ -1,14 +1,13 @@
 """A model that moves: its layers, weights or buffers are placed differently."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 from msgspec.structs import replace
 
-from ....data.model.series import Series
+from ....data.model.series import Series, grouped
 from .findings import Finding
 from .histories import Histories
 from .thresholds import THRESHOLDS
@@ -18,19 +17,16 @@ def placement_findings(members: Mapping[int, tuple[Series, Histories]]) -> list[
     """For the placement series of one model. What moves at one build is one event, good or bad as a whole."""
     weights = [history.values.max() for series, history in members.values() if _is_weights(series)]
     moves = {key: list(_placement_moves(key, *member, max(weights, default=0))) for key, member in members.items()}
-    verdicts: dict[tuple[int, int], list[int]] = defaultdict(list)
-    for key, findings in moves.items():
-        for finding in findings:
-            verdicts[finding.end.build, finding.end.environment].append(_verdict(members[key][0], finding))
+    events = grouped(chain(*moves.values()), lambda move: (move.end.build, move.end.environment))
 
     found: list[Finding] = []
     for findings in moves.values():
         lost: list[Finding] = []
         for finding in findings:
-            better = max(verdicts[finding.end.build, finding.end.environment], key=lambda vote: (abs(vote), -vote)) > 0
+            votes = [_verdict(members[m.series][0], m) for m in events[finding.end.build, finding.end.environment]]
             if lost and math.isclose(lost[-1].before or 0, finding.after or 0, rel_tol=THRESHOLDS.moved_layers):
                 found.append(replace(lost.pop(), recovered=finding.end))
-            elif better:
+            elif max(votes) > -min(votes):
                 found.append(replace(finding, kind="improvement", size=THRESHOLDS.placement_size))
             else:
                 lost.append(finding)
@@ -59,7 +55,6 @@ def _placement_moves(key: int, series: Series, history: Histories, model_bytes: 
             before=before,
             after=after,
             size=-THRESHOLDS.placement_size,
-            runs_before=int(history.runs[at - 1]),
             runs_after=len(history.between(at, end)),
             builds_after=end - at,
             repeated=end - at > 1 or bool(history.was_rerun[at]),

@@ -7,20 +7,12 @@ from statistics import median
 
 import numpy as np
 
-from ...stats.noise import (
-    FLOOR,
-    STUBBORN,
-    UNKNOWN,
-    USUAL,
-    Floats,
-    Noise,
-    from_differences,
-    from_repeats,
-    pooled,
-    variance_share,
-)
-from ...stats.windows import row_quantiles, windows
-from .histories import Flags, Histories, Indices
+from ...stats import noise as estimate
+from ...stats.arrays import Flags, Floats, Indices, row_quantiles, windows
+from ...stats.compiling import quickest
+from ...stats.noise import FLOOR, STUBBORN, UNKNOWN, USUAL, Noise, pooled, variance_share
+from ...stats.steps import detect_many
+from .histories import Histories
 from .thresholds import THRESHOLDS
 
 
@@ -77,12 +69,10 @@ class Scatter:
         return np.where(self.is_long, np.minimum(THRESHOLDS.undisturbed_margin * sigmas, self.sigmas), self.sigmas)
 
     def _fit_long_series(self) -> None:
-        from ...stats.steps import detect_many  # Numba takes longer to start than short series take to analyse
-
         histories, long = self._histories, np.flatnonzero(self.is_long)
-        self.is_detected, residuals, spreads, self.correlations[long] = detect_many(
-            histories.scaled, histories.starts[long], histories.ends[long]
-        )
+        detect = quickest(detect_many, histories.lengths[long].sum())
+        fit = detect(histories.scaled, histories.starts[long], histories.ends[long])
+        self.is_detected, residuals, spreads, self.correlations[long] = fit
         self.residuals = np.where(self.is_long[histories.series], residuals, self.residuals)
         sigmas = np.maximum(spreads / np.sqrt(histories.mean(self.shares)[long]), FLOOR)
         for index, sigma, length in zip(long.tolist(), sigmas.tolist(), histories.lengths[long].tolist(), strict=True):
@@ -103,7 +93,7 @@ class Scatter:
 
 def repeat_noise(builds: Iterable[list[float]]) -> Noise:
     """From the runs of each of these builds, which show only the part of the noise that repeats average away."""
-    noise = from_repeats(builds)
+    noise = estimate.from_repeats(builds)
     return Noise(max(noise.sigma / math.sqrt(1 - STUBBORN), FLOOR), noise.dof)
 
 
@@ -118,7 +108,7 @@ def _between_builds(values: list[float], share: float) -> Noise:
     # Steps are the exception, so where most gaps are wide, that is the noise.
     narrow = len(sizes) // 2 if len(sizes) > 5 else 0
     while True:
-        noise = from_differences(values, steps=len(sizes) - narrow)
+        noise = estimate.from_differences(values, steps=len(sizes) - narrow)
         noise = Noise(max(noise.sigma / share, FLOOR), noise.dof)
         if narrow == len(sizes) - 1 or sizes[narrow] > THRESHOLDS.wide_gap * noise.beside(USUAL).sigma:
             return noise

@@ -88,7 +88,6 @@ def _findings(search: Search, steps: Steps) -> Iterator[Finding]:
             before=float(histories.values[good]),
             after=float(histories.values[bad]),
             size=size,
-            runs_before=int(edges[at] - edges[max(start, at - THRESHOLDS.window)]),
             runs_after=int(edges[end] - edges[at]),
             builds_after=end - at,
             error=error,

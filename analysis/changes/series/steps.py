@@ -6,10 +6,10 @@ on either side could all be outliers, given how often the series has strayed as 
 
 import numpy as np
 
-from ...stats.noise import Floats, normal_deviate
-from ...stats.windows import row_quantiles, windows
+from ...stats.arrays import Flags, Floats, Indices, row_quantiles, windows
+from ...stats.noise import normal_deviate
 from .findings import NO_CEILING
-from .histories import Flags, Histories, Indices
+from .histories import Histories
 from .scatter import Scatter
 from .thresholds import THRESHOLDS
 

@@ -50,7 +50,7 @@ def _failures(own: Points, passes: Points | None, controls: Points, context: Con
     """A failure that names no test or device borrows the passes of the series that it could be."""
     if passes is None:
         return failure_findings(Histories(own, controls, context))
-    borrowed = passes[~np.isin(passes["build"], own["build"])]
+    borrowed = passes[(passes["position"] >= 0) & ~np.isin(passes["build"], own["build"])]
     borrowed["series"] = own["series"][0]
     history = Histories(in_order(np.concatenate((own, borrowed))), controls, context)
     return (replace(finding, before=None) for finding in failure_findings(history))

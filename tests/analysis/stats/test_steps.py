@@ -11,7 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vkwatch.analysis import detect_changes
-from vkwatch.analysis.stats.steps import detect
+from vkwatch.analysis.stats import compiling, segmentation, steps
+from vkwatch.analysis.stats.thresholds import THRESHOLDS
+
+sys.path.insert(0, str(Path(__file__).parents[3] / "benchmarks/detection"))
+from generate import generate, generate_one
+from score import matches
 
 
 def indices(values):
@@ -23,12 +28,10 @@ def noisy(levels, noise=0.01, seed=0):
 
 
 def test_a_step_has_its_place_levels_and_evidence():
-    found = detect(noisy([100] * 60 + [80] * 40))
-    (step,) = found.steps
+    [step] = detect_changes(noisy([100] * 60 + [80] * 40))
     assert step.index == 60
     assert (step.before, step.after) == pytest.approx((100, 80), rel=0.01)
-    assert found.noise == pytest.approx(0.01, rel=0.2)
-    assert step.sigmas == pytest.approx(math.log(100 / 80) / found.noise, rel=0.05)
+    assert step.sigmas == pytest.approx(math.log(100 / 80) / 0.01, rel=0.2)
 
 
 @pytest.mark.parametrize(
@@ -95,14 +98,6 @@ def test_a_table_is_refused():
         detect_changes([[1, 2], [3, 4]])
 
 
-def test_series_of_any_length_give_their_steps_and_noise():
-    series = [noisy([100] * 20 + [50] * 20), noisy([]), noisy([7] * 200, 0.03), noisy([1] * 9 + [2] * 9)]
-    found = list(map(detect, series))
-    assert [[step.index for step in each.steps] for each in found] == [[20], [], [], [9]]
-    assert math.isnan(found[1].noise)
-    assert found[2].noise == pytest.approx(0.03, rel=0.2)
-
-
 @pytest.mark.parametrize(
     "make",
     [
@@ -133,9 +128,9 @@ def test_a_long_series_with_many_levels():
 @given(st.lists(st.tuples(st.floats(), st.integers(1, 6)), max_size=12))
 def test_any_floats_give_ordered_steps_at_real_points(runs):
     values = [value for value, count in runs for _ in range(count)]
-    steps = detect_changes(values)
-    assert [step.index for step in steps] == sorted({step.index for step in steps})
-    for step in steps:
+    found = detect_changes(values)
+    assert [step.index for step in found] == sorted({step.index for step in found})
+    for step in found:
         assert step.index > 0 and math.isfinite(values[step.index])
         assert 0 < step.sigmas < math.inf
 
@@ -149,8 +144,67 @@ def test_the_unit_does_not_matter(seed, unit):
 def test_works_where_no_cache_can_be_written(tmp_path):
     (tmp_path / "file").touch()
     nowhere = {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator", "NUMBA_CACHE_DIR": f"{tmp_path}/file/cache"}
-    code = "from vkwatch.analysis import detect_changes; print([s.index for s in detect_changes([9] * 5 + [3] * 5)])"
+    code = "from vkwatch.analysis import detect_changes as d; print([s.index for s in d([9] * 5 + [3] * 5000)])"
     assert json.loads(subprocess.check_output([sys.executable, "-c", code], env=os.environ | nowhere)) == [5]
+
+
+def test_a_little_work_loads_neither_numba_nor_scipy():
+    code = "import sys, vkwatch.analysis as a; print(len(a.detect_changes([9] * 50 + [3] * 50)), *sys.modules)"
+    count, *modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert count == "1" and not {"numba", "scipy"} & set(modules)
+
+
+def test_python_and_numba_agree(monkeypatch):
+    series = [one["values"][:60] for one in generate(5, 60)]
+    series += [np.round(noisy([20] * 20 + [18] * 20, 0.03, seed)) for seed in range(20)]
+    monkeypatch.setattr(compiling, "_POINTS_IN_PYTHON", 0)
+    compiled = list(map(indices, series))
+    monkeypatch.setattr(compiling, "_POINTS_IN_PYTHON", math.inf)
+    assert list(map(indices, series)) == compiled
+
+
+def simulated(seed, number):
+    series = generate_one(seed, number)
+    return series["values"], series["annotations"]["truth"]
+
+
+# Switching off any of these lowers a score of benchmarks/detection/detection.py, or loses the newest point's step.
+RULES = [
+    ("rounds", 1, simulated(101, 809)),
+    ("correlation_price", 0, simulated(105, 192)),
+    ("correlation_doubt", 0, simulated(101, 205)),
+    ("pruning", 1, simulated(104, 497)),
+    ("widening", 0, simulated(102, 524)),
+    ("habit_weight", 0, simulated(101, 667)),
+    ("outlier_price", 99, simulated(103, 776)),
+    ("slope_doubt", 1e-09, simulated(101, 847)),
+    ("sharpness", 0, simulated(104, 372)),
+    ("clip", 1000.0, simulated(101, 19)),
+    ("dip_price", 1, simulated(101, 107)),
+    ("late_price", 1, simulated(101, 186)),
+    ("length_price", 0, simulated(101, 261)),
+    ("standard_errors", 0, simulated(106, 596)),
+    ("beside_slope", 0, simulated(107, 900)),
+    ("slope_points", 2, simulated(101, 847)),
+    ("early_step", 0, simulated(101, 43)),
+    ("smallest_step", 0, simulated(101, 95)),
+    ("lone_step", 9, (noisy([100] * 17 + [33]), [17])),
+    ("outlier_growth", 0, (noisy([100] * 9 + [85] + [50] * 9), [10])),
+]
+
+
+@pytest.mark.parametrize(("rule", "off", "case"), RULES, ids=[rule for rule, _, _ in RULES])
+def test_a_series_is_misread_without_it(monkeypatch, rule, off, case):
+    def is_right():
+        found = indices(values)
+        return len(found) == len(truth) == matches(truth, found, margin)
+
+    (values, truth), margin = case, 0 if rule == "outlier_growth" else 5
+    monkeypatch.setattr(compiling, "_POINTS_IN_PYTHON", math.inf)
+    assert is_right()
+    for module in (segmentation, steps):
+        monkeypatch.setattr(module, "THRESHOLDS", THRESHOLDS._replace(**{rule: off}))
+    assert not is_right()
 
 
 def test_the_benchmark_meets_its_accuracy_targets():

@@ -1,12 +1,14 @@
-"""Many short ranges of one array as the rows of a table, so that NumPy can work on all of them at once."""
+"""The kinds of array, and many short ranges of one as the rows of a table, so that NumPy can work on all at once."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .noise import Floats
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+Flags = NDArray[np.bool_]
 
 
-def windows(values: Floats, starts: NDArray[np.intp], ends: NDArray[np.intp]) -> Floats:
+def windows(values: Floats, starts: Indices, ends: Indices) -> Floats:
     """A row for each `values[start:end]`, padded with NaN."""
     index = starts[:, None] + np.arange((ends - starts).max(initial=1))
     return np.where(index < ends[:, None], values.take(index, mode="clip"), np.nan)
