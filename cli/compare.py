@@ -8,14 +8,17 @@ from msgspec import structs
 from typer import Argument, Exit, Option
 
 from ..analysis.compare import text
+from ..analysis.compare.json_ import comparison_json
 from ..analysis.compare.rounds import Budget
 from ..analysis.compare.rows import Comparison
 from ..analysis.compare.sides import Side, complete_sides, parse_side
+from ..analysis.compare.tables import comparison_tables, verdict_table
 from ..analysis.compare.thresholds import THRESHOLDS
 from ..analysis.compare.verdict import Verdict, give_verdict
 from ..analysis.memory.policies import PROPOSALS, all_policies
 from ..collectors.benchmarks import find_benchmark
-from ..collectors.models.files import HUB, RANDOM
+from ..collectors.models.files import RANDOM, SLICE
+from ..collectors.models.hub import HUB
 from ..data.errors import VkwatchError
 from ..data.model.runs import Build
 from ..data.privacy import scrub
@@ -69,13 +72,13 @@ def command(
         comparison = compare_now(measurer, *contenders, measuring.workloads(), devices, limits, margin / 100)
     else:
         comparison = compare_stored(store, *sides, _selection(measuring, driver), margin / 100)
-    if not comparison.rows:
+    if not (comparison.rows or comparison.breakdowns):
         problem = f"{sides[0].name} and {sides[1].name} have no test in common on one machine."
         advice = "Measure both with --measure, or import both with one --machine."
         raise VkwatchError(" ".join([problem, *comparison.notes, advice]))
     verdict = give_verdict(comparison)
     if json:
-        print_json(text.comparison_json(comparison, verdict))
+        print_json(comparison_json(comparison, verdict))
     elif markdown:
         print_text(text.comparison_markdown(comparison, verdict))
     else:
@@ -95,7 +98,7 @@ def _side(store: Store, name: str) -> Side:
 def _asks_to_measure(store: Store, measuring: Measuring, sides: Sequence[Side]) -> bool:
     return (
         replace(measuring, **dict.fromkeys(_FILTERS)) != Measuring()
-        or any(model.startswith((HUB, RANDOM)) or Path(model).is_file() for model in measuring.model or ())
+        or any(model.startswith((HUB, RANDOM, SLICE)) or Path(model).is_file() for model in measuring.model or ())
         or any(_folder(side) and not list_builds(store, side.build) for side in sides)
     )
 
@@ -143,16 +146,25 @@ def _contenders(measuring: Measuring, sides: Sequence[Side], rev: str | None) ->
     return a, b
 
 
-def _print(comparison: Comparison, verdict: Verdict, every_row: bool) -> None:
-    devices = text.verdict_table(verdict)
-    print_text("\n".join([devices.caption, *verdict.explanations, text.summary(comparison)]) + "\n")
-    print_table(devices.header, devices.rows)
-    for table in text.comparison_tables(comparison):
+def _print(comparison: Comparison, verdict: Verdict, everything: bool) -> None:
+    print_text("\n".join([verdict.headline, *verdict.explanations, text.summary(comparison)]))
+    if len(verdict.devices) > 1:
+        devices = verdict_table(verdict)
+        print_text()
+        print_table(devices.header, devices.rows)
+    for table in comparison_tables(comparison):
         print_text(f"\n{table.caption}")
-        if rows := table.rows if every_row else table.highlights:
+        if rows := table.rows if everything else table.highlights:
             print_table(table.header, rows, table.right)
         if hidden := len(table.rows) - len(rows):
             print_text(f"Not shown: {counted(hidden, 'row')}, same or unknown. --all prints every row.")
+    if comparison.breakdowns:
+        print_text(f"\n{text.TIME_TITLE}")
+        shown = comparison.breakdowns if everything else text.notable_breakdowns(comparison)
+        for name, sentences in text.time_sentences(comparison, shown).items():
+            print_text("\n  ".join([name, *sentences]))
+        if hidden := len(comparison.breakdowns) - len(shown):
+            print_text(f"Nothing is shown to have moved in {counted(hidden, 'graph')}. --all prints every graph.")
     print_text()
-    for remark in (*comparison.notes, *verdict.notes, text.legend(comparison)):
+    for remark in (*comparison.notes, *verdict.notes, *text.legend(comparison)):
         print_text(f"- {remark}")

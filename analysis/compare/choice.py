@@ -9,9 +9,9 @@ from msgspec import structs
 from ...data.errors import VkwatchError
 from ...data.model.runs import Build
 from ...data.model.samples import Bandwidth, Cell, Process, Sample
-from ...data.model.series import Series
-from .pairing import Pair, in_shared_environments, pair_up
-from .sides import Side, find_driver, varied
+from ...data.model.series import USUAL_SETTINGS, Series
+from .pairing import Pair, in_shared_environments, pair_leftovers, pair_up
+from .sides import Axis, Side, find_driver, varied
 
 _NO_BUILD = -1
 
@@ -49,7 +49,9 @@ def match_series(
 ) -> list[Match]:
     """`builds` are those that the user named. `transfer` runs no build, so its policies and drivers meet at any."""
     axes = varied(a, b)
-    members_a, members_b = ([(m.series, m) for m in _members(side, series, sweeps)] for side in (a, b))
+    members_a, members_b = (
+        [(m.series, m) for m in _members(own, other, series, sweeps)] for own, other in ((a, b), (b, a))
+    )
     matches = [Match(first, second, builds) for first, second in pair_up(members_a, members_b, axes)]
     return [Match(m.a, m.b) if axes and m.series.benchmark == "transfer" else m for m in matches]
 
@@ -82,7 +84,7 @@ def meet_at_newest(
 
 
 def pair_samples(
-    matches: Sequence[Match], builds: Mapping[int, Build], processes: Mapping[Cell, list[Process]]
+    matches: Sequence[Match], builds: Mapping[int, Build], processes: Mapping[Cell, list[Process]], axes: Sequence[Axis]
 ) -> list[Pair]:
     """The samples of each match, less the machines that only one side ran on."""
 
@@ -91,23 +93,46 @@ def pair_samples(
             return Sample(member.series, builds[cell[1]], processes[cell])
         return None
 
-    found = [(match, *map(sample, (match.a, match.b), match.cells)) for match in matches]
-    shared = {a.series.machine for _, a, _ in found if a} & {b.series.machine for _, _, b in found if b}
+    found: list[Pair] = []
+    for match in matches:
+        a, b = map(sample, (match.a, match.b), match.cells)
+        if a and b and match.is_same_runs and len(a.processes) > 1:
+            a, b = Sample(a.series, a.build, a.processes[::2]), Sample(b.series, b.build, b.processes[1::2])
+        found.append((a, b))
+    two_builds = any(match.builds and len(set(match.builds)) == 2 for match in matches)
+    shared = {a.series.machine for a, _ in found if a} & {b.series.machine for _, b in found if b}
     pairs: list[Pair] = []
-    for match, a, b in found:
+    for a, b in pair_leftovers(found, axes, across_builds=two_builds):
         # A build's crash stays whatever its machine, since its log may name no hardware.
         crashed = (b and b.failures) or (a and a.failures and not a.series.device)
-        two_builds = match.builds and len(set(match.builds)) == 2
         if a and b:
-            if match.is_same_runs and len(a.processes) > 1:
-                a, b = Sample(a.series, a.build, a.processes[::2]), Sample(b.series, b.build, b.processes[1::2])
             pairs.append(in_shared_environments(a, b) if a.series.driver == b.series.driver else (a, b))
-        elif (a or b) and (not shared or match.series.machine in shared or (crashed and two_builds)):
+        elif not shared or cast(Sample, a or b).series.machine in shared or (crashed and two_builds):
             pairs.append((a, b))
     return pairs
 
 
-def _members(side: Side, series: Mapping[int, Series], sweeps: Mapping[int, Bandwidth]) -> list[Member]:
+def _with_setting(series: Mapping[int, Series], name: str, own: str | None, other: str | None) -> dict[int, Series]:
+    """A side whose flags leave a setting alone has the usual value or, if the other side asks for that, any other."""
+    usual = USUAL_SETTINGS.get(name)
+    values = {key: each.settings.get(name, usual) for key, each in series.items() if each.model}
+    if own is None and other == usual:
+        return {key: series[key] for key, value in values.items() if value != usual}
+    if own is not None and own not in values.values():
+        known = ", ".join(sorted(set(filter(None, values.values())))) or "none"
+        raise VkwatchError(f"No stored run has {name}={own}. Values with runs: {known}. Add --measure to run it now.")
+    return {key: series[key] for key, value in values.items() if value == (own or usual)}
+
+
+def _members(side: Side, other: Side, series: Mapping[int, Series], sweeps: Mapping[int, Bandwidth]) -> list[Member]:
+    own_settings, other_settings = side.settings or {}, other.settings or {}
+    for name in {**own_settings, **other_settings}:
+        series = _with_setting(series, name, own_settings.get(name), other_settings.get(name))
+    if side.backend:
+        known = ", ".join(sorted({each.backend for each in series.values() if each.backend})) or "none"
+        series = {key: each for key, each in series.items() if (each.backend or "").lower() == side.backend.lower()}
+        if not series:
+            raise VkwatchError(f"No stored run has the backend {side.backend}. Those with runs: {known}.")
     if side.driver:
         driver = find_driver(side.driver, {each.driver for each in series.values()})
         series = {key: each for key, each in series.items() if each.driver == driver}

@@ -1,28 +1,35 @@
 """What a reader must know before trusting a comparison's rows."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import median_high
 
 from ...data.model.samples import Sample
+from ...data.model.series import USUAL_SETTINGS
 from ...data.text import counted, format_change, listed
 from ..memory.policies import POLICIES, why_unsupported
+from .graphs import GraphPair
 from .interval import machine_change, measured_apart, runs_needed
-from .pairing import Pair, conflicts
-from .rows import Row, left_out
-from .sides import Side
+from .pairing import LOADING, Pair, conflicts, pairing_key
+from .rows import LIKELY, MOVED, Row, left_out
+from .sides import Axis, Side, varied
 from .thresholds import THRESHOLDS
 
 _MOST_EXAMPLES = 5
 
 
-def comparison_notes(a: Side, b: Side, pairs: Sequence[Pair], rows: Sequence[Row], margin: float) -> list[str]:
+def comparison_notes(
+    a: Side, b: Side, pairs: Sequence[Pair], rows: Sequence[Row], margin: float, graphs: Sequence[GraphPair] = ()
+) -> list[str]:
+    # Where there are only profiles, their runs are what was simulated, or measured in another environment.
+    measured = rows or [Row(a.runs, b.runs, "unknown") for a, b in graphs]
     notes = [
-        *(["Some of these figures are simulated."] if any(row.simulated for row in rows) else []),
+        *(["Some of these figures are simulated."] if any(row.simulated for row in measured) else []),
         *_failures(a, b, rows),
-        *_ignored_policies(a, b, rows),
-        *(_environments(a, b, rows) if a.driver == b.driver else ()),
+        *_ignored_policies(a, b, measured),
+        *(_environments(a, b, measured) if (a.driver, a.backend) == (b.driver, b.backend) else ()),
+        *_loading(a, b, measured),
         *_placement(pairs),
         *_few_runs(rows),
         *_drift(rows, margin),
@@ -61,13 +68,26 @@ def _environments(a: Side, b: Side, rows: Sequence[Row]) -> Iterator[str]:
             )
 
 
+def _loading(a: Side, b: Side, rows: Sequence[Row]) -> Iterator[str]:
+    stated = Counter(
+        (row.a.series.settings.get(LOADING), row.b.series.settings.get(LOADING)) for row in rows if row.a and row.b
+    )
+    for (first, second), count in stated.items():
+        if first != second and LOADING not in {**(a.settings or {}), **(b.settings or {})}:
+            side, value = (a, first) if first else (b, second)
+            yield (
+                f"In {counted(count, 'row')}, only {side.name} has {LOADING}={value}. They are compared all the same, "
+                "since its default differs between builds and logs leave a default out."
+            )
+
+
 def _drift(rows: Sequence[Row], margin: float) -> Iterator[str]:
     changes = [(row, machine_change(row.a, row.b)) for row in rows if row.a and row.b]
     moved = [(row, change) for row, change in changes if change and abs(change - 1) > margin]
     if examples := [f"{row.series.test_name} {format_change(change)}" for row, change in moved]:
         yield f"The machine itself changed speed, as controls show: {listed(examples, 3)}. The intervals include that."
     unchecked = [row for row, change in changes if not change]
-    affected = [row for row in unchecked if row.answer in ("faster", "slower") or row.series.memory_class == "software"]
+    affected = [row for row in unchecked if row.answer in MOVED or row.series.memory_class == "software"]
     if any(row.a and row.b and measured_apart(row.a, row.b) for row in affected):
         yield (
             "The sides were not measured in turn, so a machine that got busier in between would look like a "
@@ -87,7 +107,12 @@ def _placement(pairs: Sequence[Pair]) -> list[str]:
 
 
 def _few_runs(rows: Sequence[Row]) -> Iterator[str]:
-    bases = Counter(row.basis for row in rows)
+    bases = Counter(row.basis for row in rows if row.answer not in LIKELY)
+    if count := sum(row.answer in LIKELY for row in rows):
+        yield (
+            f'"Likely", in {counted(count, "row")}: the difference is large, but one run a side cannot confirm it, since '
+            "a whole process can be slow by chance. Measure 3 or more runs a side."
+        )
     if count := bases["assumed"]:
         yield (
             f"Little is known of {counted(count, 'row')}, with only one run a side, or two. The spread inside a run "
@@ -117,10 +142,35 @@ def _runs_needed(rows: Sequence[Row], margin: float) -> Iterator[str]:
 
 
 def _left_out(a: Side, b: Side, pairs: Sequence[Pair]) -> Iterator[str]:
+    near = _one_setting_apart(pairs, varied(a, b))
+    for (name, first, second), twins in near.items():
+        yield (
+            f"Left out: {counted(len(twins), 'test')} in which only {name} differs, {first} for {a.name} and {second} "
+            f"for {b.name} ({listed([_example(sample) for _, sample in twins], most=3)})."
+        )
+    explained = {sample for twins in near.values() for twin in twins for sample in twin}
     for index, side in enumerate((a, b)):
-        if alone := [sample for pair in pairs if (sample := pair[index])]:
+        if alone := [sample for pair in pairs if (sample := pair[index]) and sample not in explained]:
             examples = listed([_example(sample) for sample in alone], most=3)
             yield f"Left out: {counted(len(alone), 'test')} that only {side.name} has ({examples})."
+
+
+def _one_setting_apart(
+    pairs: Sequence[Pair], axes: Sequence[Axis]
+) -> dict[tuple[str, str, str], list[tuple[Sample, Sample]]]:
+    """Samples of A and of B that would pair but for one setting, by its name and its two values."""
+    of_b, found = defaultdict(list), defaultdict(list)
+    for b in (b for _, b in pairs if b):
+        of_b[pairing_key(b.series, axes, b.series.settings)].append(b)
+    for a in (a for a, _ in pairs if a):
+        for b in of_b[pairing_key(a.series, axes, a.series.settings)]:
+            first, second = (USUAL_SETTINGS | side.series.settings for side in (a, b))
+            differing = [name for name in first | second if first.get(name) != second.get(name)]
+            if len(differing) == 1:
+                [name] = differing
+                found[name, first.get(name, "not stated"), second.get(name, "not stated")].append((a, b))
+                break
+    return found
 
 
 def _example(sample: Sample) -> str:

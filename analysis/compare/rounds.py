@@ -2,15 +2,20 @@
 
 import random
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ...data.model.runs import Run
+from ..profile.breakdown import Breakdown
+from .graphs import GraphPair, has_suspects, judge_with_ops, pair_graphs
 from .pairing import Pair, pair_runs
-from .rows import Row, judge
+from .rows import SETTLED, Row
 from .sides import Axis
 from .thresholds import THRESHOLDS
 
-Contest = tuple[Callable[[], Run], Callable[[], Run]]  # one process of A, and one of B
+Contest = Sequence[Callable[[], Run | None]]  # one process of A, and one of B. None means that it cannot run this
+
+INTERRUPTED = "it was interrupted"
 
 
 class Budget(NamedTuple):
@@ -24,10 +29,40 @@ class Budget(NamedTuple):
 
 
 class Settlement(NamedTuple):
-    pairs: list[Pair]
+    contests: list[list[Pair]]  # the samples of each
+    graphs: list[GraphPair]
     rows: list[Row]
+    breakdowns: list[Breakdown]
     rounds: int
+    seconds: float
     ending: str  # why it stopped, to follow "until"
+
+    @property
+    def pairs(self) -> list[Pair]:
+        return [pair for own in self.contests for pair in own]
+
+
+@dataclass
+class _Standing:
+    """What one contest has shown so far."""
+
+    contest: Contest
+    runs: tuple[list[Run], list[Run]] = field(default_factory=lambda: ([], []))
+    pairs: list[Pair] = field(default_factory=list)
+    graphs: list[GraphPair] = field(default_factory=list)
+
+    @property
+    def seconds(self) -> float:
+        return sum(run.seconds or 0 for side in self.runs for run in side)
+
+    def needs_more(self, rows: Sequence[Row], breakdowns: Sequence[Breakdown]) -> bool:
+        """A side that gives no figure at all gets one more try. Ops repeat well, so two quiet runs of them will do."""
+        samples = {a for a, _ in self.pairs if a}
+        rows, rounds = [row for row in rows if row.a in samples], len(self.runs[0])
+        if rounds < (THRESHOLDS.least_rounds if any(row.ratio for row in rows) else 2):
+            return True
+        suspect = (has_suspects(a, b, each) for a, b in self.graphs for each in breakdowns if each.a is a.profile)
+        return any(row.answer not in SETTLED for row in rows) or any(suspect)
 
 
 def settle(
@@ -36,44 +71,48 @@ def settle(
     axes: Sequence[Axis] = (),
     margin: float = THRESHOLDS.margin,
     chance: random.Random | None = None,
-    after_round: Callable[[int, list[Row]], None] = lambda rounds, rows: None,
+    after_round: Callable[[Settlement], None] = lambda so_far: None,
 ) -> Settlement:
     """A round runs both sides of each unsettled contest, in random order, so that drift favours neither."""
-    chance = chance or random.Random()
-    runs: list[tuple[list[Run], list[Run]]] = [([], []) for _ in contests]
-    pairs: list[list[Pair]] = [[] for _ in contests]
-    unsettled, rounds, seconds = list(range(len(contests))), 0, 0.0
+    chance, standings = chance or random.Random(), [_Standing(contest) for contest in contests]
+    unsettled, rounds = standings, 0
     while True:
-        ending = None
+        ending, played = None, unsettled
         try:
-            for index in unsettled:
-                for side in chance.sample((0, 1), 2):
-                    runs[index][side].append(run := contests[index][side]())
-                    seconds += run.seconds or 0
+            unsettled = [standing for standing in unsettled if _play(standing, chance)]
             rounds += 1
         except KeyboardInterrupt:
             if not rounds:
                 raise
-            ending = "it was interrupted"
-        for index in unsettled:
-            pairs[index] = pair_runs(*runs[index], axes)
-        every_pair = [pair for own in pairs for pair in own]
-        rows = judge(every_pair, budget.alpha, margin)
-        after_round(rounds, rows)
-        unknown = {row.a for row in rows if row.answer == "unknown"}
-        unsettled = [i for i in unsettled if rounds < _least_rounds(pairs[i]) or any(a in unknown for a, _ in pairs[i])]
-        if ending := ending or _ending(unsettled, rounds, seconds, budget):
-            return Settlement(every_pair, rows, rounds, ending)
+            ending = INTERRUPTED
+        for standing in played:
+            standing.pairs = pair_runs(*standing.runs, axes)
+            standing.graphs = pair_graphs(standing.pairs, axes)
+        pairs = [pair for standing in standings for pair in standing.pairs]
+        graphs = [pair for standing in standings for pair in standing.graphs]
+        rows, breakdowns = judge_with_ops(pairs, graphs, budget.alpha, margin)
+        unsettled = [standing for standing in unsettled if standing.needs_more(rows, breakdowns)]
+        seconds = sum(standing.seconds for standing in standings)
+        ending = ending or _ending(unsettled, rounds, seconds, budget)
+        found = Settlement([each.pairs for each in standings], graphs, rows, breakdowns, rounds, seconds, ending or "")
+        after_round(found)
+        if ending:
+            return found
 
 
-def _least_rounds(pairs: Sequence[Pair]) -> int:
-    """A side that gives no figure at all gets one more try."""
-    return THRESHOLDS.least_rounds if any(a and b and a.values and b.values for a, b in pairs) else 2
+def _play(standing: _Standing, chance: random.Random) -> bool:
+    """Run both sides once. False if one of them cannot run this at all."""
+    for side in chance.sample((0, 1), 2):
+        if not (run := standing.contest[side]()):
+            return False
+        standing.runs[side].append(run)
+    return True
 
 
-def _ending(unsettled: Sequence[int], rounds: int, seconds: float, budget: Budget) -> str | None:
+def _ending(unsettled: Sequence[_Standing], rounds: int, seconds: float, budget: Budget) -> str | None:
     if not unsettled:
         return "every row was settled"
     if rounds >= budget.runs:
         return "the budget of runs ended (--runs)"
-    return "the budget of time ended (--budget)" if seconds * (rounds + 1) / rounds > budget.seconds else None
+    next_round = sum(standing.seconds for standing in unsettled) / rounds
+    return "the budget of time ended (--budget)" if seconds + next_round > budget.seconds else None

@@ -1,18 +1,24 @@
 """For each pair of samples: whether B is faster, slower or the same, or it cannot be told."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple, cast
 
+from ...data.model.profiles import PROFILE
 from ...data.model.samples import Bandwidth, Sample
 from ...data.model.series import Series
 from ...data.text import natural_order
+from ..profile.breakdown import Breakdown, moved_kernels
 from .interval import Basis, History, allow_for_drift, ratio_bounds, student_interval
 from .pairing import Pair
 from .sides import Side
 from .thresholds import THRESHOLDS
 
-Answer = Literal["faster", "slower", "same", "unknown", "failed"]
+Answer = Literal["failed", "slower", "faster", "likely slower", "likely faster", "same", "unknown"]
+MOVED = ("faster", "slower")
+LIKELY = ("likely faster", "likely slower")
+SETTLED = (*MOVED, "same", "failed")
 
 
 class Row(NamedTuple):
@@ -27,11 +33,24 @@ class Row(NamedTuple):
     basis: Basis | None = None  # of the interval
     deviation: float | None = None  # between processes, relative
     alpha: float = THRESHOLDS.alpha  # its share of the chance of a false alarm
+    breakdown: Breakdown | None = None  # where both sides have a profile of its test
 
     @property
     def series(self) -> Series:
         """B's, or else A's."""
         return cast(Sample, self.b or self.a).series
+
+    @property
+    def projected(self) -> float | None:
+        """For a slice with profiles, the ratio that its whole model is projected to have."""
+        return self.breakdown and self.breakdown.projected
+
+    @property
+    def is_suggestive(self) -> bool:
+        """Whether it differs by much more than its runs vary, which says something even where they prove nothing."""
+        if not (self.ratio and self.deviation):
+            return False
+        return abs(math.log(self.ratio)) > max(math.log1p(THRESHOLDS.hint), THRESHOLDS.hint_deviations * self.deviation)
 
     @property
     def simulated(self) -> bool:
@@ -46,11 +65,14 @@ class Comparison(NamedTuple):
     notes: list[str]  # plain sentences: how little is known, what else differs, what was left out
     margin: float
     bandwidths: Sequence[Bandwidth]  # how fast these machines' GPUs read memory, to explain speeds by
+    breakdowns: Sequence[Breakdown] = ()  # one for each graph that both sides have a profile of
 
     @property
     def is_worse(self) -> bool:
-        """Whether B is slower or fails anywhere."""
-        return any(row.answer == "slower" or (row.b and row.b.failures) for row in self.rows)
+        """Whether B is slower or fails anywhere. A slower kernel counts if it costs a noticeable part of its graph."""
+        kernels = (kernel for each in self.breakdowns for kernel in moved_kernels(each, THRESHOLDS.costly_share))
+        rows_worse = any(row.answer == "slower" or (row.b and row.b.failures) for row in self.rows)
+        return rows_worse or any(kernel.verdict == "slower" for kernel in kernels)
 
 
 def judge(
@@ -71,7 +93,7 @@ def judge(
         _row(a, b, shares.get(b.series.benchmark, alpha), margin, history) if a and b else Row(a, b, "failed")
         for a, b, history in kept
     ]
-    return sorted(rows, key=_reading_order)
+    return sorted(rows, key=lambda row: reading_order(row.series))
 
 
 def left_out(pairs: Iterable[Pair]) -> list[Pair]:
@@ -88,8 +110,8 @@ def _is_row(a: Sample | None, b: Sample | None) -> bool:
 
 
 def _is_speed(series: Series) -> bool:
-    """Placement is not one, and a plain memcpy is the same whatever the side."""
-    return series.measure.has_direction and series.test != "memcpy"
+    """Placement is not one, a plain memcpy is the same whatever the side, and an op is part of its graph."""
+    return series.measure.has_direction and series.test != "memcpy" and not (series.op and series.benchmark == PROFILE)
 
 
 def _history(a: Sample | None, b: Sample | None, histories: Mapping[str, History]) -> History | None:
@@ -120,11 +142,15 @@ def _row(a: Sample, b: Sample, alpha: float, margin: float, history: History | N
         answer = "faster" if ratio > 1 else "slower"
     elif max(high, 1 / low) <= 1 + margin:
         answer = "same"
-    return Row(a, b, answer, ratio, low, high, interval.basis, interval.deviation, alpha)
+    row = Row(a, b, answer, ratio, low, high, interval.basis, interval.deviation, alpha)
+    # On a software device, other programs make such differences all the time.
+    has_lone_run = min(len(a.values), len(b.values)) == 1 and b.series.memory_class != "software"
+    if answer == "unknown" and has_lone_run and row.is_suggestive:
+        return row._replace(answer="likely faster" if ratio > 1 else "likely slower")
+    return row
 
 
-def _reading_order(row: Row) -> tuple[object, ...]:
-    series = row.series
+def reading_order(series: Series) -> tuple[object, ...]:
     place = series.machine, series.device or "", series.driver or "", series.policy
     model = series.model is None, series.benchmark, series.model or "", series.model_id or ""
     return place, model, sorted(series.settings.items()), natural_order(series.test or ""), series.size_bytes or 0

@@ -1,12 +1,15 @@
 """What the two sides of a comparison name."""
 
 import re
-from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Literal, NamedTuple, get_args
 
 from ...data.errors import VkwatchError
 
-Axis = Literal["policy", "driver"]
+Axis = Literal["policy", "driver", "backend", "flags"]
+
+_KEYS = ("build", "pr", *get_args(Axis))
+_HOW = 'Write b4678, a hash, a branch, pr=18918, policy=NAME, driver=NAME, backend=CUDA or flags="-fa 0".'
 
 # What people call a driver, and what Vulkan does.
 _NICKNAMES = {
@@ -23,38 +26,54 @@ class Side(NamedTuple):
     build: str | None = None
     policy: str | None = None
     driver: str | None = None
+    backend: str | None = None
+    flags: str | None = None  # as they were typed
+    settings: Mapping[str, str] | None = None  # what the flags set, by the names that series have for them
 
     @property
     def name(self) -> str:
-        return ", ".join(part for part in self if part)
+        parts = self.build, self.policy, self.driver, self.backend, self.flags
+        return ", ".join(filter(None, parts)) or "no flags"
+
+    @property
+    def pull_request(self) -> int | None:
+        number = re.fullmatch(r"pr=(\d{1,9})", self.build or "")
+        return int(number[1]) if number else None
 
 
 def parse_side(text: str) -> Side:
-    """`b4678`, a hash, a label, `policy=NAME`, `driver=NAME`, or several of them joined by commas."""
+    """A build's name or KEY=VALUE, or several of them joined by commas."""
     named: dict[str, str] = {}
-    for part in re.split(r",(?=\s*(?:build|policy|driver)=)", text):
+    for part in re.split(rf",(?=\s*(?:{'|'.join(_KEYS)})=)", text):
         key, equals, value = (piece.strip() for piece in part.partition("="))
-        if not equals or key not in Side._fields:
+        if not equals or key not in _KEYS:
             key, value = "build", part.strip()
-        if not value or key in named:
-            raise VkwatchError(f"{text!r} is not a side. Write b4678, a hash, a label, policy=NAME or driver=NAME.")
+        if key == "pr":
+            number = re.fullmatch(r"(?:#|\S+/pull/)?(\d{1,9})(?:[/#]\S*)?", value)
+            key, value = "build", f"pr={int(number[1])}" if number else ""
+        if not (value or key == "flags") or key in named:
+            raise VkwatchError(f"{text!r} is not a side. {_HOW}")
         named[key] = value
-    return Side(**named)
+    return Side(**named)  # pyright: ignore[reportArgumentType]
 
 
 def complete_sides(a: Side, b: Side) -> tuple[Side, Side]:
-    """A build that one side names holds for both, and a policy that one side names is set against the default."""
-    if (a.driver is None) != (b.driver is None):
+    """A build that one side names holds for both. A policy, a backend or flags are set against the default."""
+    if (a.driver is None) != (b.driver is None) and not (a.backend or b.backend):
         raise VkwatchError("Name a driver on both sides, as in `compare driver=RADV driver=AMDVLK`.")
-    policy = "default" if a.policy or b.policy else None
-    return (
-        Side(a.build or b.build, a.policy or policy, a.driver),
-        Side(b.build or a.build, b.policy or policy, b.driver),
-    )
+
+    def completed(own: Side, other: Side) -> Side:
+        return own._replace(
+            build=own.build or other.build,
+            policy=own.policy or (other.policy and "default"),
+            backend=own.backend or (other.backend and "Vulkan"),
+        )
+
+    return completed(a, b), completed(b, a)
 
 
 def varied(a: Side, b: Side) -> tuple[Axis, ...]:
-    return tuple(axis for axis in ("policy", "driver") if getattr(a, axis) != getattr(b, axis))
+    return tuple(axis for axis in get_args(Axis) if getattr(a, axis) != getattr(b, axis))
 
 
 def find_driver(name: str, drivers: Iterable[str | None]) -> str:

@@ -1,205 +1,97 @@
-"""A comparison and its verdict as tables, Markdown and JSON."""
+"""A comparison in sentences, and as the Markdown of a pull request's comment."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import get_args
 
-from ...data.model.samples import Sample
-from ...data.model.series import Series
-from ...data.text import format_change, format_settings, format_value, markdown_table, markdown_text
-from .rows import Comparison, Row
+from ...data.text import counted, markdown_table, markdown_text
+from ..profile.breakdown import Breakdown, moved_kernels
+from ..profile.text import projection_text, where_the_time_went
+from .rows import MOVED, Answer, Comparison
+from .tables import LONG_TABLE, comparison_tables, describe, verdict_table
 from .thresholds import THRESHOLDS
-from .verdict import DeviceVerdict, Tally, Verdict
+from .verdict import Verdict
 
-_CONFIDENCE = 1 - THRESHOLDS.false_alarms
-_LONG_TABLE = 40
-_LONG_SWEEP = 12
+TIME_TITLE = "Where the time went (a test's percentage is of speed; an op's is of time, so + is slower)"
 
-
-class Table(NamedTuple):
-    """Plain text throughout."""
-
-    caption: str
-    header: list[str]
-    rows: list[list[str]]
-    right: list[str]  # the columns that align right
-
-    @property
-    def highlights(self) -> list[list[str]]:
-        """Of a long table, the rows that show a difference. A sweep over sizes is long sooner than one of models."""
-        is_long = len(self.rows) > (_LONG_TABLE if "Model" in self.header else _LONG_SWEEP)
-        return [row for row in self.rows if not is_long or row[-1] not in ("same", "unknown")]
-
-
-def comparison_tables(comparison: Comparison) -> list[Table]:
-    """One for each benchmark. As in compare-llama-bench.py, only what varies between rows gets a column."""
-    benchmarks: dict[str, list[Row]] = defaultdict(list)
-    for row in sorted(comparison.rows, key=lambda row: row.series.model is None):
-        benchmarks[row.series.benchmark].append(row)
-    return [_table(comparison, benchmark, rows) for benchmark, rows in benchmarks.items()]
-
-
-def verdict_table(verdict: Verdict) -> Table:
-    machines = len({device.machine for device in verdict.devices}) > 1
-    policies = len({device.policy for device in verdict.devices}) > 1
-    columns = {
-        "Machine": [device.machine if machines else "" for device in verdict.devices],
-        "GPU": [device.name if device.device else "not recorded" for device in verdict.devices],
-        "Driver": [device.driver or "" for device in verdict.devices],
-        "Policy": [(policies and device.policy) or "" for device in verdict.devices],
-        "Memory class": [device.memory_class or "not recorded" for device in verdict.devices],
-        "Models": [_tally_text(device.inference) for device in verdict.devices],
-        "Transfers": [_tally_text(device.transfer) for device in verdict.devices],
-    }
-    return _from_columns(verdict.headline, [(name, cells) for name, cells in columns.items() if any(cells)], [])
-
-
-def _tally_text(tally: Tally | None) -> str:
-    """Such as "mixed: tg128 -11.0% to pp1024 +99.0%"."""
-    if tally is None:
-        return "not measured"
-    ends = dict.fromkeys(f"{row.series.test_name} {_change(row.ratio)}" for row in (tally.worst, tally.best) if row)
-    return f"{tally.result}: {' to '.join(ends)}" if ends and tally.result != "same" else tally.result
+_MOST_IN_VIEW = 8  # graphs that a comment shows unfolded
 
 
 def summary(comparison: Comparison) -> str:
     """Such as "b2 against b1: 2 slower, 5 same"."""
     answers = Counter(row.answer for row in comparison.rows)
-    counts = [f"{answers[a]} {a}" for a in ("failed", "slower", "faster", "same", "unknown") if answers[a]]
+    counts = [f"{answers[answer]} {answer}" for answer in get_args(Answer) if answers[answer]]
+    if comparison.breakdowns:
+        moved = sum(bool(moved_kernels(breakdown)) for breakdown in comparison.breakdowns)
+        counts.append(f"ops moved in {moved} of {counted(len(comparison.breakdowns), 'graph')}")
     return f"{comparison.b.name} against {comparison.a.name}: {', '.join(counts) or 'no test in common'}"
 
 
-def legend(comparison: Comparison) -> str:
-    return (
-        f"Values are medians, and a run is one process. A positive speed favours {comparison.b.name}. The intervals "
-        f'hold together {_CONFIDENCE:.0%} of the time or more. "same" means within {comparison.margin * 100:g}%.'
-    )
+def legend(comparison: Comparison) -> list[str]:
+    lines = [
+        f"Each value is the median of its runs, and a run is one process. A positive speed means that "
+        f"{comparison.b.name} is faster.",
+        f'"same" means shown to be within {comparison.margin * 100:g}%, and "unknown" that the runs cannot tell. Noise '
+        f"alone makes anything slower or faster in at most {THRESHOLDS.false_alarms:.0%} of comparisons.",
+    ]
+    if any(row.projected for row in comparison.rows):
+        lines.append(
+            'A slice is a few layers of a model. "Projected" is an estimate for the whole model, not a measurement.'
+        )
+    return lines
+
+
+def notable_breakdowns(comparison: Comparison) -> list[Breakdown]:
+    """Those in which a kernel or the speed moved."""
+    of_moved_rows = {id(row.breakdown) for row in comparison.rows if row.answer in MOVED}
+    return [each for each in comparison.breakdowns if id(each) in of_moved_rows or moved_kernels(each)]
+
+
+def time_sentences(comparison: Comparison, breakdowns: Sequence[Breakdown]) -> dict[str, list[str]]:
+    """Where the time of each graph went, under the name of its model and whatever else tells the graphs apart."""
+    described = [describe(breakdown.b.series) for breakdown in comparison.breakdowns]
+    varying = {name for each in described for name in each if each[name] != described[0][name]} - {"Weights"}
+    found = defaultdict(list)
+    for breakdown in breakdowns:
+        names = [text for name, text in describe(breakdown.b.series).items() if text and name in (*varying, "Model")]
+        sentence = "; ".join(filter(None, (where_the_time_went(breakdown), projection_text(breakdown))))
+        found[" · ".join(names) or breakdown.b.series.device_name].append(sentence)
+    return found
 
 
 def comparison_markdown(comparison: Comparison, verdict: Verdict) -> str:
-    """For a pull request."""
-    parts = [f"### {markdown_text(summary(comparison))}"]
-    if verdict.devices:
-        table = verdict_table(verdict)
-        parts.append(f"**Verdict.** {markdown_text(table.caption)}")
-        parts += [markdown_table(table.header, table.rows)] if len(table.rows) > 1 else []
-    for table in comparison_tables(comparison):
-        parts.append(markdown_text(table.caption))
-        if shown := table.highlights[:_LONG_TABLE]:
-            parts.append(markdown_table(table.header, shown, table.right))
-        if shown != table.rows:
-            whole = markdown_table(table.header, table.rows, table.right)
-            parts.append(f"<details><summary>All {len(table.rows)} rows</summary>\n\n{whole}\n\n</details>")
-    remarks = [*verdict.explanations, *comparison.notes, *verdict.notes]
-    parts.append("\n".join(f"- {markdown_text(remark)}" for remark in remarks))
-    parts.append(f"<sub>{markdown_text(legend(comparison))}</sub>")
-    return "\n\n".join(part for part in parts if part)
-
-
-def comparison_json(comparison: Comparison, verdict: Verdict) -> dict[str, Any]:
-    return {
-        "a": comparison.a._asdict(),
-        "b": comparison.b._asdict(),
-        "confidence": _CONFIDENCE,
-        "margin": comparison.margin,
-        "rows": [_row_json(row) for row in comparison.rows],
-        "left_out": [_row_json(Row(a, b, "unknown")) for a, b in comparison.left_out],
-        "notes": comparison.notes,
-        "verdict": {
-            "headline": verdict.headline,
-            "devices": [_device_json(device) for device in verdict.devices],
-            "untested_classes": verdict.untested,
-            "explanations": verdict.explanations,
-            "notes": verdict.notes,
-        },
-    }
-
-
-def _table(comparison: Comparison, benchmark: str, rows: Sequence[Row]) -> Table:
-    a, b = comparison.a, comparison.b
-    described = [_describe(row.series) for row in rows]
-    properties = {name: [each[name] or "" for each in described] for name in described[0]}
-    if a.build is None and b.build is None and benchmark != "transfer":
-        properties["Build"] = [next(side.build.name for side in (row.b, row.a) if side) for row in rows]
-    if len(set(zip(properties["Model"], properties["Weights"], strict=True))) == len(set(properties["Model"])):
-        del properties["Weights"]  # the labels tell the models apart
-    for name, compared in (("Policy", a.policy != b.policy), ("Driver", a.driver != b.driver)):
-        if compared:
-            del properties[name]
-    own = {name: cells for name, cells in properties.items() if len(set(cells)) > 1 or (name == "Model" and cells[0])}
-    shared = [f"{name}: {cells[0]}" for name, cells in properties.items() if name not in own and cells[0]]
-    units = {row.series.unit for row in rows} - {None}
-    unit = f"{next(iter(units))} " if len(units) == 1 else ""
-    name_a, name_b = (a.name, b.name) if a.name != b.name else (f"{a.name} (A)", f"{b.name} (B)")
-    figures = [
-        (unit + name_a, [_value(row.a, not unit) for row in rows]),
-        (unit + name_b, [_value(row.b, not unit) for row in rows]),
-        ("Speed", [_change(row.ratio) for row in rows]),
-        ("Interval", [f"{_change(row.low)} to {_change(row.high)}" if row.ratio else "" for row in rows]),
-        ("Runs", [" / ".join(str(len(side.processes) if side else 0) for side in (row.a, row.b)) for row in rows]),
+    """The verdict and the few rows and ops that moved. The rest is folded away."""
+    tables, devices = comparison_tables(comparison), verdict_table(verdict)
+    shown = [f"### {markdown_text(summary(comparison))}", f"**Verdict.** {markdown_text(verdict.headline)}"]
+    folded = [markdown_table(devices.header, devices.rows)] if len(devices.rows) > 1 else []
+    for table in tables:
+        if table.moved:
+            shown += [markdown_text(table.caption), markdown_table(table.header, table.moved[:LONG_TABLE], table.right)]
+        folded += [markdown_text(table.caption), markdown_table(table.header, table.rows, table.right)]
+    notable = sorted(notable_breakdowns(comparison), key=_largest_share, reverse=True)[:_MOST_IN_VIEW]
+    in_view = {id(breakdown) for breakdown in notable}
+    shown += _time_markdown(comparison, [each for each in comparison.breakdowns if id(each) in in_view])
+    folded += _time_markdown(comparison, [each for each in comparison.breakdowns if id(each) not in in_view])
+    shown.append(_bullets([*verdict.explanations, *comparison.notes, *verdict.notes]))
+    folded.append(_bullets(legend(comparison)))
+    parts = [
+        *shown,
+        f"<details><summary>All {counted(len(comparison.rows), 'row')}, and how to read them</summary>",
+        *folded,
+        "</details>",
     ]
-    tests, results = [row.series.test_name for row in rows], [row.answer for row in rows]
-    columns = [*own.items(), ("Test", tests), *figures, ("Result", results)]
-    return _from_columns(" · ".join([benchmark, *shared]), columns, [name for name, _ in figures])
+    return "\n\n".join(filter(None, parts))
 
 
-def _describe(series: Series) -> dict[str, str | None]:
-    device = {"GPU": series.device and series.device_name, "Backend": series.backend, "Driver": series.driver}
-    model = {"Model": series.model, "Weights": series.model_id, "Settings": format_settings(series.settings)}
-    return {"Machine": series.machine, **device, "Policy": series.policy, **model}
+def _largest_share(breakdown: Breakdown) -> float:
+    return max(abs(part.added) for part in breakdown.parts) / breakdown.total.a
 
 
-def _from_columns(caption: str, columns: Sequence[tuple[str, Sequence[str]]], right: list[str]) -> Table:
-    rows = [list(row) for row in zip(*(cells for _, cells in columns), strict=True)]
-    return Table(caption, [name for name, _ in columns], rows, right)
+def _time_markdown(comparison: Comparison, breakdowns: Sequence[Breakdown]) -> list[str]:
+    groups = time_sentences(comparison, breakdowns).items()
+    items = [f"- {markdown_text(name)}\n{_bullets(sentences, '  ')}" for name, sentences in groups]
+    return [f"**{markdown_text(TIME_TITLE)}**", "\n".join(items)] if items else []
 
 
-def _change(ratio: float | None) -> str:
-    return format_change(ratio) if ratio else ""
-
-
-def _value(sample: Sample | None, with_unit: bool) -> str:
-    if sample is None:
-        return "not run"
-    failures = sample.failures
-    if sample.value is None:
-        return failures[-1].kind
-    text = format_value(sample.value, sample.series.unit if with_unit else None)
-    return f"{text} ({len(failures)} {failures[-1].kind})" if failures else text
-
-
-def _device_json(device: DeviceVerdict) -> dict[str, Any]:
-    inference, transfer = (tally and tally.result for tally in (device.inference, device.transfer))
-    return device._asdict() | {"result": device.result, "inference": inference, "transfer": transfer}
-
-
-def _row_json(row: Row) -> dict[str, Any]:
-    return row.series.as_json() | {
-        "better": row.series.better,
-        "a": _sample_json(row.a),
-        "b": _sample_json(row.b),
-        "ratio": row.ratio,
-        "interval": row.ratio and [row.low, row.high],
-        "verdict": row.answer,
-        "basis": row.basis,
-        "simulated": row.simulated,
-    }
-
-
-def _sample_json(sample: Sample | None) -> dict[str, Any] | None:
-    if sample is None:
-        return None
-    failures = sample.failures
-    return {
-        "build": sample.build.name,
-        "commit": sample.build.commit,
-        "build_number": sample.build.number,
-        "policy": sample.series.policy,
-        "driver": sample.series.driver,
-        "value": sample.value,
-        "values": sample.values,
-        "runs": len(sample.processes),
-        "failed_runs": len(failures),
-        "set_aside_runs": sample.set_aside,
-        "failure": failures[-1].kind if failures else None,
-    }
+def _bullets(lines: Sequence[str], indent: str = "") -> str:
+    return "\n".join(f"{indent}- {markdown_text(line)}" for line in lines)

@@ -14,6 +14,10 @@ class Thresholds(NamedTuple):
     few_runs: int = 4  # this many, on both sides together, say little about their own noise
     inner_share: float = 0.5  # few runs, or runs in blocks, vary at least this much of what samples in a run do
     least_rounds: int = 3  # of measuring, before a row may count as settled
+    # A profile is measured again while an op is suspect: it moved by this share of its graph, with a p below this.
+    suspect_share: float = 0.0025
+    suspicion: float = 0.01
+    costly_share: float = 0.005  # of its graph's time: a kernel that lost less does not make B worse
 
     # With nothing better to go by, a run may be off by this factor and by this many deviations more.
     # A machine's first process has been seen 2.8 times slower than its later ones, with samples that agreed to 1%.
@@ -32,7 +36,7 @@ class Thresholds(NamedTuple):
     drift_deviations: float = 3.5
     busy_factor: float = 30.0  # a software device shares the CPU, and other programs have slowed one 27 times
 
-    # Unproven differences of this size, and of this many deviations, are still worth a "may win" or "may lose".
+    # Unproven differences of this size, and of this many deviations, are still worth a "likely" or a "may win".
     hint: float = 0.1
     hint_deviations: float = 3.0
     moved_memory: float = 0.1  # a buffer's size must change by this share to be mentioned

@@ -1,16 +1,15 @@
 """A comparison across devices: who gains, who loses, and what has not been tried."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from ...data.model.devices import short_name
 from ...data.model.hardware import MemoryClass
-from ...data.text import listed
+from ...data.text import format_change, listed
+from ..profile.breakdown import Breakdown, moved_kernels
 from .bandwidth import explain_speeds
-from .rows import Comparison, Row
-from .thresholds import THRESHOLDS
+from .rows import LIKELY, MOVED, Comparison, Row
 
 Result = Literal["wins", "loses", "mixed", "same", "fails", "fixes", "may win", "may lose", "may be mixed", "unknown"]
 
@@ -64,7 +63,9 @@ def give_verdict(comparison: Comparison) -> Verdict:
     tested = {device.memory_class for device in devices if device.inference}
     untested: list[MemoryClass] = [name for name in HARDWARE_CLASSES if name not in tested]
     explanations = list(dict.fromkeys(explain_speeds(comparison)))
-    return Verdict(_headline(a.name, b.name, devices), devices, untested, list(_gaps(devices, untested)), explanations)
+    speeds = _headline(a.name, b.name, devices) if devices or not comparison.breakdowns else "Only ops were timed."
+    headline = " ".join([speeds, *_moved_ops(comparison.breakdowns, b.name)])
+    return Verdict(headline, devices, untested, list(_gaps(devices, untested, a.policy != b.policy)), explanations)
 
 
 def _device_verdict(rows: list[Row], policy: str | None) -> DeviceVerdict:
@@ -89,19 +90,17 @@ def _tally(rows: list[Row]) -> Tally | None:
         result = "fixes"
     elif "faster" in answers:
         result = "wins"
-    shown = [row for row in rows if row.answer in ("faster", "slower")] or [row for row in rows if row.ratio]
+    shown = [row for row in rows if row.answer in MOVED] or [row for row in rows if row.ratio]
     shown.sort(key=lambda row: row.ratio or 0)
     return Tally(result, rows, shown[-1] if shown else None, shown[0] if shown else None)
 
 
 def _hint(rows: Sequence[Row]) -> Result:
     """Most reports have one run a side. That proves little, but says where to measure again."""
-    gains = losses = False
-    for row in rows:
-        if row.basis != "runs" and row.ratio and row.deviation:
-            least = max(math.log1p(THRESHOLDS.hint), THRESHOLDS.hint_deviations * row.deviation)
-            gains |= math.log(row.ratio) > least
-            losses |= math.log(row.ratio) < -least
+    ratios = [
+        row.ratio for row in rows if row.ratio and row.is_suggestive and (row.basis != "runs" or row.answer in LIKELY)
+    ]
+    gains, losses = any(ratio > 1 for ratio in ratios), any(ratio < 1 for ratio in ratios)
     if gains:
         return "may be mixed" if losses else "may win"
     return "may lose" if losses else "unknown"
@@ -128,6 +127,23 @@ def _headline(a: str, b: str, devices: Sequence[DeviceVerdict]) -> str:
     return f"Against {a}, {b} {'; '.join(parts)}." if parts else f"{a} and {b} have no test in common."
 
 
+def _moved_ops(breakdowns: Sequence[Breakdown], b: str) -> list[str]:
+    """Each kernel that moved, by the graph in which it moved the most time."""
+    found = [(kernel, each) for each in breakdowns for kernel in moved_kernels(each)]
+    examples: dict[str, dict[str, str]] = {
+        verdict: {} for verdict in ("slower", "likely slower", "faster", "likely faster")
+    }
+    for kernel, each in sorted(found, key=lambda pair: -abs(pair[0].added) / pair[1].a.microseconds):
+        where = f" in {each.b.series.test}" if each.b.series.test else ""
+        examples[kernel.verdict].setdefault(
+            kernel.name, f"{kernel.name} ({format_change(kernel.b / kernel.a)} time{where})"
+        )
+    sentences = [
+        f"{word.capitalize()} ops: {listed(list(own.values()), most=4)}." for word, own in examples.items() if own
+    ]
+    return sentences or ([f"No op is shown to take more or less time in {b}."] if breakdowns else [])
+
+
 def _name(device: DeviceVerdict, devices: Sequence[DeviceVerdict]) -> str:
     """The device's name, with whatever tells it from a namesake that has another result."""
     rivals = [other for other in devices if other.name == device.name and other.result != device.result]
@@ -136,13 +152,16 @@ def _name(device: DeviceVerdict, devices: Sequence[DeviceVerdict]) -> str:
     return device.name + (f" ({', '.join(telling)})" if telling else "")
 
 
-def _gaps(devices: Sequence[DeviceVerdict], untested: Sequence[MemoryClass]) -> Iterator[str]:
+def _gaps(devices: Sequence[DeviceVerdict], untested: Sequence[MemoryClass], of_policies: bool) -> Iterator[str]:
+    """Memory classes matter to a policy. To a build or a driver, they would be noise."""
     synthetic = [name for name in untested if any(device.memory_class == name for device in devices)]
-    if nothing := [name for name in untested if name not in synthetic]:
+    nothing = [name for name in untested if name not in synthetic]
+    unclassed = list(dict.fromkeys(device.name for device in devices if device.memory_class is None))
+    if of_policies and nothing:
         yield f"No evidence yet for these memory classes: {', '.join(nothing)}."
     if synthetic:
         yield f"Only transfers were measured on {listed(synthetic)}. A gain there may not carry over to a model."
-    if unclassed := list(dict.fromkeys(device.name for device in devices if device.memory_class is None)):
+    if of_policies and unclassed:
         yield f"The memory class of {listed(unclassed, most=5)} was not recorded, so it counts for none."
     if devices and all(device.memory_class == "software" for device in devices):
         yield "Only software devices were measured, which says nothing about a GPU."

@@ -1,6 +1,7 @@
 """Two profiles side by side: how each op moved, how surely, and what is left outside the ops."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
@@ -8,7 +9,8 @@ from ...data.model.profiles import OpTiming, Profile, graph_key
 from ...data.model.series import Series
 from ...data.model.test_names import parse_test
 from ..stats.noise import Noise, from_repeats, normal_deviate, pooled
-from .pairing import Match, match_ops
+from .names import parse_op
+from .pairing import REGROUPED, Match, match_ops
 from .projection import Timed, projected_speedup
 from .thresholds import THRESHOLDS
 
@@ -53,14 +55,15 @@ class Breakdown(NamedTuple):
 
 
 def break_down(
-    a: Profile, b: Profile, speeds: tuple[float, float] | None = None, alpha: float = THRESHOLDS.alpha
+    a: Profile, b: Profile, speeds: tuple[float, float] | None = None, alpha: float = THRESHOLDS.alpha, drift: float = 0
 ) -> Breakdown:
     """`speeds` are the values of the graph's test in t/s, from processes that ran without the logger.
 
-    Each op is flagged falsely with at most an equal share of `alpha` (Bonferroni).
+    Each op is flagged falsely with at most an equal share of `alpha` (Bonferroni). Where the sides were not measured in
+    turn, it must also move by more than `drift` standard deviations of its runs.
     """
     matches = match_ops(a, b)
-    parts = (_part(match, alpha / len(matches)) for match in matches)
+    parts = (_part(match, alpha / len(matches), drift) for match in matches)
     ops = sorted(parts, key=lambda part: (-abs(part.added), part.name))
     series, tokens = b.series, parse_test(b.series.test)
     if not (speeds and tokens and min(speeds) > 0):
@@ -72,12 +75,29 @@ def break_down(
     return Breakdown(a, b, ops, outside, cut and projected_speedup(cut, before, after))
 
 
+def moved_kernels(breakdown: Breakdown, least_share: float = THRESHOLDS.notable_share) -> list[Part]:
+    """The ops that were flagged, with each kernel's shapes added together, the largest move first."""
+    groups = defaultdict(list)
+    for part in breakdown.ops:
+        if part.verdict not in ("same", "unknown"):
+            groups[part.name if part.name == REGROUPED else parse_op(part.name).kernel, part.verdict].append(part)
+    kernels = [
+        Part(name, sum(part.a for part in parts), sum(part.b for part in parts), verdict)
+        for (name, verdict), parts in groups.items()
+    ]
+    least = least_share * breakdown.a.microseconds
+    return sorted((part for part in kernels if abs(part.added) >= least), key=lambda part: -abs(part.added))
+
+
 def profile_behind(speed: Series, profiles: Iterable[Profile]) -> Profile | None:
-    """The profile of a speed's graph. Each generated token runs the same graph, so tg4 can stand for tg128."""
-    profiles, key = list(profiles), graph_key(speed)
-    exact = [profile for profile in profiles if graph_key(profile.series) == key]
-    alike = [profile for profile in profiles if _generation_key(profile.series) == _generation_key(speed) is not None]
-    return next(iter(exact + alike), None)
+    """The profile of a speed's graph, best of all that of its own test."""
+    fitting = [profile for profile in profiles if runs_graph(speed, profile.series)]
+    return min(fitting, key=lambda profile: profile.series.test != speed.test, default=None)
+
+
+def runs_graph(speed: Series, op: Series) -> bool:
+    """Whether a speed's test runs this op's graph. Each generated token runs the same, so tg4 can stand for tg128."""
+    return graph_key(op) == graph_key(speed) or _generation_key(op) == _generation_key(speed) is not None
 
 
 def _generation_key(series: Series) -> object:
@@ -87,7 +107,7 @@ def _generation_key(series: Series) -> object:
     return tokens.depth, [part for part in graph_key(series) if part != series.test]
 
 
-def _part(match: Match, alpha: float) -> Part:
+def _part(match: Match, alpha: float, drift: float) -> Part:
     before, after = (sum(op.graph_microseconds for op in side) for side in (match.a, match.b))
     if not (before and after):
         return Part(match.name, before, after)  # work that only one graph has is no slower kernel
@@ -95,6 +115,7 @@ def _part(match: Match, alpha: float) -> Part:
     size, own = math.log(after / before), from_repeats(logs)
     calls = max(sum(op.calls for op in side) for side in (match.a, match.b))
     matters = abs(size) >= THRESHOLDS.least_effect and abs(after - before) >= THRESHOLDS.least_microseconds * calls
+    matters &= abs(size) > drift * (own.sigma or THRESHOLDS.usual_deviation)
     if not own.dof:
         likely = matters and abs(size) >= THRESHOLDS.lone_effect
         return Part(
@@ -106,12 +127,13 @@ def _part(match: Match, alpha: float) -> Part:
     noise = pooled([own, Noise(THRESHOLDS.usual_deviation, THRESHOLDS.usual_dof)])
     error = noise.sigma * math.sqrt(1 / len(logs[0]) + 1 / len(logs[1]))
 
-    def is_certain(distance: float) -> bool:
+    def is_certain(distance: float, alpha: float) -> bool:
         return distance > 0 and math.erfc(normal_deviate(distance / error, noise.dof) / math.sqrt(2)) < alpha
 
-    if matters and is_certain(abs(size)):
+    if matters and is_certain(abs(size), alpha):
         return Part(match.name, before, after, "slower" if size > 0 else "faster")
-    return Part(match.name, before, after, "same" if is_certain(THRESHOLDS.margin - abs(size)) else "unknown")
+    is_same = is_certain(THRESHOLDS.margin - abs(size), THRESHOLDS.alpha)  # accuses nothing, so it needs no correction
+    return Part(match.name, before, after, "same" if is_same else "unknown")
 
 
 def _log_totals(ops: Sequence[OpTiming]) -> list[float]:

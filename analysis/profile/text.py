@@ -1,13 +1,9 @@
 """A breakdown in words and as JSON."""
 
-from collections import defaultdict
 from typing import Any
 
 from ...data.text import format_change
-from .breakdown import Breakdown, Part
-from .names import parse_op
-from .pairing import REGROUPED
-from .thresholds import THRESHOLDS
+from .breakdown import Breakdown, moved_kernels
 
 _MOST_KERNELS = 4
 
@@ -35,20 +31,6 @@ def projection_text(breakdown: Breakdown) -> str | None:
     if not (breakdown.projected and facts and facts.slice):
         return None
     return f"projected for the whole {facts.slice.model}: {format_change(breakdown.projected)}"
-
-
-def moved_kernels(breakdown: Breakdown) -> list[Part]:
-    """The ops that were flagged, with each kernel's shapes added together, the largest move first."""
-    groups = defaultdict(list)
-    for part in breakdown.ops:
-        if part.verdict not in ("same", "unknown"):
-            groups[part.name if part.name == REGROUPED else parse_op(part.name).kernel, part.verdict].append(part)
-    kernels = [
-        Part(name, sum(part.a for part in parts), sum(part.b for part in parts), verdict)
-        for (name, verdict), parts in groups.items()
-    ]
-    least = THRESHOLDS.notable_share * breakdown.a.microseconds
-    return sorted((part for part in kernels if abs(part.added) >= least), key=lambda part: -abs(part.added))
 
 
 def format_time(microseconds: float) -> str:

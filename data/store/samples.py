@@ -5,11 +5,25 @@ from collections.abc import Collection, Sequence
 
 import msgspec
 
+from ..model.profiles import PROFILE
 from ..model.runs import Environment, Failure
 from ..model.samples import MOST_RUNS, Bandwidth, Cell, Process, valid_figures
 from ..model.series import Series
 from .charts import key_list
 from .database import Store, stage
+from .selection import Selection
+
+
+def select_series(store: Store, selection: Selection, *, profiled: bool) -> dict[int, Series]:
+    """By key, either the selected ops of profiles or all the rest. Ops are most of a store's series."""
+    condition, parameters = selection.on_series()
+    with store.session() as connection:
+        rows = connection.execute(
+            f"SELECT key, record FROM series WHERE {condition} AND (op IS NOT NULL AND benchmark = ?) = ? ORDER BY key",
+            [*parameters, PROFILE, profiled],
+        ).fetchall()
+    decode = msgspec.json.Decoder(Series).decode
+    return {key: decode(record) for key, record in rows}
 
 
 def load_processes(store: Store, cells: Collection[Cell]) -> dict[Cell, list[Process]]:

@@ -2,24 +2,36 @@
 
 import uuid
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import chain, product
 from typing import NamedTuple
 
+from msgspec import structs
+
+from ...analysis.compare.graphs import explain
 from ...analysis.compare.notes import comparison_notes
-from ...analysis.compare.rounds import Budget, settle
-from ...analysis.compare.rows import Comparison, Row, left_out
+from ...analysis.compare.rounds import INTERRUPTED, Budget, Settlement, settle
+from ...analysis.compare.rows import MOVED, SETTLED, Comparison, left_out
 from ...analysis.compare.sides import Side, find_driver, varied
 from ...analysis.memory.placement import effect
+from ...analysis.profile.breakdown import moved_kernels
+from ...collectors.benchmarks.llama_bench.flags import with_tests
+from ...collectors.benchmarks.trial import Unsupported
 from ...collectors.benchmarks.workload import Workload
 from ...collectors.builds.source import BuildSource, Revision
+from ...collectors.models.files import SLICE
 from ...data.errors import VkwatchError
 from ...data.model.devices import same_card, short_name
 from ...data.model.hardware import Gpu
-from ...data.model.runs import Policy
-from ...data.text import counted
+from ...data.model.profiles import PROFILE
+from ...data.model.runs import Policy, Run
+from ...data.text import counted, listed
 from ..measure.measurer import Measurer, Point
 from .stored import gpu_read_bandwidths
+
+_FOLLOW_UP_RUNS = 4  # a side, of the profiles that explain a row
 
 
 class Contender(NamedTuple):
@@ -41,31 +53,87 @@ def compare_now(
     margin: float,
 ) -> Comparison:
     """Every run is stored, and only these runs count."""
-    job = f"compare-{uuid.uuid4().hex[:12]}"
+    job, axes = f"compare-{uuid.uuid4().hex[:12]}", varied(a.side, b.side)
+    unsupported: list[str] = []
 
-    def report(rounds: int, rows: list[Row]) -> None:
-        settled = sum(row.answer != "unknown" for row in rows)
-        measurer.say(f"Round {rounds}: {settled} of {counted(len(rows), 'row')} settled.")
+    def measure(point: Point) -> Run | None:
+        try:
+            return measurer.measure(point, purpose="compare", job=job)
+        except Unsupported as reason:
+            unsupported.append(str(reason))
+            return None
+
+    def run_rounds(points: Sequence[Sequence[Point]], budget: Budget) -> Settlement:
+        contests = [[partial(measure, point) for point in pair] for pair in points]
+        return settle(contests, budget, axes, margin, after_round=lambda so_far: measurer.say(_progress(so_far)))
 
     with measurer:
-        points = [
-            [
-                Point(workload=workload, source=own.source, revision=own.revision, policy=policy, gpu=gpu)
-                for own, policy, gpu in zip((a, b), policies, gpus, strict=True)
-            ]
-            for workload in workloads
-            for gpus in _device_pairs(measurer, workload, devices, a.side, b.side)
-            for policies in zip(a.policies, b.policies, strict=True)
-        ]
+        points = _plan(measurer, a, b, workloads, devices)
         for point in chain(*points):
             measurer.validate(point)
-        measure = partial(measurer.measure, purpose="compare", job=job)
-        contests = [(partial(measure, first), partial(measure, second)) for first, second in points]
-        found = settle(contests, budget, varied(a.side, b.side), margin, after_round=report)
-    ending = f"Measured now: {counted(found.rounds, 'round')} in random order, until {found.ending}."
-    notes = [ending, *_idle_policies(points), *comparison_notes(a.side, b.side, found.pairs, found.rows, margin)]
+        measurer.say(
+            f"Measuring {a.side.name} and {b.side.name} in turn, until the answer is clear. Ctrl-C stops early."
+        )
+        found = run_rounds(points, budget)
+        if unsupported and not (found.rows or found.graphs):
+            raise Unsupported(unsupported[0])
+        rows, breakdowns = found.rows, found.breakdowns
+        if found.ending != INTERRUPTED and (follow_ups := _profiles_of_moved_rows(points, found)):
+            measurer.say("Profiling the rows that moved, to see where the time went.")
+            brief = Budget(min(budget.runs, _FOLLOW_UP_RUNS), budget.seconds - found.seconds)
+            with suppress(KeyboardInterrupt):
+                # A row has been flagged already, so these ops add nothing to the chance of a false alarm.
+                rows, more = explain(rows, run_rounds(follow_ups, brief).graphs, brief.alpha)
+                breakdowns = [*breakdowns, *more]
+    notes = [
+        f"Measured now: {counted(found.rounds, 'round')} in random order, {found.seconds:.0f} s, until {found.ending}.",
+        *(f"Not measured: {reason}" for reason in dict.fromkeys(unsupported)),
+        *_idle_policies(points),
+        *comparison_notes(a.side, b.side, found.pairs, rows, margin, found.graphs),
+    ]
     bandwidths = gpu_read_bandwidths(measurer.store, found.pairs)
-    return Comparison(a.side, b.side, found.rows, left_out(found.pairs), notes, margin, bandwidths)
+    return Comparison(a.side, b.side, rows, left_out(found.pairs), notes, margin, bandwidths, breakdowns)
+
+
+def _plan(
+    measurer: Measurer, a: Contender, b: Contender, workloads: Sequence[Workload], devices: Sequence[str]
+) -> list[list[Point]]:
+    """The points that meet, A's and B's."""
+    return [
+        [
+            Point(workload=workload, source=own.source, revision=own.revision, policy=policy, gpu=gpu)
+            for own, policy, gpu in zip((a, b), policies, gpus, strict=True)
+        ]
+        for asked in workloads
+        for gpus in _device_pairs(measurer, asked, devices, a.side, b.side)
+        for workload in _suite(measurer, asked, gpus[0])
+        for policies in zip(a.policies, b.policies, strict=True)
+    ]
+
+
+def _suite(measurer: Measurer, asked: Workload, gpu: Gpu | None) -> list[Workload]:
+    """A slice that is named is profiled too, since its projection needs that."""
+    is_slice = asked.bench == "llama-bench" and (asked.model or "").startswith(SLICE)
+    return measurer.suite(asked, gpu) + ([structs.replace(asked, bench=PROFILE)] if is_slice else [])
+
+
+def _profiles_of_moved_rows(points: Sequence[Sequence[Point]], found: Settlement) -> list[list[Point]]:
+    moved = {row.b for row in found.rows if row.answer in MOVED and not row.breakdown}
+    follow_ups = []
+    for pair, samples in zip(points, found.contests, strict=True):
+        tests = [b.series.test for _, b in samples if b and b in moved and b.series.test]
+        if tests and pair[0].workload.bench == "llama-bench":
+            profiles = (structs.replace(with_tests(point.workload, tests), bench=PROFILE) for point in pair)
+            follow_ups.append([replace(point, workload=own) for point, own in zip(pair, profiles, strict=True)])
+    return follow_ups
+
+
+def _progress(so_far: Settlement) -> str:
+    known = [f"{sum(row.answer in SETTLED for row in so_far.rows)} of {counted(len(so_far.rows), 'row')} settled"]
+    kernels = (kernel for each in so_far.breakdowns for kernel in moved_kernels(each) if kernel.verdict in MOVED)
+    if names := list(dict.fromkeys(kernel.name for kernel in kernels)):
+        known.append(f"{listed(names, most=4)} moved")
+    return f"Round {so_far.rounds}, after {so_far.seconds:.0f} s: {'; '.join(known)}."
 
 
 def _device_pairs(

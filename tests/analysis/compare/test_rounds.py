@@ -7,6 +7,10 @@ from vkwatch.analysis.compare.rounds import Budget, settle
 from vkwatch.analysis.compare.rows import judge
 
 
+def end(settlement):
+    return settlement.rounds, settlement.ending
+
+
 def test_many_rows_and_many_looks_rarely_flag_a_build_against_itself():
     chance = random.Random(0)
     wide, narrow = noisy(chance, tests=20), noisy(chance)
@@ -21,8 +25,8 @@ def test_measuring_stops_when_settled_or_out_of_budget():
     clear = settle([(noisy(chance, spread=0.01), noisy(chance, 50, spread=0.01))], Budget(), chance=chance)
     assert (clear.rounds, clear.ending, {row.answer for row in clear.rows}) == (3, "every row was settled", {"slower"})
     murky = (noisy(chance, spread=0.3),) * 2
-    assert settle([murky], Budget(5), chance=chance)[2:] == (5, "the budget of runs ended (--runs)")
-    assert settle([murky], Budget(20, 9), chance=chance)[2:] == (4, "the budget of time ended (--budget)")
+    assert end(settle([murky], Budget(5), chance=chance)) == (5, "the budget of runs ended (--runs)")
+    assert end(settle([murky], Budget(20, 9), chance=chance)) == (4, "the budget of time ended (--budget)")
 
 
 def test_rounds_interleave_in_random_order_and_survive_an_interruption():
@@ -37,7 +41,7 @@ def test_rounds_interleave_in_random_order_and_survive_an_interruption():
 
         return measure
 
-    assert settle([(side("a"), side("b"))], Budget(), chance=chance)[2:] == (10, "it was interrupted")
+    assert end(settle([(side("a"), side("b"))], Budget(), chance=chance)) == (10, "it was interrupted")
     assert set(zip(order[::2], order[1::2], strict=True)) == {("a", "b"), ("b", "a")}
 
 
