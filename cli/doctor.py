@@ -42,12 +42,14 @@ def command(
     if vulkaninfo:
         gpus = _read(vulkaninfo)
     else:
-        from ..collectors.machine.fingerprint import list_gpus, machine_name, take_fingerprint
+        from ..collectors.machine.fingerprint import list_gpus, take_fingerprint
+        from ..jobs.measure.machine import Machine
 
+        here = Machine(lambda text: None, Store(db))
         fingerprint = take_fingerprint()
         gpus, variables = fingerprint.gpus or list_gpus(), fingerprint.variables
         hardware = f"{fingerprint.cpu}, {fingerprint.cores} cores, {format_bytes(fingerprint.memory_bytes)}"
-        machine = f"{machine_name(fingerprint)}: {hardware}; {fingerprint.os}, kernel {fingerprint.kernel}"
+        machine = f"{here.name}: {hardware}; {fingerprint.os}, kernel {fingerprint.kernel}"
     policies, model_bytes = all_policies(custom_policies()), _model_bytes(model) if model else None
     question = Question(policies, parse_bytes(buffer_size), _build(build, Store(db)), model_bytes, variables)
     diagnoses = diagnose(gpus, question)

@@ -110,8 +110,8 @@ def _few_runs(rows: Sequence[Row]) -> Iterator[str]:
     bases = Counter(row.basis for row in rows if row.answer not in LIKELY)
     if count := sum(row.answer in LIKELY for row in rows):
         yield (
-            f'"Likely", in {counted(count, "row")}: the difference is large, but one run a side cannot confirm it, since '
-            "a whole process can be slow by chance. Measure 3 or more runs a side."
+            f"In {counted(count, 'row')}, the difference is large, but one run a side cannot confirm it: a whole "
+            "process can be slow by chance. Measure 3 or more runs a side."
         )
     if count := bases["assumed"]:
         yield (

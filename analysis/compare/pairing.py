@@ -55,6 +55,7 @@ def pair_up(
     """
     a, b = list(a), list(b)
     ignored = _set_apart_by(a, b) if "flags" in axes else set()
+    ignored |= {"devices"} if "backend" in axes else set()  # which chooses the backend
     pairs = _pair_by(a, b, axes, ignored)
     alone_a, alone_b = [x for x, y in pairs if x and not y], [y for x, y in pairs if y and not x]
     if alone_a and alone_b:

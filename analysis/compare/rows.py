@@ -47,8 +47,8 @@ class Row(NamedTuple):
 
     @property
     def is_suggestive(self) -> bool:
-        """Whether it differs by much more than its runs vary, which says something even where they prove nothing."""
-        if not (self.ratio and self.deviation):
+        """Whether it differs by much more than runs usually do, though it has too few of them to prove that."""
+        if self.basis == "runs" or not (self.ratio and self.deviation):
             return False
         return abs(math.log(self.ratio)) > max(math.log1p(THRESHOLDS.hint), THRESHOLDS.hint_deviations * self.deviation)
 
@@ -145,7 +145,7 @@ def _row(a: Sample, b: Sample, alpha: float, margin: float, history: History | N
     row = Row(a, b, answer, ratio, low, high, interval.basis, interval.deviation, alpha)
     # On a software device, other programs make such differences all the time.
     has_lone_run = min(len(a.values), len(b.values)) == 1 and b.series.memory_class != "software"
-    if answer == "unknown" and has_lone_run and row.is_suggestive:
+    if answer == "unknown" and row.basis == "assumed" and has_lone_run and row.is_suggestive:
         return row._replace(answer="likely faster" if ratio > 1 else "likely slower")
     return row
 

@@ -9,7 +9,7 @@ from ...data.model.hardware import MemoryClass
 from ...data.text import format_change, listed
 from ..profile.breakdown import Breakdown, moved_kernels
 from .bandwidth import explain_speeds
-from .rows import LIKELY, MOVED, Comparison, Row
+from .rows import MOVED, Comparison, Row
 
 Result = Literal["wins", "loses", "mixed", "same", "fails", "fixes", "may win", "may lose", "may be mixed", "unknown"]
 
@@ -97,9 +97,7 @@ def _tally(rows: list[Row]) -> Tally | None:
 
 def _hint(rows: Sequence[Row]) -> Result:
     """Most reports have one run a side. That proves little, but says where to measure again."""
-    ratios = [
-        row.ratio for row in rows if row.ratio and row.is_suggestive and (row.basis != "runs" or row.answer in LIKELY)
-    ]
+    ratios = [row.ratio for row in rows if row.ratio and row.is_suggestive]
     gains, losses = any(ratio > 1 for ratio in ratios), any(ratio < 1 for ratio in ratios)
     if gains:
         return "may be mixed" if losses else "may win"
@@ -157,7 +155,7 @@ def _gaps(devices: Sequence[DeviceVerdict], untested: Sequence[MemoryClass], of_
     synthetic = [name for name in untested if any(device.memory_class == name for device in devices)]
     nothing = [name for name in untested if name not in synthetic]
     unclassed = list(dict.fromkeys(device.name for device in devices if device.memory_class is None))
-    if of_policies and nothing:
+    if of_policies and devices and nothing:
         yield f"No evidence yet for these memory classes: {', '.join(nothing)}."
     if synthetic:
         yield f"Only transfers were measured on {listed(synthetic)}. A gain there may not carry over to a model."

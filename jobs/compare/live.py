@@ -13,10 +13,11 @@ from msgspec import structs
 from ...analysis.compare.graphs import explain
 from ...analysis.compare.notes import comparison_notes
 from ...analysis.compare.rounds import INTERRUPTED, Budget, Settlement, settle
-from ...analysis.compare.rows import MOVED, SETTLED, Comparison, left_out
+from ...analysis.compare.rows import MOVED, SETTLED, Comparison, Row, left_out
 from ...analysis.compare.sides import Side, find_driver, varied
 from ...analysis.memory.placement import effect
 from ...analysis.profile.breakdown import moved_kernels
+from ...collectors.backends.vulkan import VULKAN
 from ...collectors.benchmarks.llama_bench.flags import with_tests
 from ...collectors.benchmarks.trial import Unsupported
 from ...collectors.benchmarks.workload import Workload
@@ -41,6 +42,11 @@ class Contender(NamedTuple):
     source: BuildSource
     revision: Revision
     policies: Sequence[Policy]
+    arguments: tuple[str, ...] = ()  # for the program, after those that both sides have
+
+    def point(self, workload: Workload, policy: Policy, gpu: Gpu | None) -> Point:
+        workload = structs.replace(workload, arguments=(*workload.arguments, *self.arguments))
+        return Point(workload=workload, source=self.source, revision=self.revision, policy=policy, gpu=gpu)
 
 
 def compare_now(
@@ -100,13 +106,11 @@ def _plan(
 ) -> list[list[Point]]:
     """The points that meet, A's and B's."""
     return [
-        [
-            Point(workload=workload, source=own.source, revision=own.revision, policy=policy, gpu=gpu)
-            for own, policy, gpu in zip((a, b), policies, gpus, strict=True)
-        ]
+        [own.point(workload, policy, gpu) for own, policy, gpu in zip((a, b), policies, gpus, strict=True)]
         for asked in workloads
         for gpus in _device_pairs(measurer, asked, devices, a.side, b.side)
         for workload in _suite(measurer, asked, gpus[0])
+        if workload.bench != PROFILE or a.side.backend == b.side.backend  # only Vulkan has the perf logger
         for policies in zip(a.policies, b.policies, strict=True)
     ]
 
@@ -118,14 +122,19 @@ def _suite(measurer: Measurer, asked: Workload, gpu: Gpu | None) -> list[Workloa
 
 
 def _profiles_of_moved_rows(points: Sequence[Sequence[Point]], found: Settlement) -> list[list[Point]]:
-    moved = {row.b for row in found.rows if row.answer in MOVED and not row.breakdown}
+    moved = {row.b for row in found.rows if row.answer in MOVED and not row.breakdown and _is_vulkan(row)}
+    profiled = {point.workload.model for point in chain(*points) if point.workload.bench == PROFILE}
     follow_ups = []
     for pair, samples in zip(points, found.contests, strict=True):
         tests = [b.series.test for _, b in samples if b and b in moved and b.series.test]
-        if tests and pair[0].workload.bench == "llama-bench":
+        if tests and pair[0].workload.bench == "llama-bench" and pair[0].workload.model not in profiled:
             profiles = (structs.replace(with_tests(point.workload, tests), bench=PROFILE) for point in pair)
             follow_ups.append([replace(point, workload=own) for point, own in zip(pair, profiles, strict=True)])
     return follow_ups
+
+
+def _is_vulkan(row: Row) -> bool:
+    return all(side and side.series.backend == VULKAN.name for side in (row.a, row.b))
 
 
 def _progress(so_far: Settlement) -> str:

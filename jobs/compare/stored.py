@@ -8,7 +8,7 @@ from ...analysis.compare.graphs import explain, judge_with_ops
 from ...analysis.compare.interval import History, read_history
 from ...analysis.compare.notes import comparison_notes
 from ...analysis.compare.pairing import Pair
-from ...analysis.compare.rows import MOVED, Comparison, Row, left_out
+from ...analysis.compare.rows import Comparison, Row, left_out
 from ...analysis.compare.sides import Side, complete_sides, varied
 from ...analysis.compare.thresholds import THRESHOLDS
 from ...analysis.profile.breakdown import Breakdown
@@ -59,8 +59,6 @@ def compare_stored(
         bandwidths = gpu_read_bandwidths(store, pairs)
     rows, breakdowns = judge_with_ops(pairs, graphs, margin=margin, histories=histories)
     notes = comparison_notes(a, b, pairs, rows, margin, graphs)
-    if ops and any(row.answer in MOVED and row.series.benchmark == "llama-bench" and not row.breakdown for row in rows):
-        notes.append("Some rows moved that have no stored profiles. --measure also says where their time went.")
     if (rows or graphs) and any(match.is_same_runs for match in matches):
         notes.insert(0, "Both sides are the same runs, so every other run is set against the rest.")
     return Comparison(a, b, rows, left_out(pairs), notes, margin, bandwidths, breakdowns)

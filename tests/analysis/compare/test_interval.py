@@ -60,7 +60,7 @@ def test_a_few_runs_that_agree_by_luck_vary_as_their_samples_do(count):
 
 def test_lone_runs_must_differ_threefold_and_more_if_their_samples_scatter():
     found = [judged([100], [b], inner=inner).answer for b, inner in ((35, 0), (30, 0), (30, 0.1))]
-    assert found == ["unknown", "slower", "unknown"]
+    assert found == ["likely slower", "slower", "likely slower"]
 
 
 def test_a_second_run_never_says_less_than_one():

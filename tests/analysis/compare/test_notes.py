@@ -12,8 +12,8 @@ def test_one_run_a_side_says_how_little_is_known(store):
         )
         add_runs(store, [run_of(*tight, build=Build(number=number))])
     comparison = compare(store, "b1", "b2")
-    assert answers(comparison) == {"pp512": "unknown", "tg128": "faster"}
-    assert "only one run a side" in comparison.notes[0]
+    assert answers(comparison) == {"pp512": "likely faster", "tg128": "faster"}
+    assert "one run a side cannot confirm it" in comparison.notes[0]
     assert "may win on" in give_verdict(compare(store, "b1", "b2", test="pp512")).headline
 
 

@@ -16,7 +16,7 @@ def test_swapping_the_sides_inverts_the_row(a, b):
     [row], [swapped] = judge(pair_runs(a, b)), judge(pair_runs(b, a))
     assert row.low <= row.ratio <= row.high
     assert (row.ratio, row.low) == pytest.approx((1 / swapped.ratio, 1 / swapped.high))
-    assert swapped.answer == {"faster": "slower", "slower": "faster"}.get(row.answer, row.answer)
+    assert swapped.answer.split() == [{"faster": "slower", "slower": "faster"}.get(w, w) for w in row.answer.split()]
 
 
 @given(*[st.lists(st.floats(1e-3, 1e6), min_size=1, max_size=12)] * 2)

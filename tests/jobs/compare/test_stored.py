@@ -118,7 +118,7 @@ def test_a_test_repeated_inside_one_process_counts_once(store):
     ]
     add_runs(store, both)
     for [row] in (compare(store, "b1", "b2").rows, judge(pair_runs(both[:1], both[1:]))):
-        assert (len(row.a.processes), row.answer) == (1, "unknown")
+        assert (len(row.a.processes), row.answer) == (1, "likely slower")
 
 
 def test_a_crash_is_a_failure_even_where_it_names_no_test_or_hardware(store):

@@ -1,0 +1,112 @@
+"""`vkwatch compare`. `sides` reads what is to be compared, and `report` prints the result."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import structs
+from typer import Argument, Exit, Option
+
+from ...analysis.compare import text
+from ...analysis.compare.json_ import comparison_json
+from ...analysis.compare.rounds import Budget
+from ...analysis.compare.rows import MOVED, Comparison
+from ...analysis.compare.sides import Side, complete_sides, parse_side
+from ...analysis.compare.tables import comparison_tables, verdict_table
+from ...analysis.compare.thresholds import THRESHOLDS
+from ...analysis.compare.verdict import Verdict, give_verdict
+from ...analysis.memory.policies import PROPOSALS, all_policies
+from ...collectors.benchmarks import find_benchmark
+from ...collectors.models.files import RANDOM, SLICE
+from ...collectors.models.hub import HUB
+from ...data.errors import VkwatchError
+from ...data.model.runs import Build
+from ...data.privacy import scrub
+from ...data.store.database import Store
+from ...data.store.queries import list_builds
+from ...data.store.selection import Selection
+from ...data.text import counted
+from ...jobs.compare.live import Contender, compare_now
+from ...jobs.compare.stored import compare_stored
+from ...jobs.measure.policies import custom_policies
+from ..options import common
+from ..options.common import open_store, print_json, print_table, print_text
+from ..options.filters import OnlyDriver
+from ..options.workload import Measuring, with_measuring
+from .report import print_comparison
+from .sides import asks_to_measure, contenders, read_sides
+
+USUAL, QUICK = Budget(), Budget(runs=8, seconds=120)
+_MARGIN = THRESHOLDS.margin * 100
+_SIDE = 'b4678, a hash, a branch, a folder of binaries, pr=N, policy=NAME, driver=NAME, backend=NAME or flags="-fa 0"'
+
+
+@with_measuring
+def command(
+    measuring: Measuring,
+    a: Annotated[str, Argument(help=f"The baseline: {_SIDE}.")],
+    b: Annotated[str | None, Argument(help="What is set against it. pr=N alone is set against master.")] = None,
+    measure: Annotated[
+        bool, Option("--measure", help="Measure both now. --bin, --repo and the like imply it.")
+    ] = False,
+    rev: Annotated[str | None, Option(help="The commit of --repo at which to compare policies or drivers.")] = None,
+    head: Annotated[str | None, Option(help="With pr=N: run nothing unless this commit is its head.")] = None,
+    runs: Annotated[int | None, Option(min=1, help=f"At most this many runs a side. Default: {USUAL.runs}.")] = None,
+    budget: Annotated[float | None, Option(min=0, help=f"Seconds of measuring. Default: {USUAL.seconds}.")] = None,
+    margin: Annotated[float, Option(min=1, max=100, help='"Same" means within this many percent.')] = _MARGIN,
+    driver: OnlyDriver = None,
+    gate: Annotated[
+        bool, Option("--exit-code", help="Exit with 1 if B fails or is slower, in a test or an op.")
+    ] = False,
+    every_row: Annotated[bool, Option("--all", help="Also print the rows and graphs in which nothing moved.")] = False,
+    markdown: Annotated[bool, Option("--markdown", help="Print Markdown, for a pull request.")] = False,
+    json: common.Json = False,
+    db: common.Db = None,
+) -> None:
+    """Compare two builds, policies, drivers, backends or sets of flags, and say which ops gained or lost time.
+
+    It reads stored runs, unless --measure, --repo, --bin or a side such as pr=N asks it to measure both now.
+    With stored runs, --bench, --build, --policy, --device, --driver, --machine, --model and --test narrow the rows.
+    """
+    store = open_store(db)
+    sides = read_sides(store, a, b)
+    if head is not None and not (sides[1].pull_request and re.fullmatch(r"[0-9a-fA-F]{7,64}", head)):
+        raise VkwatchError("--head takes a commit's hash, and goes with pr=N as the second side.")
+    if measure or rev or runs or budget is not None or asks_to_measure(store, measuring, sides):
+        usual = QUICK if measuring.quick else USUAL
+        limits = Budget(runs or usual.runs, usual.seconds if budget is None else budget)
+        measurer, devices = measuring.measurer(store), measuring.device or ([driver] if driver else [])
+        first, second = contenders(measuring, sides, rev, head)
+        comparison = compare_now(measurer, first, second, measuring.workloads(), devices, limits, margin / 100)
+    else:
+        comparison = compare_stored(store, *sides, _selection(measuring, driver), margin / 100)
+        if not comparison.breakdowns and any(row.answer in MOVED and row.series.model for row in comparison.rows):
+            comparison.notes.append("No profiles of both sides are stored. --measure also says where the time went.")
+    if not (comparison.rows or comparison.breakdowns):
+        problem = f"{sides[0].name} and {sides[1].name} have no test in common on one machine."
+        advice = (
+            "Add --measure to run both here. If both were imported from one machine, import them with one --machine."
+        )
+        raise VkwatchError(" ".join([problem, *comparison.notes, advice]))
+    verdict = give_verdict(comparison)
+    if json:
+        print_json(comparison_json(comparison, verdict))
+    elif markdown:
+        print_text(text.comparison_markdown(comparison, verdict))
+    else:
+        print_comparison(comparison, verdict, every_row)
+    if gate and comparison.is_worse:
+        raise Exit(1)
+
+
+def _selection(measuring: Measuring, driver: str | None) -> Selection:
+    lists = {name: getattr(measuring, name) or [None] for name in ("policy", "device", "model", "test")}
+    if several := [name for name, values in lists.items() if len(values) > 1]:
+        raise VkwatchError(f"With stored runs, give --{several[0]} once.")
+    single = {name: values[0] for name, values in lists.items()}
+    return Selection(
+        machine=measuring.machine, benchmark=measuring.bench, build=measuring.build, driver=driver, **single
+    )
