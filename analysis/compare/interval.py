@@ -84,7 +84,8 @@ def measured_apart(a: Sample, b: Sample) -> bool:
     """Whether the sides ran in blocks, and not in turn: taken by time, their runs seldom change side."""
     runs = [(run.order, index, side is b) for side in (a, b) for index, run in enumerate(side.processes)]
     turns = len(list(groupby(is_b for _, _, is_b in sorted(runs)))) - 1
-    return turns <= max(1, THRESHOLDS.few_turns * min(len(a.processes), len(b.processes)))
+    fewest = min(len(a.processes), len(b.processes))
+    return fewest == 1 or turns <= THRESHOLDS.few_turns * fewest
 
 
 def machine_change(a: Sample, b: Sample) -> float | None:

@@ -1,43 +1,45 @@
-"""`vkwatch compare`. `sides` reads what is to be compared, and `report` prints the result."""
+"""`vkwatch compare`. `sides` reads what is to be compared, `contenders` readies it to measure, and `report` prints."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import replace
-from functools import cache
-from pathlib import Path
 from typing import Annotated
 
-from msgspec import structs
 from typer import Argument, Exit, Option
 
 from ...analysis.compare import text
 from ...analysis.compare.json_ import comparison_json
 from ...analysis.compare.rounds import Budget
-from ...analysis.compare.rows import MOVED, Comparison
-from ...analysis.compare.sides import Side, complete_sides, parse_side
-from ...analysis.compare.tables import comparison_tables, verdict_table
+from ...analysis.compare.rows import MOVED
+from ...analysis.compare.rows import Comparison as Comparison
+from ...analysis.compare.sides import Side as Side
+from ...analysis.compare.sides import complete_sides
+from ...analysis.compare.sides import parse_side as parse_side
+from ...analysis.compare.tables import comparison_tables as comparison_tables
+from ...analysis.compare.tables import verdict_table as verdict_table
 from ...analysis.compare.thresholds import THRESHOLDS
-from ...analysis.compare.verdict import Verdict, give_verdict
-from ...analysis.memory.policies import PROPOSALS, all_policies
-from ...collectors.benchmarks import find_benchmark
-from ...collectors.models.files import RANDOM, SLICE
-from ...collectors.models.hub import HUB
+from ...analysis.compare.verdict import Verdict as Verdict
+from ...analysis.compare.verdict import give_verdict
+from ...analysis.memory.policies import PROPOSALS as PROPOSALS
+from ...analysis.memory.policies import all_policies as all_policies
+from ...collectors.benchmarks import find_benchmark as find_benchmark
+from ...collectors.models.files import RANDOM as RANDOM
+from ...collectors.models.files import SLICE as SLICE
+from ...collectors.models.hub import HUB as HUB
 from ...data.errors import VkwatchError
-from ...data.model.runs import Build
-from ...data.privacy import scrub
-from ...data.store.database import Store
-from ...data.store.queries import list_builds
+from ...data.model.runs import Build as Build
+from ...data.privacy import scrub as scrub
+from ...data.store.database import Store as Store
+from ...data.store.queries import list_builds as list_builds
 from ...data.store.selection import Selection
-from ...data.text import counted
-from ...jobs.compare.live import Contender, compare_now
+from ...data.text import counted as counted
 from ...jobs.compare.stored import compare_stored
-from ...jobs.measure.policies import custom_policies
+from ...jobs.measure.policies import custom_policies as custom_policies
 from ..options import common
-from ..options.common import open_store, print_json, print_table, print_text
+from ..options.common import open_store, print_json, print_text
+from ..options.common import print_table as print_table
 from ..options.filters import OnlyDriver
 from ..options.workload import Measuring, with_measuring
 from .report import print_comparison
-from .sides import asks_to_measure, contenders, read_sides
+from .sides import asks_to_measure, read_side
 
 USUAL, QUICK = Budget(), Budget(runs=8, seconds=120)
 _MARGIN = THRESHOLDS.margin * 100
@@ -48,7 +50,7 @@ _SIDE = 'b4678, a hash, a branch, a folder of binaries, pr=N, policy=NAME, drive
 def command(
     measuring: Measuring,
     a: Annotated[str, Argument(help=f"The baseline: {_SIDE}.")],
-    b: Annotated[str | None, Argument(help="What is set against it. pr=N alone is set against master.")] = None,
+    b: Annotated[str, Argument(help="What is set against it.")],
     measure: Annotated[
         bool, Option("--measure", help="Measure both now. --bin, --repo and the like imply it.")
     ] = False,
@@ -72,10 +74,13 @@ def command(
     With stored runs, --bench, --build, --policy, --device, --driver, --machine, --model and --test narrow the rows.
     """
     store = open_store(db)
-    sides = read_sides(store, a, b)
+    sides = complete_sides(read_side(store, a), read_side(store, b))
     if head is not None and not (sides[1].pull_request and re.fullmatch(r"[0-9a-fA-F]{7,64}", head)):
         raise VkwatchError("--head takes a commit's hash, and goes with pr=N as the second side.")
     if measure or rev or runs or budget is not None or asks_to_measure(store, measuring, sides):
+        from ...jobs.compare.live import compare_now
+        from .contenders import contenders
+
         usual = QUICK if measuring.quick else USUAL
         limits = Budget(runs or usual.runs, usual.seconds if budget is None else budget)
         measurer, devices = measuring.measurer(store), measuring.device or ([driver] if driver else [])

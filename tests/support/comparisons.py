@@ -2,11 +2,11 @@
 
 from msgspec.structs import replace
 
-from factories import make_run
+from factories import make_run, subject
 from vkwatch.analysis.compare.pairing import pair_runs
 from vkwatch.analysis.compare.rows import judge
 from vkwatch.analysis.compare.sides import parse_side
-from vkwatch.data.model.runs import Build, Failure, Policy, Run
+from vkwatch.data.model.runs import Build, Failure, Measurement, Policy, Run
 from vkwatch.data.model.samples import Process, Sample
 from vkwatch.data.store.selection import Selection
 from vkwatch.jobs.compare.stored import compare_stored
@@ -22,6 +22,16 @@ def runs(build, values, count=5, **fields):
 
 def run_of(*measurements, policy="default", **fields):
     return Run(machine="box", policy=Policy(policy), measurements=measurements, **fields)
+
+
+def profile_run(ops, chance, test="pp512", build=1, policy="default", **fields):
+    """One process's profile, with 0.5% of noise. `ops` maps a name to its microseconds."""
+    about = {"benchmark": "profile", "unit": "us", "better": "lower", "calls": 1} | fields
+    timings = (
+        Measurement(subject=subject(test, op=op, **about), value=time * chance.lognormvariate(0, 0.005))
+        for op, time in ops.items()
+    )
+    return run_of(*timings, build=Build(number=build), policy=policy)
 
 
 def compare(store, a, b, **selection):

@@ -1,0 +1,82 @@
+"""Make two sides ready to measure: find their builds, their policies and their arguments."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+
+from msgspec import structs
+
+from ...analysis.compare.sides import Side
+from ...collectors.benchmarks import find_benchmark
+from ...collectors.benchmarks.llama_bench.flags import SETTING_FLAGS, split_arguments
+from ...collectors.builds.repository import Repository
+from ...collectors.builds.source import BuildSource, Revision
+from ...data.errors import VkwatchError
+from ...data.model.runs import Build
+from ...data.privacy import scrub
+from ...jobs.compare.live import Contender
+from ..options.common import say
+from ..options.workload import Measuring
+from .sides import folder_of, words_of
+
+_MAINLINE = re.compile(r"(\w+/)?(master|main)")
+# What llama-bench's -dev calls a backend's first device, where that is not the backend's name and a 0.
+_DEVICES = {"CPU": "none", "Metal": "MTL0"}
+
+
+def contenders(measuring: Measuring, sides: Sequence[Side], rev: str | None, head: str | None) -> list[Contender]:
+    """Nothing is built yet. `head` is the commit that the user read of a pull request."""
+    if measuring.policy and sides[0].policy:
+        raise VkwatchError("The sides name the policies already. Leave out --policy.")
+    if not find_benchmark(measuring.benchmark).uses_build and sides[0].build != sides[1].build:
+        raise VkwatchError(f"{measuring.benchmark} runs no build of llama.cpp. Use --bench ggml-transfer.")
+    shared = cache(measuring.source)
+    ready = _pull_request(shared(or_repository=True), *sides, head) if sides[1].pull_request else {}
+
+    def contender(side: Side) -> Contender:
+        # In a repository, a branch is likelier than a folder with the same name.
+        if side.build in ready:
+            source, revision = shared(or_repository=True), ready[side.build]
+            side = side._replace(build=revision.build.name)
+        elif (folder := folder_of(side)) and not (measuring.repo and folder.name == side.build):
+            source = replace(measuring, bin=folder, repo=None, build=None).source()
+            revision = source.select([])[-1]
+            side = side if revision.build == Build() else side._replace(build=revision.build.name)
+        else:
+            name = side.build or rev
+            source = shared(or_repository=bool(name))
+            revision = source.resolve(name) if name else source.select([])[-1]
+        policies = (replace(measuring, policy=[side.policy]) if side.policy else measuring).policies()
+        return Contender(side, source, revision, policies, _arguments(measuring, side))
+
+    a, b = map(contender, sides)
+    if a.revision != b.revision and a.revision.build.is_same(b.revision.build):
+        # Two folders of one commit differ in some other way, so B's runs must not pass for A's.
+        build = structs.replace(b.revision.build, label=scrub(sides[1].build or ""))
+        b = b._replace(side=b.side._replace(build=build.label), revision=replace(b.revision, build=build))
+    return [a, b]
+
+
+def _pull_request(source: BuildSource, a: Side, b: Side, read: str | None) -> dict[str | None, Revision]:
+    """By the sides' names. Against master's tip, the pull request would answer for all that was merged since."""
+    if not (isinstance(source, Repository) and b.pull_request):
+        raise VkwatchError("A pull request is built from source. Give a clone of its repository with --repo.")
+    base, head = source.pull_request(b.pull_request)
+    if read and not head.key.startswith(read.lower()):
+        raise VkwatchError(f"The pull request's head is now {head.key}, not {read}. Read what changed, and give that.")
+    if not _MAINLINE.fullmatch(a.build or ""):
+        return {b.build: head}
+    say(f"Comparing pull request {b.pull_request} with its merge base, {base.build.name}.")
+    return {a.build: base, b.build: head}
+
+
+def _arguments(measuring: Measuring, side: Side) -> tuple[str, ...]:
+    words = words_of(side.flags)
+    if (words or side.backend) and measuring.benchmark not in ("llama-bench", "profile"):
+        raise VkwatchError(
+            f"flags= and backend= are for llama-bench, so they cannot go with --bench {measuring.benchmark}."
+        )
+    if twice := split_arguments(tuple(measuring.arguments or ())).values.keys() & (side.settings or {}):
+        raise VkwatchError(f"{SETTING_FLAGS[min(twice)].short} is both in a side's flags and after --. Give it once.")
+    return (*words, "-dev", _DEVICES.get(side.backend, f"{side.backend}0")) if side.backend else words

@@ -1,0 +1,107 @@
+import random
+
+import pytest
+from msgspec.structs import replace
+
+from comparisons import compare, profile_run, run_of, runs
+from factories import GPU, make_run, subject
+from vkwatch.analysis.compare.rounds import Budget, settle
+from vkwatch.analysis.compare.sides import Side
+from vkwatch.analysis.compare.text import comparison_markdown
+from vkwatch.analysis.compare.verdict import give_verdict
+from vkwatch.data.model.runs import Build, Measurement, Model, Slice
+from vkwatch.data.store.ingest import add_runs
+from vkwatch.jobs.compare.stored import breakdown_of, compare_stored
+
+PRODUCT = "MUL_MAT q4_K m=14336 n=512 k=4096"
+OPS = {PRODUCT: 4000, "GLU": 200, "ROPE": 10}
+
+
+def profiles(build, ops, seed=0, **fields):
+    chance = random.Random(f"{build}{seed}")
+    return [profile_run(ops, chance, build=build, **fields) for _ in range(4)]
+
+
+def verdicts(breakdown):
+    return {part.name: part.verdict for part in breakdown.parts}
+
+
+def test_a_slices_row_says_where_its_time_went_and_what_the_model_would_lose(store, vkwatch):
+    model = Model(label="8b slice", slice=Slice(model="llama-8b", layers=4, whole_layers=32))
+    for build, ops, microseconds in ((1, OPS, 5000), (2, OPS | {"GLU": 300}, 6000)):
+        speeds = [Measurement(subject=subject("pp512", model=model), value=512e6 / microseconds + n) for n in range(4)]
+        add_runs(store, [run_of(speed, build=Build(number=build)) for speed in speeds])
+        add_runs(store, profiles(build, ops, model=model))
+    found = vkwatch("compare", "b1", "b2", "--json").json
+    [row] = found["rows"]
+    assert (row["ratio"], found["left_out"]) == (pytest.approx(5 / 6, rel=0.001), [])
+    assert row["projected"] == pytest.approx((5000 + 7 * 4210) / (6000 + 7 * 4310), rel=0.01)
+    moved = {op["op"]: round(op["b"] - op["a"], -2) for op in found["ops"] if op["verdict"] == "slower"}
+    assert moved == {"GLU": 100, "outside ops": 900}
+    assert "projected for the whole llama-8b: -" in vkwatch("compare", "b1", "b2").stdout
+
+    without_ops = compare_stored(store, Side("b1"), Side("b2"), ops=False)
+    assert not without_ops.breakdowns
+    assert verdicts(breakdown_of(store, without_ops.rows[0]))["GLU"] == "slower"
+
+
+@pytest.mark.parametrize(("op", "is_worse"), [("GLU", True), ("ROPE", False)])
+def test_profiles_alone_can_be_compared_and_only_a_costly_op_is_worse(store, op, is_worse):
+    add_runs(store, profiles(1, OPS) + profiles(2, OPS | {op: OPS[op] * 1.5}))
+    comparison = compare(store, "b1", "b2")
+    assert (comparison.rows, comparison.left_out, comparison.is_worse) == ([], [], is_worse)
+    assert verdicts(comparison.breakdowns[0])[op] == "slower"
+
+
+def test_policies_meet_at_the_newest_build_with_profiles_though_its_ops_were_renamed(store):
+    renamed = {"SWIGLU": 200}
+    for policy, ops in (("default", renamed), ("other", {"SWIGLU": 400})):
+        add_runs(store, profiles(1, OPS, policy=policy) + profiles(2, ops, policy=policy))
+    assert verdicts(compare(store, "policy=default", "policy=other").breakdowns[0]) == {"SWIGLU": "slower"}
+    earlier = compare_stored(store, Side(policy="default"), Side(policy="other"), until="b1")
+    assert set(verdicts(earlier.breakdowns[0])) == set(OPS)
+
+
+def test_one_test_keeps_the_profile_that_stands_for_it(store):
+    for build in (1, 2):
+        add_runs(store, runs(build, {"tg128": 50}) + profiles(build, OPS, test="tg4") + profiles(build, OPS))
+    [breakdown] = compare(store, "b1", "b2", test="tg128", benchmark="llama-bench").breakdowns
+    assert breakdown.b.series.test == "tg4" and breakdown.outside
+
+
+def test_a_build_against_itself_splits_its_profiles(store):
+    add_runs(store, profiles(1, OPS))
+    [breakdown] = compare(store, "b1", "b1").breakdowns
+    assert len(breakdown.a.ops["GLU"].values) == 2 and breakdown.a.ops["GLU"].values != breakdown.b.ops["GLU"].values
+
+
+def test_a_software_devices_ops_are_not_judged_from_runs_in_blocks(store):
+    device = replace(GPU, memory_class="software")
+    add_runs(store, profiles(1, OPS, device=device) + profiles(2, OPS | {"GLU": 400}, device=device))
+    assert not compare(store, "b1", "b2").is_worse
+
+
+def test_the_comment_shows_what_moved_and_folds_the_rest(store):
+    add_runs(store, runs(1, {"pp512": 1000, "tg128": 50}) + runs(2, {"pp512": 1357, "tg128": 50}))
+    add_runs(store, profiles(1, OPS) + profiles(2, OPS | {"GLU": 100}))
+    comparison = compare(store, "b1", "b2")
+    shown, folded = comparison_markdown(comparison, give_verdict(comparison)).split("<details>")
+    assert "+35.7%" in shown and "Faster ops: GLU" in shown
+    assert "tg128" in folded and "tg128" not in shown
+
+
+def test_rounds_go_only_to_the_graphs_that_are_unsettled():
+    chance, ran = random.Random(0), []
+
+    def side(test, glu):
+        return lambda: ran.append(test) or profile_run(OPS | {"GLU": glu}, chance, test=test)
+
+    contests = [(side("pp512", 400), side("pp512", 424)), (side("tg4", 200), side("tg4", 200))]
+    found = settle(contests, Budget(), chance=chance)
+    assert [verdicts(each)["GLU"] == "slower" for each in found.breakdowns] == [True, False]
+    assert ran.count("tg4") == 4 < ran.count("pp512") < 20
+
+
+def test_a_contest_that_one_side_cannot_run_is_dropped():
+    found = settle([(make_run, lambda: None), (make_run, make_run)], Budget())
+    assert ([row.answer for row in found.rows], found.rounds) == (["same"], 3)
