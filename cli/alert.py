@@ -38,7 +38,7 @@ def command(
     elif comment:
         raise VkwatchError("--comment needs --pull-request.")
     else:
-        findings = served_findings(Remote(url, say)) if url else stored_findings(open_store(db))
+        findings = served_findings(Remote(url, say)) if url else stored_findings(open_store(db, create=False))
         pending = Issues(github, settings, findings, dry_run).keep_current()
     actions = []
     for action in pending:

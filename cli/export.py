@@ -23,4 +23,4 @@ def command(
     """Write results as a bundle, CSV, Parquet, or JSONL for compare-llama-bench.py."""
     if not (target := path or out):
         raise VkwatchError("Name the file to write, such as: vkwatch export results.vkw")
-    say(f"Wrote {export(open_store(db), only, target, form)} to {target}.")
+    say(f"Wrote {export(open_store(db, create=False), only, target, form)} to {target}.")

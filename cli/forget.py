@@ -17,10 +17,10 @@ from .options.filters import with_filters
 @with_filters(without=["test"])
 def command(
     runs: Annotated[list[str] | None, typer.Argument(help="Run ids, as `results --json` gives them.")] = None,
-    token: Annotated[str | None, typer.Option(help="Only what the token of this name uploaded.")] = None,
+    token: Annotated[str | None, typer.Option(help="Only what the token of this name, and nobody else, sent.")] = None,
     *,
     only: Selection,
-    since: Annotated[datetime | None, typer.Option(help="Only runs started at this time (UTC) or later.")] = None,
+    since: Annotated[datetime | None, typer.Option(help="Only runs received at this time (UTC) or later.")] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
     json: common.Json = False,
     db: common.Db = None,
@@ -30,9 +30,9 @@ def command(
     # An unset shell variable gives an empty filter, and that is a part of every name.
     if selection == Selection() or "" in (only.device, only.model, only.build):
         raise VkwatchError("Say which runs to forget: ids, or a filter such as --token, --machine or --build.")
-    store = open_store(db)
-    count = count_runs(store, selection)
-    if not count:
+    store = open_store(db, create=False)
+    count, kept = count_runs(store, selection)
+    if not count + kept:
         raise VkwatchError("No runs match. Nothing was removed.")
     if not yes:
         if not sys.stdin.isatty():
@@ -41,5 +41,7 @@ def command(
             raise VkwatchError("Nothing was removed.")
     count = forget_runs(store, selection)
     say(f"Removed {counted(count, 'run')}.")
+    if kept:
+        say(f"Kept {counted(kept, 'run')} that someone else also sent.")
     if json:
-        print_json({"removed": count})
+        print_json({"removed": count, "kept": kept})

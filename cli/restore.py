@@ -13,5 +13,5 @@ def command(
     db: Db = None,
 ) -> None:
     """Replace the store with a backup. The server can keep running, and the old store is kept beside it."""
-    kept = restore(Store(db), path)
+    kept = restore(Store(db), path, say)
     say(f"Restored {path}." + (f" The store that it replaced is now {kept}." if kept else ""))

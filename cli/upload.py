@@ -3,13 +3,14 @@ from typing import Annotated
 
 import typer
 
+from ..data.store.database import Store
 from ..data.text import counted
 from ..jobs.import_ import Options
 from ..jobs.sharing.remote import Remote
 from ..jobs.sharing.upload import outbox, upload
 from . import import_
 from .import_ import parse_mappings, print_reading, print_skipped, read_through, reading_of
-from .options.common import Db, Json, open_store, print_json, print_text, say
+from .options.common import Db, Json, print_json, print_text, say
 
 
 def command(
@@ -30,7 +31,7 @@ def command(
     json: Json = False,
 ) -> None:
     """Send results to a server. What cannot be sent is kept, and goes with the next upload."""
-    store, remote, labels = open_store(db), Remote(url, say, retries), parse_mappings(mappings)
+    store, remote, labels = Store(db), Remote(url, say, retries), parse_mappings(mappings)
     options = Options(
         machine=machine, build=build, policy=policy, device=device, driver=driver, model=model, labels=labels
     )

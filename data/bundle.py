@@ -2,7 +2,7 @@
 
 import gzip
 import io
-import os
+import re
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import IO, Any
 import msgspec
 
 from .errors import VkwatchError
+from .files import flush, replacing
 from .model.record import Record
 from .model.runs import MAX_NESTING, Run
 from .privacy import scrubbed
@@ -19,6 +20,7 @@ FORMAT = "vkwatch-bundle"
 VERSION = 1
 SUFFIX = ".vkw"
 MAX_RUN_BYTES = 32 * 2**20
+_MEMBER_START = b"\x1f\x8b\x08\0\0\0\0\0"  # of each write: gzip's header, with no name and no time
 
 
 class BundleError(VkwatchError):
@@ -53,14 +55,38 @@ def bundle_bytes(runs: Iterable[Run]) -> bytes:
 
 def append_to_bundle(path: Path, runs: Iterable[Run]) -> None:
     """Add runs to a bundle, new or old, in one write: bundles that are joined are one bundle."""
-    with path.open("a+b") as file:
-        file.seek(0)
-        start = file.read(4096)
-        if start and not is_bundle(start):
-            raise BundleError(f"{path} exists and is not a bundle. Choose another name.")
-        file.write(bundle_bytes(runs))
-        file.flush()
-        os.fsync(file.fileno())
+    old = path.read_bytes() if path.exists() else b""
+    try:
+        text = gzip.decompress(old)
+        is_whole = True
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        text, is_whole = _whole_lines(old, path), False
+    if text and FORMAT.encode() not in text[:100]:
+        raise BundleError(f"{path} exists and is not a bundle. Choose another name.")
+    if is_whole:
+        with path.open("ab") as file:
+            file.write(bundle_bytes(runs))
+        flush(path)
+    else:  # nothing after a tear could be read
+        with replacing(path.resolve()) as mended:
+            mended.write_bytes(gzip.compress(text, 4, mtime=0) + bundle_bytes(runs))
+
+
+def _whole_lines(torn: bytes, path: Path) -> bytes:
+    """All that can be read of a bundle in which a kill has cut a write short, before and after the cut."""
+    if not (is_bundle(torn) or _MEMBER_START.startswith(torn[: len(_MEMBER_START)])):
+        raise BundleError(f"{path} exists and is not a bundle. Choose another name.")
+    lines = []
+    for member in re.split(b"(?=%s)" % re.escape(_MEMBER_START), torn):
+        while member.strip(b"\0"):  # a power cut can leave zeros
+            unpacker = zlib.decompressobj(wbits=31)
+            try:
+                text = unpacker.decompress(member)
+            except zlib.error as error:
+                raise BundleError(f"{path} is damaged, and was left as it is. Choose another name.") from error
+            lines.append(text[: text.rfind(b"\n") + 1])
+            member = unpacker.unused_data
+    return b"".join(lines)
 
 
 def is_bundle(start: bytes) -> bool:

@@ -12,9 +12,38 @@ from msgspec.structs import replace
 
 from .model.hardware import Fingerprint
 from .model.runs import Environment, Failure, Measurement, Policy, Run, Subject
+from .text import without_colours
 
-_SECRET_NAME = r"[\w-]{0,60}(?:token|secret|password|passwd|(?:api|access|secret)[_-]?key|credentials?)"
+_SECRET_NAME = r"(?:[\w-]{0,60}(?:token|secret|password|passwd|(?:api|access|secret)[_-]?key|credentials?)|-?hft)"
 _IS_SECRET = re.compile(_SECRET_NAME, re.IGNORECASE).fullmatch
+# What comes before a secret: a flag, a variable, a field of JSON or a header.
+_BEFORE_SECRET = "|".join(
+    (
+        rf"(?i:-hft|--{_SECRET_NAME})(?:=|['\"]?,? *(?:[\\^`]\r?\n)?[ \t]+|['\"],)",
+        rf"(?i:{_SECRET_NAME})=",
+        r"[A-Z_]{1,60}_(?:TOKEN|SECRET|PASSWORD|API_KEY)(?: *[=:] *| +(?=['\"]))",
+        r"(?i:(?:hf|api|access|auth)[_-]?(?:token|key)|password)['\"]: *(?=['\"])",
+        r"(?i:Bearer|Authorization: *(?:Basic|token)|X-Api-Key:) +",
+    )
+)
+_WORD = r"[^\\/\s'\":<>]+(?:'\w+)?"  # of a folder's name, such as O'Brien
+_USERS = r"(?:(?:[A-Za-z]:|/mnt/[a-z]|/cygdrive/[a-z]|(?<![\w/])/[a-z])[\\/]+(?i:Users)|/Users)[\\/]+"
+# A Windows account is often a full name. Its words reach to the next folder, or else are the capitalised ones.
+_HOMES = (
+    rf"{_USERS}({_WORD}(?:\\? (?![-./~&|]){_WORD}){{1,4}})(?=\\(?! )|[/>\"])",
+    rf"{_USERS}({_WORD}(?:\\? (?![a-z])(?=[^\W\d]){_WORD}(?![^\s'\"])){{0,4}})",
+    rf"(?:(?:/var|/usr)?/home|(?:/run)?/media|\\+home)[\\/]+({_WORD})",
+)
+_USER, _HOST = r"(?<![\w.<\\-])(?:[\w-]{1,30}[\\+])?\w[\w.-]{0,63}", r"\w[\w.-]{0,63}"
+# The prompts of the usual shells. Any other word with an @ in it may be a test's name, or a build's.
+_PROMPTS = (
+    rf"{_USER}@{_HOST}(?=:[~/]|:[^\s$#]{{0,200}} ?[$#]| +(?:[~/]|[A-Z]:\\|MINGW|MSYS|UCRT|CLANG| ?\S+ ?[%$#>\u276f] ))",
+    rf"(?<=\[){_USER}@{_HOST}(?=[] :])",
+    rf"{_USER}㉿{_HOST}",
+    rf"(?m:^){_HOST}:[^\s:]+ {_USER}(?=\$ )",
+    rf"(?<=ssh ){_USER}@{_HOST}",
+    rf"{_USER}@(?:[A-Za-z][\w-]{{0,63}}(?:\.[\w-]{{1,63}}){{0,4}}\.(?:com|org|net|edu|io|dev|local|lan))\b",
+)
 # Accounts that name nobody, and that are ordinary words in a log.
 _NOBODY = {"root", "user", "admin", "runner", "ubuntu", "debian", "localhost", "llama", "build", "test", "ci", "gpu"}
 # The fields that hold free text. Names that the user chose, of machines and builds, stay.
@@ -32,6 +61,7 @@ _FREE_TEXT: dict[type, tuple[str, ...]] = {
 @lru_cache(maxsize=8192)
 def scrub(text: str) -> str:
     """The text with what identifies a person or unlocks something replaced. Scrubbing twice changes nothing."""
+    text = without_colours(text)  # a prompt's would hide its shape
     for pattern, replacement in _rules():
         text = pattern.sub(replacement, text)
     return text
@@ -67,9 +97,10 @@ def _rules() -> list[tuple[re.Pattern[str], str]]:
     rules = [
         *((re.escape(secret), "<secret>") for secret in secrets),
         (r"\b(?:hf_[A-Za-z0-9]{20,}|(?:gh[pousr]_|github_pat_|vkw_)[\w-]{16,})", "<secret>"),
-        (rf"(?i)((?<![\w-])(?:--{_SECRET_NAME}[= ]|{_SECRET_NAME}=)['\"]?|\bBearer )[^\s'\"]+", r"\1<secret>"),
+        (rf"((?<![\w-])(?:{_BEFORE_SECRET}))(?:(['\"])[^\n'\"]*\2|['\"]?[^\s'\"]+)", r"\1\2<secret>\2"),
         (r"(?<=://)[^/\s@]+@", ""),
-        (r"(?:/home|/Users|/media|[A-Za-z]:[\\/]+Users)[\\/]+[^\\/\s'\":]+", "~"),
+        *((home, "~") for home in _HOMES),
+        *((prompt, "<user>@<host>") for prompt in _PROMPTS),
         *([(rf"(?<![\w/]){re.escape(str(Path.home()))}(?![\w-])", "~")] if Path.home().name else []),
         (host_rule, "<host>"),
         (user_rule, "<user>"),

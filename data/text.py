@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
+from urllib.parse import quote
 
 from .errors import VkwatchError
 
@@ -12,6 +13,11 @@ FORMULA_START = r"^[\t\r\n]|^ *[=+\-@]"
 _WIDEST = 60  # one long cell does not pad its whole column
 _WORD_JOINER = "\u2060"
 _MARKUP = re.compile(r"[\\`*\[\]<>|~$&!]|(?<![^\W_])_|_(?![^\W_])|^[#+=-]")
+# Control characters, and the marks that reverse the direction of the text after them.
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_ADDRESS = re.compile(r"\b(https?://[^\s`|<>\\]*[\w/=])", re.IGNORECASE)
+_ADDRESS_MARKS = ":/?#[]@!$&'()*+,;=%"
 _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
 # Mentions, issue references, bare links and :emoji: are made from the rendered text, so a backslash cannot stop them.
 _MAGIC = re.compile(r"@(?=\w)|#(?=\d)|\bGH-(?=\d)|:(?=//|[\w+-]+:)|\bwww(?=\.)", re.IGNORECASE)
@@ -67,16 +73,45 @@ def natural_order(text: str) -> list[str]:
     return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", text.lower())]
 
 
+def without_colours(text: str) -> str:
+    return _COLOUR.sub("", text)
+
+
+def printable(text: str) -> str:
+    """Text that cannot steer a terminal or hide a part of itself. Lines and tabs stay, and colours go."""
+    return _CONTROLS.sub("?", without_colours(text).replace("\r\n", "\n"))
+
+
+def one_line(text: object) -> str:
+    return printable(" ".join(str(text).split()))
+
+
 def markdown_text(text: object) -> str:
-    """One line that renders as itself, on GitHub and in Streamlit, and mentions nobody."""
-    escaped = _LIST_NUMBER.sub(r"\1\\\2", _MARKUP.sub(r"\\\g<0>", " ".join(str(text).split())))
+    """One line that renders as itself, on GitHub and in Streamlit, and mentions nobody.
+
+    A web address in it becomes code, which can be copied whole but is no link.
+    """
+    parts = _ADDRESS.split(one_line(text).strip())  # the addresses are every second part
+    return "".join(f"`{part}`" if index % 2 else _escaped(part) for index, part in enumerate(parts))
+
+
+def _escaped(text: str) -> str:
+    escaped = _LIST_NUMBER.sub(r"\1\\\2", _MARKUP.sub(r"\\\g<0>", text))
     return _MAGIC.sub(rf"\g<0>{_WORD_JOINER}", escaped)
+
+
+def markdown_link(address: str) -> str:
+    """A link that shows its address. What is no web address stays text."""
+    if not address.lower().startswith(("http://", "https://")):
+        return markdown_text(address)
+    return f"<{quote(address, safe=_ADDRESS_MARKS)}>"
 
 
 def markdown_code(text: str, language: str = "") -> str:
     """A fenced block that nothing in the text can close."""
+    text = printable(text).rstrip()
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+    return f"{fence}{language}\n{text}\n{fence}"
 
 
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]], right: Sequence[str] = ()) -> str:

@@ -1,7 +1,6 @@
 """Options and output that commands share."""
 
 import inspect
-import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -11,16 +10,17 @@ import msgspec
 import typer
 
 from ...data.config import config_path, section
+from ...data.errors import VkwatchError
+from ...data.files import scratch_folder
 from ...data.model.series import Aliases
 from ...data.store.database import Store
 from ...data.store.derive import set_aliases
+from ...data.text import printable
 
 Db = Annotated[Path | None, typer.Option(help="The store. Default: $VKWATCH_DB, else the user's data folder.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
 
 Command = Callable[..., None]
-
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def with_parameters(command: Command, parameters: Iterable[inspect.Parameter]) -> Command:
@@ -31,9 +31,16 @@ def with_parameters(command: Command, parameters: Iterable[inspect.Parameter]) -
     return command
 
 
-def open_store(db: Path | None) -> Store:
-    """The store, with the aliases of vkwatch.toml applied where there is one."""
+def open_store(db: Path | None, create: bool = True) -> Store:
+    """The store, with the aliases of vkwatch.toml applied where there is one.
+
+    Without `create`, no file is made: a store that --db names must exist, and a default one that does not is empty.
+    """
     store = Store(db)
+    if not create and not store.path.exists():
+        if db:
+            raise VkwatchError(f"There is no store at {store.path}. Check --db.")
+        store = Store(scratch_folder() / "empty.duckdb")
     if config_path():
         set_aliases(store, section("aliases", Aliases))
     return store
@@ -46,12 +53,12 @@ def print_json(value: object) -> None:
 
 def print_text(text: str = "") -> None:
     """Print a result. Imported names cannot steer the terminal."""
-    print(_CONTROLS.sub("?", text))
+    print(printable(text))
 
 
 def say(text: str) -> None:
     """Tell the user something that is not the command's result."""
-    print(_CONTROLS.sub("?", text), file=sys.stderr)
+    print(printable(text), file=sys.stderr)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], right: Sequence[str] = ()) -> None:

@@ -7,6 +7,7 @@ import logging
 import math
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Annotated, Any, TypeVar
 
 import limits
@@ -21,17 +22,21 @@ from starlette.routing import Route
 from ...data import bundle
 from ...data.errors import VkwatchError
 from ...data.model.bisections import Bisection
+from ...data.model.changes import Change
 from ...data.model.record import Record
+from ...data.model.series import Series
+from ...data.privacy import scrubbed
 from ...data.store.bisections import list_bisections, save_bisection
 from ...data.store.database import DiskFull, StoreError
 from ...data.store.ingest import add_runs
 from ...data.store.queries import list_series, newest_runs
+from ...data.store.receipts import series_sent_by
 from ...data.store.results import series_history
 from ...data.store.selection import FILTERS, Selection
-from ...data.store.tokens import token_owner
-from ...data.text import format_bytes
+from ...data.store.tokens import Rights, token_rights
+from ...data.text import format_bytes, listed
 from ...jobs.changes.current import current_changes
-from .guard import bearer_token, refusal
+from .guard import RUNNER, bearer_token, refusal
 from .site import Site
 
 MAX_BISECTION_BYTES = 2**20
@@ -46,6 +51,7 @@ class Query(Record, frozen=True, forbid_unknown_fields=True):
     limit: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 100
     offset: Annotated[int, msgspec.Meta(ge=0, le=2**31)] = 0
     full: bool = False
+    ops: bool = False
 
     def page(self, items: list[T]) -> list[T]:
         return items[self.offset : self.offset + self.limit]
@@ -64,9 +70,9 @@ def api(site: Site) -> Starlette:
             reason = f"More than {rate.amount} requests in a minute. Try again in {wait} s."
             raise HTTPException(429, reason, {"Retry-After": str(wait)})
 
-    async def uploader_of(request: Request) -> str:
+    async def uploader_of(request: Request) -> Rights:
         check_rate(request)
-        uploader = await run_in_threadpool(token_owner, store, bearer_token(request))
+        uploader = await run_in_threadpool(token_rights, store, bearer_token(request))
         if uploader is None:
             reason = "An upload needs the header `Authorization: Bearer TOKEN`, with a valid token."
             raise HTTPException(401, reason, {"WWW-Authenticate": "Bearer"})
@@ -77,7 +83,8 @@ def api(site: Site) -> Starlette:
         body = io.BytesIO(await _read_body(request, settings.max_upload_mib * 2**20))
         async with unpacking:
             runs = await run_in_threadpool(list, bundle.read_bundle(body, settings.max_unpacked_mib * 2**20))
-            added = await run_in_threadpool(add_runs, store, runs, uploader)
+            _check_machines(uploader, {run.machine for run in runs})
+            added = await run_in_threadpool(add_runs, store, runs, uploader.name)
         return _json({"runs": len(runs), "new_runs": added.runs, "new_measurements": added.measurements})
 
     async def upload_bisection(request: Request) -> Response:
@@ -86,29 +93,56 @@ def api(site: Site) -> Starlette:
             bisection = msgspec.json.decode(await _read_body(request, MAX_BISECTION_BYTES), type=Bisection)
         except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
             raise HTTPException(400, f"Not a bisection: {error}") from error
-        await run_in_threadpool(save_bisection, store, msgspec.structs.replace(bisection, uploader=uploader))
+        _check_machines(uploader, {bisection.machine})
+        await run_in_threadpool(save_bisection, store, msgspec.structs.replace(bisection, uploader=uploader.name))
         return _json({"id": bisection.id})
 
-    def series(selection: Selection, query: Query) -> object:
-        return query.page(list(list_series(store, selection).values()))
+    def selected_series(selection: Selection) -> list[Series]:
+        found = list(list_series(store, selection).values())
+        if selection.uploader is None:
+            return found
+        sent = series_sent_by(store, selection.uploader)
+        return [series for series in found if series.id in sent]
 
-    def one_series(_: Selection, _query: Query, id: str) -> object:
+    def selected_changes(selection: Selection) -> list[Change]:
+        if selection == Selection():
+            return current_changes(store)
+        wanted = {series.id for series in selected_series(selection)}
+        return [change for change in current_changes(store) if any(s.series.id in wanted for s in change.shifts)]
+
+    def runs(selection: Selection, query: Query) -> object:
+        return scrubbed(newest_runs(store, selection, query.limit, query.offset))  # an older rule may have missed some
+
+    def series(selection: Selection, query: Query) -> object:
+        _refuse_runner(selection)
+        found = selected_series(selection)
+        if not (query.ops or selection.benchmark):  # ops outnumber the rest about 25 to 1
+            found = [series for series in found if not series.op]
+        return query.page(found)
+
+    def one_series(selection: Selection, _: Query, id: str) -> object:
+        _refuse_runner(selection)
         for found in list_series(store, Selection(series=[id])).values():
             return msgspec.to_builtins(found) | {"points": series_history(store, found.id)}
         raise HTTPException(404, "No series has this id.")
 
     def changes(selection: Selection, query: Query) -> object:
-        found = current_changes(store)
-        if selection != Selection():
-            wanted = {series.id for series in list_series(store, selection).values()}
-            found = [change for change in found if any(shift.series.id in wanted for shift in change.shifts)]
-        return [change if query.full else change.as_json() for change in query.page(found)]
+        return [change if query.full else change.as_json() for change in query.page(selected_changes(selection))]
+
+    def bisections(selection: Selection, query: Query) -> object:
+        found = list_bisections(store)
+        if selection.uploader is not None:
+            ids = {id for change in selected_changes(selection) for id in change.ids}
+            found = [one for one in found if one.change in ids or one.uploader == selection.uploader]
+        return query.page(found)
 
     def reading(answer: Callable[..., object]) -> Callable[[Request], Response]:
         def endpoint(request: Request) -> Response:
             check_rate(request)
             parameters: dict[str, Any] = dict(request.query_params)
             selection = Selection(**{name: parameters.pop(name, None) for name in FILTERS})
+            if runner := request.scope.get(RUNNER):
+                selection = replace(selection, uploader=runner.name)
             try:
                 query = msgspec.convert(parameters, Query, strict=False)
             except msgspec.ValidationError as error:
@@ -121,11 +155,11 @@ def api(site: Site) -> Starlette:
         routes=[
             Route("/health", lambda _: _json({"status": "ok", "bundle_version": bundle.VERSION})),
             Route("/upload", upload, methods=["POST"]),
-            Route("/runs", reading(lambda only, query: newest_runs(store, only, query.limit, query.offset))),
+            Route("/runs", reading(runs)),
             Route("/series", reading(series)),
             Route("/series/{id}", reading(one_series)),
             Route("/changes", reading(changes)),
-            Route("/bisections", reading(lambda _, query: query.page(list_bisections(store)))),
+            Route("/bisections", reading(bisections)),
             Route("/bisections", upload_bisection, methods=["POST"]),
         ],
         exception_handlers=dict.fromkeys((HTTPException, VkwatchError, OSError, ClientDisconnect, Exception), _explain),
@@ -148,6 +182,17 @@ def _explain(_: Request, error: Exception) -> Response:
             return refusal(400, str(error))
         case _:
             return refusal(500, "The server failed. Its log says why.")
+
+
+def _refuse_runner(selection: Selection) -> None:
+    if selection.uploader is not None:
+        raise HTTPException(403, "On a private server, this needs a maintainer's token.")
+
+
+def _check_machines(uploader: Rights, machines: set[str]) -> None:
+    if uploader.machines and (others := sorted(machines - set(uploader.machines))):
+        allowed = listed(uploader.machines, word="or")
+        raise HTTPException(403, f"This token uploads only as {allowed}, not as {listed(others, 5, 'or')}.")
 
 
 async def _read_body(request: Request, limit: int) -> bytearray:

@@ -1,5 +1,6 @@
 """The checks that every request passes, for pages, their WebSocket and the API alike."""
 
+import asyncio
 from urllib.parse import urlsplit
 
 from starlette.concurrency import run_in_threadpool
@@ -7,10 +8,15 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
 
-from .site import COOKIE, SIGN_IN, Site, is_loopback
+from ...data.store.tokens import token_rights
+from .site import COOKIE, SIGN_IN, SIGN_OUT, Site, is_loopback, sign_in_address
 
-_OPEN_TO_ALL = ("/api/health", SIGN_IN)
+RUNNER = "vkwatch.runner"  # in a request's scope: the Rights of a runner that asks a private server
+
+_OPEN_TO_ALL = ("/api/health", SIGN_IN, SIGN_OUT)
+_RECHECK_SECONDS = 5  # how soon a page that nobody touches ends
 _HEADERS = {
     # Pages load nothing from elsewhere, and no other site may frame them to steal a click.
     "Content-Security-Policy": "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; frame-ancestors 'self'",
@@ -42,20 +48,37 @@ class Guard:
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
-        async def receive_while_allowed() -> Message:
-            message = await receive()
-            # A page that is already open stops when its token is revoked.
-            if message["type"] == "websocket.receive" and await self._refuse_without_token(connection):
-                await send({"type": "websocket.close", "code": 1008})
-                return {"type": "websocket.disconnect", "code": 1008}
-            return message
-
         response = self._refuse_other_sites(connection) or await self._refuse_without_token(connection)
-        if response is None:
-            return await self.app(scope, receive_while_allowed, send_with_headers)
-        if scope["type"] == "websocket":
+        if scope["type"] == "http":
+            return await (response or self.app)(scope, receive, send_with_headers)
+        if response:
             return await send({"type": "websocket.close", "code": 1008})
-        return await response(scope, receive, send_with_headers)
+        if self.site.settings.private or await self._is_signed_in(connection):
+            receive = self._while_signed_in(connection, receive, send)
+        return await self.app(scope, receive, send)
+
+    def _while_signed_in(self, page: HTTPConnection, receive: Receive, send: Send) -> Receive:
+        """An open page's messages, until its visitor signs out or the token is revoked. Then it is sent away."""
+
+        async def checked() -> Message:
+            while True:
+                try:
+                    message = await asyncio.wait_for(receive(), _RECHECK_SECONDS)
+                except TimeoutError:
+                    message = None
+                if (message is None or message["type"] == "websocket.receive") and not await self._is_signed_in(page):
+                    redirect = ForwardMsg(auth_redirect={"url": "/"})
+                    await send({"type": "websocket.send", "bytes": redirect.SerializeToString()})
+                    await send({"type": "websocket.close", "code": 1008})
+                    return {"type": "websocket.disconnect", "code": 1008}
+                if message:
+                    return message
+
+        return checked
+
+    async def _is_signed_in(self, connection: HTTPConnection) -> bool:
+        credential = bearer_token(connection) or connection.cookies.get(COOKIE)
+        return await run_in_threadpool(self.site.visitor, credential) is not None
 
     def _refuse_other_sites(self, connection: HTTPConnection) -> Response | None:
         """Guard against DNS rebinding (an unknown Host) and cross-site requests (another Origin)."""
@@ -74,11 +97,15 @@ class Guard:
     async def _refuse_without_token(self, connection: HTTPConnection) -> Response | None:
         path = connection.scope["path"]
         private = self.site.settings.private and path not in _OPEN_TO_ALL and not path.startswith("/static/")
-        if not private and not path.startswith("/_stcore/upload_file"):
+        dropping_files = path.startswith("/_stcore/upload_file") and not self.site.is_personal
+        if not (private or dropping_files) or await self._is_signed_in(connection):
             return None
-        token = bearer_token(connection) or connection.cookies.get(COOKIE)
-        if await run_in_threadpool(self.site.may_write, token):
-            return None
+        if path.startswith("/api/"):
+            # The API shows a runner only what its nights need.
+            connection.scope[RUNNER] = await run_in_threadpool(token_rights, self.site.store, bearer_token(connection))
+            if connection.scope[RUNNER]:
+                return None
         if path.startswith(("/api/", "/_stcore/")):
             return refusal(401, "This needs a valid token.", {"WWW-Authenticate": "Bearer"})
-        return RedirectResponse(SIGN_IN, 303)
+        query = connection.url.query
+        return RedirectResponse(sign_in_address(f"{path}?{query}" if query else path), 303)

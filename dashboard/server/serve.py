@@ -1,6 +1,8 @@
 """One process for the pages and the API, with Streamlit's open defaults closed before it starts."""
 
 import gc
+import os
+import re
 import socket
 import sys
 import webbrowser
@@ -9,7 +11,6 @@ from pathlib import Path
 import streamlit as st
 import uvicorn
 from starlette.routing import Mount
-from streamlit.web.bootstrap import load_config_options
 
 from ...data.config import section
 from ...data.errors import VkwatchError
@@ -24,13 +25,13 @@ _HERE = Path(__file__).parent
 _STREAMLIT = {
     "browser.gatherUsageStats": False,
     "client.showErrorDetails": "none",
-    "client.showErrorLinks": False,
+    "client.showErrorLinks": "false",
     "client.toolbarMode": "viewer",
     "global.developmentMode": False,
     "global.disableWidgetStateDuplicationWarning": True,  # the address sets every control, the pager included
     "logger.hideWelcomeMessage": True,
     "runner.magicEnabled": False,
-    "server.baseUrlPath": "",
+    "server.baseUrlPath": "/",
     "server.fileWatcherType": "none",
     "server.headless": True,
     # Guard checks origins instead: Streamlit's own check asks an outside service for this machine's address.
@@ -52,7 +53,7 @@ def serve(store: Store, host: str = "127.0.0.1", port: int = 8501, open_browser:
     port = listener.getsockname()[1]
 
     limit = site.settings.max_upload_mib
-    load_config_options(_STREAMLIT | {"server.address": host, "server.port": port, "server.maxUploadSize": limit})
+    _configure(_STREAMLIT | {"server.address": host, "server.port": port, "server.maxUploadSize": limit})
     routes = [Mount("/api", api(site)), *sign_in_routes(site)]
     app = Guard(st.App(_HERE.parent / "app.py", routes=routes), site)
 
@@ -72,3 +73,12 @@ def serve(store: Store, host: str = "127.0.0.1", port: int = 8501, open_browser:
     gc.set_threshold(50_000, 20, 20)  # by default, a large page spends a quarter of its time looking for cycles
     with kept_warm(store):
         uvicorn.Server(config).run([listener])
+
+
+def _configure(options: dict[str, object]) -> None:
+    """Set Streamlit's options through its documented variables, and never serve if one did not take."""
+    for name, value in options.items():
+        os.environ[f"STREAMLIT_{re.sub(r'[.]|(?<=[a-z])(?=[A-Z])', '_', name).upper()}"] = str(value)
+    for name, value in options.items():
+        if name != "theme.base" and str(st.get_option(name)) != str(value):  # a theme replaces its file's name
+            raise VkwatchError(f"Streamlit {st.__version__} did not take its option {name}, so nothing is served.")

@@ -2,6 +2,8 @@
 
 import errno
 import os
+import re
+import shutil
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,18 +13,20 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
-from filelock import FileLock
 from platformdirs import user_data_path
 
 from ..errors import VkwatchError
-from ..model.record import to_json
+from ..files import scratch_folder
+from ..model.record import digest, to_json
+from .turns import Turns
 
 Connection = duckdb.DuckDBPyConnection
 
 NOW = "make_timestamp(epoch_us(now()))"  # in UTC, as every stored time is
 
-_POLL_SECONDS = 0.002
 _OUTSIDER_SECONDS = 10  # how long to wait for a program that holds the file without our lock
+# DuckDB has no error type for a file that is in use. These are its words on POSIX and on Windows.
+_IN_USE = re.compile(r"\block\b|already open|another process")
 _SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 _MIGRATIONS = Path(__file__).with_name("migrations")
 
@@ -35,59 +39,72 @@ class DiskFull(StoreError):
     """There is no room to write the store."""
 
 
-class _Access:
-    """This process's hold on one file.
+class _Visit(threading.local):
+    """What the current thread holds of one file."""
 
-    DuckDB lets one process at a time open it. The threads of a process queue first, so each process has one
-    contender. That one waits for `file` while holding `turnstile`, so a busy holder cannot take it straight back.
-    """
-
-    def __init__(self, path: Path) -> None:
-        self.threads = threading.RLock()
-        self.turnstile = FileLock(f"{path}.turnstile", thread_local=False)
-        self.file = FileLock(f"{path}.lock", thread_local=False)
-        self.connection: Connection | None = None
-        self.in_transaction = False
+    turns: Turns | None = None
+    connection: Connection | None = None
+    in_transaction = False
 
 
-_accesses: dict[Path, _Access] = {}
+_visits: dict[Path, _Visit] = {}
+_turns: dict[Path, Turns] = {}
 
 
 class Store:
-    """A handle, cheap to make and safe to share between threads. The file is open only inside `session`."""
+    """A handle, cheap to make and safe to share between threads.
+
+    DuckDB lets one process at a time open the file, so it is open only inside `session`. A long write goes to a
+    draft (see draft.py), which keeps writers waiting but not readers.
+    """
 
     def __init__(self, path: Path | str | None = None) -> None:
         default = os.environ.get("VKWATCH_DB") or user_data_path("vkwatch", appauthor=False) / "vkwatch.duckdb"
         self.path = Path(path or default).expanduser().resolve()
-        self._access = _accesses.setdefault(self.path, _Access(self.path))
+        self.log_path = Path(f"{self.path}.wal")  # DuckDB's; it outlasts a session only if that was killed
+        self.draft_path = Path(f"{self.path}.draft")
+        self._visit = _visits.setdefault(self.path, _Visit())
 
     @contextmanager
     def session(self) -> Iterator[Connection]:
-        """Hold the file, and keep every other process out. Nested sessions share one connection."""
-        access = self._access
-        with access.threads:
-            if access.connection is not None:
-                yield access.connection
-                return
-            try:
-                with self.locked(), self._connect() as access.connection:
-                    self._migrate(access.connection)
-                    yield access.connection
-            except (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException) as error:
-                raise self._unusable(error) from error
-            finally:
-                access.connection = None
+        """Hold the file, and keep everyone else out. Nested sessions share one connection. Write in `transaction`."""
+        visit = self._visit
+        if visit.connection is not None:
+            yield visit.connection
+            return
+        settings = _SETTINGS | {"temp_directory": f"{self._workplace()}.tmp"}
+        try:
+            # The file is attached, not opened, so that the connection can outlast a move to another file.
+            with self.locked(), duckdb.connect(config=settings) as visit.connection:
+                self._attach(visit.connection)
+                self._migrate(visit.connection)
+                yield visit.connection
+        except (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException) as error:
+            raise self._unusable(error) from error
+        finally:
+            visit.connection = None
 
     @contextmanager
-    def transaction(self) -> Iterator[Connection]:
-        """A session whose writes are on disk together at its end, or not at all. Nested ones join it."""
-        access = self._access
+    def transaction(self, derived: bool = False) -> Iterator[Connection]:
+        """A session whose writes are on disk together at its end, or not at all. Nested ones join it.
+
+        What is `derived` can be worked out again, so where the store is read-only it goes to a private copy.
+        """
+        visit = self._visit
         with self.session() as connection:
-            if access.in_transaction:
+            if visit.in_transaction:
                 yield connection
                 return
+            if self.is_read_only():
+                if not derived:
+                    raise self._unusable("it is read-only")
+                self._move_to_private_copy(connection)
+            elif self.draft_path.exists():
+                connection.execute("USE memory; DETACH store")
+                self.wait_for_draft()
+                self._attach(connection)
             connection.begin()
-            access.in_transaction = True
+            visit.in_transaction = True
             try:
                 yield connection
             except BaseException:
@@ -96,42 +113,113 @@ class Store:
             else:
                 connection.commit()
             finally:
-                access.in_transaction = False
+                visit.in_transaction = False
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Keep everyone else out without opening the file."""
-        access = self._access
-        with access.threads:
+        if self._visit.turns:
+            yield
+            return
+        self._take_turn()
+        try:
+            yield
+        finally:
+            self._end_turn()
+
+    def wait_for_draft(self) -> None:
+        """Inside `locked`, with the file closed: let a draft take the store's place first, or it would undo a write."""
+        self._end_turn()
+        drafting = self.draft_turns()
+        drafting.take()
+        try:
+            self.remove_draft()  # if one is still here, its writer was killed
+            self._take_turn()
+        finally:
+            drafting.give_back()
+
+    def draft_turns(self) -> Turns:
+        """Held by whoever has a draft. Each caller gets its own, so that threads see each other wait."""
+        return Turns(f"{self.path}.drafting")
+
+    def remove_draft(self) -> None:
+        for path in (Path(f"{self.draft_path}.wal"), self.draft_path):
+            path.unlink(missing_ok=True)
+
+    def is_read_only(self) -> bool:
+        return self.path.exists() and not (os.access(self.path, os.W_OK) and os.access(self.path.parent, os.W_OK))
+
+    def stamp(self) -> str:
+        """Differs whenever the file or its log has been written."""
+        states = [path.stat() for path in (self.path, self.log_path) if path.exists()]
+        return digest([(state.st_mtime_ns, state.st_size) for state in states])
+
+    def checkpoint(self) -> None:
+        """Move the log into the file, so that the file alone is the store."""
+        with self.session() as connection:
+            connection.execute("CHECKPOINT")
+
+    def copy_to(self, target: Path) -> None:
+        """The file and its log. Nobody may be writing them."""
+        if self.log_path.exists():
+            shutil.copyfile(self.log_path, f"{target}.wal")
+        shutil.copyfile(self.path, target)
+
+    def _take_turn(self) -> None:
+        try:
+            place = self._workplace()
+            place.parent.mkdir(parents=True, exist_ok=True)
+            turns = _turns.setdefault(place, Turns(place))
+            turns.take()
+        except OSError as error:
+            raise self._unusable(error) from error
+        self._visit.turns = turns
+
+    def _end_turn(self) -> None:
+        turns, self._visit.turns = self._visit.turns, None
+        if turns:
+            turns.give_back()
+
+    def _workplace(self) -> Path:
+        """The path that locks and temporary files are named after."""
+        return scratch_folder() / digest(str(self.path)) / "store" if self.is_read_only() else self.path
+
+    def _private_copy(self) -> Path:
+        return self._workplace().with_name(f"{self.stamp()}.duckdb")
+
+    def _move_to_private_copy(self, connection: Connection) -> None:
+        if not (copy := self._private_copy()).exists():
+            for outdated in copy.parent.glob("*.duckdb*"):
+                outdated.unlink()
             try:
-                self.path.parent.mkdir(parents=True, exist_ok=True)
-                if access.file.is_locked:
-                    access.file.acquire()
-                else:
-                    with access.turnstile.acquire(poll_interval=_POLL_SECONDS):
-                        access.file.acquire(poll_interval=_POLL_SECONDS)
+                self.copy_to(copy)  # while it is attached, so that DuckDB keeps writers out
             except OSError as error:
+                copy.unlink(missing_ok=True)
                 raise self._unusable(error) from error
-            try:
-                yield
-            finally:
-                access.file.release()
+            connection.execute("USE memory; DETACH store")
+            self._attach(connection)
 
-    def _unusable(self, error: Exception) -> StoreError:
-        """DuckDB passes on the system's words for a full disk, but not its error number."""
-        kind = DiskFull if os.strerror(errno.ENOSPC) in str(error) else StoreError
-        return kind(f"Cannot use the store {self.path}: {error}")
-
-    def _connect(self) -> Connection:
-        """DuckDB has no error type for a file that is in use, so its message has to tell."""
+    def _attach(self, connection: Connection) -> None:
+        path, options = self.path, "TYPE duckdb"
+        if self.is_read_only():
+            if self._private_copy().exists():
+                path = self._private_copy()
+            else:
+                options += ", READ_ONLY"
         deadline = time.monotonic() + _OUTSIDER_SECONDS
         while True:
             try:
-                return duckdb.connect(self.path, config=_SETTINGS)
+                connection.execute(f"ATTACH {quoted(path)} AS store ({options}); USE store")
+                return
             except duckdb.IOException as error:
-                if "lock" not in str(error).replace(str(self.path), "") or time.monotonic() > deadline:
+                if not _IN_USE.search(str(error).replace(str(path), "")) or time.monotonic() > deadline:
                     raise
                 time.sleep(0.05)
+
+    def _unusable(self, error: Exception | str) -> StoreError:
+        """DuckDB passes on the system's words for a full disk, but not its error number."""
+        kind = DiskFull if os.strerror(errno.ENOSPC) in str(error) else StoreError
+        return kind(f"Cannot use the store {self.path}: {error}")
 
     def _migrate(self, connection: Connection) -> None:
         known = sorted(script.name for script in _MIGRATIONS.glob("*.sql"))
@@ -143,10 +231,17 @@ class Store:
             raise StoreError(f"{self.path} was written by a newer vkwatch. Upgrade to open it.")
         for name in known:
             if name not in applied:
-                with self.transaction():
+                with self.transaction(derived=True):
                     connection.execute("CREATE TABLE IF NOT EXISTS migrations (name VARCHAR)")
-                    connection.execute((_MIGRATIONS / name).read_text(encoding="utf-8"))
-                    connection.execute("INSERT INTO migrations VALUES (?)", [name])
+                    # Another process may have applied it while this one waited for a draft.
+                    if not connection.execute("FROM migrations WHERE name = ?", [name]).fetchall():
+                        connection.execute((_MIGRATIONS / name).read_text(encoding="utf-8"))
+                        connection.execute("INSERT INTO migrations VALUES (?)", [name])
+
+
+def quoted(path: Path | str) -> str:
+    """A path as an SQL literal, for the statements that take no parameters."""
+    return "'{}'".format(str(path).replace("'", "''"))
 
 
 def naive_utc(time: datetime) -> datetime:

@@ -1,25 +1,32 @@
 """Remove runs, and everything that only they reported."""
 
-from .database import Store
+from .database import Connection, Store
 from .derive import touch, update_builds, update_series
+from .receipts import withdraw_receipts
 from .selection import Selection
 
 
-def count_runs(store: Store, selection: Selection) -> int:
-    condition, parameters = selection.on_points()
+def count_runs(store: Store, selection: Selection) -> tuple[int, int]:
+    """How many `forget_runs` would remove, and how many more it would keep for another sender."""
     with store.session() as connection:
-        query = f"SELECT count(DISTINCT run_key) FROM points WHERE {condition}"
-        return connection.execute(query, parameters).fetchall()[0][0]
+        _select(connection, selection)
+        counts = connection.execute("SELECT count(*) FILTER (NOT kept), count(*) FILTER (kept) FROM selected")
+        return counts.fetchall()[0]
 
 
 def forget_runs(store: Store, selection: Selection) -> int:
-    """Remove each run that has a selected measurement, whole, and count them."""
-    condition, parameters = selection.on_points()
+    """Remove each run that has a selected measurement, whole, and count them.
+
+    Selected by its uploader, a run that another has also sent stays, as that other's.
+    """
     with store.transaction() as connection:
-        connection.execute(
-            f"CREATE OR REPLACE TEMP TABLE forgotten AS SELECT DISTINCT run_key FROM points WHERE {condition}",
-            parameters,
-        )
+        _select(connection, selection)
+        if selection.uploader is not None:
+            withdraw_receipts(connection, selection.uploader)
+        connection.execute("""
+            CREATE OR REPLACE TEMP TABLE forgotten AS SELECT key AS run_key FROM selected WHERE NOT kept;
+            DELETE FROM later_receipts WHERE run IN (SELECT id FROM selected WHERE NOT kept)
+        """)
         touch(connection, "SELECT subject_key FROM measurements SEMI JOIN forgotten USING (run_key)")
         # A verdict goes with the runs that it rests on, and with the runner that sent it.
         connection.execute(
@@ -42,3 +49,15 @@ def forget_runs(store: Store, selection: Selection) -> int:
         update_builds(connection)
         update_series(connection)
         return count
+
+
+def _select(connection: Connection, selection: Selection) -> None:
+    condition, parameters = selection.on_points()
+    connection.execute(
+        f"""
+        CREATE OR REPLACE TEMP TABLE selected AS
+        SELECT key, id, ? AND id IN (SELECT run FROM later_receipts) AS kept
+        FROM runs WHERE key IN (SELECT run_key FROM points WHERE {condition})
+        """,
+        [selection.uploader is not None, *parameters],
+    )

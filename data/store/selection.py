@@ -5,7 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from .database import naive_utc
+import msgspec
+
+from ..model.runs import Build
+from .database import Store, naive_utc
 
 Clause = tuple[str, list[object]]
 
@@ -28,8 +31,8 @@ class Selection:
     build: str | None = None  # b4678, a hash or a label
     runs: Sequence[str] | None = None
     job: str | None = None
-    uploader: str | None = None
-    since: datetime | None = None
+    uploader: str | None = None  # any of a run's senders
+    since: datetime | None = None  # when it was received, from that sender if one is given
 
     def on_series(self) -> Clause:
         """A condition on the table `series`."""
@@ -43,12 +46,15 @@ class Selection:
 
     def on_runs(self) -> Clause:
         """A condition on the table `runs`."""
-        return _all_of(
+        since = self.since and naive_utc(self.since)
+        sent, values = _all_of(("uploader = ?", self.uploader), ("stored_at >= ?", since))
+        if self.uploader is not None:
+            sent = f"runs.id IN (SELECT run FROM receipts WHERE {sent})"
+        condition, parameters = _all_of(
             ("runs.id IN (SELECT unnest(?::VARCHAR[]))", self.runs and list(self.runs)),
             ("runs.job = ?", self.job),
-            ("runs.uploader = ?", self.uploader),
-            ("runs.started_at >= ?", self.since and naive_utc(self.since)),
         )
+        return f"{condition} AND {sent}", parameters + values
 
     def on_points(self) -> Clause:
         """A condition on the view `points`."""
@@ -59,6 +65,18 @@ class Selection:
         ]
         used = [(f"points.{key} IN (SELECT key FROM {table} WHERE {sql})", p) for key, table, (sql, p) in parts if p]
         return " AND ".join(sql for sql, _ in used) or "true", [value for _, values in used for value in values]
+
+
+def selected_builds(store: Store, selection: Selection) -> dict[Build, Build]:
+    """Each build as the selected runs reported it, and as the store knows it from all reports."""
+    condition, parameters = selection.on_points()
+    query = f"""
+        SELECT reported.record, builds.record FROM reported_builds AS reported JOIN builds ON builds.key = build_key
+        WHERE reported.key IN (SELECT reported_build_key FROM points WHERE {condition}) ORDER BY reported.key
+    """
+    decode = msgspec.json.Decoder(Build).decode
+    with store.session() as connection:
+        return {decode(reported): decode(known) for reported, known in connection.execute(query, parameters).fetchall()}
 
 
 def build_clause(name: str) -> Clause:

@@ -1,6 +1,8 @@
 """Write a part of the store to a file: a bundle, a table, or rows for llama.cpp's compare-llama-bench.py."""
 
 import re
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -8,18 +10,18 @@ import msgspec
 
 from ...data.bundle import SUFFIX, write_bundle
 from ...data.errors import VkwatchError
-from ...data.model.runs import Measurement, Model, Run
+from ...data.files import replacing
+from ...data.model.runs import Build, Measurement, Model, Run
 from ...data.model.series import USUAL_SETTINGS
-from ...data.store.backup import replacing
+from ...data.model.test_names import parse_test
 from ...data.store.database import Store
 from ...data.store.queries import load_runs
 from ...data.store.results import write_results
-from ...data.store.selection import Selection
+from ...data.store.selection import Selection, selected_builds
 from ...data.text import counted
 
 FORMATS = {"bundle": "run", "csv": "row", "parquet": "row", "jsonl": "llama-bench row"}  # and what each holds
 
-_TEST = re.compile(r"(?:pp ?(\d+))?\+?(?:tg ?(\d+))?(?: @ d(\d+))?")
 # compare-llama-bench.py pairs rows on every setting of its era, and needs each to have a value.
 _ALL_SETTINGS = USUAL_SETTINGS | {"n_gpu_layers": "99", "n_threads": "0", "load_mode": "auto"}
 
@@ -43,7 +45,10 @@ def _write(store: Store, selection: Selection, path: Path, form: str) -> int:
     with path.open("wb") as file:
         if form == "bundle":
             return write_bundle(load_runs(store, selection), file)
-        rows = (_llama_bench_row(run, m) for run in load_runs(store, selection) for m in run.measurements)
+        builds = selected_builds(store, selection)
+        names = _build_names(builds.values())
+        runs = (run for run in load_runs(store, selection) if run.build in builds)  # others have only just arrived
+        rows = (_llama_bench_row(run, m, names[builds[run.build]]) for run in runs for m in run.measurements)
         count = 0
         for row in filter(None, rows):
             file.write(msgspec.json.encode(row) + b"\n")
@@ -51,10 +56,24 @@ def _write(store: Store, selection: Selection, path: Path, form: str) -> int:
         return count
 
 
-def _llama_bench_row(run: Run, measurement: Measurement) -> dict[str, Any] | None:
-    """None for what is not llama-bench's, and for a control, which the script would average into its build."""
+def _build_names(builds: Iterable[Build]) -> dict[Build, str]:
+    """compare-llama-bench.py cuts every name to the length of the shortest, so pad that until they all differ."""
+    names, seen = {}, Counter[str]()
+    for build in dict.fromkeys(builds):
+        # The script puts a name into its SQL as it is.
+        name = re.sub(r"[^\w.-]", "_", build.label or build.commit or build.name).rstrip("_")
+        seen[name] += 1
+        names[build] = name if seen[name] == 1 else f"{name}~{seen[name]}"
+    width = max(1, min(map(len, names.values()), default=0))
+    while len({name.ljust(width, "_")[:width] for name in names.values()}) < len(names):
+        width += 1
+    return {build: name.ljust(width, "_") for build, name in names.items()}
+
+
+def _llama_bench_row(run: Run, measurement: Measurement, build_name: str) -> dict[str, Any] | None:
+    """None for all but llama-bench's speeds, and for a control, which the script would average into its build."""
     subject, build = measurement.subject, run.build
-    test = _TEST.fullmatch(subject.test or "?")
+    test = parse_test(subject.test)
     if subject.benchmark != "llama-bench" or measurement.value is None or run.purpose == "control" or not test:
         return None
     model, fingerprint = subject.model or Model(), run.environment.fingerprint
@@ -63,7 +82,7 @@ def _llama_bench_row(run: Run, measurement: Measurement) -> dict[str, Any] | Non
     if settings["flash_attn"] == "auto":
         settings["flash_attn"] = "-1"
     return {
-        "build_commit": build.label or build.commit or build.name,
+        "build_commit": build_name,
         "build_number": 0 if build.label else build.number or 0,
         "cpu_info": fingerprint.cpu if fingerprint else run.machine,
         # The script would average policies together unless something that it pairs on tells them apart.
@@ -74,7 +93,9 @@ def _llama_bench_row(run: Run, measurement: Measurement) -> dict[str, Any] | Non
         "model_size": model.size_bytes or 0,
         "model_n_params": model.parameters or 0,
         **{name: int(value) if re.fullmatch(r"-?\d+", value) else value for name, value in settings.items()},
-        **{name: int(size or 0) for name, size in zip(("n_prompt", "n_gen", "n_depth"), test.groups(), strict=True)},
+        "n_prompt": test.prompt,
+        "n_gen": test.generated,
+        "n_depth": test.depth,
         "test_time": f"{run.started_at:%Y-%m-%dT%H:%M:%SZ}" if run.started_at else "",
         "avg_ts": measurement.value,
         "stddev_ts": measurement.stddev,

@@ -8,7 +8,7 @@ from ...analysis.changes.text import change_markdown
 from ...data.model.bisections import Culprit
 from ...data.model.changes import Change
 from ...data.model.runs import Build
-from ...data.text import listed, markdown_text
+from ...data.text import listed, markdown_text, one_line, printable
 from .findings import Findings
 from .github import MAX_TITLE
 
@@ -36,7 +36,8 @@ def issue_title(change: Change) -> str:
 
 
 def without_mentions(markdown: str) -> str:
-    return re.sub(r"(@|&(?:#0*64|#[xX]0*40|commat);)(?=\w)", "\\1\u2060", markdown)
+    """An @ that follows a letter or a slash mentions nobody, and may be part of an address."""
+    return re.sub(r"(?<![A-Za-z0-9/])(@|&(?:#0*64|#[xX]0*40|commat);)(?=\w)", "\\1\u2060", printable(markdown))
 
 
 def truncated(markdown: str, most: int, size: Callable[[str], int] = len) -> str:
@@ -63,4 +64,4 @@ def _commit(build: Build) -> str:
 
 
 def _without_references(text: str) -> str:
-    return re.sub(r"@(?=\w)|#(?=\d)|\bGH-(?=\d)", "\\g<0>\u2060", " ".join(text.split()), flags=re.IGNORECASE)
+    return re.sub(r"@(?=\w)|#(?=\d)|\bGH-(?=\d)", "\\g<0>\u2060", one_line(text), flags=re.IGNORECASE)

@@ -12,6 +12,8 @@ from .http import Refused, Unavailable, decode, header_number, parse_address, re
 
 _TEMPORARY_STATUSES = {408, 429, 500, 502, 503, 504, 507}
 _LONGEST_RETRY_AFTER = 60  # seconds
+_TIMEOUT = httpx.Timeout(20, connect=10)
+_LIST_TIMEOUT = httpx.Timeout(120, connect=10)  # the server may have to analyse first
 
 T = TypeVar("T")
 
@@ -29,7 +31,7 @@ class Remote:
             raise VkwatchError("$VKWATCH_TOKEN is not a token. Set it to the line that `vkwatch token create` printed.")
         self.retries, self.say = retries, say
         headers = {"Authorization": f"Bearer {self.token}"} if self.token else {}
-        self._client = httpx.Client(base_url=f"{self.url}/api", headers=headers, timeout=httpx.Timeout(300, connect=10))
+        self._client = httpx.Client(base_url=f"{self.url}/api", headers=headers, timeout=_TIMEOUT)
 
     def request(self, method: str, path: str, shape: type[T], **options: Any) -> T:
         """The answer as `shape`. Every request of this API is safe to repeat."""
@@ -38,7 +40,8 @@ class Remote:
     def items(self, path: str, shape: type[T], page_size: int = 200, **query: str) -> Iterator[T]:
         """The items of a list, fetched a page at a time as they are needed."""
         for offset in count(step=page_size):
-            page = self.request("GET", path, list[shape], params=query | {"limit": page_size, "offset": offset})
+            parameters = query | {"limit": page_size, "offset": offset}
+            page = self.request("GET", path, list[shape], params=parameters, timeout=_LIST_TIMEOUT)
             yield from page
             if len(page) < page_size:
                 return

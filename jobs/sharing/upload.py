@@ -9,9 +9,9 @@ from pathlib import Path
 
 from ...data.bundle import SUFFIX, bundle_bytes, read_bundle
 from ...data.errors import VkwatchError
+from ...data.files import replacing
 from ...data.model.record import Record, digest
 from ...data.model.runs import Run
-from ...data.store.backup import replacing
 from ...data.store.database import Store
 from .http import Refused
 from .remote import Remote
@@ -64,9 +64,9 @@ def _send(remote: Remote, path: Path, result: Uploaded) -> list[Path]:
         result.runs += receipt.runs
         result.new_runs += receipt.new_runs
     except Refused as error:
-        if error.status not in (400, 413):
+        if error.status not in (400, 403, 413):
             raise
-        if error.status == 400 or len(runs := list(read_bundle(io.BytesIO(body)))) < 2:
+        if error.status != 413 or len(runs := list(read_bundle(io.BytesIO(body)))) < 2:
             result.problems.append(f"{path}: {error}")  # it stays, and does not hold up the rest
             return []
         middle = len(runs) // 2

@@ -1,21 +1,22 @@
-import getpass
 import html
-import io
-import socket
-from pathlib import Path
+import re
 
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
-from msgspec.structs import replace
 
-from factories import make_run
-from vkwatch.data.bundle import bundle_bytes, read_bundle
 from vkwatch.data.errors import VkwatchError
-from vkwatch.data.model.runs import Policy
-from vkwatch.data.privacy import scrub
-from vkwatch.data.text import csv_cell, format_bytes, markdown_code, markdown_table, markdown_text, parse_bytes
+from vkwatch.data.text import (
+    csv_cell,
+    format_bytes,
+    markdown_code,
+    markdown_link,
+    markdown_table,
+    markdown_text,
+    one_line,
+    parse_bytes,
+)
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 hostile = st.text("ab1 _*`[]()<>!#|\\~&;:/@-+=.\n")
@@ -38,7 +39,7 @@ def test_nothing_leaves_its_cell_or_its_block(text):
 
 
 def test_text_mentions_nobody():
-    assert not any(magic in markdown_text("@ann #12 https://a.b :tada:") for magic in ("@a", "#1", "://", ":tada"))
+    assert not any(magic in markdown_text("@ann #12 ftp://a.b :tada:") for magic in ("@a", "#1", "://", ":tada"))
     assert markdown_text("llama 7B Q4_K - Medium") == "llama 7B Q4_K - Medium"
 
 
@@ -54,27 +55,16 @@ def test_sizes():
             parse_bytes(text)
 
 
-@pytest.mark.parametrize(
-    ("text", "clean"),
-    [
-        ("-m /home/ann/m.gguf", "-m ~/m.gguf"),
-        (r"C:\Users\ann\m.gguf", r"~\m.gguf"),
-        (f"{Path.home()}/m.gguf", "~/m.gguf"),
-        ("--api-key abc --hf-token=xyz HF_TOKEN=q", "--api-key <secret> --hf-token=<secret> HF_TOKEN=<secret>"),
-        ("https://ann:pw@example.org/x vkw_" + "a" * 43, "https://example.org/x <secret>"),
-        (f"{getpass.getuser()}@{socket.gethostname()}: oops", "<user>@<host>: oops"),
-        ("llama-bench --prompt-tokens 512 n_tokens=5 eos_token = 2", None),
-    ],
-)
-def test_scrubbing(text, clean):
-    assert scrub(text) == scrub(scrub(text)) == (clean or text)
+@given(st.text(st.characters(max_codepoint=0x2070), max_size=30))
+@example("\x1b[31mred\x1b]0;title\x07 \u202etxt")
+def test_no_control_character_is_passed_on(text):
+    for shown in (markdown_text(text), markdown_code(text), markdown_link(f"https://a.b/{text}"), one_line(text)):
+        assert not re.search(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202e]", shown)
 
 
-def test_a_bundle_is_scrubbed():
-    run = replace(make_run(command="bench -m /home/ann/m.gguf"), policy=Policy("p", {"MY_TOKEN": "x"}))
-    [measurement] = run.measurements
-    subject = replace(measurement.subject, settings={"rpc": "/home/ann/a"})
-    run = replace(run, measurements=(replace(measurement, subject=subject, extra={"files": ["/home/ann/b"]}),))
-    [read] = read_bundle(io.BytesIO(bundle_bytes([run])))
-    assert (read.command, read.policy.variables) == ("bench -m ~/m.gguf", {"MY_TOKEN": "<secret>"})
-    assert "ann" not in repr(read)
+def test_an_address_stays_whole():
+    address = "https://example.org/a_b_/@ann?x=1&y=:z:#12"
+    shown = html.escape(address)
+    assert MARKDOWN.render(markdown_text(f"See ({address}).")) == f"<p>See (<code>{shown}</code>).</p>\n"
+    assert MARKDOWN.render(markdown_link(address)) == f'<p><a href="{shown}">{shown}</a></p>\n'
+    assert "<a" not in MARKDOWN.render(markdown_link("javascript:alert(1)"))

@@ -21,7 +21,7 @@ def alert(github, source, token="workflow-token", repository=REPOSITORY, **setti
 
 
 def drop(store, first=100, **fields):
-    add_runs(store, runs_of(noisy([50] * 8 + [30] * 4), first, **fields))
+    add_runs(store, runs_of(noisy([50] * 8 + [29.5] * 4), first, **fields))
     return store
 
 

@@ -5,12 +5,17 @@ from pathlib import Path
 
 import httpx
 import pytest
+from msgspec.structs import replace
+from streamlit.proto.BackMsg_pb2 import BackMsg
+from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-from factories import make_run
+from alerting import drop
+from factories import make_run, subject
 from serving import Server
-from vkwatch.data.bundle import bundle_bytes
+from vkwatch.data.bundle import append_to_bundle, bundle_bytes
+from vkwatch.data.model.runs import Measurement
 from vkwatch.data.store.ingest import add_runs
 from vkwatch.data.store.queries import load_runs
 from vkwatch.data.store.tokens import create_token
@@ -95,7 +100,7 @@ def test_by_default_only_this_machine_and_this_site_get_in(store):
 
 def test_private_reading_needs_a_sign_in(store):
     Path("vkwatch.toml").write_text("[serve]\nprivate = true")
-    token = create_token(store, "reader")
+    token = create_token(store, "reader", maintainer=True)
     with Server() as server, httpx.Client(base_url=server.url) as browser:
         assert browser.get("/").headers["location"] == "/sign-in"
         assert browser.get("/api/runs").status_code == 401
@@ -134,3 +139,43 @@ def test_backup_and_restore_while_serving(vkwatch, store):
         assert [run["id"] for run in httpx.get(f"{server.url}/api/runs").json()] == [first.id]
     [replaced] = store.path.parent.glob("*.before-*")
     assert len(vkwatch("results", "--json", "--db", replaced).json) == 2
+
+
+def test_a_runners_token_only_uploads_and_only_as_its_machines(vkwatch, store):
+    Path("vkwatch.toml").write_text("[serve]\nprivate = true")
+    token = vkwatch("token", "create", "runner", "--machine", "box", "--machine", "box2").stdout.strip()
+    drop(store, machine="secret")
+    own = make_run()
+    append_to_bundle(Path("other.vkw"), [make_run(machine="secret")])
+    append_to_bundle(Path("own.vkw"), [own])
+    with Server() as server, httpx.Client(base_url=server.url, timeout=120) as runner:
+        for name in ("other.vkw", "own.vkw"):  # the refused bundle stays, and does not hold up the next
+            sent = vkwatch("upload", name, "--url", server.url, env={"VKWATCH_TOKEN": token}, code=2)
+            assert "uploads only as box or box2, not as secret" in sent.stderr
+        assert "runner's token" in runner.post("/sign-in", data={"token": token}).text
+        assert runner.get("/api/runs", headers={"Cookie": f"vkwatch_token={token}"}).status_code == 401
+        runner.headers["Authorization"] = f"Bearer {token}"
+        assert [runner.get(path).status_code for path in ("/", "/api/series")] == [303, 403]
+        assert [run["id"] for run in runner.get("/api/runs").json()] == [own.id]
+        assert runner.get("/api/changes").json() == runner.get("/api/bisections").json() == []
+    assert "upload as box or box2" in vkwatch("token", "list").stdout
+
+
+def test_ops_are_listed_only_when_they_are_asked_for(store):
+    op = Measurement(subject=subject(benchmark="profile", unit="us", better="lower", op="GLU", calls=1), value=9.0)
+    add_runs(store, [make_run(), replace(make_run(), measurements=(op,))])
+    with Server() as server:
+        lists = [
+            httpx.get(f"{server.url}/api/series{query}").json() for query in ("", "?benchmark=profile", "?ops=true")
+        ]
+    assert [[series.get("op") for series in found] for found in lists] == [[None], ["GLU"], [None, "GLU"]]
+
+
+def test_streamlits_own_settings_cannot_open_the_server(store):
+    Path(".streamlit").mkdir()
+    Path(".streamlit/config.toml").write_text("[server]\nbaseUrlPath = 'x'\n[browser]\ngatherUsageStats = true")
+    with Server() as server, connect(f"ws://127.0.0.1:{server.port}/_stcore/stream") as page:
+        page.send(BackMsg(rerun_script={}).SerializeToString())
+        session = ForwardMsg.FromString(page.recv(timeout=120)).new_session
+    assert session.config.gather_usage_stats is False
+    assert session.custom_theme.light.primary_color == "#1769aa"

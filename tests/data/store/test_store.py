@@ -1,13 +1,20 @@
+import gzip
+import json
+import os
 import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
+from pathlib import Path
+from unittest.mock import Mock
 
 import duckdb
 import pytest
 from msgspec.structs import replace
 
+from command import VKWATCH
 from factories import make_run, subject
 from vkwatch.data.model.runs import Build, Environment, Failure, Measurement, Policy
 from vkwatch.data.model.series import Aliases
@@ -137,3 +144,59 @@ def test_busy_readers_do_not_starve_a_writer(store):
     turns = "".join(who[0] for (who,) in query(store, "SELECT who FROM turns ORDER BY turn")).strip("r")
     assert turns.count("w") == 10
     assert max(map(len, turns.split("w"))) <= 4, turns
+
+
+@pytest.mark.parametrize(
+    ("message", "waits"),
+    [
+        ("Could not set lock on file: Conflicting lock is held in duckdb (PID 7)", True),
+        ("The process cannot access the file because it is being used by another process.", True),
+        ("Der Prozess kann nicht auf die Datei zugreifen.\nFile is already open in duckdb.exe (PID 7)", True),
+        ("Corrupt database file: computed checksum 1 does not match stored checksum 2 in block at location 3", False),
+    ],
+)
+def test_a_file_in_use_is_waited_for_in_any_systems_words(store, message, waits):
+    connection = Mock(**{"execute.side_effect": [duckdb.IOException(message), None]})
+    with suppress(duckdb.IOException):
+        store._attach(connection)
+    assert (connection.execute.call_count == 2) is waits
+
+
+def test_a_program_that_has_the_file_open_is_waited_for(store):
+    add_runs(store, [make_run()])
+    script = f"import duckdb, time; held = duckdb.connect({str(store.path)!r}); print(flush=True); time.sleep(0.5)"
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as by_hand:
+        by_hand.stdout.readline()
+        assert len(list_series(store)) == 1
+
+
+def test_the_manual_names_the_duckdb_that_opens_a_store(store):
+    [(needed,)] = query(store, "SELECT tags['storage_version'] FROM duckdb_databases() WHERE database_name = 'store'")
+    manual = (Path(__file__).parents[3] / "docs/hosting.md").read_text(encoding="utf-8")
+    assert f"DuckDB {needed.removeprefix('v').removesuffix('.0+')} or later" in manual
+
+
+@pytest.mark.parametrize("command", ["export out.csv", "token list", "token revoke a", "forget --machine a --yes"])
+def test_a_command_that_adds_nothing_makes_no_store(vkwatch, tmp_path, command):
+    Path("vkwatch.toml").write_text("[aliases.machine]\nold = 'new'")
+    assert "no store at" in vkwatch(*command.split(), "--db", "new/typo.duckdb", code=2).stderr
+    vkwatch(*command.split(), code=None)
+    assert [path.name for path in tmp_path.iterdir()] == ["vkwatch.toml"]
+
+
+def test_a_released_store_can_be_read_but_not_written_where_it_is_read_only(tmp_path):
+    (folder := tmp_path / "disk").mkdir()
+    content = gzip.decompress((Path(__file__).parents[1] / "released/0.1.0/store.duckdb.gz").read_bytes())
+    (path := folder / "store.duckdb").write_bytes(content)
+    path.chmod(0o444)
+    folder.chmod(0o555)
+    obeying_modes = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+
+    def run(*arguments):
+        return subprocess.run([*obeying_modes, VKWATCH, *arguments, "--db", path], capture_output=True, text=True)
+
+    assert json.loads(run("results", "--json").stdout)
+    refused = run("token", "create", "ann")
+    assert (refused.returncode, refused.stdout, "it is read-only" in refused.stderr) == (2, "", True)
+    assert (list(folder.iterdir()), path.read_bytes()) == ([path], content)
+    folder.chmod(0o755)

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from factories import make_run
+from factories import make_run, subject
 from vkwatch.data.bundle import BundleError, append_to_bundle, bundle_bytes, read_bundle
-from vkwatch.data.model.runs import Build, Failure
+from vkwatch.data.model.runs import Build, Failure, Measurement
 from vkwatch.data.store.database import Store
 from vkwatch.data.store.ingest import add_runs
 from vkwatch.data.store.queries import list_builds, load_runs
@@ -103,3 +103,21 @@ def test_any_figure_and_name_survive_a_bundle(tmp_path, value, name):
     (tmp_path / "one.vkw").write_bytes(bundle_bytes([run]))
     with (tmp_path / "one.vkw").open("rb") as file:
         assert list(read_bundle(file)) == [run]
+
+
+def test_builds_stay_apart_where_the_script_cuts_their_names_to_the_shortest(vkwatch, store):
+    labels = [("pr", 9221), ("pr", 9222), ("it's a long label 1", None), ("it's a long label 2", None)]
+    builds = [9221, 9222, Build(commit="abcdef1", number=9223), *(Build(label=a, number=b) for a, b in labels)]
+    add_runs(store, [make_run(build) for build in (*builds, 9223)])
+    vkwatch("export", "all.jsonl")
+    *names, again = [json.loads(line)["build_commit"] for line in Path("all.jsonl").read_text().splitlines()]
+    assert len({name[: min(map(len, names))] for name in names}) == len(builds)
+    assert again == names[2]
+    assert "'" not in "".join(names)
+
+
+def test_a_profile_is_not_exported_as_llama_bench_rows(vkwatch, store):
+    op = Measurement(subject=subject(benchmark="profile", unit="us", better="lower", op="GLU", calls=1), value=9.0)
+    add_runs(store, [make_run(), replace(make_run(), measurements=(op,))])
+    vkwatch("export", "all.jsonl")
+    assert json.loads(Path("all.jsonl").read_text())["avg_ts"] == 50.0

@@ -12,7 +12,7 @@ from vkwatch.jobs.sharing.messages import truncated
 
 
 def test_imported_text_mentions_nobody_and_adds_no_markup(github, store):
-    hostile = "@octocat #12 <img src=x> [a](http://example.invalid) --> `" + "x" * 400
+    hostile = "\x1b[31m\x07@octocat #12 <img src=x> [a](http://example.invalid) --> `" + "x" * 400
     drop(store, machine=hostile, device=replace(GPU, name=hostile))
     add_runs(store, runs_of(noisy([50] * 4), 300))
     failed = [crash(build, signature=hostile) for build in (304, 305, 306)]
@@ -26,6 +26,7 @@ def test_imported_text_mentions_nobody_and_adds_no_markup(github, store):
         assert "octocat" in prose
         assert not re.search(r"@\w|#\d|(?<!\\)[<\[]", prose)
         assert not re.search(r"@\w|#\d|`", issue["title"])
+        assert not re.search("[\x1b\x07]", issue["title"] + issue["body"])
 
 
 @given(st.lists(st.text(max_size=60), max_size=20).map("\n".join), st.integers(40, 400))

@@ -1,8 +1,10 @@
 import json
+import socket
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 
+import httpx
 import pytest
 
 from vkwatch.data.errors import VkwatchError
@@ -53,3 +55,13 @@ def test_a_redirect_is_not_followed_and_a_sign_in_page_is_no_answer(server):
     with pytest.raises(VkwatchError, match="Check the address"):
         server.remote.request("GET", "/runs", list)
     assert server.paths == ["/api/runs"] * 2
+
+
+def test_a_server_that_takes_the_connection_and_hangs_is_named_and_given_up(clock, monkeypatch):
+    monkeypatch.setattr("vkwatch.jobs.sharing.remote._TIMEOUT", httpx.Timeout(0.2, connect=60))
+    said = []
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        remote = Remote(f"http://127.0.0.1:{silent.getsockname()[1]}", said.append, retries=50)
+        with pytest.raises(Unavailable, match=r"has not answered in 0\.2 s"):
+            remote.request("POST", "/upload", dict, content=b"runs")
+    assert len(said) == 1
