@@ -28,6 +28,12 @@ def forget_runs(store: Store, selection: Selection) -> int:
             DELETE FROM later_receipts WHERE run IN (SELECT id FROM selected WHERE NOT kept)
         """)
         touch(connection, "SELECT subject_key FROM measurements SEMI JOIN forgotten USING (run_key)")
+        # Other copies of the same printout count again.
+        touch(
+            connection,
+            "SELECT subject_key FROM measurements JOIN runs ON key = run_key "
+            "WHERE printout IN (SELECT printout FROM runs WHERE key IN (FROM forgotten))",
+        )
         # A verdict goes with the runs that it rests on, and with the runner that sent it.
         connection.execute(
             """

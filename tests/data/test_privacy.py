@@ -90,5 +90,5 @@ def test_a_log_from_another_machine_is_exported_without_its_owner(vkwatch):
     vkwatch("import", "log.txt")
     vkwatch("export", "all.vkw")
     exported = gzip.decompress(Path("all.vkw").read_bytes()).decode().lower()
-    assert "-hft <secret>" in exported
+    assert "ggml_assert(n > 0) failed" in exported
     assert [word for word in ("quill", "zebra", "s3cr3t") if word in exported] == []
