@@ -25,8 +25,8 @@ Connection = duckdb.DuckDBPyConnection
 NOW = "make_timestamp(epoch_us(now()))"  # in UTC, as every stored time is
 
 _OUTSIDER_SECONDS = 10  # how long to wait for a program that holds the file without our lock
-# DuckDB has no error type for a file that is in use. These are its words on POSIX and on Windows.
-_IN_USE = re.compile(r"\block\b|already open|another process")
+# DuckDB has no error type for a file that is in use. These are its words on POSIX, Windows and Wine.
+_IN_USE = re.compile(r"\block\b|already open|another process|Sharing violation")
 _SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 _MIGRATIONS = Path(__file__).with_name("migrations")
 
