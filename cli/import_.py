@@ -75,7 +75,7 @@ def command(
     if any(actions):
         if paths or dry_run or sum(actions) > 1 or bool(options.given()) != (correct is not None):
             raise VkwatchError("--list and --undo ID stand alone, and --correct ID takes options such as --build.")
-        return _earlier_imports(open_store(db), correct, undo, options, as_json)
+        return _earlier_imports(open_store(db, create=False), correct, undo, options, as_json)
     reading = reading_of(paths, options)
     if labels or dry_run:
         read_through(reading)

@@ -5,7 +5,7 @@ import secrets
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from itertools import chain, combinations
 from pathlib import Path
 from typing import IO
@@ -27,6 +27,7 @@ from ..data.model.record import digest
 from ..data.model.runs import Build, Run
 from ..data.store.batch import Batch, BatchBuilder
 from ..data.store.database import Store
+from ..data.store.draft import drafting
 from ..data.store.imports import record_import
 from ..data.store.ingest import Added, add_batch
 from ..data.store.twins import tell_twins_apart
@@ -35,6 +36,7 @@ from .measure.policies import custom_policies
 __all__ = ["FileReport", "Options", "Reading", "Remark", "Source", "read_stream", "read_through", "store_reading"]
 
 _MEASUREMENTS_AT_ONCE = 200_000
+_LONG_WRITE_BYTES = 2_000_000  # about 15,000 rows; more go to a draft of the store, so that its readers never wait
 _ONLY_A_HEADER = "it has a header, but no results and no sign of a failure"
 # Files that often lie beside results in a folder. It is not an error that they hold none.
 _NOT_RESULTS = re.compile(
@@ -155,16 +157,18 @@ def store_reading(store: Store, reading: Reading, uploader: str | None = None) -
 
     `reading.id` then names it, for data/store/imports.py and `import_corrections`.
     """
-    added, storing = Added(0, 0), None
+    added, storing, target = Added(0, 0), None, store
 
     def store_part(batch: Batch, is_first: bool) -> Added:
-        with store.transaction():
+        with target.transaction():
             if is_first:
-                record_import(store, reading.id, reading.options.given(), uploader)
-            return add_batch(store, batch, uploader, reading.id)
+                record_import(target, reading.id, reading.options.given(), uploader)
+            return add_batch(target, batch, uploader, reading.id)
 
-    with ThreadPoolExecutor(1) as writer:  # DuckDB takes one part while Python reads the next
+    with ExitStack() as stack, ThreadPoolExecutor(1) as writer:  # DuckDB takes one part while Python reads the next
         for batch in _batches(tell_twins_apart(store, reading)):
+            if storing is None and len(batch.measurements) > _LONG_WRITE_BYTES:
+                target = stack.enter_context(drafting(store))
             added += storing.result() if storing else Added(0, 0)
             storing = writer.submit(store_part, batch, storing is None)
         return added + storing.result() if storing else added

@@ -77,6 +77,14 @@ class Slice(Record, frozen=True, kw_only=True):
     whole_layers: Annotated[int, Meta(ge=1, le=10_000)]
 
 
+class Shapes(Record, frozen=True, kw_only=True):
+    """The lengths that set the sizes of a graph's inputs and its output."""
+
+    embedding: Count
+    values: Count  # in one layer's V cache, for each token
+    vocabulary: Count
+
+
 class Model(Record, frozen=True, kw_only=True):
     label: Name | None = None  # as in llama-bench's table
     file: Name | None = None  # base name, never a path
@@ -86,6 +94,7 @@ class Model(Record, frozen=True, kw_only=True):
     dense: bool | None = None
     random_weights: bool = False
     slice: Slice | None = None
+    shapes: Shapes | None = None
 
 
 class Subject(Record, frozen=True, kw_only=True):

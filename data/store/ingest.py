@@ -14,6 +14,7 @@ from .database import Connection, Store, naive_utc, stage
 from .derive import touch, update_builds, update_series
 from .forget import forget_runs
 from .queries import load_runs
+from .receipts import add_later_receipts
 from .reimports import earlier_copies, leave_out_superseded
 from .selection import Selection
 from .twins import tell_twins_apart
@@ -50,6 +51,7 @@ def add_batch(store: Store, batch: Batch, uploader: str | None = None, import_id
             """,
             [uploader],
         )
+        add_later_receipts(connection, uploader)
         connection.execute("""
             DELETE FROM incoming_runs WHERE id IN (SELECT id FROM known);
             DELETE FROM incoming_measurements USING (
