@@ -12,6 +12,7 @@ import json
 import os
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -34,6 +35,7 @@ from vkwatch.data.store.selection import Selection
 
 VKWATCH = [sys.executable, "-m", "vkwatch.cli.main"]
 DEFAULT = "default"
+WHOLE_PROCESSES = 3
 
 
 def measure(folder: Path, binaries: Path, model: str, others: list[str]) -> None:
@@ -50,9 +52,13 @@ def measure(folder: Path, binaries: Path, model: str, others: list[str]) -> None
     with TemporaryDirectory() as scratch, (folder / "whole.jsonl").open("a") as results:
         write_model(path := Path(scratch, "whole.gguf"), MODELS[model]())
         os.sync()
+        taken: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+        for name, (build, variables) in list(sides.items()) * WHOLE_PROCESSES:
+            for line in llama_bench(build, path, variables, "-p 512 -n 32 -d 0,4096").stdout.splitlines():
+                row = json.loads(line)
+                taken[name][test_of(row)].append(median(row["samples_ts"]))
         for name, (build, variables) in sides.items():
-            rows = map(json.loads, llama_bench(build, path, variables, "-p 512 -n 32 -d 0,4096").stdout.splitlines())
-            speeds = {test_of(row): median(row["samples_ts"]) for row in rows}
+            speeds = {test: median(values) for test, values in taken[name].items()}
             side = {"build": build.name, "policy": name if variables else DEFAULT}
             print(json.dumps({"model": model, "side": name, **side, "speeds": speeds}), file=results, flush=True)
         # The last graph of each process is a measured one.

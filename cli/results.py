@@ -40,7 +40,7 @@ def command(
     db: common.Db = None,
 ) -> None:
     """List measurements, one row for each test of each run, in the order stored."""
-    store = open_store(db)
+    store = open_store(db, create=False)
     if json:
         # Through a file, so that a slow reader of the pipe does not hold the store.
         with TemporaryDirectory() as folder:

@@ -24,6 +24,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("VKWATCH_DB", str(tmp_path / "store.duckdb"))
     monkeypatch.setenv("VKWATCH_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("VKWATCH_LOCK", str(tmp_path / "machine.lock"))
+    monkeypatch.setenv("VKWATCH_RELEASES", "no test may reach GitHub")
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "share"))
     monkeypatch.setenv("CMAKE_BUILD_PARALLEL_LEVEL", "2")  # or a large machine would make more builds

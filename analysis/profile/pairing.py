@@ -3,12 +3,12 @@
 Builds name ops differently: the logger has gained detail over time, and a fusion renames one op and removes others.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable
 from math import isclose
 from typing import NamedTuple
 
 from ...data.model.profiles import OpTiming, Profile
+from ...data.model.series import grouped
 from .names import parse_op
 
 REGROUPED = "renamed or fused ops"
@@ -24,8 +24,8 @@ def match_ops(a: Profile, b: Profile) -> list[Match]:
     """Every op of both sides is in exactly one match. Those that nothing pairs are set against each other as one."""
     left_a, left_b, matches = dict(a.ops), dict(b.ops), []
     for key in (_whole_name, _type_and_shape, _shape, _operation):
-        groups_b = _grouped(left_b, key)
-        for label, names_a in _grouped(left_a, key).items():
+        groups_b = grouped(left_b, key)
+        for label, names_a in grouped(left_a, key).items():
             names_b = groups_b.get(label, [])
             if isclose(_calls(left_a, names_a), _calls(left_b, names_b)) and _same_types(names_a, names_b):
                 name = _shared_name(names_a, names_b)
@@ -53,13 +53,6 @@ def _operation(name: str) -> Hashable:
     """The logger has also moved the line between a matrix and a vector."""
     parsed = parse_op(name)
     return parsed.fusion, parsed.op.removesuffix("_VEC")
-
-
-def _grouped(names: Iterable[str], key: Callable[[str], Hashable]) -> dict[Hashable, list[str]]:
-    groups = defaultdict(list)
-    for name in names:
-        groups[key(name)].append(name)
-    return groups
 
 
 def _calls(ops: dict[str, OpTiming], names: list[str]) -> float:

@@ -32,10 +32,9 @@ def projected_speedup(cut: Slice, a: Timed, b: Timed) -> float:
         per_layer = max(side.microseconds - one_layer, 0) / (cut.layers - 1)
         return side.microseconds + (cut.whole_layers - cut.layers) * per_layer
 
-    # That line magnifies noise. So it only chooses among what the slice's own change allows: paid once, paid in every
-    # layer, or as the ops say.
-    own = b.microseconds - a.microseconds
-    possible = own, scale * own, after - before
+    # That line magnifies noise. So it only chooses between two bounds: what the ops leave unexplained is paid once,
+    # or the slice's whole change is paid in every layer.
+    possible = after - before, scale * (b.microseconds - a.microseconds)
     change = min(max(extrapolated(b) - extrapolated(a), min(possible)), max(possible))
     whole = extrapolated(a)
     return whole / max(whole + change, b.microseconds)

@@ -23,6 +23,7 @@ from .trial import Outcome, Trial, Unsupported, unfinished
 from .workload import Workload
 
 _REPETITIONS = 3
+_ONE_LAYER_REPETITIONS = 9  # they are quick, and a projection magnifies their noise
 
 # With --progress, llama-bench announces each test, and in it each warm-up, prefill and timed run.
 _TEST_STARTS = re.compile(r"^llama-bench: benchmark \d+/\d+: starting$", re.MULTILINE)
@@ -79,7 +80,8 @@ def _one_layer_times(trial: Trial, tests: Sequence[Measurement]) -> dict[object,
     if not (generating and name and trial.model and trial.model.facts.slice):
         return {}
     model = open_slice(name.removeprefix(SLICE), lambda text: None, layers=1)
-    shallow = dataclasses.replace(trial, workload=with_tests(trial.workload, generating), model=model)
+    workload = replace(trial.workload, repetitions=trial.workload.repetitions or _ONE_LAYER_REPETITIONS)
+    shallow = dataclasses.replace(trial, workload=with_tests(workload, generating), model=model)
     outcome = llama_bench.measure(shallow)  # should it fail, the projection does without
     return {_key(m): 1e6 / median(m.samples) for m in outcome.measurements if m.samples and min(m.samples) > 0}
 
