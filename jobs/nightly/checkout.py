@@ -59,7 +59,7 @@ def skipped_commits(
     if head.build.label or not (oldest := source.before(head, _LOOK_BACK)):
         return []
     covered_earlier = any(b.number and oldest.build.number and b.number < oldest.build.number for b in covered)
-    inputs = [source.inputs([head], target) for target in targets]
+    inputs = [source.inputs(head, target) for target in targets]
     commits: list[Revision | None] = [None] if covered_earlier else []  # None for a build that is covered
     for revision in [oldest, *source.between(oldest, head)][:-1]:
         if any(map(revision.build.is_same, covered)):
