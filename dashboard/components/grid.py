@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from statistics import geometric_mean
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from typing import NamedTuple
 from markupsafe import Markup
 
 from ...data.model.series import Series
-from ...data.store.charts import load_trends
+from ...data.store.charts import Trend, load_trends
 from ...data.text import format_change, format_settings, natural_order
 from . import names
 from .addresses import Address
@@ -54,27 +54,39 @@ def grid_rows(snapshot: Snapshot, baseline: int | None) -> list[GridRow]:
 
 
 def _moves(snapshot: Snapshot, baseline: int | None) -> list[Move]:
+    known = dict(snapshot.trends) if baseline is None else {}
+    if waiting := snapshot.machines.keys() - known:
+        known |= {name: {} for name in waiting}
+        for key, trend in _read_trends(snapshot, waiting, baseline).items():
+            known[snapshot.series[key].machine][key] = trend
+    if baseline is None:
+        snapshot.trends = known
+    trends = ((series, known[series.machine].get(key)) for key, series in snapshot.series.items())
+    return [Move(series, *trend) for series, trend in trends if trend]
+
+
+def _read_trends(snapshot: Snapshot, machines: Collection[str], baseline: int | None) -> dict[int, Trend]:
     places, spans, ends = snapshot.positions, {}, {}
     wanted = {key for key, build in snapshot.builds.items() if key not in places and not build.label}
-    for name, machine in snapshot.machines.items():
-        end = None if baseline is None else bisect_right(machine.builds, places[baseline], key=places.__getitem__)
-        bases = machine.builds[:end][-WINDOW:]
-        wanted.update(machine.builds[-WINDOW:], bases)
+    for name in machines:
+        builds = snapshot.machines[name].builds
+        end = None if baseline is None else bisect_right(builds, places[baseline], key=places.__getitem__)
+        bases = builds[:end][-WINDOW:]
+        wanted.update(builds[-WINDOW:], bases)
         spans[name] = range(places[bases[0]], places[bases[-1]] + 1) if bases else range(0)
         if bases:
-            ends[name] = bases[0] if baseline is None else bases[-1], machine.builds[-1]
-    speeds = {key: series for key, series in snapshot.series.items() if series.measure.has_direction and series.test}
+            ends[name] = bases[0] if baseline is None else bases[-1], builds[-1]
+    speeds = {
+        key: series.machine
+        for key, series in snapshot.series.items()
+        if series.machine in machines and series.test and series.measure.has_direction
+    }
     load = partial(load_trends, snapshot.store, spans=spans, latest=baseline is not None)
     with snapshot.store.session():
         # Most series have both ends of their machine's span. Only the rest need a value for every build between.
-        trends = load(None, set().union(*ends.values()))
-        trends = {
-            key: t
-            for key, t in trends.items()
-            if key in speeds and (t.baseline, t.build) == ends.get(speeds[key].machine)
-        }
-        trends |= load(speeds.keys() - trends, wanted)
-    return [Move(series, *trends[key]) for key, series in speeds.items() if key in trends]
+        quick = load(speeds, set().union(*ends.values()))
+        trends = {key: trend for key, trend in quick.items() if (trend.baseline, trend.build) == ends.get(speeds[key])}
+        return trends | load(speeds.keys() - trends, wanted) if len(trends) < len(speeds) else trends
 
 
 def grid_table(snapshot: Snapshot, rows: Sequence[GridRow], address: Address) -> Markup:

@@ -9,6 +9,7 @@ from markupsafe import Markup
 from ...analysis.changes.environments import differences
 from ...data.model.changes import Change
 from ...data.model.series import Series
+from ...data.store.activity import recent_use
 from ...data.store.charts import History
 from ...data.text import format_change, format_settings
 from ..figures.style import TONE_COLOURS
@@ -70,9 +71,9 @@ def group_panels(snapshot: Snapshot, series: Mapping[int, Series]) -> list[Panel
 @cached_in_snapshot
 def _all_panels(snapshot: Snapshot) -> list[Panel]:
     """The most interesting first."""
-    use = Counter[object]()
+    use, recent = Counter[object](), recent_use(snapshot.store)
     for key, series in snapshot.series.items():
-        use[_workload(series)] += snapshot.recent_use.get(key, 0)
+        use[_workload(series)] += recent.get(key, 0)
 
     def interest(panel: Panel) -> tuple[object, ...]:
         s = snapshot.known[panel[0]]

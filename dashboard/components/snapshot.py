@@ -3,7 +3,8 @@
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
-from functools import cached_property, lru_cache, wraps
+from functools import cached_property, wraps
+from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
@@ -11,10 +12,10 @@ import numpy as np
 from ...data.model.changes import Change
 from ...data.model.runs import Build
 from ...data.model.series import Series
-from ...data.store.activity import list_faults, machine_activity, recent_use, store_version
-from ...data.store.charts import History, Provenance, load_histories, load_provenance
+from ...data.store.activity import list_faults, machine_activity, machine_stamps
+from ...data.store.charts import History, Provenance, Trend, load_histories, load_provenance
 from ...data.store.database import Store
-from ...data.store.ops import list_by_key, list_graphs, list_ops, list_without_ops
+from ...data.store.ops import list_by_key, list_ops, list_with_graphs
 from ...data.store.queries import list_builds, list_environments, list_series
 from ...data.store.selection import Selection
 from ...jobs.changes.current import current_changes
@@ -51,31 +52,44 @@ def facets_of(series: Mapping[int, Series]) -> dict[str, dict[str, set[int]]]:
 
 
 class Snapshot:
-    """`series` leaves out the ops of profiles, which would flood every list. `graphs` has one op of each profile."""
+    """`series` leaves out the ops of profiles, which would flood every list. `graphs` has one op of each profile.
 
-    def __init__(self, store: Store) -> None:
+    Of a machine that has nothing new, it takes over what the `last` snapshot read, so an upload costs the same
+    however large the fleet.
+    """
+
+    def __init__(self, store: Store, last: "Snapshot | None" = None) -> None:
         self.store = store
         with store.session():
-            self.series = list_without_ops(store)
-            self.graphs = list_graphs(store)
-            stored = list_builds(store)
-            self.environments = list_environments(store)
-            self.machines = machine_activity(store)
-            self.recent_use = recent_use(store)
-            self.faults = list_faults(store)
-            failing_ops = list_by_key(
-                store, {key for fault in self.faults for key in fault.failed} - self.series.keys()
+            self.stamps = machine_stamps(store)
+            kept = {name for name, stamp in self.stamps.items() if last and last.stamps.get(name) == stamp}
+            listed, machines = (
+                list_with_graphs(store, self.stamps.keys() - kept),
+                machine_activity(store, self.stamps.keys() - kept),
             )
+            self._histories: dict[int, History] = {}
+            self.trends: dict[str, dict[int, Trend]] = {}  # by machine, against the usual baseline
+            if last:
+                listed |= {key: series for key, series in last.listed.items() if series.machine in kept}
+                machines |= {name: last.machines[name] for name in kept}
+                self._histories = {
+                    key: each for key, each in last._histories.items() if key in listed and listed[key].machine in kept
+                }
+                self.trends = {name: trends for name, trends in last.trends.items() if name in kept}
+            stored, self.environments, self.faults = list_builds(store), list_environments(store), list_faults(store)
+            failing_ops = list_by_key(store, {key for fault in self.faults for key in fault.failed} - listed.keys())
+        self.machines = dict(sorted(machines.items()))
+        self.listed = dict(sorted(listed.items()))  # they have every device and policy
+        self.series = {key: series for key, series in self.listed.items() if not series.op}
+        self.graphs = {key: series for key, series in self.listed.items() if series.op}
         self.builds = {key: build for key, _, build in stored}  # the mainline oldest first, then the rest
         self.positions = {key: position for key, position, _ in stored if position is not None}
         self.build_keys = {build: key for key, build in self.builds.items()}
-        self.listed = dict(sorted((self.series | self.graphs).items()))  # they have every device and policy
         self.palette = policy_palette(series.policy for series in self.listed.values())
         # These two grow as pages ask for ops, so they are for looking up and never for looping over.
         self.known: dict[int, Series] = {}
         self._keys: dict[str, int] = {}
         self._remember(self.listed | failing_ops)
-        self._histories: dict[int, History] = {}
         self.results: dict[Hashable, Any] = {}
 
     def changes(self) -> list[Change]:
@@ -205,10 +219,16 @@ def _ops(snapshot: Snapshot, **columns: str | None) -> dict[int, Series]:
     return snapshot._remember(list_ops(snapshot.store, **columns))
 
 
+_latest: dict[tuple[Path, int], Snapshot] = {}  # one at most
+
+
 def take_snapshot(store: Store) -> Snapshot:
-    return _snapshot(store.path, store_version(store))
-
-
-@lru_cache(maxsize=1)
-def _snapshot(path: object, _version: object) -> Snapshot:
-    return Snapshot(Store(str(path)))
+    """A file that has taken the store's place, as a restored one does, is read afresh."""
+    with store.session():  # which also makes visitors take turns
+        file = store.path, store.path.stat().st_ino
+        snapshot = _latest.get(file)
+        if snapshot is None or snapshot.stamps != machine_stamps(store):
+            snapshot = Snapshot(store, snapshot)
+            _latest.clear()
+            _latest[file] = snapshot
+        return snapshot

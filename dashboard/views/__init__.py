@@ -1,5 +1,6 @@
 """The Streamlit pages. Each is a module with a function `page`, and a line in `frame.PAGES`.
 
 `frame` draws what surrounds a page, `controls` has the widgets that keep their state in the address, `access` says
-what the visitor may do, and `point` is the panel that a click on a timeline opens.
+what the visitor may do, `point` is the panel that a click on a timeline opens, and `earlier_imports` is the foot of
+the Import page.
 """

@@ -42,6 +42,11 @@ def chart(figure: go.Figure, title: Markup, **settings: Any) -> None:
     st.plotly_chart(figure, config=CONFIG, alt=title.striptags(), **settings)
 
 
+def tell(message: Markup) -> None:
+    """Show this under the title of the page that is drawn next."""
+    st.session_state["told-text"] = message
+
+
 def reveal(key: str, content: object) -> None:
     """Scroll to the container with this key, whenever its content differs: a script runs only if its text does."""
     st.html(f"<script>vkwatchReveal('.st-key-{key}') // {hash(content)}</script>", unsafe_allow_javascript=True)
@@ -64,6 +69,10 @@ class View:
         with st.container(horizontal=True, wrap=False, vertical_alignment="center", key="title"):
             show(tag("h1", title), muted(*subtitle))
             self._tools = st.container(horizontal=True, width="content")
+        with st.container(key="told"):  # always there, so that what follows keeps its place and its state
+            if told := st.session_state.pop("told-text", None):
+                show(told)
+                reveal("told", told)
 
     def choose(
         self, label: str, name: str, options: Options, default: str | None = None, clears: Clears = _TRANSIENT

@@ -1,6 +1,6 @@
 """Paste or drop output, see how it was read, then save."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from operator import itemgetter
 from typing import Any
@@ -8,30 +8,24 @@ from typing import Any
 import streamlit as st
 from markupsafe import Markup
 
+from ...data.errors import VkwatchError
 from ...data.model.runs import Run
 from ...data.model.series import USUAL_SETTINGS
-from ...data.store.ingest import add_runs
 from ...data.text import counted, format_bytes, format_settings, format_value, markdown_text
-from ...jobs.import_ import FileReport, Options, Reading, Remark, Source
+from ...jobs.import_ import FileReport, Options, Reading, Remark, Source, store_reading
 from ..components.addresses import live
-from ..components.markup import badge, facts, heading, join, link, muted, notice, table, tag
+from ..components.markup import badge, details, facts, heading, join, link, muted, notice, table, tag
 from ..components.snapshot import Snapshot, take_snapshot
 from ..components.spreadsheet import SERIES_FIELDS
 from ..server.site import SIGN_IN
 from . import access
-from .controls import View, show, show_empty
+from .controls import View, show, show_empty, show_error, tell
+from .earlier_imports import FIELDS, show_imports
 
 MOST_RUNS = 20_000  # they are all in the server's memory until they are saved
 _PREVIEW_ROWS = 25
 _LISTED = 12
-_HINTS = {
-    "machine": "A new one",
-    "build": "b4678, hash or label",
-    "policy": "default",
-    "device": "As read",
-    "driver": "As read",
-    "model": "As read",
-}
+_MOST_LABELS = 48
 _CSV_HEADER = (*SERIES_FIELDS, "build", "value", "stddev", "unit", "failure")
 
 
@@ -39,53 +33,83 @@ def page(snapshot: Snapshot) -> None:
     view = View("import", "Import", "llama-bench in any format, comparison and transfer tables, crash logs, bundles")
     if not access.may_write():
         return show(notice(link("Sign in", SIGN_IN), " with a token to import."))
-    left, right = st.columns([3, 2], gap="medium")
-    text = left.text_area("Paste output", height=190, placeholder="| model | size | params | backend | test | t/s |")
-    files = right.file_uploader("Or drop files", accept_multiple_files=True)
+    sources = _ask_for_sources()
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        given = {name: st.text_input(name.title(), placeholder=hint).strip() or None for name, hint in _HINTS.items()}
+        fields = {name: st.text_input(name.title(), placeholder=hint, key=_key(name)) for name, hint in FIELDS.items()}
         st.button("Read")  # the text is sent when it loses focus, which a click here brings about
-    sources = [Source(text.encode())] if text.strip() else []
-    sources += [Source(file.getvalue(), file.name) for file in files]
-    if not sources:
-        return show_empty(
-            "Nothing is stored until you save",
-            "Prose around a table does no harm. For folders, use the command:",
-            "vkwatch import PATH...",
-        )
+    if sources:
+        try:
+            _show_reading(view, snapshot, sources, {name: text.strip() or None for name, text in fields.items()})
+        except VkwatchError as error:
+            show_error(error)
+    else:
+        advice = "Prose around a table does no harm. For folders, use the command:"
+        show_empty("Nothing is stored until you save", advice, "vkwatch import PATH...")
+    return show_imports(view, snapshot.store)
 
-    runs, reports = _read(sources, Options(**given))  # type: ignore
-    if labels := _map_labels(reports):
-        runs, reports = _read(sources, Options(**given, labels=labels))
+
+def _ask_for_sources() -> list[Source]:
+    """What was said of one input must not apply to the next, so the fields are emptied when it is replaced."""
+    form, example = st.session_state.get("saves", 0), "| model | size | params | backend | test | t/s |"
+    left, right = st.columns([3, 2], gap="medium")
+    text = left.text_area("Paste output", height=190, placeholder=example, key=f"paste-{form}")
+    files = right.file_uploader("Or drop files", accept_multiple_files=True, key=f"files-{form}")
+    ids = {file.file_id for file in files}
+    last_text, last_ids = st.session_state.get("input", ("", set()))
+    same_text = text and last_text and (text in last_text or last_text in text)
+    if (last_text or last_ids) and not (same_text or ids & last_ids):
+        st.session_state["inputs"] = st.session_state.get("inputs", 0) + 1
+    st.session_state["input"] = text, ids
+    pasted = [Source(text.encode())] if text.strip() else []
+    return pasted + [Source(file.getvalue(), file.name) for file in files]
+
+
+def _key(field: str) -> str:
+    """A widget with a new key starts empty."""
+    return f"{field}-{st.session_state.get('inputs', 0)}"
+
+
+def _show_reading(view: View, snapshot: Snapshot, sources: Sequence[Source], given: Mapping[str, Any]) -> None:
+    reading = Reading(sources, Options(**given))
+    runs = list(islice(reading, MOST_RUNS + 1))
+    if labels := _map_labels(reading.files):
+        reading = Reading(sources, Options(**given, labels=labels))
+        runs = list(islice(reading, MOST_RUNS + 1))
     if len(runs) > MOST_RUNS:
-        return show(notice(f"That is more than {MOST_RUNS:,} runs. Use vkwatch import for it.", tone="worse"))
-    shown = [report for index, report in enumerate(reports) if index < _LISTED or report.skipped]
-    show(heading("How it was read"), *map(_report, shown))
-    if runs:
-        count = sum(len(run.measurements) for run in runs)
-        with st.container(horizontal=True, vertical_alignment="center"):
-            if st.button("Save", type="primary") and access.may_write():
-                show(_save(snapshot, runs))
-            else:
-                show(muted(f"{counted(count, 'measurement')} in {counted(len(runs), 'run')}, not saved yet"))
-        show(_preview(runs), muted(f"The first {_PREVIEW_ROWS}. The CSV has all.") if count > _PREVIEW_ROWS else None)
-        view.offer_link_and_csv(_CSV_HEADER, lambda: map(itemgetter(*_CSV_HEADER), _rows(runs)))
-    return None
-
-
-def _read(sources: Sequence[Source], options: Options) -> tuple[list[Run], list[FileReport]]:
-    reading = Reading(sources, options)
-    return list(islice(reading, MOST_RUNS + 1)), reading.files
+        raise VkwatchError(f"That is more than {MOST_RUNS:,} runs. Use `vkwatch import` for it.")
+    reports = sorted(reading.files, key=lambda report: not report.skipped)
+    in_view = max(_LISTED, sum(bool(report.skipped) for report in reports))
+    rest = details(counted(len(reports) - in_view, "more file"), *map(_report, reports[in_view:]))
+    show(
+        heading("How it was read", counted(len(reports), "input")),
+        *map(_report, reports[:in_view]),
+        rest if reports[in_view:] else None,
+    )
+    if not runs:
+        return
+    count = sum(len(run.measurements) for run in runs)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        if st.button("Save", type="primary") and access.may_write():
+            tell(_save(snapshot, reading, runs))
+            st.session_state["saves"] = st.session_state.get("saves", 0) + 1
+            st.rerun()
+        show(muted(f"{counted(count, 'measurement')} in {counted(len(runs), 'run')}, not saved yet"))
+    show(_preview(runs), muted(f"The first {_PREVIEW_ROWS}. The CSV has all.") if count > _PREVIEW_ROWS else None)
+    view.offer_link_and_csv(_CSV_HEADER, lambda: map(itemgetter(*_CSV_HEADER), _rows(runs)))
 
 
 def _map_labels(reports: Sequence[FileReport]) -> dict[str, str]:
-    labels = list(dict.fromkeys(label for report in reports for label in report.labels))[:_LISTED]
-    mapped = {}
-    if labels:
-        show(heading("Columns and labelled tables", "each is a variant, unless you give it a build or policy=NAME"))
-        with st.container(horizontal=True):
-            for label in labels:
-                mapped[label] = st.text_input(markdown_text(label), key=f"label-{label}", placeholder="A variant")
+    labels = list(dict.fromkeys(label for report in reports for label in report.labels))
+    if not labels:
+        return {}
+    show(heading("Columns and labelled tables", "each is a variant, unless you give it a build or policy=NAME"))
+    with st.container(horizontal=True):
+        mapped = {
+            label: st.text_input(markdown_text(label), key=_key(f"label-{label}"), placeholder="A variant")
+            for label in labels[:_MOST_LABELS]
+        }
+    if len(labels) > _MOST_LABELS:
+        show(muted(f"To map the other {len(labels) - _MOST_LABELS:,}, use vkwatch import --map."))
     return {label: meaning.strip() for label, meaning in mapped.items() if meaning.strip()}
 
 
@@ -98,6 +122,7 @@ def _report(report: FileReport) -> Markup:
         "Machine": join(*(tag("div", name, " ", muted(why)) for name, why in report.machines.items())),
         "Labels": join(*(tag("div", f"{label}: {meaning}") for label, meaning in report.labels.items())),
         "Failures": join(*(tag("div", failure) for failure in report.failures[:_LISTED])),
+        "Read with": report.part_of,
         "Notes": lines(report.notes),
         "Skipped": lines(report.skipped),
     }
@@ -105,14 +130,25 @@ def _report(report: FileReport) -> Markup:
     return notice(tag("b", report.name), " ", summary, facts(found), tone="warn" if report.skipped else "plain")
 
 
-def _save(snapshot: Snapshot, runs: Sequence[Run]) -> Markup:
-    added = add_runs(snapshot.store, runs)
-    if not added.measurements:
-        return notice("The store has all of this already.")
-    devices = take_snapshot(snapshot.store).devices_of({run.machine for run in runs})
-    onward = link("See the failure", live("failures")) if all(run.failure for run in runs) else None
-    onward = onward or link("See them on the timeline", live("timeline", device=devices))
-    return notice(tag("b", f"Saved {counted(added.measurements, 'measurement')}. "), onward, tone="better")
+def _save(snapshot: Snapshot, reading: Reading, runs: Sequence[Run]) -> Markup:
+    added = store_reading(snapshot.store, reading)
+    skipped = "Part of the input could not be read, and is not stored. " if reading.partial else None
+    if not (added.measurements or added.replaced):
+        known = "Nothing was added: these runs are stored already. To say something else of them, correct their import."
+        return notice(skipped, known, tone="warn")
+    said = [f"Saved {counted(added.measurements, 'new measurement')}."] if added.measurements else []
+    if added.replaced:
+        said.append(f"Updated {counted(added.replaced, 'stored run')}.")
+    if added.copies:
+        said.append(f"Stored before under other options: {counted(added.copies, 'run')}. Only the newest copy counts.")
+    if all(run.failure for run in runs):
+        onward = link("See the failure", live("failures"))
+    elif ops := [m.subject for run in runs for m in run.measurements if m.subject.op]:
+        onward = link("See the ops", live("ops", test=ops[0].test))
+    else:
+        devices = take_snapshot(snapshot.store).devices_of({run.machine for run in runs})
+        onward = link("See them on the timeline", live("timeline", device=devices))
+    return notice(tag("b", " ".join(said)), " ", skipped, onward, tone="better")
 
 
 def _preview(runs: Sequence[Run]) -> Markup:

@@ -10,7 +10,7 @@ from .charts import PROVENANCE_SQL, Provenance, among, key_list
 from .database import Store
 
 STALE_AFTER = timedelta(hours=60)  # two nights missed
-_RECENT_RUNS = 10_000
+_RECENT_MEASUREMENTS = 250_000
 
 
 class Period(NamedTuple):
@@ -61,11 +61,11 @@ class Fault(NamedTuple):
         return digest(self.signature)[:10]
 
 
-def store_version(store: Store) -> tuple[object, ...]:
-    """A value that differs whenever the store's runs or series do."""
+def machine_stamps(store: Store) -> dict[str, tuple[int, int]]:
+    """For each machine, a value that differs whenever its runs or series do, or its builds move in history."""
     with store.session() as connection:
-        [row] = connection.execute("SELECT max(revision), count(*), (SELECT count(*) FROM runs) FROM series").fetchall()
-    return row
+        rows = connection.execute("SELECT machine, (sum(revision), count(*)) FROM series GROUP BY machine")
+        return dict(rows.fetchall())
 
 
 _PLACED_RUNS = """
@@ -75,19 +75,24 @@ _PLACED_RUNS = """
 """
 
 
-def machine_activity(store: Store) -> dict[str, Activity]:
+def machine_activity(store: Store, machines: Collection[str]) -> dict[str, Activity]:
     """By machine, under its alias if it has one, as in its series."""
     with store.session() as connection:
-        period_rows = connection.execute(f"""
+        connection.execute(
+            f"CREATE OR REPLACE TEMP TABLE placed_runs AS SELECT * EXCLUDE (id, command, variables, log) "
+            f"FROM ({_PLACED_RUNS}) WHERE machine_name IN (SELECT unnest(?::VARCHAR[]))",
+            [list(machines)],
+        )
+        period_rows = connection.execute("""
             SELECT machine_name, environment_key, count(*), min(started_at), max(started_at),
                 arg_min(build_key, place), coalesce(arg_max(build_key, position), arg_max(build_key, place))
-            FROM ({_PLACED_RUNS}) GROUP BY ALL ORDER BY max(started_at) NULLS FIRST, max(place), environment_key
+            FROM placed_runs GROUP BY ALL ORDER BY max(started_at) NULLS FIRST, max(place), environment_key
         """).fetchall()
         machine_rows = connection.execute(f"""
             SELECT machine_name,
                 list(DISTINCT position) FILTER (position IS NOT NULL AND purpose != 'control'),
                 list(DISTINCT build_key) FILTER (position IS NULL), {PROVENANCE_SQL}
-            FROM ({_PLACED_RUNS}) GROUP BY ALL ORDER BY 1
+            FROM placed_runs GROUP BY ALL ORDER BY 1
         """).fetchall()
         build_at = dict(connection.execute("SELECT position, key FROM builds").fetchall())
     periods = defaultdict(list)
@@ -101,11 +106,15 @@ def machine_activity(store: Store) -> dict[str, Activity]:
 
 
 def recent_use(store: Store) -> dict[int, int]:
-    """How many of the newest measurements each series has."""
+    """How many of the newest measurements each series has, ops aside."""
     with store.session() as connection:
-        [(newest,)] = connection.execute("SELECT coalesce(max(key), 0) FROM runs").fetchall()
-        counts = "SELECT series_key, count(value) FROM points WHERE run_key > ? GROUP BY ALL"
-        return dict(connection.execute(counts, [newest - _RECENT_RUNS]).fetchall())
+        [(count,)] = connection.execute("SELECT count(*) FROM measurements").fetchall()
+        rows = connection.execute(f"""
+            SELECT series_key, count(value) FROM measurements JOIN subjects ON key = subject_key
+            WHERE measurements.rowid >= {count - _RECENT_MEASUREMENTS}
+                AND series_key IN (SELECT key FROM series WHERE op IS NULL) GROUP BY ALL
+        """)
+        return dict(rows.fetchall())
 
 
 def list_faults(store: Store, series: Collection[int] | None = None) -> list[Fault]:

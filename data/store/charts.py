@@ -71,9 +71,9 @@ class Trend(NamedTuple):
 
 
 def load_trends(
-    store: Store, series: Collection[int] | None, builds: Collection[int], spans: Mapping[str, range], latest: bool
+    store: Store, series: Collection[int], builds: Collection[int], spans: Mapping[str, range], latest: bool
 ) -> dict[int, Trend]:
-    """The trend of these series, or of all, among these builds.
+    """The trend of these series among these builds.
 
     A baseline is the oldest build, or the `latest`, at which a series passed within its machine's span of positions.
     A series that is only off the mainline counts if it has one build: of several, none stands for it.
@@ -135,9 +135,10 @@ def load_point(store: Store, point: Point, limit: int = 50) -> list[tuple[Run, M
     return [(runs[id], runs[id].measurements[ordinal]) for id, ordinal in reversed(rows)]
 
 
-def among(series: Iterable[int] | None, builds: Iterable[int] | None) -> str:
-    chosen = {"series_key": series, "build_key": builds}
-    return " AND ".join(f"{column} IN {key_list(keys)}" for column, keys in chosen.items() if keys is not None)
+def among(series: Iterable[int], builds: Iterable[int] | None) -> str:
+    """A condition on `points` or `build_values`: these series, at these builds or at all."""
+    condition = f"series_key IN {key_list(series)}"
+    return condition if builds is None else f"{condition} AND build_key IN {key_list(builds)}"
 
 
 def key_list(keys: Iterable[int]) -> str:

@@ -11,14 +11,11 @@ from .database import Store
 _decode = msgspec.json.Decoder(Series).decode
 
 
-def list_without_ops(store: Store) -> dict[int, Series]:
-    return _series(store, "op IS NULL")
-
-
-def list_graphs(store: Store) -> dict[int, Series]:
-    """One op of each graph, which stands for it in a list."""
-    columns = "machine, device_id, driver, policy, benchmark, model, test"
-    return _series(store, f"key IN (SELECT min(key) FROM series WHERE op IS NOT NULL GROUP BY {columns})")
+def list_with_graphs(store: Store, machines: Collection[str]) -> dict[int, Series]:
+    """These machines' series that are no ops, and one op of each graph, which stands for it in a list."""
+    chosen, graph = "machine IN (SELECT unnest($1::VARCHAR[]))", "machine, device_id, driver, policy, benchmark, model, test"
+    graphs = f"SELECT min(key) FROM series WHERE {chosen} AND op IS NOT NULL GROUP BY {graph}"
+    return _series(store, f"key IN (SELECT key FROM series WHERE {chosen} AND op IS NULL UNION ALL {graphs})", list(machines))
 
 
 def list_ops(store: Store, **columns: str | None) -> dict[int, Series]:

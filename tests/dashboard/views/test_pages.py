@@ -269,6 +269,55 @@ def test_a_span_is_never_empty_by_mistake_and_a_link_keeps_its_builds(page_with)
     assert [row["build"] for row in download_csv(page)] == [f"b{number}" for number in range(7025, 7030)]
 
 
+def test_a_paste_starts_with_empty_fields_and_can_be_corrected_and_undone(site, page_with):
+    store, page = site[0], page_with([])
+    importing = visit(page, "import", "Import")
+    machine = page.get_by_role("textbox", name="Machine", exact=True)
+
+    def paste(text, expected):
+        page.get_by_role("textbox", name="Paste output").fill(text)
+        page.get_by_role("button", name="Read").click()
+        expect(importing).to_contain_text(expected)
+
+    def save(expected):
+        page.get_by_role("button", name="Save").click()
+        expect(importing).to_contain_text(expected)
+        expect(machine).to_have_value("")
+
+    def fill(field, text, expected):
+        field.fill(text)
+        page.keyboard.press("Enter")
+        expect(importing).to_contain_text(expected)
+
+    paste(PASTE.replace("14.25", "11.25"), "11.25 t/s")
+    fill(machine, "stale", "stale --machine")
+    paste(PASTE, "14.25 t/s")
+    expect(machine).to_have_value("")
+    save("Saved 2 new measurements")
+    paste(PASTE, "14.25 t/s")
+    save("Nothing was added")
+    paste(PASTE, "14.25 t/s")
+    fill(page.get_by_role("textbox", name="patch"), "policy=mine", "policy mine")
+    save("Updated 2 stored runs")
+
+    page.get_by_role("link", name="Correct or undo").first.click()
+    page.get_by_role("textbox", name="New machine").fill("corrected")
+    page.get_by_role("button", name="Correct", exact=True).click()
+    expect(importing).to_contain_text("Corrected 2 runs")
+    assert [run.policy.name for run in load_runs(store, Selection(machine="corrected"))] == ["default", "mine"]
+    page.get_by_role("link", name="Correct or undo").first.click()
+    page.get_by_role("button", name="Undo").click()
+    expect(importing).to_contain_text("Removed 2 runs. Brought back 2 runs")
+
+    files = [
+        {"name": f"{n}.md", "mimeType": "text/plain", "buffer": PASTE.replace("14.25", f"{n}.25").encode()}
+        for n in range(1, 15)
+    ]
+    page.locator("input[type=file]").set_input_files(files)
+    page.get_by_text("2 more files").click()
+    expect(importing.locator(".notice > b:visible")).to_have_count(14)
+
+
 def test_a_bare_crash_log_is_blamed_on_no_setting(site, store):
     crash = Measurement(subject=subject(None, model=None, unit=None), value=None)
     passed = Measurement(subject=subject(settings={"flash_attn": "1"}), value=50.0)
