@@ -14,7 +14,7 @@ def command(
     db: Db = None,
 ) -> None:
     """Write the overview and the changes as a static site that works offline, or as Markdown."""
-    store = open_store(db)
+    store = open_store(db, create=False)
     if markdown or (out and out.suffix.lower() == ".md"):
         from ..dashboard.report.markdown import markdown_report
 

@@ -1,6 +1,7 @@
 """What the page of one change says, in the dashboard and in the static report."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from shlex import quote
 
 import plotly.graph_objects as go
@@ -19,7 +20,7 @@ from .markup import badge, bullets, details, heading, join, link, log_tail, mute
 from .panels import Panel, panel_title, panel_with, timeline_of
 from .snapshot import Snapshot
 from .spreadsheet import SERIES_FIELDS, series_fields
-from .waterfall import End, waterfalls
+from .waterfall import End, breakdowns, waterfalls
 
 _CHARTS = 2
 _ROWS_IN_VIEW = 10
@@ -91,7 +92,7 @@ def time_breakdown(snapshot: Snapshot, change: Change, address: Address) -> Mark
         for shift in change.shifts
         if shift.ratio
     )
-    return waterfalls(snapshot, pairs, _CHARTS, address)
+    return waterfalls(snapshot, islice(breakdowns(snapshot, pairs), _CHARTS), address)
 
 
 def findings(snapshot: Snapshot, change: Change) -> Markup:
@@ -212,7 +213,8 @@ def related_links(snapshot: Snapshot, change: Change, address: Address) -> Marku
     """Links to the same data on other pages."""
     series, baseline = change.shifts[0].series, change.shifts[0].baseline
     builds = {"by": "build", "a": snapshot.build_id(change.start), "b": snapshot.build_id(change.end)}
-    sides = labels.sides_of(baseline or series, series) or builds
+    sides = labels.sides_of(baseline or series, series)
+    sides = sides | {"until": builds["b"]} if sides else builds
     return muted(
         link("Ops" if series.op else "Timeline", labels.timeline_address(series, address)),
         link("Compare the two sides", address("compare", **sides)) if sides["a"] else None,

@@ -90,10 +90,11 @@ def ops_address(series: Series, address: Address, op: str | None) -> str | None:
 
 
 def sides_of(a: Series, b: Series) -> dict[str, str | None]:
-    """The parameters of the Compare page for two series' policies, or else their drivers. Empty if neither differs."""
-    if a.policy != b.policy:
-        return {"by": "policy", "a": a.policy, "b": b.policy}
-    return {"by": "driver", "a": a.driver, "b": b.driver} if a.driver != b.driver else {}
+    """The parameters of the Compare page for what two series differ in. Empty if it offers no such sides."""
+    for axis in ("policy", "backend", "driver"):
+        if getattr(a, axis) != getattr(b, axis):
+            return {"by": axis, "a": getattr(a, axis), "b": getattr(b, axis)}
+    return {}
 
 
 def _folded(texts: list[str], noun: str, in_view: int) -> Markup:

@@ -73,7 +73,7 @@ def side_name(comparison: Comparison, index: int, rows: Sequence[Row]) -> str:
     """A side that was asked for by its hash goes by its build number."""
     side = (comparison.a, comparison.b)[index]
     sample: Sample | None = next(filter(None, ((row.a, row.b)[index] for row in rows)), None)
-    return cut(side.policy or side.driver or (sample.build.name if sample else side.name), 24)
+    return cut(side.policy or side.driver or side.backend or (sample.build.name if sample else side.name), 24)
 
 
 def row_badges(rows: Sequence[Row]) -> Markup:

@@ -12,7 +12,7 @@ import numpy as np
 from ...data.model.changes import Change
 from ...data.model.runs import Build
 from ...data.model.series import Series
-from ...data.store.activity import list_faults, machine_activity, machine_stamps
+from ...data.store.activity import list_faults, machine_activity, store_version
 from ...data.store.charts import History, Provenance, Trend, load_histories, load_provenance
 from ...data.store.database import Store
 from ...data.store.ops import list_by_key, list_ops, list_with_graphs
@@ -61,7 +61,7 @@ class Snapshot:
     def __init__(self, store: Store, last: "Snapshot | None" = None) -> None:
         self.store = store
         with store.session():
-            self.stamps = machine_stamps(store)
+            self.stamps = store_version(store)
             kept = {name for name, stamp in self.stamps.items() if last and last.stamps.get(name) == stamp}
             listed, machines = (
                 list_with_graphs(store, self.stamps.keys() - kept),
@@ -223,11 +223,11 @@ _latest: dict[tuple[Path, int], Snapshot] = {}  # one at most
 
 
 def take_snapshot(store: Store) -> Snapshot:
-    """A file that has taken the store's place, as a restored one does, is read afresh."""
+    """A file that has taken the store's place, such as a new store, is read afresh."""
     with store.session():  # which also makes visitors take turns
         file = store.path, store.path.stat().st_ino
         snapshot = _latest.get(file)
-        if snapshot is None or snapshot.stamps != machine_stamps(store):
+        if snapshot is None or snapshot.stamps != store_version(store):
             snapshot = Snapshot(store, snapshot)
             _latest.clear()
             _latest[file] = snapshot

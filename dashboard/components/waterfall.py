@@ -36,22 +36,16 @@ class End(NamedTuple):
     value: float | None
 
 
-def waterfalls(snapshot: Snapshot, pairs: Iterable[tuple[End, End]], most: int, address: Address) -> Markup | None:
-    """For the first few of these pairs that have a profile on both sides."""
-    profiled = {names.device_key(series) for series in snapshot.graphs.values()}
-    possible = (
-        pair for pair in pairs if names.device_key(pair[1].series) in profiled and not pair[1].series.size_bytes
-    )
-    found = list(islice(_breakdowns(snapshot, islice(possible, _PAIRS_TRIED)), most))
-    if not found:
-        return None
+def waterfalls(snapshot: Snapshot, found: Iterable[tuple[Series, Breakdown]], address: Address) -> Markup | None:
+    """Each breakdown comes with the series that it explains."""
+    drawn = [_waterfall(snapshot, series, breakdown, address) for series, breakdown in found]
     title = markup.heading("Where the time went", "in one graph; each bar starts where the last one ends")
-    return title + join(*(_waterfall(snapshot, series, breakdown, address) for series, breakdown in found))
+    return title + join(*drawn) if drawn else None
 
 
-def _breakdowns(snapshot: Snapshot, pairs: Iterable[tuple[End, End]]) -> Iterator[tuple[Series, Breakdown]]:
+def breakdowns(snapshot: Snapshot, pairs: Iterable[tuple[End, End]]) -> Iterator[tuple[Series, Breakdown]]:
     seen = set()
-    for a, b in pairs:
+    for a, b in islice(pairs, _PAIRS_TRIED) if snapshot.graphs else ():
         if graph_key(b.series) in seen:
             continue
         seen.add(graph_key(b.series))

@@ -12,7 +12,6 @@ from ..components import evidence, overview
 from ..components.addresses import live
 from ..components.markup import heading, link, muted
 from ..components.snapshot import Snapshot
-from ..server.site import SIGN_IN
 from . import access
 from .controls import View, changes_of, chart, matches_filters, show, show_empty, show_error
 
@@ -80,7 +79,7 @@ def _show_change(snapshot: Snapshot, change: Change) -> None:
 
 def _triage_form(snapshot: Snapshot, change: Change) -> None:
     if not access.may_write():
-        return show(muted(link("Sign in", SIGN_IN, target="_self"), " to triage."))
+        return show(muted(link("Sign in", access.sign_in_link(), target="_self"), " to triage."))
     states, saved = [_BY_EVIDENCE, *get_args(State)], change.triage
     with st.form(f"triage-{change.id}-{saved.at}", border=False):
         current = saved.state or _BY_EVIDENCE

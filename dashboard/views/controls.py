@@ -86,12 +86,10 @@ class View:
         """A drop-down list that shows `value`, for a page that has read the address itself."""
         st.selectbox(label, list(options), format_func=_labeller(options), **self._mirror(name, value, clears))
 
-    def choose_optional(
-        self, label: str, name: str, options: Options, blank: str, clears: Clears = _TRANSIENT
-    ) -> str | None:
+    def choose_optional(self, label: str, name: str, options: Sequence[str], blank: str) -> str | None:
         """A drop-down list that can be left empty. `blank` says what that means."""
         value = _linked(label, name, options)
-        st.selectbox(label, list(options), index=None, placeholder=blank, **self._mirror(name, value, clears))
+        st.selectbox(label, options, index=None, placeholder=blank, **self._mirror(name, value, ()))
         return value
 
     def choose_build(

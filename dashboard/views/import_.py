@@ -17,7 +17,6 @@ from ..components.addresses import live
 from ..components.markup import badge, details, facts, heading, join, link, muted, notice, table, tag
 from ..components.snapshot import Snapshot, take_snapshot
 from ..components.spreadsheet import SERIES_FIELDS
-from ..server.site import SIGN_IN
 from . import access
 from .controls import View, show, show_empty, show_error, tell
 from .earlier_imports import FIELDS, show_imports
@@ -32,7 +31,7 @@ _CSV_HEADER = (*SERIES_FIELDS, "build", "value", "stddev", "unit", "failure")
 def page(snapshot: Snapshot) -> None:
     view = View("import", "Import", "llama-bench in any format, comparison and transfer tables, crash logs, bundles")
     if not access.may_write():
-        return show(notice(link("Sign in", SIGN_IN), " with a token to import."))
+        return show(notice(link("Sign in", access.sign_in_link()), " with a maintainer's token to import."))
     sources = _ask_for_sources()
     with st.container(horizontal=True, vertical_alignment="bottom"):
         fields = {name: st.text_input(name.title(), placeholder=hint, key=_key(name)) for name, hint in FIELDS.items()}
@@ -131,7 +130,7 @@ def _report(report: FileReport) -> Markup:
 
 
 def _save(snapshot: Snapshot, reading: Reading, runs: Sequence[Run]) -> Markup:
-    added = store_reading(snapshot.store, reading)
+    added = store_reading(snapshot.store, reading, access.visitor())
     skipped = "Part of the input could not be read, and is not stored. " if reading.partial else None
     if not (added.measurements or added.replaced):
         known = "Nothing was added: these runs are stored already. To say something else of them, correct their import."

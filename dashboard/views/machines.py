@@ -42,7 +42,7 @@ def page(snapshot: Snapshot) -> None:
     listing = st.container()
     with st.container(horizontal=True, vertical_alignment="bottom"):
         chosen = [view.choose("Machine", "machine", fleet, clears=())]
-        chosen += [view.choose_optional("Beside", "beside", fleet, "No other", clears=())] if len(fleet) > 1 else []
+        chosen += [view.choose_optional("Beside", "beside", fleet, "No other")] if len(fleet) > 1 else []
     with listing:
         rows = (_row(snapshot, view, name, list(devices[name].values())) for name in shown)
         show(table(["Machine", "Devices", "Memory class", "Runs", "Builds", "Last run", ""], rows, ["Runs", "Builds"]))

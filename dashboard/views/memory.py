@@ -18,7 +18,7 @@ from ..components.markup import Tone, badge, heading, join, link, muted, notice,
 from ..components.snapshot import Snapshot, cached_in_snapshot
 from ..components.spreadsheet import SERIES_FIELDS, series_fields
 from ..figures.curves import bandwidth_figure
-from .compare import compare
+from .compare import Choice, compare
 from .controls import View, chart_grid, show, show_empty
 
 _CHARTS_ON_A_PAGE = 4
@@ -103,7 +103,7 @@ def _show_verdict(view: View, snapshot: Snapshot) -> None:
 
 @cached_in_snapshot
 def _verdict(snapshot: Snapshot, policy: str) -> Verdict:
-    return give_verdict(compare(snapshot, Side(policy="default"), Side(policy=policy), None, None))
+    return give_verdict(compare(snapshot, Choice(Side(policy="default"), Side(policy=policy))))
 
 
 def _verdict_rows(verdict: Verdict) -> Iterator[Sequence[object]]:

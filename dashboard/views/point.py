@@ -60,7 +60,7 @@ def _comparison(snapshot: Snapshot, *points: Point) -> Markup:
     address = None
     if differing == ["build"]:
         address = live("compare", by="build", a=build_a, b=build_b)
-    elif differing in (["policy"], ["driver"]):
+    elif differing in (["policy"], ["driver"], ["backend"], ["backend", "driver"]):
         address = live("compare", **sides_of(a, b), build=build_b)
     verdict = tag("b", f"The second against the first: {format_change(row.ratio)}, {row.answer}")
     more = address and link("Compare on all devices", address)

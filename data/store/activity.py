@@ -61,7 +61,7 @@ class Fault(NamedTuple):
         return digest(self.signature)[:10]
 
 
-def machine_stamps(store: Store) -> dict[str, tuple[int, int]]:
+def store_version(store: Store) -> dict[str, tuple[int, int]]:
     """For each machine, a value that differs whenever its runs or series do, or its builds move in history."""
     with store.session() as connection:
         rows = connection.execute("SELECT machine, (sum(revision), count(*)) FROM series GROUP BY machine")

@@ -13,9 +13,11 @@ _decode = msgspec.json.Decoder(Series).decode
 
 def list_with_graphs(store: Store, machines: Collection[str]) -> dict[int, Series]:
     """These machines' series that are no ops, and one op of each graph, which stands for it in a list."""
-    chosen, graph = "machine IN (SELECT unnest($1::VARCHAR[]))", "machine, device_id, driver, policy, benchmark, model, test"
-    graphs = f"SELECT min(key) FROM series WHERE {chosen} AND op IS NOT NULL GROUP BY {graph}"
-    return _series(store, f"key IN (SELECT key FROM series WHERE {chosen} AND op IS NULL UNION ALL {graphs})", list(machines))
+    keys = """
+        SELECT min(key) FROM series WHERE machine IN (SELECT unnest(?::VARCHAR[]))
+        GROUP BY machine, device_id, driver, policy, benchmark, model, test, if(op IS NULL, key, 0)
+    """
+    return _series(store, f"key IN ({keys})", list(machines))
 
 
 def list_ops(store: Store, **columns: str | None) -> dict[int, Series]:

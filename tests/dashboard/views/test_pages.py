@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from browsing import PAGES, browsing, choose, download_csv, go_to, ready, shared_link, visit
 from factories import make_run, subject
-from fleet import ASSERTION, SMALL_BAR, STEP, build, fleet_runs
+from fleet import ASSERTION, SMALL_BAR, STEP, SWITCHES, UMA, build, fleet_runs
 from fleet_profiles import profile_runs
 from serving import Server
 from vkwatch.dashboard.components.addresses import live
@@ -318,6 +318,33 @@ def test_a_paste_starts_with_empty_fields_and_can_be_corrected_and_undone(site, 
     expect(importing.locator(".notice > b:visible")).to_have_count(14)
 
 
+def test_a_comparison_of_policies_keeps_its_build_in_its_link_and_names_its_filters(page_with):
+    page = page_with([])
+    visit(page, "compare?by=policy&test=tg128", "Compare")
+    link = shared_link(page)
+    page_with(make_run(build(7030), machine="desk", device=SMALL_BAR.device, policy=policy) for policy in SWITCHES)
+    visit(page, link, "Compare")
+    assert {row["b_build"] for row in download_csv(page)} == {"b7029"}
+    page.get_by_role("link", name="Show the newest").click()
+    expect(page.get_by_role("table").first).to_contain_text("b7030")
+    compare = visit(page, live("compare", by="policy", device=f"laptop/{UMA.id}"), "Compare")
+    expect(compare).to_contain_text("no test in common under these filters")
+
+
+def test_series_that_differ_only_in_their_backend_say_so_and_can_be_compared(page_with):
+    def run(backend, value):
+        measured = Measurement(
+            subject=subject("tg7", device=Device(name="Two-way GPU 9"), backend=backend), value=value
+        )
+        return Run(machine="both", build=build(STEP), measurements=(measured,))
+
+    page = page_with([run("Vulkan", 50.0), run("ROCm", 75.0)])
+    timeline = visit(page, "timeline?test=tg7", "Timeline")
+    expect(timeline.locator(".legendtext")).to_have_text(["default, ROCm", "default, Vulkan"])
+    compare = visit(page, "compare?by=backend", "Compare")
+    expect(compare.get_by_role("table").first).to_contain_text(re.compile(r"A: Vulkan.*B: ROCm.*\+50\.0%"))
+
+
 def test_a_bare_crash_log_is_blamed_on_no_setting(site, store):
     crash = Measurement(subject=subject(None, model=None, unit=None), value=None)
     passed = Measurement(subject=subject(settings={"flash_attn": "1"}), value=50.0)
@@ -375,6 +402,8 @@ def test_visitors_only_read_until_they_sign_in_and_uploaded_names_stay_text(site
     runs.append(
         Run(build=Build(label=text), failure=failure, measurements=(Measurement(subject=what, value=None),), **shared)
     )
+    op = replace(what, benchmark="profile", op=text, calls=1.0, unit="us", better="lower")
+    runs += [Run(build=run.build, measurements=(Measurement(subject=op, value=9.0),), **shared) for run in runs[:8]]
     add_runs(store, [*runs, make_run()])
     Path("vkwatch.toml").write_text('[serve]\nhosts = ["vkwatch.example"]\n')
     page = site[2]
@@ -393,8 +422,7 @@ def test_visitors_only_read_until_they_sign_in_and_uploaded_names_stay_text(site
         expect(ready(page, text).get_by_role("button", name="Save")).to_have_count(0)
         expect(page.locator("#made, a[href=b]")).to_have_count(0)
         page.get_by_role("link", name="Sign in", exact=True).click()
-        page.get_by_label("Token").fill(create_token(store, "maintainer"))
+        page.get_by_label("Token").fill(create_token(store, "maintainer", maintainer=True))
         page.get_by_role("button", name="Sign in").click()
-        ready(page, "Overview")
-        page.goto(address)
-        expect(page.get_by_role("button", name="Save")).to_be_visible()
+        expect(ready(page, text).get_by_role("button", name="Save")).to_be_visible()
+        assert page.url == address
