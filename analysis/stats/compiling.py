@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"arcp", "contract", "nsz", "reassoc"}}
-_POINTS_IN_PYTHON = 2000  # take about as long as loading Numba
+_POINTS_IN_PYTHON = 1000  # take about half as long as loading Numba
 _unregistered: list[Callable[..., Any]] = []
 _points_seen = 0
 

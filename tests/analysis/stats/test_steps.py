@@ -189,7 +189,6 @@ RULES = [
     ("early_step", 0, simulated(101, 43)),
     ("smallest_step", 0, simulated(101, 95)),
     ("lone_step", 9, (noisy([100] * 17 + [33]), [17])),
-    ("outlier_growth", 0, (noisy([100] * 9 + [85] + [50] * 9), [10])),
 ]
 
 
@@ -197,14 +196,20 @@ RULES = [
 def test_a_series_is_misread_without_it(monkeypatch, rule, off, case):
     def is_right():
         found = indices(values)
-        return len(found) == len(truth) == matches(truth, found, margin)
+        return len(found) == len(truth) == matches(truth, found, 5)
 
-    (values, truth), margin = case, 0 if rule == "outlier_growth" else 5
+    values, truth = case
     monkeypatch.setattr(compiling, "_POINTS_IN_PYTHON", math.inf)
     assert is_right()
     for module in (segmentation, steps):
         monkeypatch.setattr(module, "THRESHOLDS", THRESHOLDS._replace(**{rule: off}))
     assert not is_right()
+
+
+def test_a_far_outlier_costs_a_little_more_than_a_near_one():
+    losses = segmentation._loss_table(np.zeros(50), sigma=1.0, penalty=8.0)
+    near, far = (losses[segmentation._bin(sigmas)] for sigmas in (15, 60))
+    assert near < far < 8
 
 
 def test_the_benchmark_meets_its_accuracy_targets():
