@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from ..analysis.changes.text import FIGURE_COLUMNS, SHIFT_COLUMNS, change_markdown, notes, shift_row
+from ..analysis.changes.text import FIGURE_COLUMNS, SHIFT_COLUMNS, change_markdown, notes, shift_row, triage_line
 from ..data.model.changes import Change, Kind, State
 from ..data.store.queries import list_series
 from ..data.store.selection import Selection
@@ -72,6 +72,8 @@ def _print_in_full(change: Change) -> None:
     cause = "" if change.kind == "policy" else f", cause {change.cause}"
     print_text("\n".join((change.headline, facts + cause, "", *notes(change), "")))
     print_table(SHIFT_COLUMNS, map(shift_row, (*change.shifts, *change.costs)), right=FIGURE_COLUMNS)
+    if change.history:
+        print_text("\n".join(("\nTriage:", *(f"  {triage_line(entry)}" for entry in change.history))))
     if change.failure and change.failure.log:
         print_text(f"\n{change.failure.log}")
     if change.can_bisect:

@@ -2,8 +2,10 @@
 
 summaries, series/   what each series says by itself: its findings
 fleet, grouping      which findings are believed, and which of them are one change
+ends                 series that a twin replaced, or that stopped
+triaged              which findings belong to the changes that people have judged
 cause                code or machine, from controls, `environments` and `libraries`
 text                 the headline, the evidence and the report
-ids                  which stored change each new one continues
+records              which stored change each new one continues
 thresholds           the tuned numbers of all but series/
 """

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ...data.model.changes import Cause, Difference
 from ...data.model.series import grouped
-from .environments import are_comparable, difference, differences, is_recorded, of_the_machine
+from .environments import across_join, differences, is_recorded, of_the_machine
 from .fleet import Fleet
 from .libraries import mismatch
 from .series.findings import Finding
@@ -25,8 +25,21 @@ def find_cause(findings: Sequence[Finding], fleet: Fleet) -> Verdict:
     if held or moved:
         return _verdict(max(held, moved, key=len)[0], fleet)
     verdicts = [_verdict(alike[0], fleet) for alike in grouped(findings, _circumstances).values()]
-    # If even one series moved in an environment that stayed as it was, the code is enough to explain it.
-    return min(verdicts, key=lambda v: (not v.mismatch, ("code", "environment", "unknown").index(v.cause)))
+    # If even one series moved with no known change of its machine, such a change elsewhere does not explain it.
+    verdict = min(verdicts, key=lambda verdict: (not verdict.mismatch, verdict.cause == "environment"))
+    unexplained = {
+        fleet.series[finding.series].machine
+        for finding in findings
+        if finding.start and finding.start.build != finding.end.build and _is_unexplained(finding, fleet)
+    }
+    # Months of drift leave room for all that no fact records, on any number of machines.
+    is_shared = len(unexplained) > 1 and verdict.cause == "unknown" and findings[0].kind not in ("drift", "stopped")
+    return verdict._replace(cause="code") if is_shared else verdict
+
+
+def _is_unexplained(finding: Finding, fleet: Fleet) -> bool:
+    before, after = (fleet.environments[mark.environment] for mark in (finding.start or finding.end, finding.end))
+    return finding.baseline is None and (before is after or not of_the_machine(differences(before, after)))
 
 
 def _circumstances(finding: Finding) -> tuple[object, ...]:
@@ -41,16 +54,14 @@ def _verdict(finding: Finding, fleet: Fleet) -> Verdict:
     mismatched = mismatch(after.facts) if finding.size < 0 else None
     cause: Cause = "unknown"
     if finding.baseline is not None:
-        old, new = (fleet.series[key].driver or "" for key in (finding.baseline, finding.series))
-        found = [difference("driver", old, new), *(d for d in found if not d.fact.startswith("driver"))]
-        cause = "environment"
+        joined = across_join(fleet.series[finding.baseline], fleet.series[finding.series])
+        # A setting can change with a build's defaults, or by the user's hand.
+        cause = "environment" if any(one.fact in ("device", "driver") for one in joined) else "unknown"
+        found = [*joined, *(one for one in found if not one.fact.startswith("driver"))]
     elif finding.control:
         cause = "environment" if finding.control.moved else "code"
     elif is_recorded(before) and is_recorded(after) and of_the_machine(found):
         cause = "environment"
-    # Months of drift, or a benchmark with no build, leave room for all that no fact records.
-    elif are_comparable(before, after) and start.build != end.build and finding.kind != "drift":
-        cause = "code"
     if mismatched and (finding.kind == "failure" or cause == "unknown"):
         cause = "environment"
     return Verdict(cause, tuple(found), mismatched, finding)

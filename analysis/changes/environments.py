@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from ...data.model.changes import Difference
 from ...data.model.record import digest
 from ...data.model.runs import Environment
+from ...data.model.series import USUAL_SETTINGS, Series, differing_settings
 
 # The build prints these, so a commit can change them on a machine that is as it was.
 _REPORTED_BY_BUILD = "ggml "
@@ -18,12 +19,6 @@ _UNSET = "unset"
 def is_recorded(environment: Environment) -> bool:
     """Whether the machine was looked at. A log's few facts cannot show that nothing changed."""
     return environment.fingerprint is not None or "driver version" in environment.facts
-
-
-def are_comparable(before: Environment, after: Environment) -> bool:
-    """Whether finding no difference means that there is none. A release's build options, for one, are not known."""
-    known = (before.facts.keys() ^ after.facts.keys()).isdisjoint(("build options", "driver version"))
-    return known and is_recorded(before) and is_recorded(after)
 
 
 def epoch(environment: Environment) -> int:
@@ -46,6 +41,22 @@ def differences(before: Environment, after: Environment) -> list[Difference]:
     implied = {"driver": ("driver version", "heaps"), "memory class": ("heaps",)}
     hidden = {fact for cause in changed for fact in implied.get(cause, ())}
     return [difference(fact, old[fact], new[fact]) for fact in changed if fact not in hidden]
+
+
+def across_join(old: Series, new: Series) -> list[Difference]:
+    """What else changed where one series took another's place."""
+    found = []
+    if old.device_id != new.device_id:
+        before, after = (series.device_name if series.device else "no named device" for series in (old, new))
+        found.append(Difference("device", before, after, f"{before} replaced by {after}"))
+    elif old.driver != new.driver:
+        found.append(difference("driver", old.driver or "no named driver", new.driver or "no named driver"))
+    if old.backend != new.backend:
+        found.append(difference("backend", old.backend or "unknown", new.backend or "unknown"))
+    for name in differing_settings(old, new):
+        before, after = (series.settings.get(name, USUAL_SETTINGS.get(name, _UNSET)) for series in (old, new))
+        found.append(difference(name, before, after))
+    return found
 
 
 def of_the_machine(found: Iterable[Difference]) -> list[Difference]:

@@ -5,35 +5,43 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ...data.model.changes import Change, Shift
+from ...data.model.changes import Change, with_triage
+from ...data.model.profiles import graph_key
 from ...data.model.record import digest
 from ...data.model.series import Series, grouped
 from ...data.model.snapshot import Snapshot
 from ..memory.policies import POLICIES
+from ..profile.names import parse_op
 from .cause import find_cause
+from .ends import stopped_findings
 from .fleet import Fleet, Span, device_and_driver
 from .grouping import Group, find_groups
-from .ids import with_lasting_ids
+from .records import updated_records
 from .series.findings import Finding, Mark, Summary
 from .summaries import summarise_all
 from .text import described
 from .thresholds import THRESHOLDS
+from .triaged import keep_triaged_apart
 
 _SYNTHETIC = ("transfer", "ggml-transfer")
 
 
 def analyse(snapshot: Snapshot) -> tuple[dict[int, Summary], list[Change]]:
-    """Each series' summary, and every change before triage."""
+    """Each series' summary, and every change's record before triage."""
     summaries = summarise_all(snapshot)
     fleet = Fleet(snapshot, summaries)
+    fleet.add(stopped_findings(fleet, snapshot))
 
     def claim_to_id(group: Group) -> tuple[object, ...]:
         """Two changes can come by the same id. The open one keeps it, or else the one that was seen first."""
         first_series = min(fleet.series[finding.series].id for finding in group.findings)
         return group.state == "recovered", _first_seen(group, fleet).time, group.place, first_series
 
-    found = [_change(group, fleet) for group in sorted(find_groups(fleet), key=claim_to_id)]
-    return summaries, with_lasting_ids([*found, *_policy_changes(fleet)], snapshot)
+    stored = (with_triage(change, snapshot.triage) for change in snapshot.changes if change.kind != "policy")
+    groups = keep_triaged_apart(list(find_groups(fleet)), [change for change in stored if change.history], fleet)
+    found = [(_change(group, fleet), group.record) for group in sorted(groups, key=claim_to_id)]
+    found += ((change, None) for change in _policy_changes(fleet))
+    return summaries, updated_records(found, snapshot, fleet)
 
 
 def _first_seen(group: Group, fleet: Fleet) -> Mark:
@@ -50,9 +58,10 @@ def _change(group: Group, fleet: Fleet) -> Change:
     end = min((finding.end for finding in shown), key=fleet.place)
     recovered = max((f.recovered for f in group.flakes or findings if f.recovered), key=fleet.place, default=None)
     span = max(fleet.span(f)[0] for f in agreeing), min(fleet.span(f)[1] for f in agreeing)
-    spared = np.arange(0) if group.flakes else _spared(findings, span, fleet)
+    spared = np.arange(0) if group.flakes or lead.kind == "stopped" or lead.cost else _spared(findings, span, fleet)
     _, distinct = np.unique(fleet.setups[spared], return_index=True)
     examples = fleet.records[spared[distinct]].tolist()  # one for each device, driver and policy
+    cost = _cost(findings, fleet)
     change = Change(
         id=_id(lead.kind, _origin(group, fleet), failure and failure.signature),
         kind=lead.kind,
@@ -60,18 +69,20 @@ def _change(group: Group, fleet: Fleet) -> Change:
         state=group.state,
         start=fleet.build(start),
         end=fleet.builds[end.build].build,
-        shifts=tuple(_shift(finding, fleet) for finding in findings),
+        shifts=tuple(fleet.shift(finding) for finding in findings),
         headline="",
-        score=_score(findings, fleet),
+        score=_score(findings, fleet, cost),
+        cost=cost,
         spared=tuple(fleet.ids[spared]),
         differences=verdict.differences,
         mismatch=verdict.mismatch,
         failure=failure,
         flakes=len({finding.end.build for finding in group.flakes}),
-        recovered=fleet.build(recovered),
+        flake_rate=_flake_rate(group) if group.flakes else None,
+        recovered=fleet.build(recovered) if group.state == "recovered" else None,
         simulated=any(fleet.summaries[finding.series].simulated for finding in findings),
     )
-    return described(change, examples, _shift(verdict.basis, fleet), max(finding.builds_after for finding in findings))
+    return described(change, examples, fleet.shift(verdict.basis), max(finding.builds_after for finding in findings))
 
 
 def _origin(group: Group, fleet: Fleet) -> object:
@@ -82,7 +93,20 @@ def _origin(group: Group, fleet: Fleet) -> object:
     if lead.kind == "drift":
         return lead.size > 0, min(fleet.series[finding.series].id for finding in group.findings)
     stored = fleet.builds[first.build]
-    return stored.build.name if stored.position is not None else (fleet.series[lead.series].machine, first.time)
+    series = fleet.series[lead.series]
+    place = stored.build.name if stored.position is not None else (series.machine, first.time)
+    return (place, lead.whole_graph or parse_op(series.op).op) if series.op else place
+
+
+def _flake_rate(group: Group) -> float:
+    failed = sum(finding.runs_after for finding in group.flakes)
+    return round(failed / max(failed, sum(first.runs_since for first in group.findings)), 4)
+
+
+def _cost(findings: Sequence[Finding], fleet: Fleet) -> float | None:
+    """Of an op's change, where it is most. A whole model's time is nearly all in ops, so it pays about this share."""
+    graphs = grouped((f for f in findings if f.cost), lambda finding: graph_key(fleet.series[finding.series]))
+    return max((round(sum(f.cost or 0 for f in own), 6) for own in graphs.values()), key=abs, default=None)
 
 
 def _policy_changes(fleet: Fleet) -> Iterator[Change]:
@@ -103,7 +127,7 @@ def _policy_changes(fleet: Fleet) -> Iterator[Change]:
         gains = [finding for finding in gains if bool(finding.recovered) == ended]
         if not sure or (costs and -costs[0].size > gains[0].size):
             continue
-        lead, details = _shift(gains[0], fleet), fleet.runs.get(gains[0].end.run)
+        lead, details = fleet.shift(gains[0]), fleet.runs.get(gains[0].end.run)
         known = POLICIES.get(lead.series.policy)
         repeated = any(finding.repeated for finding in gains if finding in sure)
         change = Change(
@@ -113,11 +137,11 @@ def _policy_changes(fleet: Fleet) -> Iterator[Change]:
             state="recovered" if ended else "confirmed" if repeated else "suspected",
             start=lead.end,
             end=lead.end,
-            shifts=tuple(_shift(finding, fleet) for finding in gains),
+            shifts=tuple(fleet.shift(finding) for finding in gains),
             headline="",
             score=_score(gains, fleet),
             variables=(details and details.variables) or (known.variables if known else {}),
-            costs=tuple(_shift(finding, fleet) for finding in costs),
+            costs=tuple(fleet.shift(finding) for finding in costs),
             recovered=lead.recovered,
             simulated=any(fleet.summaries[finding.series].simulated for finding in gains),
         )
@@ -128,10 +152,10 @@ def _id(kind: str, *origin: object) -> str:
     return kind[0] + digest([kind, origin])[:6]
 
 
-def _score(findings: Sequence[Finding], fleet: Fleet) -> float:
-    """A typical large move, times a breadth that grows slowly with series and faster with devices."""
+def _score(findings: Sequence[Finding], fleet: Fleet, cost: float | None = None) -> float:
+    """A typical large move or an op's cost, times a breadth that grows slowly with series and faster with devices."""
     devices = {(series.machine, series.device_id) for series in (fleet.series[f.series] for f in findings)}
-    size = (abs(findings[0].size) + abs(findings[len(findings) // 2].size)) / 2
+    size = abs(cost) if cost else (abs(findings[0].size) + abs(findings[len(findings) // 2].size)) / 2
     return round(size * (1 + math.log(len(findings) * len(devices)) / 2), 6)
 
 
@@ -146,22 +170,3 @@ def _spared(findings: Sequence[Finding], span: Span, fleet: Fleet) -> np.ndarray
     spared = np.isin(fleet.tests, [fleet.tests[fleet.rows[finding.series]] for finding in findings])
     spared[[fleet.rows[key] for key in hit]] = False
     return np.flatnonzero(spared & fleet.measured_across(span) & (THRESHOLDS.spared_sigmas * fleet.sigmas < typical))
-
-
-def _shift(finding: Finding, fleet: Fleet) -> Shift:
-    series, control = fleet.series[finding.series], finding.control
-    is_ratio = series.measure.has_direction and fleet.summaries[finding.series].logarithmic
-    is_ratio = is_ratio and series.measure.speedup(finding.before, finding.after) is not None
-    return Shift(
-        series=series,
-        before=finding.before,
-        after=finding.after,
-        estimated_ratio=round(math.exp(series.measure.sign * finding.size), 6) if is_ratio else None,
-        start=fleet.build(finding.start),
-        end=fleet.builds[finding.end.build].build,
-        runs_after=finding.runs_after,
-        recovered=fleet.build(finding.recovered),
-        baseline=None if finding.baseline is None else fleet.series[finding.baseline],
-        control=control and ("moved" if control.moved else "held"),
-        control_value=control and control.value,
-    )

@@ -6,6 +6,7 @@ from operator import attrgetter
 
 import numpy as np
 
+from ...data.model.changes import Change, Shift
 from ...data.model.runs import Build, Failure
 from ...data.model.series import Series, grouped
 from ...data.model.snapshot import Snapshot
@@ -20,11 +21,15 @@ _BUILDLESS = 2**40  # a benchmark that needs no build takes its place from the c
 
 class Fleet:
     def __init__(self, snapshot: Snapshot, summaries: Mapping[int, Summary]) -> None:
-        self.series, self.builds, self.environments = snapshot.series, snapshot.builds, snapshot.environments
-        self.summaries = summaries
+        # An op with no findings counts for nothing, whether or not the snapshot happens to hold it.
+        self.series = {k: one for k, one in snapshot.series.items() if not one.is_profiled_op or summaries[k].findings}
+        self.summaries = summaries = {key: summaries[key] for key in self.series}
+        self.builds, self.environments = snapshot.builds, snapshot.environments
+        self.mainline = {key: stored for key, stored in self.builds.items() if stored.position is not None}
+        self._places = {stored.build: 2 * (stored.position or 0) for stored in self.mainline.values()}
         self.findings = [finding for summary in summaries.values() for finding in summary.findings]
         self.runs = snapshot.run_details([f.end.run for f in self.findings if f.kind in ("failure", "policy")])
-        regressions = (change for change in snapshot.changes if change.kind == "regression")
+        regressions = (change for change in snapshot.changes if change.kind == "regression" and not change.withdrawn)
         self._shown = {(shift.series.id, shift.end.name) for change in regressions for shift in change.shifts}
         self._reaches = np.array([self.reach(finding) for finding in self.findings])
 
@@ -35,8 +40,8 @@ class Fleet:
         ends = [mark for summary in summaries.values() for mark in (summary.first, summary.last)]
         self._extents = np.array([self.place(mark) if mark else np.nan for mark in ends]).reshape(-1, 2)
         self.sigmas = np.array([summary.noise.sigma for summary in summaries.values()])
-        self.tests = _numbered(map(attrgetter("benchmark", "test", "size_bytes"), self.series.values()))
-        self.setups = _numbered(map(attrgetter("machine", "device_id", "driver", "policy"), self.series.values()))
+        self.tests = _numbered(map(attrgetter("benchmark", "test", "op", "size_bytes"), self.series.values()))
+        self.setups = _numbered(map(attrgetter("setup"), self.series.values()))
 
         # For each series, those on its device and driver that have the same benchmark, or the same test too.
         self.same_benchmark: dict[int, list[int]] = {}
@@ -45,13 +50,14 @@ class Fleet:
         series = self.series
         for keys in grouped(series, lambda key: (device_and_driver(series[key]), series[key].benchmark)).values():
             self.same_benchmark |= dict.fromkeys(keys, keys)
-            for same in grouped(keys, lambda key: (series[key].test, series[key].size_bytes)).values():
+            for same in grouped(keys, lambda key: self.tests[self.rows[key]]).values():
                 self.same_test |= dict.fromkeys(same, same)
                 gaps = [gap for key in same if (gap := summaries[key].last_gap) is not None]
                 noises |= dict.fromkeys(same, from_siblings([summaries[key].noise for key in same], gaps) or USUAL)
 
         # A finding that scores 1 is believed by itself. The more series there are, the more will stray by chance.
-        penalty = 1 + THRESHOLDS.fleet_penalty * math.log(1 + len(series) / 10)
+        count = sum(not one.is_profiled_op for one in series.values())
+        penalty = 1 + THRESHOLDS.fleet_penalty * math.log(1 + count / 10)
         self.scores = {finding: finding.score(noises[finding.series]) / penalty for finding in self.findings}
 
     def build(self, mark: Mark | None) -> Build | None:
@@ -63,9 +69,23 @@ class Fleet:
 
     def span(self, finding: Finding) -> Span:
         """The first and the last place at which it can have happened."""
-        end = self.place(finding.end)
-        start = self.place(finding.start) if finding.start else end
-        return (start + 1, end - 1) if end - start >= 2 else (end, end)
+        return _between(self.place(finding.start or finding.end), self.place(finding.end))
+
+    def locate(self, stored: Change | Shift) -> Span | None:
+        """The span of a stored change or shift, if its builds have places."""
+        start, end = self._place_of(stored.start or stored.end), self._place_of(stored.end)
+        return None if start is None or end is None else _between(start, end)
+
+    def _place_of(self, build: Build) -> int | None:
+        """More may have been learnt of the build since, such as its number, or its runs may have been forgotten."""
+        if build in self._places:
+            return self._places[build]
+        same = next((place for other, place in self._places.items() if other.is_same(build)), None)
+        if same is not None or build.label or (build.number is None and build.committed_at is None):
+            return same
+        order = attrgetter("committed_at" if build.number is None else "number")
+        known = [(order(other), place) for other, place in self._places.items() if order(other) is not None]
+        return max((place for value, place in known if value < order(build)), default=-2) + 1
 
     def reach(self, finding: Finding) -> Span:
         """The same, allowing for noise."""
@@ -87,6 +107,31 @@ class Fleet:
         details = self.runs.get(finding.end.run)
         return details.failure if details and finding.kind == "failure" else None
 
+    def shift(self, finding: Finding) -> Shift:
+        series, control = self.series[finding.series], finding.control
+        is_ratio = series.measure.has_direction and self.summaries[finding.series].logarithmic
+        is_ratio = is_ratio and series.measure.speedup(finding.before, finding.after) is not None
+        return Shift(
+            series=series,
+            before=finding.before,
+            after=finding.after,
+            estimated_ratio=round(math.exp(series.measure.sign * finding.size), 6) if is_ratio else None,
+            start=self.build(finding.start),
+            end=self.builds[finding.end.build].build,
+            runs_after=finding.runs_after,
+            recovered=self.build(finding.recovered),
+            baseline=None if finding.baseline is None else self.series[finding.baseline],
+            control=control and ("moved" if control.moved else "held"),
+            control_value=control and control.value,
+            stopped=finding.kind == "stopped",
+        )
+
+    def add(self, findings: Iterable[Finding]) -> None:
+        """Findings that no series shows by itself. They are no matter of noise, and spare or hit no other."""
+        for finding in findings:
+            self.findings.append(finding)
+            self.scores[finding] = finding.score()
+
     def was_shown(self, finding: Finding) -> bool:
         """Whether it was part of a listed regression when the snapshot was taken."""
         end = self.builds[finding.end.build].build
@@ -96,17 +141,22 @@ class Fleet:
         return grouped(findings, lambda finding: device_and_driver(self.series[finding.series])).values()
 
     def largest_first(self, findings: Iterable[Finding]) -> list[Finding]:
-        """Speed comes before placement, which explains it."""
+        """Speed comes before placement, which explains it. An op's size is its cost."""
 
         def rank(finding: Finding) -> tuple[bool, float, str]:
             series = self.series[finding.series]
-            return not series.measure.has_direction, -abs(finding.size), series.id
+            return not series.measure.has_direction, -abs(finding.cost or finding.size), series.id
 
         return sorted(findings, key=rank)
 
 
 def device_and_driver(series: Series) -> tuple[str | None, ...]:
     return series.machine, series.device_id, series.driver
+
+
+def _between(start: int, end: int) -> Span:
+    """A forgotten build has the place of the gap that it left, so that gap is part of the span."""
+    return (start | 1, (end - 1) | 1) if end > start else (end, end)
 
 
 def overlapping(spans: np.ndarray, span: Span) -> np.ndarray:

@@ -10,7 +10,9 @@ import numpy as np
 
 from ...data.model.changes import State
 from ...data.model.series import grouped
+from ..profile.names import parse_op
 from .cause import find_cause
+from .ends import is_replacement
 from .fleet import Fleet, overlapping
 from .libraries import mismatch
 from .series.findings import Finding
@@ -24,56 +26,88 @@ class Group(NamedTuple):
     place: int  # where most of them agree
     state: State
     flakes: Sequence[Finding] = ()  # each time that a flaky failure came; `findings` has each series' first
+    record: str | None = None  # the id of the triaged change that it continues
 
 
 def find_groups(fleet: Fleet) -> Iterator[Group]:
     """Of all but policy findings, which have no place in history."""
 
     def sort_of(finding: Finding) -> tuple[object, ...]:
-        failure = fleet.failure(finding)
-        return finding.kind, finding.size > 0, failure and (failure.kind, failure.signature)
+        failure, op = fleet.failure(finding), fleet.series[finding.series].op
+        # An operation is one change across its types, shapes and models, and no part of another's.
+        operation = op and (finding.whole_graph or parse_op(op).op)
+        return finding.kind, finding.size > 0, (failure.kind, failure.signature) if failure else operation
 
     for alike in grouped((finding for finding in fleet.findings if _is_change(finding, fleet)), sort_of).values():
-        if flakes := _flakes(alike, fleet):
-            firsts = [own[0] for own in grouped(flakes, lambda finding: finding.series).values()]
-            yield Group(fleet.largest_first(firsts), fleet.span(flakes[0])[1], "recovered", flakes)
-        lasting = [finding for finding in alike if not (flakes and _is_brief_failure(finding))]
-        for together in _by_place(lasting, fleet) if lasting else ():
-            for part in _by_cause(_believed(together, fleet), fleet):
-                yield from _by_recovery(part, fleet)
+        if alike[0].kind == "failure":
+            if flakes := _flakes(alike, fleet):
+                yield flaky_group(flakes, fleet)
+            brief = set(flakes)
+            alike = [finding for finding in alike if not finding.lone and finding not in brief]
+        for together in _by_place(alike, fleet) if alike else ():
+            yield from regroup(together, fleet)
+
+
+def regroup(findings: list[Finding], fleet: Fleet) -> Iterator[Group]:
+    """The changes that findings at one place make."""
+    for part in _by_cause(_believed(findings, fleet), fleet):
+        yield from _by_recovery(part, fleet)
+
+
+def whole_group(findings: list[Finding], fleet: Fleet) -> Group:
+    """One group of all these findings, which is open while any part of them is."""
+    parts = list(_by_recovery(findings, fleet))
+    state = parts[0].state if parts else "recovered" if all(f.recovered for f in findings) else "suspected"
+    ordered = sorted(fleet.largest_first(findings), key=lambda finding: finding.recovered is not None)
+    return Group(ordered, _likeliest_place(np.array([fleet.span(finding) for finding in findings])), state)
+
+
+def flaky_group(flakes: list[Finding], fleet: Fleet) -> Group:
+    """It is open until each series has passed too many times in a row for that to be luck."""
+    by_series = grouped(flakes, lambda finding: finding.series).values()
+    state = "recovered" if all(map(_has_stopped_coming, by_series)) else "confirmed"
+    return Group(fleet.largest_first(own[0] for own in by_series), fleet.span(flakes[0])[1], state, flakes)
+
+
+def _has_stopped_coming(flakes: list[Finding]) -> bool:
+    passes = flakes[-1].runs_since - flakes[-1].runs_after
+    # The runs from the first failure to the last were picked for ending in one, so that one does not count.
+    rate = (sum(finding.runs_after for finding in flakes) - 1) / max(flakes[0].runs_since - passes, 1)
+    fewest, most = THRESHOLDS.flaky_passes
+    return passes >= most or (passes >= fewest and (rate == 0 or (1 - rate) ** passes < THRESHOLDS.flaky_chance))
 
 
 def _is_change(finding: Finding, fleet: Fleet) -> bool:
-    if finding.start is None:
+    if finding.start is None and not finding.intermittent:
         # What never passed is no change. A mismatch of libraries is worth saying all the same.
         return mismatch(fleet.environments[finding.end.environment].facts) is not None
-    return finding.kind != "policy" and (finding.baseline is None or _driver_left(finding.baseline, finding, fleet))
-
-
-def _is_brief_failure(finding: Finding) -> bool:
-    ended = finding.kind == "failure" and bool(finding.start and finding.recovered)
-    return ended and finding.builds_after <= THRESHOLDS.brief_builds
+    return finding.kind != "policy" and (finding.baseline is None or is_replacement(finding.baseline, finding, fleet))
 
 
 def _flakes(findings: list[Finding], fleet: Fleet) -> list[Finding]:
-    """The brief failures of one signature, oldest first, if they keep coming back."""
-    brief = sorted(filter(_is_brief_failure, findings), key=lambda finding: fleet.place(finding.end))
-    times = (len({finding.end.build for finding in own}) for own in fleet.by_device(brief))
-    return brief if max(times, default=0) >= THRESHOLDS.flaky_times else []
+    """The failures of one signature that came and went, oldest first, if they keep coming back."""
 
+    def is_chancy(finding: Finding) -> bool:
+        """No build was shown to fail every time."""
+        return finding.intermittent or finding.runs_after == 1
 
-def _driver_left(old: int, finding: Finding, fleet: Fleet) -> bool:
-    """Whether the old series' driver is gone from the device since another came, rather than running beside it."""
-    gone, new = fleet.series[old], fleet.series[finding.series]
-    fingerprint = fleet.environments[finding.end.environment].fingerprint
-    gpus = fingerprint.gpus if fingerprint else ()
-    if any(gpu.id == new.device_id and (gpu.driver or "").lower() == (gone.driver or "").lower() for gpu in gpus):
-        return False
-    lasts = [mark for key in fleet.same_benchmark[old] if (mark := fleet.summaries[key].last)]
-    firsts = [mark for key in fleet.same_benchmark[finding.series] if (mark := fleet.summaries[key].first)]
-    last, first = max((fleet.place(m), m.time) for m in lasts), min((fleet.place(m), m.time) for m in firsts)
-    # On one build, two drivers are a comparison unless the fingerprint shows that the first has left.
-    return last[0] < first[0] or (last < first and fingerprint is not None)
+    def keeps_coming(own: list[Finding]) -> bool:
+        times = len({finding.end.build for finding in own})
+        by_chance = len({finding.end.build for finding in own if is_chancy(finding)})
+        within_build = any(finding.intermittent and finding.runs_after > 1 for finding in own)
+        has_gone = any(finding.recovered or finding.intermittent for finding in own)
+        return has_gone and (times >= THRESHOLDS.flaky_times or by_chance > 1 or within_build)
+
+    failure = fleet.failure(findings[0])
+    if failure and failure.kind == "build":
+        return []
+    brief = [
+        finding
+        for finding in findings
+        if is_chancy(finding) or (finding.recovered and finding.builds_after <= THRESHOLDS.brief_builds)
+    ]
+    is_flaky = any(map(keeps_coming, fleet.by_device(brief)))
+    return sorted(brief, key=lambda finding: fleet.place(finding.end)) if is_flaky else []
 
 
 def _by_place(findings: list[Finding], fleet: Fleet) -> Iterator[list[Finding]]:
@@ -125,6 +159,7 @@ def _is_sure(finding: Finding, fleet: Fleet) -> bool:
 def _widely_shared(findings: list[Finding], fleet: Fleet) -> set[Finding]:
     """The findings of one device, where too many of a test's or a benchmark's series agree for it to be chance."""
     shared: set[Finding] = set()
+    findings = [finding for finding in findings if finding.cost is None]  # ops that did not move are not at hand
     for related in (fleet.same_test, fleet.same_benchmark):
         for key, agreeing in grouped(findings, lambda finding, related=related: related[finding.series][0]).items():
             # Whatever disturbs a process disturbs all its tests, so those that were not repeated count as one.
@@ -155,7 +190,7 @@ def _by_cause(findings: list[Finding], fleet: Fleet) -> Iterator[list[Finding]]:
         verdict = find_cause(own, fleet)
         # The same update on several machines at once is one change.
         why = verdict.mismatch or (verdict.differences[0].text if verdict.differences else machine)
-        parts[why if verdict.cause == "environment" else None] += own
+        parts[why if verdict.cause == "environment" or verdict.basis.baseline is not None else None] += own
     yield from parts.values()
 
 

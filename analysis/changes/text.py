@@ -8,10 +8,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from ...data.model.changes import Change, Shift, format_span
+from ...data.model.changes import MINOR_COST, Change, Shift, Triage, format_span
 from ...data.model.series import UNKNOWN_MACHINE, Series
 from ...data.text import counted, format_change, format_settings, listed, markdown_code, markdown_table, markdown_text
-from .environments import of_the_machine
+from ..profile.names import parse_op
+from .environments import across_join, of_the_machine
 from .thresholds import THRESHOLDS
 
 SHIFT_COLUMNS = ("Machine", "Device", "Driver", "Policy", "Model", "Test", "Builds", "Before", "After", "Change")
@@ -47,7 +48,7 @@ def described(change: Change, spared: Sequence[Series], basis: Shift, builds: in
         change,
         headline=_headline(change, limits),
         spares=(*devices, *drivers, *(f"{policy} policy" for policy in policies)),
-        evidence=(*_cause(change, basis), *_extent(change, builds)),
+        evidence=(*_cause(change, basis), *_cost(change), *_extent(change, builds)),
     )
 
 
@@ -74,14 +75,32 @@ def notes(change: Change) -> list[str]:
     """All that there is to say under the headline, a sentence or two at a time."""
     spares = [f"It spares {listed(change.spares, most=6)}."] if change.spares else []
     said = [f"{name}: {text}" for name, text in (("Note", change.triage.note), ("Link", change.triage.link)) if text]
-    return [*change.evidence, *spares, *said]
+    if change.reopened:
+        said.append(f"It is now more than was seen when it was marked {change.triage.state}, so it is open again.")
+    return [*change.time_went, *change.evidence, *_next_step(change), *spares, *said]
+
+
+def triage_line(entry: Triage) -> str:
+    """Such as "accepted by ana on 2026-01-04 11:02 UTC: Meant"."""
+    who = f" by {entry.by}" if entry.by else ""
+    when = f" on {entry.at:%Y-%m-%d %H:%M} UTC" if entry.at else ""
+    note = f": {entry.note}" if entry.note else ""
+    return f"{entry.state or 'left to the evidence'}{who}{when}{note}"
+
+
+def _next_step(change: Change) -> Iterator[str]:
+    is_step = change.kind in ("regression", "improvement", "failure") and change.start not in (None, change.end)
+    if is_step and change.is_open and change.cause == "unknown" and not (change.flakes or change.shifts[0].baseline):
+        machine = change.shifts[0].series.machine
+        yield f"To settle it, measure both builds again on {machine}: vkwatch bisect {change.id}"
 
 
 def shift_row(shift: Shift) -> tuple[str | None, ...]:
     """Cells for SHIFT_COLUMNS."""
     series = shift.series
     before = None if shift.before is None else series.measure.format(shift.before)
-    after = "fails" if shift.after is None else series.measure.format(shift.after)
+    missing = "not measured" if shift.stopped else "fails"
+    after = missing if shift.after is None else series.measure.format(shift.after)
     test = f"{series.test_name} ({format_settings(series.settings)})" if series.settings else series.test_name
     amount = format_change(shift.ratio) if shift.ratio and shift.ratio > 0 else None
     unsaid = series.model_facts and series.model_facts.random_weights and "random weights" not in str(series.model)
@@ -98,7 +117,13 @@ def _headline(change: Change, limits: list[str]) -> str:
     if change.failure:
         program = "llama-server" if lead.series.benchmark == "server" else "llama.cpp"
         subject = lead.series.test_name if lead.series.test and change.failure.kind != "build" else program
-        what = f"{subject} {_FAILURES[change.failure.kind]}{' now and then' if change.flakes else ''}{where}"
+        what = f"{subject} {_FAILURES[change.failure.kind]}{where}"
+        if change.flake_rate:
+            what += f" now and then: flaky, in {change.flake_rate:.{0 if change.flake_rate >= 0.01 else 1}%} of runs"
+    elif change.kind == "stopped":
+        what = f"{lead.series.test_name} is no longer measured{where}"
+    elif lead.series.op:
+        what = _op_headline(change, where)
     elif not lead.series.measure.has_direction:
         what = f"Placement changes{where}: {_placement(lead)}"
     else:
@@ -113,13 +138,33 @@ def _headline(change: Change, limits: list[str]) -> str:
     if change.mismatch:
         exposed = f"; {change.end.name} only exposed it" if change.start != change.end else ""
         text = f"Mismatched libraries, {change.mismatch}{exposed}: {text}"
+    elif lead.baseline and change.kind != "policy":
+        text += f": {'; '.join(one.text for one in across_join(lead.baseline, lead.series))}"
     elif change.cause == "environment" and change.differences:
         text += f": {change.differences[0].text}"
     return f"Simulated: {text}" if change.simulated else text
 
 
+def _op_headline(change: Change, where: str) -> str:
+    """Such as "GLU 34% slower on H100 in pp512, a projected +0.8% of a model's time"."""
+    lead, names = change.shifts[0], [parse_op(shift.series.op or "") for shift in change.shifts]
+    kernels, operations = {name.kernel for name in names}, {name.op for name in names}
+    subject = names[0].kernel if len(kernels) == 1 else names[0].op
+    subject += f" and {counted(len(operations) - 1, 'other op')}" if len(operations) > 1 else ""
+    text = f"{subject} {'drifts ' if change.kind == 'drift' else ''}{_amount(lead)}{where}"
+    text += f" in {lead.series.test}" if lead.series.test else ""
+    return text if change.cost is None else f"{text}, a projected {change.cost:+.1%} of a model's time"
+
+
+def _cost(change: Change) -> Iterator[str]:
+    if change.is_minor and change.is_bad:
+        yield f"It costs under {MINOR_COST:.1%} of a model's time, so it raises no alert and fails no check."
+
+
 def _lead(shifts: Sequence[Shift]) -> Shift:
-    """The largest move, unless a test that people quote moved nearly as far."""
+    """The largest move, unless a test that people quote moved nearly as far. Of ops, the costliest."""
+    if shifts[0].series.op:
+        return shifts[0]
     sizes = [abs(math.log(shift.ratio)) if shift.ratio and shift.ratio > 0 else 0 for shift in shifts]
     near = (shift for shift, size in zip(shifts, sizes, strict=True) if size >= THRESHOLDS.quoted_share * sizes[0])
     return next((shift for shift in near if _QUOTED.fullmatch(shift.series.test or "")), shifts[0])
@@ -151,12 +196,16 @@ def _cause(change: Change, basis: Shift) -> Iterator[str]:
             worst = change.costs[0]
             yield f"It loses in {counted(len(change.costs), 'test')}: {worst.series.test_name} is {_amount(worst)}."
         return
+    if change.kind == "stopped":
+        yield "Its machine has measured later builds without it. If that is meant, accept this change."
+        yield from (f"The environment differs: {one.text}." for one in change.differences[:1])
+        return
     if change.mismatch:
         yield f"The binary was {change.mismatch}. Fix that first: the commit exposed it, and may not be at fault."
     if change.failure:
         yield f"Signature: {change.failure.signature}"
     if change.flakes:
-        yield f"It came and went at {change.flakes} builds, so the first is no culprit. It may well come again."
+        yield f"It came and went at {counted(change.flakes, 'build')}, so the first may be no culprit."
         return
     moved = next((shift for shift in change.shifts if not shift.series.measure.has_direction), None)
     if moved and change.shifts[0].series.measure.has_direction:
@@ -173,13 +222,16 @@ def _cause(change: Change, basis: Shift) -> Iterator[str]:
         elif basis.control == "moved":
             yield "No recorded fact differs. Look at other load, temperature and power settings."
     elif change.cause == "code":
-        yield f"The build reports {facts}." if facts else "The recorded environment is the same on both sides."
+        shown = f" The build reports {facts}." if facts else ""
+        yield f"Several machines take the same step, so it is the code.{shown}"
+    elif basis.baseline:
+        yield f"One series ends here and a near twin begins: {facts}."
     elif change.cause == "environment" and of_the_machine(change.differences):
         untested = "" if change.start == change.end else " The build differs too, and no control has told them apart."
         yield f"The environment differs: {facts}.{untested}"
     elif not change.mismatch:
         shown = f" The runs show {facts}." if facts else ""
-        yield f"No control or recorded environment tells code from machine.{shown}"
+        yield f"No control, bisect or second machine tells code from machine.{shown}"
 
 
 def _extent(change: Change, builds: int) -> Iterator[str]:
@@ -191,6 +243,8 @@ def _extent(change: Change, builds: int) -> Iterator[str]:
         yield f"{'The default caught up' if change.kind == 'policy' else 'It recovered'} at {change.recovered.name}."
     elif change.kind == "drift":
         yield f"It built up over {builds} measured builds, with no single step to bisect."
+    elif change.flakes or change.kind == "stopped":
+        return
     elif change.start is None:
         yield "No earlier build is known to pass."
     else:

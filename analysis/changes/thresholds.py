@@ -13,6 +13,12 @@ class Thresholds(NamedTuple):
     shared_chance: float = 2e-4  # related series are believed together if so many strays are less likely than this
     brief_builds: int = 2  # a failure that lasts no longer is brief
     flaky_times: int = 3  # a failure is flaky once one device has had it briefly so many times
+    flaky_chance: float = 0.01  # it has ended once so many passes in a row would be this unlikely at its rate...
+    flaky_passes: tuple[int, int] = (20, 100)  # ...though they must be at least so many, and need be no more than that
+    regular_builds: int = 4  # a series can be said to stop if it has so many builds...
+    regular_share: float = 0.8  # ...which are this share of its machine's...
+    missed_builds: int = 3  # ...and its machine has gone on for so many
+    stopped_size: float = 0.05  # what that counts for in ranking
     policy_cost_score: float = 0.4  # is enough to warn that a policy loses in a test
     spared_sigmas: float = 2  # a series counts as spared only if the change is so many times its noise
     id_slack: int = 2  # builds by which new runs can move a change without changing its id

@@ -1,20 +1,28 @@
 """A Change and its parts: what analysis finds, and the CLI, the dashboard, the report and alerts all show."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, Literal
 
 from msgspec import field
+from msgspec.structs import replace
 
 from .record import Record
 from .runs import Build, Failure
 from .series import Series
 
-Kind = Literal["regression", "improvement", "drift", "failure", "policy"]
+Kind = Literal["regression", "improvement", "drift", "failure", "policy", "stopped"]
 Cause = Literal["code", "environment", "unknown"]
 State = Literal["suspected", "confirmed", "accepted", "dismissed", "recovered"]
 
 _STATES = ("confirmed", "suspected", "accepted", "recovered", "dismissed")
+
+MINOR_COST = 0.005  # an op's change that costs a model less than this share of its time raises no alert
+
+# Sizes are logarithms. A step has grown once it is half as large again or a fifth larger, and more than noise.
+_GROWTH, _MOST_GROWTH, _SLACK = 0.5, 0.2, 0.02
+_SLIGHT = 0.1  # a step that can take more builds to stand out than the one that a person judged
 
 
 class Shift(Record, frozen=True, kw_only=True):
@@ -31,10 +39,28 @@ class Shift(Record, frozen=True, kw_only=True):
     baseline: Series | None = None  # where `before` is another series': the default policy, or a replaced driver
     control: Literal["held", "moved"] | None = None  # what the last good build did when it was measured again
     control_value: float | None = None
+    stopped: bool = False  # `after` is None because it was not measured, and not because it failed
 
     @property
     def ratio(self) -> float | None:
         return self.after / self.before if self.before and self.after is not None else None
+
+    @property
+    def size(self) -> float:
+        """The logarithm of how far it moved, by its two builds or by the estimate if that is more."""
+        if not self.ratio or self.ratio < 0:
+            return math.inf
+        return max(abs(math.log(ratio)) for ratio in (self.ratio, self.estimated_ratio or 1))
+
+    @property
+    def is_worse(self) -> bool:
+        return self.series.measure.sign * ((self.after or 0) - (self.before or 0)) < 0
+
+    def outgrows(self, other: "Shift") -> bool:
+        return self.size > other.size + min(_GROWTH * other.size, _MOST_GROWTH) + _SLACK
+
+    def is_about(self, other: "Shift") -> bool:
+        return not (self.outgrows(other) or other.outgrows(self))
 
 
 class Difference(Record, frozen=True):
@@ -47,12 +73,42 @@ class Difference(Record, frozen=True):
 
 
 class Triage(Record, frozen=True, kw_only=True):
-    """What a person said of a change."""
+    """What a person said of a change, as they saw it."""
 
     state: State | None = None  # None leaves the state to the evidence
     note: str | None = None
     link: str | None = None  # always http or https
     at: datetime | None = None
+    by: str | None = None
+    seen: tuple[Shift, ...] = ()
+
+    @property
+    def silences(self) -> bool:
+        return self.state not in (None, "confirmed")
+
+    def covers(self, *shifts: Shift) -> bool:
+        """Whether this word holds for these shifts: they were seen at about this size, or it hides nothing.
+
+        A slight step of another test on a device that was seen is covered too, if a step as large was seen there.
+        """
+        if not self.silences:
+            return True
+        by_series = {seen.series.id: seen for seen in self.seen}
+
+        def is_covered(shift: Shift) -> bool:
+            if shift.series.id in by_series:
+                return not shift.outgrows(by_series[shift.series.id])
+            near = (seen for seen in self.seen if seen.series.setup == shift.series.setup)
+            return shift.size <= _SLIGHT and any(not shift.outgrows(seen) for seen in near)
+
+        return all(map(is_covered, shifts))
+
+
+class Event(Record, frozen=True):
+    """Analysis found a change, or altered its state."""
+
+    at: datetime
+    state: State
 
 
 class Change(Record, frozen=True, kw_only=True):
@@ -74,12 +130,22 @@ class Change(Record, frozen=True, kw_only=True):
     mismatch: str | None = None  # of GPU libraries; the headline then leads with it
     failure: Failure | None = None
     flakes: int = 0  # for a failure that comes and goes, at how many builds it came; `end` is the first
+    flake_rate: float | None = None  # the share of the runs since then that it came in
+    cost: float | None = None  # for an op, the share of a whole model's time that it adds, projected from its graph
+    ops: tuple[dict[str, Any], ...] = ()  # the op times of its leading graphs on both sides, as `compare` gives them
+    time_went: tuple[str, ...] = ()  # the same in words, a sentence for each graph
     variables: dict[str, str] = field(default_factory=dict)  # what to set, for a policy
     costs: tuple[Shift, ...] = ()  # where that policy loses to the default
     recovered: Build | None = None
     simulated: bool = False
     aliases: tuple[str, ...] = ()  # other ids that lead here, such as those of changes that proved to be this one
-    triage: Triage = field(default_factory=Triage)  # `state` has taken it into account
+    withdrawn: bool = False  # the results no longer show it
+    hidden: bool = False  # it is withdrawn, and no triage keeps it listed
+    events: tuple[Event, ...] = ()
+    # `with_triage` fills in the rest.
+    triage: Triage = field(default_factory=Triage)  # the latest word; `state` has taken it into account
+    history: tuple[Triage, ...] = ()  # every word, oldest first
+    reopened: bool = False  # it has grown past what the latest word covers
 
     @property
     def ids(self) -> tuple[str, ...]:
@@ -92,20 +158,26 @@ class Change(Record, frozen=True, kw_only=True):
     @property
     def is_bad(self) -> bool:
         """Whether something got worse. Drift can go either way."""
-        if self.kind != "drift":
-            return self.kind in ("regression", "failure")
-        lead = self.shifts[0]
-        return lead.series.measure.sign * ((lead.after or 0) - (lead.before or 0)) < 0
+        return self.shifts[0].is_worse if self.kind == "drift" else self.kind in ("regression", "failure", "stopped")
+
+    @property
+    def is_minor(self) -> bool:
+        """Whether it is an op's, and costs real models too little for an alert."""
+        return self.cost is not None and abs(self.cost) < MINOR_COST
 
     @property
     def gates(self) -> bool:
-        """Whether `changes --check` fails on it: an open failure, or a confirmed regression."""
-        return self.is_open if self.kind == "failure" else (self.kind, self.state) == ("regression", "confirmed")
+        """Whether `changes --check` fails on it: an open failure, or a confirmed regression that is not minor."""
+        if self.kind == "failure":
+            return self.is_open
+        return self.kind == "regression" and self.state == "confirmed" and not self.is_minor
 
     @property
     def can_bisect(self) -> bool:
         """Whether there may be several commits to blame."""
-        if self.start is None or self.start == self.end or self.cause == "environment" or self.kind == "drift":
+        if self.start is None or self.start == self.end or self.cause == "environment":
+            return False
+        if self.kind in ("drift", "stopped") or self.flakes:
             return False
         return self.start.number is None or self.end.number != self.start.number + 1
 
@@ -131,13 +203,32 @@ class Change(Record, frozen=True, kw_only=True):
             "failure": self.failure and self.failure.kind,
             "signature": self.failure and self.failure.signature,
             "flakes": self.flakes,
+            "flake_rate": self.flake_rate,
+            "cost": self.cost,
+            "ops": self.ops,
+            "time_went": self.time_went,
             "variables": self.variables,
             "costs": [_shift_json(shift) for shift in self.costs],
             "recovered": self.recovered and _build_json(self.recovered),
             "simulated": self.simulated,
             "note": self.triage.note,
             "link": self.triage.link,
+            "history": [_triage_json(entry) for entry in self.history],
+            "reopened": self.reopened,
+            "withdrawn": self.withdrawn,
         }
+
+
+def with_triage(change: Change, said: Mapping[str, Sequence[Triage]]) -> Change:
+    """A person's word stands for what it covers, except that a change which has ended is recovered unless dismissed."""
+    history = tuple(entry for id in reversed(change.ids) for entry in said.get(id, ()))
+    if not history:
+        return change
+    word = history[-1]
+    is_covered = change.withdrawn or change.kind == "policy" or word.covers(*change.shifts)
+    has_ended = change.state == "recovered" and word.state != "dismissed"
+    state = word.state if word.state and is_covered and not has_ended else change.state
+    return replace(change, state=state, triage=word, history=history, reopened=change.is_open and not is_covered)
 
 
 def ranked(changes: Sequence[Change]) -> list[Change]:
@@ -165,3 +256,8 @@ def _shift_json(shift: Shift) -> dict[str, Any]:
     figures = {"before": shift.before, "after": shift.after, "estimated_ratio": shift.estimated_ratio}
     builds = {"from": _build_json(shift.start), "to": _build_json(shift.end)}
     return shift.series.as_json() | figures | builds | {"id": shift.series.id}
+
+
+def _triage_json(entry: Triage) -> dict[str, Any]:
+    said = {"state": entry.state, "note": entry.note, "link": entry.link, "by": entry.by}
+    return said | {"at": entry.at and entry.at.isoformat(), "series": [shift.series.id for shift in entry.seen]}

@@ -22,11 +22,13 @@ POINT = np.dtype(
         ("job", "u2"),  # equal for runs of one job or one file
         ("confirm", "?"),
         ("control", "?"),
+        ("bisect", "?"),
         ("simulated", "?"),
     ],
     align=True,
 )
 Points = NDArray[np.void]
+Visit = tuple[int, int, int, float]  # the build, environment, key and time of a machine's last run of a build
 
 
 class RunDetails(NamedTuple):

@@ -19,7 +19,8 @@ from .runs import Model, Subject
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
 
-UNKNOWN_MACHINE = "imported-unknown"  # of imported results that name no hardware
+IMPORTED = "imported-"  # begins the name of a machine that is known only from saved output
+UNKNOWN_MACHINE = f"{IMPORTED}unknown"  # of imported results that name no hardware
 
 # Settings with these values are left out of a series, so a format or an era that lacks the field still matches.
 USUAL_SETTINGS = {
@@ -100,6 +101,20 @@ class Series(Record, frozen=True, kw_only=True):
         return Measure(self.unit, self.better)
 
     @property
+    def is_profiled_op(self) -> bool:
+        return self.op is not None and self.benchmark == "profile"
+
+    @property
+    def setup(self) -> tuple[str | None, ...]:
+        """Equal for the series of one device under one driver and policy."""
+        return self.machine, self.device_id, self.driver, self.policy
+
+    @property
+    def compared_settings(self) -> frozenset[tuple[str, str]]:
+        """Those that two series must agree on to be set against each other."""
+        return frozenset(item for item in self.settings.items() if item[0] != "for")
+
+    @property
     def device_name(self) -> str:
         """The device as people say it, or the machine where no device is known."""
         return short_name(self.device) if self.device else self.machine
@@ -117,6 +132,10 @@ class Series(Record, frozen=True, kw_only=True):
         where = "machine", "device", "driver", "policy"
         what = "benchmark", "model", "test", "size_bytes", "settings", "unit", "op", "calls"
         return {name: getattr(self, name) for name in (*where, *what)}
+
+
+def differing_settings(a: Series, b: Series) -> list[str]:
+    return sorted({name for name, _ in a.compared_settings ^ b.compared_settings})
 
 
 def derive_series(topics: Sequence[Topic], aliases: Aliases) -> list[Series]:

@@ -1,21 +1,24 @@
 """What the analysis of changes knows of the store: how it was at one moment."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from .changes import Change, Triage
 from .mainline import StoredBuild
-from .points import Points, RunDetails
+from .points import Points, RunDetails, Visit
 from .runs import Environment
 from .series import Series
 
+# The keys of series that are analysed together and, for each whose failures are unnamed, the series that it could be.
+Family = tuple[list[int], dict[int, list[int]]]
+
 
 class Batch(NamedTuple):
-    """The runs of as many series as fit in memory. A family is the keys of series that are analysed together."""
+    """The runs of as many series as fit in memory."""
 
     families: list[list[int]]
     points: Points  # in no order
-    passes: dict[int, Points]  # by a family's first key, where it has failures that name no test or device
+    passes: dict[int, Points]  # by the key of a series whose failures name no test or device
 
 
 class Snapshot(NamedTuple):
@@ -23,12 +26,16 @@ class Snapshot(NamedTuple):
 
     token: str | None  # of the stored changes
     stamp: str  # names the revisions of all series
-    series: dict[int, Series]
+    series: dict[int, Series]  # of the many ops of profiles, only those that are stale, triaged or of note
+    count: int  # of all series
+    machines: set[str]
+    profiled: set[str]  # the machines that have profiles
     builds: dict[int, StoredBuild]
     environments: dict[int, Environment]
-    changes: list[Change]
-    triage: dict[str, Triage]
+    changes: list[Change]  # hidden ones too
+    triage: dict[str, list[Triage]]
     summaries: dict[int, str]  # the JSON of those that are still current
     stale: dict[int, str]  # the other series, each with the stamp for its new summary
     batches: Iterator[Batch]  # of the stale series
     run_details: Callable[[Sequence[int]], dict[int, RunDetails]]
+    visits: Callable[[Collection[str]], dict[str, list[Visit]]]  # to each build, by these machines

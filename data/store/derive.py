@@ -113,8 +113,33 @@ def update_series(connection: Connection, machines: Collection[str] | None = Non
         UPDATE subjects SET series_key = new_key FROM relinked WHERE subject = key;
         UPDATE series SET revision = nextval('revisions')
         WHERE key IN (SELECT old_key FROM relinked UNION SELECT new_key FROM relinked);
-        DELETE FROM series WHERE NOT EXISTS (FROM subjects WHERE series_key = series.key)
+
+        CREATE OR REPLACE TEMP TABLE ended AS
+        SELECT old.id, arg_min(new.id, subject) AS successor
+        FROM relinked JOIN series AS old ON old.key = old_key JOIN series AS new ON new.key = new_key
+        WHERE old_key NOT IN (SELECT series_key FROM subjects WHERE series_key IS NOT NULL) GROUP BY old.id;
+
+        DELETE FROM series WHERE NOT EXISTS (FROM subjects WHERE series_key = series.key);
+        UPDATE former_series SET successor = ended.successor FROM ended WHERE former_series.successor = ended.id;
+        INSERT INTO former_series FROM ended;
+        DELETE FROM former_series WHERE id IN (SELECT id FROM series)
     """)
+
+
+def former_series(store: Store) -> dict[str, str]:
+    """For each id that a series once had, the one that it has now."""
+    with store.session() as connection:
+        return dict(connection.execute("SELECT id, successor FROM former_series").fetchall())
+
+
+def former_model_names(store: Store) -> dict[str, set[str]]:
+    """For each label that runs gave a model which is now shown under another name, those names."""
+    with store.session() as connection:
+        rows = connection.execute("""
+            SELECT subjects.record->>'$.subject.model.label' AS label, list(DISTINCT model)
+            FROM subjects JOIN series ON series.key = series_key WHERE op IS NULL AND label != model GROUP BY label
+        """).fetchall()
+    return {label: set(names) for label, names in rows}
 
 
 def touch(connection: Connection, subject_keys: str, *parameters: object) -> None:

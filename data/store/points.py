@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 import msgspec
 import numpy as np
 
-from ..model.points import POINT, Points, RunDetails
+from ..model.points import POINT, Points, RunDetails, Visit
 from ..model.record import to_json
 from ..model.runs import Failure
 from .database import Store
@@ -33,7 +33,7 @@ def load_points(
                 CASE WHEN abs(stddev) < abs(value) THEN abs(stddev / value) ELSE 0 END::FLOAT AS scatter,
                 (hash(purpose, source, job) & 65535)::USMALLINT AS job,
                 CASE WHEN failure IS NULL THEN 0 ELSE hash(failure, signature) & 4294967295 END::UINTEGER AS fault,
-                purpose = 'confirm' AS confirm, control, simulated
+                purpose = 'confirm' AS confirm, control, purpose = 'bisect' AS bisect, simulated
             FROM points JOIN runs ON runs.key = run_key
             WHERE series_key IN {_KEYS} AND run_key <= ? AND (value IS NULL OR value = 0 OR abs(value) BETWEEN {_RANGE})
             {_FIRST_PASSES if first_passes else ""}
@@ -64,6 +64,31 @@ def run_details(store: Store, runs: Sequence[int]) -> dict[int, RunDetails]:
         )
         for key, kind, signature, log, variables in rows
     }
+
+
+def read_visits(store: Store, machines: Collection[str]) -> dict[str, list[Visit]]:
+    """The builds that each machine measured in the ordinary way. A run has its machine's name from before aliases."""
+    found: dict[str, list[Visit]] = {machine: [] for machine in machines}
+    if not machines:
+        return found
+    with store.session() as connection:
+        rows = connection.execute(
+            """
+            WITH names AS (
+                SELECT DISTINCT subjects.record->>'machine' AS machine, series.machine AS shown
+                FROM subjects JOIN series ON series.key = series_key
+                WHERE op IS NULL AND list_contains(?, series.machine)
+            )
+            SELECT shown, build_key, arg_max(environment_key, runs.key), max(runs.key),
+                coalesce(epoch(max(started_at)), 0)
+            FROM runs JOIN names USING (machine) JOIN reported_builds ON reported_builds.key = reported_build_key
+            WHERE purpose = 'history' GROUP BY ALL
+            """,
+            [list(machines)],
+        ).fetchall()
+    for machine, build, environment, run, time in rows:
+        found[machine].append((build, environment, run, time))
+    return found
 
 
 def measured_in(store: Store, runs: Sequence[str]) -> set[tuple[str, str]]:

@@ -3,19 +3,24 @@
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from itertools import chain, islice
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
 
 from ..model.points import Points
-from ..model.series import Series
-from ..model.snapshot import Batch, Snapshot
-from .changes import read_changes, read_stamps, read_triage
+from ..model.profiles import PROFILE
+from ..model.record import to_json
+from ..model.series import Series, grouped
+from ..model.snapshot import Batch, Family, Snapshot
+from .changes import read_changes, read_stamps, read_triage, with_current_ids
 from .database import Connection, Store
-from .points import load_points, run_details
-from .queries import list_builds, list_environments, list_series
+from .derive import former_series
+from .points import load_points, read_visits, run_details
+from .queries import list_builds, list_environments
 
 _POINTS_AT_ONCE = 500_000
 _FEW_FAMILIES = 50  # these are read at once without being counted first
-
-Family = tuple[list[int], list[int]]  # its series, and the others that its unnamed failures could belong to
 
 
 def read_snapshot(
@@ -24,21 +29,28 @@ def read_snapshot(
     """Only points beyond the first batch need another visit. The store is free between batches."""
     with store.session() as connection:
         token, _, stamp = read_stamps(store, rules)
-        series = dict(sorted(list_series(store).items(), key=lambda item: item[1].id))  # one order in every store
         builds = {stored.key: stored for stored in list_builds(store)}
-        revisions = dict(connection.execute("SELECT key, revision FROM series").fetchall())
-        stored = [] if afresh else connection.execute("SELECT series_key, stamp, record FROM summaries").fetchall()
-        stored_stamps = {key: stamp for key, stamp, _ in stored}
+        triage, former = read_triage(store), former_series(store)
+        changes = [
+            replace(old, shifts=with_current_ids(old.shifts, former)) for old in read_changes(store, hidden=True)
+        ]
+        triaged = {shift.series.id for old in changes if triage.keys() & old.ids for shift in old.shifts}
+        rows = _read_series(connection, rules, afresh, triaged)
+        decode = msgspec.json.Decoder(Series).decode
+        series = {row.key: decode(row.record) for row in rows}
 
-        stale: dict[int, str] = {}
-        families = []
-        for keys, matches in find_families(series):
+        stale = {row.key: row.graph_stamp for row in rows if row.graph_stamp}
+        families: list[Family] = [(keys, {}) for keys in grouped(stale, {r.key: r.graph for r in rows}.get).values()]
+        others = {row.key: row for row in rows if row.graph is None}
+        for keys, matches in find_families({key: series[key] for key in others}):
             # A new revision is above all earlier ones, so every edit alters this count or this sum.
-            own = f"{rules}/{len(keys) + len(matches)}/{sum(revisions[key] for key in keys + matches)}"
-            if any(stored_stamps.get(key) != own for key in keys):
+            related = [*keys, *chain.from_iterable(matches.values())]
+            own = f"{rules}/{len(related)}/{sum(others[key].revision for key in related)}"
+            if afresh or any(others[key].stamp != own for key in keys):
                 stale |= dict.fromkeys(keys, own)
                 families.append((keys, matches))
 
+        machines = connection.execute("SELECT machine, count(*), count(op) FROM series GROUP BY machine").fetchall()
         positions = {key: stored.position for key, stored in builds.items()}
         [(newest_run,)] = connection.execute("SELECT coalesce(max(key), 0) FROM runs").fetchall()
         load = partial(load_points, store, positions=positions, newest_run=newest_run)
@@ -48,15 +60,51 @@ def read_snapshot(
             token=token,
             stamp=stamp,
             series=series,
+            count=sum(count for _, count, _ in machines),
+            machines={machine for machine, _, _ in machines},
+            profiled={machine for machine, _, ops in machines if ops},
             builds=builds,
             environments=list_environments(store),
-            changes=read_changes(store),
-            triage=read_triage(store),
-            summaries={key: record for key, _, record in stored if key in series and key not in stale},
+            changes=changes,
+            triage=triage,
+            summaries={row.key: row.summary for row in rows if row.summary and row.key not in stale},
             stale=stale,
             batches=chain(iter(first_batch), batches),
             run_details=partial(run_details, store),
+            visits=partial(read_visits, store),
         )
+
+
+class _Row(NamedTuple):
+    key: int
+    record: str
+    revision: int
+    stamp: str | None  # of its stored summary
+    summary: str | None
+    graph: int | None  # for an op of a profile, the same for all ops of its device, model and test
+    graph_stamp: str | None  # the stamp for their new summaries, if they are stale
+
+
+def _read_series(connection: Connection, rules: int, afresh: bool, wanted: set[str]) -> list[_Row]:
+    """By id, which is one order in every store. Most series are ops with nothing to say, and those stay here."""
+    rows = connection.execute(
+        f"""
+        WITH graphs AS (
+            SELECT key, min(key) OVER graph AS graph,
+                concat_ws('/', $1, count(*) OVER graph, sum(revision) OVER graph) AS now
+            FROM series WHERE op IS NOT NULL AND benchmark = '{PROFILE}'
+            WINDOW graph AS (PARTITION BY machine, device_id, model, test)
+        )
+        SELECT key, series.record, revision, stamp, summaries.record, graph,
+            if($2 OR stamp IS DISTINCT FROM now, now, NULL) AS graph_stamp
+        FROM series LEFT JOIN graphs USING (key) LEFT JOIN summaries ON series_key = key
+        WHERE graph IS NULL OR graph_stamp IS NOT NULL OR id IN (SELECT unnest($3::JSON::VARCHAR[]))
+            OR contains(summaries.record, '"findings"') OR contains(summaries.record, '"wants_rerun"')
+        ORDER BY id
+        """,
+        [rules, afresh, to_json(wanted)],
+    ).fetchall()
+    return list(map(_Row._make, rows))
 
 
 def _split(connection: Connection, families: list[Family]) -> Iterator[list[Family]]:
@@ -67,7 +115,7 @@ def _split(connection: Connection, families: list[Family]) -> Iterator[list[Fami
     """
     counts = dict(connection.execute(query).fetchall()) if len(families) > _FEW_FAMILIES else {}
     part, size = [], 0
-    for keys, matches in sorted(families):
+    for keys, matches in sorted(families, key=lambda family: family[0]):
         part.append((keys, matches))
         size += sum(counts.get(key, 0) for key in keys)
         if size >= _POINTS_AT_ONCE:
@@ -80,6 +128,6 @@ def _split(connection: Connection, families: list[Family]) -> Iterator[list[Fami
 def _read_batch(families: list[Family], load: Callable[..., Points]) -> Batch:
     points = load([key for keys, _ in families for key in keys])
     failing = set(points["series"][points["fault"] != 0].tolist())
-    unnamed = ((keys, matches) for keys, matches in families if matches and failing.intersection(keys))
-    passes = {keys[0]: load(matches, first_passes=True) for keys, matches in unnamed}
+    unnamed = (item for _, matches in families for item in matches.items())
+    passes = {key: load(others, first_passes=True) for key, others in unnamed if key in failing}
     return Batch([keys for keys, _ in families], points, passes)

@@ -4,8 +4,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
+from msgspec import structs
+
 from ...data.errors import VkwatchError
 from ...data.model.changes import Change, Shift
+from ...data.model.profiles import PROFILE
 from ...data.model.runs import Build, Purpose, Run
 from ...data.model.series import Series
 from ...data.store.changes import count_runs_to_outvote
@@ -19,6 +22,9 @@ _MOST_FOLLOWED = 20  # surprises in one job; the rest wait for later builds
 _MOST_POINTS = 8  # that are measured again for one change, the largest moves first
 _FEWEST_RERUNS = 2
 _ENOUGH_RUNS = 10  # a suspicion that has had so many is left to later builds
+_LEAST_COST = 0.001  # of a graph's time, for an op's change to be measured again
+_MOST_PROFILED = 2  # graphs of one change
+_PROFILE_RUNS = 2  # a side, which is the fewest that give a verdict
 
 SeriesAtBuild = tuple[str, str]  # a series' id and a build's name
 
@@ -33,7 +39,11 @@ def confirm_surprises(measurer: Measurer, runs: Sequence[Run]) -> list[Change]:
     _settle_slow_results(measurer, fresh)
     # An old build may have to be compiled, so only what survived its reruns gets a control.
     for change, shifts in _unsettled(measurer, fresh):
-        _measure_with_control(measurer, change, shifts)
+        if not change.is_minor:
+            _measure_with_control(measurer, change, shifts)
+    for change, shifts in _open_changes(measurer, fresh)[:_MOST_FOLLOWED]:
+        if change.gates and change.kind == "regression" and change.cause != "environment":
+            _profile_both_builds(measurer, shifts)
     return [change for change, _ in _open_changes(measurer, fresh)]
 
 
@@ -98,7 +108,9 @@ def _open_changes(measurer: Measurer, fresh: set[SeriesAtBuild]) -> list[tuple[C
 
 def _is_unsettled(change: Change, shifts: list[Shift]) -> bool:
     # A job remembers a failed build, and would only report it again.
-    if change.kind in ("policy", "drift") or (change.failure and change.failure.kind == "build"):
+    if change.kind in ("policy", "drift", "stopped") or (change.failure and change.failure.kind == "build"):
+        return False
+    if change.flakes or change.withdrawn or (change.cost is not None and change.cost < _LEAST_COST):
         return False
     return shifts[0].start is not None and (change.state == "suspected" or _lacks_control(shifts))
 
@@ -131,6 +143,24 @@ def _measure_with_control(measurer: Measurer, change: Change, shifts: list[Shift
             measurer.say(f"{lead.start.name} is no longer at hand, so no control can tell code from machine.")
     if len(_measure(measurer, old, "control")) == len(old) and _measure(measurer, new, "confirm"):
         _measure(measurer, old * _repeats(change), "control")
+
+
+def _profile_both_builds(measurer: Measurer, shifts: list[Shift]) -> None:
+    """Collect the profiles that the change lacks, so that it can say where the time went."""
+    from .breakdowns import profiles_around  # it loads NumPy
+
+    speeds = [shift for shift in shifts if not (shift.series.op or shift.baseline)]
+    for shift, before, after in list(profiles_around(measurer.store, speeds))[:_MOST_PROFILED]:
+        # An old build is the likelier to have no logger, and one side alone is of no use.
+        for build, profile in ((shift.start, before), (shift.end, after)):
+            missing = _PROFILE_RUNS - (min(len(op.values) for op in profile.ops.values()) if profile else 0)
+            if build and missing > 0:
+                points = _points(measurer, [shift.series], build)
+                points = [replace(p, workload=structs.replace(p.workload, bench=PROFILE)) for p in points]
+                if points:
+                    measurer.say(f"Profiling {shift.series.test} at {build.name}.")
+                if not _measure(measurer, points * missing, "confirm"):
+                    break
 
 
 def _points(measurer: Measurer, series: list[Series], build: Build) -> list[Point]:

@@ -7,15 +7,17 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from ...analysis.changes.text import triage_line
 from ...data.errors import VkwatchError
-from ...data.model.changes import Change, State, Triage, ranked
-from ...data.store.changes import read_changes, read_stamps, read_triage, write_analysis, write_triage
+from ...data.model.changes import Change, State, Triage, ranked, with_triage
+from ...data.store.changes import add_triage, read_changes, read_stamps, read_triage, write_analysis
 from ...data.store.database import Store
 from ...data.store.unplaced import count_unordered, widest_variant_gap
 
-RULES = 3  # raise it when the analysis changes, so that what stores keep is made again
+RULES = 5  # raise it when the analysis changes, so that what stores keep is made again
 MAX_NOTE = 10_000
 MAX_LINK = 2_000
+MAX_NAME = 200
 _NOTABLE_GAP = 1.2  # about what two lone runs must differ by
 
 # The changes last seen in each store, with their token, so that a page load need not decode them again.
@@ -25,28 +27,35 @@ _decoded: dict[Path, tuple[str | None, list[Change]]] = {}
 def current_changes(
     store: Store, *, afresh: bool = False, say: Callable[[str], None] = lambda text: None
 ) -> list[Change]:
-    """Every change, ranked, open ones first. Only series that were touched since the last call are analysed."""
+    """Every listed change, ranked, open ones first. Only series that were touched since the last call are analysed."""
     with store.session():
         token, analysed, stamp = read_stamps(store, RULES)
         if analysed == stamp and not afresh:
             if store.path not in _decoded or _decoded[store.path][0] != token:
-                _decoded[store.path] = token, read_changes(store)
-            return _with_triage(_decoded[store.path][1], read_triage(store))
+                _decoded[store.path] = token, _listed(read_changes(store), read_triage(store))
+            return list(_decoded[store.path][1])
 
         # NumPy and the analysis take longer to load than stored changes do.
         from ...analysis.changes.find import analyse
         from ...analysis.changes.series.families import find_families
         from ...data.store.snapshot import read_snapshot
+        from .breakdowns import with_breakdowns
 
         snapshot = read_snapshot(store, RULES, find_families, afresh)
 
     summaries, changes = analyse(snapshot)
+    changes = list(with_breakdowns(store, changes, snapshot))
     token = write_analysis(store, snapshot, summaries, changes)
-    if token is None:  # another analysis was stored meanwhile, and its ids may have been shown
-        return current_changes(store, say=say)
-    say(f"Analysed {len(snapshot.stale):,} of {len(snapshot.series):,} series.")
-    _decoded[store.path] = token, changes
-    return _with_triage(changes, snapshot.triage)
+    if token is None:  # triage or another analysis was stored meanwhile, and its ids may have been shown
+        return current_changes(store, afresh=afresh, say=say)
+    say(f"Analysed {len(snapshot.stale):,} of {snapshot.count:,} series.")
+    listed = _listed(changes, snapshot.triage)
+    _decoded[store.path] = token, listed
+    return list(listed)
+
+
+def _listed(changes: list[Change], said: Mapping[str, list[Triage]]) -> list[Change]:
+    return ranked([with_triage(change, said) for change in changes if not change.hidden])
 
 
 def left_out(store: Store) -> Iterator[str]:
@@ -69,42 +78,65 @@ def left_out(store: Store) -> Iterator[str]:
 
 def find_change(store: Store, id: str) -> Change:
     """The change with this id, or with the only id that starts so. Raises VkwatchError if there is none."""
-    changes, name = current_changes(store), id.strip().lower()
+    if change := _named(current_changes(store), id) or _stored(store, id):
+        return change
+    raise VkwatchError(f"No change has the id {id[:40]!r}. `vkwatch changes` lists them.")
+
+
+def _stored(store: Store, id: str) -> Change | None:
+    """As it was last listed, or last stood before it was withdrawn."""
+    with store.session():
+        records = read_changes(store, hidden=True)
+        change = _named([record for record in records if not record.hidden or id.strip().lower() in record.ids], id)
+        return change and with_triage(change, read_triage(store))
+
+
+def _named(changes: list[Change], id: str) -> Change | None:
+    name = id.strip().lower()
     found = [change for change in changes if name in change.ids]
     found = found or [change for change in changes if len(name) >= 3 and change.id.startswith(name)]
-    if not found:
-        raise VkwatchError(f"No change has the id {id[:40]!r}. `vkwatch changes` lists them.")
     if len(found) > 1:
         raise VkwatchError(f"{id} could be any of {', '.join(change.id for change in found)}.")
-    return found[0]
+    return found[0] if found else None
 
 
-def triage(store: Store, id: str, state: State | None, note: str | None = None, link: str | None = None) -> Change:
-    """Set a change's state, or with None leave it to the evidence. A note or link of None stays; "" clears it."""
+def triage(
+    store: Store,
+    id: str,
+    state: State | None,
+    note: str | None = None,
+    link: str | None = None,
+    *,
+    by: str | None = None,
+    seen: Change | None = None,
+) -> Change:
+    """Add a person's word to a change's history, and return the change with its history up to that word.
+
+    A state of None leaves it to the evidence. A note or link of None stays, and "" clears it. The word is about `seen`
+    or else the change as it was last listed, so it covers no result that arrived since.
+    """
     link = link and link.strip()
     if link and (len(link) > MAX_LINK or not re.fullmatch(r"(?i)https?://[^\s<>\"\x00-\x1f\x7f-\x9f]+", link)):
         raise VkwatchError(f"A link is one http or https address, of at most {MAX_LINK:,} characters.")
     if note and len(note) > MAX_NOTE:
         raise VkwatchError(f"A note may have at most {MAX_NOTE:,} characters.")
-    change = find_change(store, id)
+    if by and len(by) > MAX_NAME:
+        raise VkwatchError(f"A name may have at most {MAX_NAME} characters.")
+    seen = seen or _stored(store, id) or find_change(store, id)
     with store.transaction():
-        old = _triage_of(change, read_triage(store)) or Triage()
-        note = old.note if note is None else note
-        link = old.link if link is None else link
-        write_triage(store, change.id, Triage(state=state, note=note or None, link=link or None))
-    return find_change(store, change.id)
+        change = _stored(store, seen.id) or seen
+        note = change.triage.note if note is None else note
+        link = change.triage.link if link is None else link
+        entry = Triage(state=state, note=note or None, link=link or None, by=by or None, seen=seen.shifts)
+        # A word that is taken back lets in the series that it kept apart.
+        regroups = change.hidden or change.shifts != seen.shifts or (change.triage.silences and not entry.silences)
+        add_triage(store, change.id, entry, analyse_again=regroups)
+    now = find_change(store, change.id)
+    return replace(now, history=now.history[: len(change.history) + 1])
 
 
-def _triage_of(change: Change, said: Mapping[str, Triage]) -> Triage | None:
-    return next((said[id] for id in change.ids if id in said), None)
-
-
-def _with_triage(changes: list[Change], said: Mapping[str, Triage]) -> list[Change]:
-    """A person's word stands, except that a change which has ended is recovered, unless it was never real."""
-    triaged = []
-    for change in changes:
-        if triage := _triage_of(change, said):
-            ended = change.state == "recovered" and triage.state != "dismissed"
-            change = replace(change, triage=triage, state=change.state if ended else triage.state or change.state)
-        triaged.append(change)
-    return ranked(triaged)
+def overruled(change: Change, seen: Change | None = None) -> str | None:
+    """For the person who has just triaged: the word that theirs replaced, unless they had it before them."""
+    if len(change.history) <= (len(seen.history) if seen else 0) + 1:
+        return None
+    return f"{change.id} had been {triage_line(change.history[-2])}. Yours stands, and its history keeps both."

@@ -7,6 +7,7 @@
 - `scatter`: each series' noise, and its outliers.
 - `steps`: where speed steps, and how surely.
 - `speed`: those steps as regressions, recoveries and improvements.
-- `drift`, `failures`, `placement`, `pairs`: the other kinds of finding.
+- `drift`, `failures`, `placement`, `pairs`, `joins`: the other kinds of finding.
+- `ops`: what an op's findings mean for its graph.
 - `thresholds`: every tuned number.
 """

@@ -1,27 +1,45 @@
-"""A family is one test on one device, under every policy and driver. It is what gets analysed at a time."""
+"""A family is one test of one model on one machine, under every device, driver, policy and setting.
+
+It is what gets analysed at a time. The ops of a profile have families of their own, which the snapshot makes.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping
 
-from ....data.model.series import Series
+from ....data.model.series import IMPORTED, Series, differing_settings
+from ....data.model.snapshot import Family
+from .thresholds import THRESHOLDS
 
 PLACEMENT = "placement"
 
 
-def find_families(series: Mapping[int, Series]) -> list[tuple[list[int], list[int]]]:
-    """The keys of each family, with those of the other series that its unnamed failures could belong to."""
+def find_families(series: Mapping[int, Series]) -> list[Family]:
     found = defaultdict(list)
     for key, one in series.items():
-        settings = tuple(sorted(item for item in one.settings.items() if item[0] != "for"))
-        what = (one.driver, one.policy) if one.benchmark == PLACEMENT else (one.test, one.size_bytes, one.unit)
-        found[one.machine, one.device_id, one.backend, one.benchmark, one.model_id, settings, what].append(key)
+        if one.benchmark == PLACEMENT:
+            found[one.setup, one.backend, one.model_id, one.compared_settings].append(key)
+        else:
+            what = one.benchmark, one.model_id, one.test, one.op, one.size_bytes, one.unit, one.better
+            found[_without_gpus(one.machine), what].append(key)
     matches = _possible_matches(series)
-    return [(keys, sorted({match for key in keys for match in matches.get(key, ())})) for keys in found.values()]
+    return [(keys, {key: matches[key] for key in keys if matches.get(key)}) for keys in found.values()]
+
+
+def are_twins(a: Series, b: Series) -> bool:
+    """Whether one series of a family could take the other's place."""
+    is_one_machine = a.machine in (b.machine, _without_gpus(b.machine)) or b.machine == _without_gpus(a.machine)
+    is_near = a.policy == b.policy and len(differing_settings(a, b)) <= THRESHOLDS.twin_settings
+    return is_one_machine and is_near and a.measure.has_direction
+
+
+def _without_gpus(machine: str) -> str:
+    """An imported machine is named for its GPUs and then its CPU, so it gets this name when it loses its GPUs."""
+    return IMPORTED + machine.rpartition("+")[2] if machine.startswith(IMPORTED) and "+" in machine else machine
 
 
 def _possible_matches(series: Mapping[int, Series]) -> dict[int, list[int]]:
     """A run that fails early may name no test or no device. For each such series, those that it could be."""
-    vague = {key: one for key, one in series.items() if not (one.test and one.device_id)}
+    vague = {key: one for key, one in series.items() if not (one.op or (one.test and one.device_id))}
     if not vague:
         return {}
     peers = defaultdict(list)

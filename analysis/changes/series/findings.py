@@ -45,6 +45,10 @@ class Finding(Record, frozen=True, kw_only=True, gc=False):
     repeated: bool = False  # by a rerun or by later builds, often enough to rule out chance
     recovered: Mark | None = None
     control: Control | None = None
+    intermittent: bool = False  # a failure whose build passed again afterwards
+    runs_since: int = 0  # of the series, from this failure's first on
+    cost: float | None = None  # for an op, the share of its graph's time that it adds
+    whole_graph: bool = False  # most ops of its graph moved with it, so it is no kernel's doing
 
     def score(self, siblings: Noise = USUAL) -> float:
         """1 or more stands alone."""
@@ -62,6 +66,7 @@ class Summary(Record, frozen=True, kw_only=True, gc=False):
     last_gap: float | None = None  # between its two newest builds, scaled to one run
     first: Mark | None = None  # of the builds that gave a figure
     last: Mark | None = None
+    builds: int = 0
     wants_rerun: bool = False  # the newest build is slow, and its runs so far neither confirm nor refute that
     logarithmic: bool = True  # False if its figures can be zero or less; its sizes are then shares of the usual figure
     simulated: bool = False

@@ -47,6 +47,7 @@ class Histories:
         self.edges = np.append(np.flatnonzero(is_new), len(points))
         self.runs = np.diff(self.edges)
         keys = points["series"][self.edges[:-1]]
+        self.builds = points["build"][self.edges[:-1]]
         self.is_first = _differs(keys)
         self.series = self.is_first.cumsum() - 1
         self.values = self._medians()
@@ -114,9 +115,12 @@ class Histories:
 
     def controls(self, start: int, at: int, end: int) -> Points:
         """Runs of the builds [start, at) that were made again while the machine gave the builds [at, end)."""
-        series = self.series[at]
-        if not len(self._controls) or not len(runs := of_series(self._controls, self.keys[series])):
-            return self._controls[:0]
+        series, before = self.series[at], self.between(start, at)
+        runs = of_series(self._controls, self.keys[series]) if len(self._controls) else self._controls
+        if before["bisect"].any():  # a bisect measures the good side again too
+            runs = np.concatenate((runs, before[before["bisect"]]))
+        if not len(runs):
+            return runs
         earliest, latest = self.points["position"][self.edges[[start, at - 1]]]
         since = self.first_seen(at, end).time
         until = self.first_seen(end, int(self.ends[series])).time if end < self.ends[series] else 0

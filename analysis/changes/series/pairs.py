@@ -1,4 +1,4 @@
-"""Findings from two series of one test: a policy beside the default, and one driver after another."""
+"""A policy beside the default, in one test on one device."""
 
 import math
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from ....data.model.points import Points
 from ....data.model.series import grouped
 from ...stats.noise import Noise, variance_share
 from .findings import Finding
-from .histories import Context, Histories, mark
+from .histories import Context, mark
 from .scatter import at_least_inside, repeat_noise
 from .thresholds import THRESHOLDS
 
@@ -26,36 +26,6 @@ class _Pair(NamedTuple):
     before: float
     after: float
     gain: float
-
-
-def handover_findings(histories: Histories, old: int, new: int, noise: Noise) -> Iterator[Finding]:
-    """The step from one driver's last builds to another's first. Grouping decides if one replaced the other."""
-    last, first, end = histories.ends[old] - 1, histories.starts[new], histories.ends[new]
-    ending, beginning = histories.between(last, last + 1)[-1], histories.between(first, end)[0]
-    if (ending["position"], ending["time"]) >= (beginning["position"], beginning["time"]):
-        return
-    compared = range(histories.starts[old], last + 1)[-THRESHOLDS.builds_compared :]
-    size = float(histories.scaled[first] - np.median(histories.scaled[compared]))
-    runs_after = len(histories.between(first, end))
-    finding = Finding(
-        kind="regression" if size < 0 else "improvement",
-        series=histories.keys[new],
-        baseline=histories.keys[old],
-        start=histories.mark(last),
-        end=histories.mark(first),
-        first_seen=histories.first_seen(first, end),
-        before=float(histories.values[last]),
-        after=float(histories.values[first]),
-        size=size,
-        runs_after=runs_after,
-        builds_after=int(end - first),
-        error=math.sqrt(variance_share(histories.runs[last]) / len(compared) + variance_share(histories.runs[first])),
-        noise=noise,
-        bar=THRESHOLDS.pair_bar,
-        repeated=bool(end - first > 1 or runs_after > histories.runs[last]),
-    )
-    if finding.score() >= THRESHOLDS.weak and abs(size) >= THRESHOLDS.smallest_step:
-        yield finding
 
 
 def policy_findings(default: Points, other: Points, context: Context, noise: Noise) -> Iterator[Finding]:

@@ -51,6 +51,7 @@ def summarise_speed(histories: Histories) -> dict[int, Summary]:
             last_gap=last_gaps[series] if histories.lengths[series] > 1 else None,
             first=firsts[series],
             last=lasts[series],
+            builds=int(histories.lengths[series]),
             wants_rerun=bool(wants_rerun[series]),
             logarithmic=bool(histories.is_logarithmic[series]),
         )

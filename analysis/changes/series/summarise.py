@@ -1,6 +1,5 @@
 """From the runs of a batch of series to a summary of each. Speed is analysed for all of them at once."""
 
-from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import permutations
 
@@ -8,12 +7,15 @@ import numpy as np
 from msgspec.structs import replace
 
 from ....data.model.points import Points
+from ....data.model.series import grouped
 from ....data.model.snapshot import Batch
 from .failures import failure_findings
 from .families import PLACEMENT
 from .findings import Finding, Summary
 from .histories import Context, Histories, in_order, of_series, passing, split_history
-from .pairs import handover_findings, policy_findings
+from .joins import join_findings
+from .ops import weigh_ops
+from .pairs import policy_findings
 from .placement import placement_findings
 from .speed import summarise_speed
 
@@ -34,13 +36,17 @@ def summarise(batch: Batch, context: Context) -> dict[int, Summary]:
             found += placement_findings({key: (context.series[key], own) for key, own in members.items() if len(own)})
             continue
         for key in failing.intersection(family):
-            found += _failures(of_series(history, key), batch.passes.get(family[0]), controls, context)
-        if len(family) > 1:
-            found += _between_series(family, points, histories, context, summaries)
+            found += _failures(of_series(history, key), batch.passes.get(key), controls, context)
+        if len(family) > 1 and not context.series[family[0]].is_profiled_op:
+            found += _policies(family, points, context, summaries)
+            found += join_findings(family, passed, context, summaries)
 
     for finding in found:
         summary = summaries[finding.series]
         summaries[finding.series] = replace(summary, findings=(*summary.findings, finding))
+    for family in batch.families:
+        if context.series[family[0]].is_profiled_op:
+            summaries |= dict(weigh_ops(family, histories, context, summaries))
     for key in np.unique(points["series"][points["simulated"]]).tolist():
         summaries[key] = replace(summaries[key], simulated=True)
     return summaries
@@ -56,20 +62,19 @@ def _failures(own: Points, passes: Points | None, controls: Points, context: Con
     return (replace(finding, before=None) for finding in failure_findings(history))
 
 
-def _between_series(
-    family: list[int], points: Points, histories: Histories, context: Context, summaries: dict[int, Summary]
-) -> Iterator[Finding]:
-    for old, new in permutations([key for key in family if context.series[key].measure.has_direction], 2):
-        a, b = context.series[old], context.series[new]
-        noise = max(summaries[old].noise, summaries[new].noise, key=lambda noise: noise.sigma)
-        if a.driver == b.driver and a.policy == "default" != b.policy:
-            default, other = (
-                passing(runs[~runs["control"]]) for runs in (of_series(points, old), of_series(points, new))
-            )
-            yield from policy_findings(default, other, context, noise)
-        elif a.policy == b.policy and a.driver and b.driver and summaries[old].last and summaries[new].last:
-            earlier, later = (bisect_left(histories.keys, key) for key in (old, new))
-            yield from handover_findings(histories, earlier, later, noise)
+def _policies(family: list[int], points: Points, context: Context, summaries: dict[int, Summary]) -> Iterator[Finding]:
+    def all_but_policy(key: int) -> tuple[object, ...]:
+        one = context.series[key]
+        return one.machine, one.device_id, one.driver, one.backend, one.compared_settings
+
+    for keys in grouped(family, all_but_policy).values():
+        for old, new in permutations(keys, 2):
+            a, b = context.series[old], context.series[new]
+            if a.policy == "default" != b.policy and a.measure.has_direction:
+                noise = max(summaries[old].noise, summaries[new].noise, key=lambda noise: noise.sigma)
+                default, other = (of_series(points, key) for key in (old, new))
+                default, other = (passing(runs[~runs["control"]]) for runs in (default, other))
+                yield from policy_findings(default, other, context, noise)
 
 
 def _among_old_builds(

@@ -51,7 +51,16 @@ class Thresholds(NamedTuple):
     drift_sigmas: float = 5  # a machine's speed wanders by a few times its noise, and means nothing by it
     sure_drift: float = 1.4  # times the least drift, to be confirmed
 
-    # Policies and drivers.
+    # The ops of a profile.
+    op_hint: float = 0.7  # the least score at which an op's finding is kept
+    op_share: float = 0.015  # an op with less of its graph's time is not rerun for a slow result...
+    op_surprise: float = 0.06  # ...and nor is one that lost less than this, since a graph has many ops to be slow
+    most_ops: float = 0.6  # a graph has moved as a whole if this share of its ops have...
+    fewest_ops: int = 4  # ...and at least so many
+
+    # Policies and twins.
+    twin_settings: int = 2  # in which two series can differ and still be twins
+    shared_builds: int = 2  # twins that have more builds in common ran side by side
     policy_gain: float = math.log(1.1)  # the least that is worth setting a variable for
     policy_cost: float = math.log(1.05)
     pair_bar: float = 3.5

@@ -18,8 +18,8 @@ AMDVLK = Device(name="Test GPU", driver="AMD open-source driver")
         (Environment(), Environment(), None, "unknown"),
         (Environment(facts={"ggml bf16": "0"}), Environment(facts={"ggml bf16": "1"}), None, "unknown"),
         (Environment(), OLD, None, "unknown"),
-        (OLD, OLD, None, "code"),
-        (recorded(ggml_bf16="0"), recorded(ggml_bf16="1"), None, "code"),
+        (OLD, OLD, None, "unknown"),
+        (recorded(ggml_bf16="0"), recorded(ggml_bf16="1"), None, "unknown"),
         (OLD, recorded(build_options="A=1"), None, "unknown"),
         (OLD, NEW, None, "environment"),
         (OLD, NEW, 50, "code"),
@@ -36,6 +36,22 @@ def test_cause(store, before, after, control, cause):
         runs_of([control] if control else [], first=102, environment=after, purpose="control"),
     )
     assert (change.cause, *outline([change])) == (cause, ("regression", "confirmed", 102, 103))
+
+
+def test_equal_environments_leave_the_cause_unknown_and_name_the_command(store, vkwatch):
+    [change] = changes_after(store, runs_of([50, 50, 20, 20], environment=OLD))
+    shown = vkwatch("changes", change.id).stdout
+    assert "cause unknown" in shown
+    assert f"To settle it, measure both builds again on box: vkwatch bisect {change.id}" in shown
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"), [({"purpose": "bisect"}, "code"), ({"machine": "b"}, "code"), ({}, "unknown")]
+)
+def test_a_bisect_or_a_second_machine_blames_the_code(store, fields, cause):
+    first = runs_of([50, 50, 20, 20], environment=OLD)
+    [change] = changes_after(store, first, runs_of([50, 20], first=101, environment=OLD, **fields))
+    assert change.cause == cause
 
 
 def test_an_old_control_says_nothing_of_a_later_drop(store):
@@ -76,7 +92,7 @@ def test_one_machines_update_is_apart_from_a_commit_that_hit_another(store):
         runs_of([30, 30], machine="updated", first=102, environment=NEW),
     )
     assert [(change.cause, change.shifts[0].series.machine) for change in found] == [
-        ("code", "box"),
+        ("unknown", "box"),
         ("environment", "updated"),
     ]
     assert found[0].id != found[1].id

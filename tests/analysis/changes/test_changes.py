@@ -162,20 +162,6 @@ def test_a_variant_far_ahead_is_pointed_out_and_leads_with_a_quoted_test_as_a_po
     assert change["headline"].endswith("(the device-local policy), in 2 series")
 
 
-def test_a_flaky_failure_is_one_change_that_keeps_its_ids_and_hides_no_lasting_one(store):
-    shown = []
-    for build in range(100, 150, 10):
-        shown.append(changes_after(store, runs_of([50] * 9, first=build, environment=recorded()), [crash(build + 9)]))
-        assert shown[-1][0].gates
-    [flaky] = changes_after(store, runs_of([50, 50], first=150))
-    assert (flaky.flakes, flaky.cause, flaky.end.number, flaky.recovered.number) == (5, "unknown", 109, 150)
-    assert "now and then" in flaky.headline
-    assert flaky.id == shown[0][0].id
-    assert {change.id for changes in shown for change in changes} <= {flaky.id, *flaky.aliases}
-    found = changes_after(store, [crash(build) for build in (152, 153, 154)])
-    assert outline(found) == [("failure", "confirmed", 151, 152), ("failure", "recovered", 108, 109)]
-
-
 def test_before_and_after_are_the_values_of_the_builds_that_each_row_names(store, vkwatch):
     add_runs(store, runs_of([*noisy([30] * 20), [20.0, 20.2, 20.4, 20.1, 34.0], *noisy([21] * 5)]))
     add_runs(store, runs_of([[20.6, 20.7]], first=120, purpose="confirm"))

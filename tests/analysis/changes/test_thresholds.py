@@ -44,6 +44,9 @@ def changes(*fleet, stored=(), builds=BUILDS):
         token=None,
         stamp="",
         series={key: replace(one, id=f"{key:04}") for key, (one, _) in enumerate(fleet)},
+        count=len(fleet),
+        machines={one.machine for one, _ in fleet},
+        profiled=set(),
         builds=builds,
         environments={0: Environment()},
         changes=list(stored),
@@ -52,6 +55,7 @@ def changes(*fleet, stored=(), builds=BUILDS):
         stale={},
         batches=iter(()),
         run_details=lambda runs: {},
+        visits=lambda machines: {},
     )
     return analyse(snapshot)[1]
 
@@ -110,7 +114,8 @@ def test_a_hint_does_not_stay_open_when_its_support_has_recovered():
 
 def test_a_failure_is_flaky_after_three_brief_times():
     def flakes(*builds, lasting=1):
-        failures = [drop(at=at, kind="failure", recovered=mark(at + lasting), builds_after=lasting) for at in builds]
+        usual = {"kind": "failure", "builds_after": lasting, "runs_after": 3}
+        failures = [drop(at=at, recovered=mark(at + lasting), **usual) for at in builds]
         return [change.flakes for change in changes(series(*failures))]
 
     assert (flakes(5, 10), flakes(5, 10, 15), flakes(5, 10, 15, lasting=3)) == ([0, 0], [3], [0, 0, 0])

@@ -68,7 +68,7 @@ def test_ids_last_and_agree_between_stores(store, tmp_path):
     assert outline(seen[-1]) == [("regression", "confirmed", 124, 125)]
     at_once = changes_after(Store(tmp_path / "server.duckdb"), *reversed(nights))
     assert {change.id for changes in (*seen, at_once) for change in changes} == {seen[0][0].id}
-    assert at_once == seen[-1]
+    assert [change.as_json() for change in at_once] == [change.as_json() for change in seen[-1]]
 
 
 def test_a_range_that_holds_two_drops_splits_into_two_ids(store):
@@ -78,13 +78,11 @@ def test_a_range_that_holds_two_drops_splits_into_two_ids(store):
     assert len({change.id for change in parts} | {whole.id}) == 2
 
 
-def test_changes_that_prove_to_be_one_keep_both_ids_and_the_triage(store):
+def test_changes_that_prove_to_be_one_keep_both_ids(store):
     fixed, still = runs_of([50, 50, 20, 20, 50]), runs_of([50, 50, 20, 20, 20], test="pp512")
     ids = [change.id for change in changes_after(store, fixed, still)]
-    triage(store, ids[0], "dismissed", "A bad night")
     [merged] = changes_after(store, runs_of([50], first=105, test="pp512"))
-    assert (merged.id, merged.state, merged.triage.note) == (ids[0], "dismissed", "A bad night")
-    assert find_change(store, ids[1]) == merged
+    assert find_change(store, ids[0]) == find_change(store, ids[1]) == merged
 
 
 def test_triage_keeps_what_it_is_not_given(store):
@@ -136,7 +134,8 @@ def test_summaries_of_earlier_rules_are_never_decoded_and_ids_and_triage_stay(st
             UPDATE summaries SET stamp = '5f0c1e', record = '["another shape"]';
             UPDATE analysis SET stamp = '1/1/1';
             UPDATE findings SET id = 'r000001', record = replace(record, id, 'r000001');
-            INSERT INTO triage VALUES ('r000001', 'accepted', 'Meant', NULL, '2026-01-01')
+            INSERT INTO triage_history
+            SELECT 1, id, 'accepted', 'Meant', NULL, '2026-01-01', NULL, record->'shifts' FROM findings
         """)
     [later] = current_changes(store)
     assert (later.id, later.aliases, later.state, later.triage.note) == ("r000001", (change.id,), "accepted", "Meant")
