@@ -34,7 +34,7 @@ def command(
     """List regressions, improvements, drift, new failures and better policies, the most pressing first."""
     gc.disable()  # analysis makes no cycles, and searching Numba's objects for some costs a tenth of the time
     atexit.register(gc.freeze)
-    store = open_store(db)
+    store = open_store(db, create=False)
     changes = current_changes(store, afresh=afresh, say=say)
     changes = [find_change(store, id)] if id else changes
     changes = [change for change in changes if kind in (None, change.kind) and state in (None, change.state)]

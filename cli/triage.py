@@ -22,7 +22,7 @@ def command(
     db: Db = None,
 ) -> None:
     """Set the state of a change. Accepted and dismissed changes no longer fail `changes --check`."""
-    change = triage(open_store(db), id, None if state == "auto" else state, note, link, by=by or _user())
+    change = triage(open_store(db, create=False), id, None if state == "auto" else state, note, link, by=by or _user())
     if earlier := overruled(change):
         say(earlier)
     if change.reopened:

@@ -10,7 +10,16 @@ from msgspec.structs import replace
 
 from ...data.model.changes import MINOR_COST, Change, Shift, Triage, format_span
 from ...data.model.series import UNKNOWN_MACHINE, Series
-from ...data.text import counted, format_change, format_settings, listed, markdown_code, markdown_table, markdown_text
+from ...data.text import (
+    counted,
+    format_change,
+    format_settings,
+    listed,
+    markdown_code,
+    markdown_link,
+    markdown_table,
+    markdown_text,
+)
 from ..profile.names import parse_op
 from .environments import across_join, of_the_machine
 from .thresholds import THRESHOLDS
@@ -57,7 +66,12 @@ def change_markdown(change: Change) -> str:
     facts = f"{change.kind.capitalize()}, {change.state}, {change.span}"
     facts += "" if change.kind == "policy" else f"; cause: {change.cause}"
     parts = [f"**{markdown_text(change.headline)}**", f"{markdown_text(facts)}. Change `{change.id}`."]
-    parts.append("\n".join(f"- {markdown_text(sentence)}" for sentence in notes(change)))
+    link = change.triage.link
+    items = (
+        f"Link: {markdown_link(link)}" if link and text == f"Link: {link}" else markdown_text(text)
+        for text in notes(change)
+    )
+    parts.append("\n".join(f"- {item}" for item in items))
     for shifts, title in ((change.shifts, ""), (change.costs, "Where it loses:\n\n")):
         if shifts:
             rows = [shift_row(shift) for shift in shifts[:_MARKDOWN_ROWS]]

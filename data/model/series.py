@@ -202,6 +202,8 @@ def _draft(machine: str, topic: Topic, device: Device | None, model: KnownModel 
     driver = device and device.driver
     if subject.device and not subject.device.driver and backend not in (None, "Vulkan"):
         driver = None  # drivers are Vulkan's
+    # llama.cpp's automatic way to load a model maps the file, except on an integrated GPU.
+    avoids_mmap = device and device.memory_class == "uma" and subject.settings.get("load_mode") == "auto"
     return Series(
         id="",
         machine=machine,
@@ -215,7 +217,7 @@ def _draft(machine: str, topic: Topic, device: Device | None, model: KnownModel 
         model=model and model.name,
         model_id=model and model.id,
         model_facts=model and model.facts,
-        settings=subject.settings,
+        settings=subject.settings | {"load_mode": "none"} if avoids_mmap else subject.settings,
         test=subject.test and re.sub(r" ?@ ?d ?(?=\d+$)", " @ d", re.sub(r"\b(pp|tg) (?=\d)", r"\1", subject.test)),
         size_bytes=subject.size_bytes,
         unit=subject.unit,

@@ -50,7 +50,7 @@ def write_analysis(
     stored = {change.id: change for change in snapshot.changes}
     unchanged = {change.id for change in changes if stored.get(change.id) == change}
     rows = [_row(change) for change in changes if change.id not in unchanged]
-    with store.transaction() as connection:
+    with store.transaction(derived=True) as connection:
         if connection.execute("SELECT (SELECT token FROM analysis)").fetchall() != [(snapshot.token,)]:
             return None
         stage(connection, "new_summaries", _SUMMARY_COLUMNS, new_summaries)

@@ -1,13 +1,16 @@
 """Keep the derived tables, `builds` and `series`, true to what runs reported."""
 
 from collections.abc import Collection
+from functools import partial
 
 import msgspec
 
+from ..model.branches import label_branches
 from ..model.mainline import combine, merge_builds, positions
 from ..model.record import to_json
 from ..model.runs import Build
 from ..model.series import Aliases, Topic, derive_series
+from .branches import load_sightings
 from .database import Connection, Store, stage
 
 _BUILD_COLUMNS = {
@@ -24,17 +27,20 @@ _BUILD_COLUMNS = {
 
 def set_aliases(store: Store, aliases: Aliases) -> None:
     """Remember the user's aliases, and derive every series again if they changed."""
-    with store.transaction() as connection:
-        if aliases != _aliases(connection):
-            connection.execute("DELETE FROM aliases")
-            connection.execute("INSERT INTO aliases VALUES (?)", [to_json(aliases)])
-            update_series(connection)
+    with store.session() as connection:
+        if aliases == _aliases(connection):
+            return
+    with store.transaction(derived=True) as connection:
+        connection.execute("DELETE FROM aliases")
+        connection.execute("INSERT INTO aliases VALUES (?)", [to_json(aliases)])
+        update_series(connection)
 
 
 def update_builds(connection: Connection) -> None:
     decode = msgspec.json.Decoder(Build).decode
     rows = connection.execute("SELECT key, record FROM reported_builds").fetchall()
     reported = {key: decode(record) for key, record in rows}
+    reported = label_branches(reported, partial(load_sightings, connection))
     groups = merge_builds(reported)
     builds = {key: combine([reported[report] for report in reports]) for key, reports in groups.items()}
     places = positions(builds)

@@ -36,7 +36,7 @@ def join_findings(
             for index, (old, new) in enumerate(pairwise(turns)):
                 finding = _step(old, new, turns[index + 2 :], a.measure.sign, noise)
                 # One result with other settings is more likely an experiment than the end of a history.
-                if is_driver or len(_by_build(old)) > 1 or finding.size < -THRESHOLDS.huge:
+                if is_driver or len(old) > 1 or finding.size < -THRESHOLDS.huge:
                     remoteness = -old["position"][-1], len(differing_settings(a, b)), abs(finding.size)
                     found.append((remoteness, finding))
 

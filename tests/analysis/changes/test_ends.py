@@ -9,6 +9,7 @@ from fleet import SMALL_BAR, environment
 from histories import changes_after, crash, noisy, outline, run_of, runs_of
 from vkwatch.data.model.hardware import Device
 from vkwatch.data.store.ingest import add_runs
+from vkwatch.data.store.queries import list_series
 
 AMDVLK = Device(name="Test GPU", driver="AMD open-source driver")
 ROW = {
@@ -117,3 +118,12 @@ def test_a_test_that_vkwatch_was_not_asked_for_has_not_stopped_unless_its_device
     here = {"environment": environment(SMALL_BAR)}
     runs = runs_of([50] * 5, device=device, **here) + runs_of([500] * 9, test="pp512", device=SMALL_BAR.device, **here)
     assert [change.kind for change in changes_after(store, runs)] == kinds
+
+
+@pytest.mark.parametrize(("memory", "same"), [("uma", "none"), ("full_bar", "mmap")])
+def test_automatic_loading_carries_on_the_series_of_what_it_does_on_that_device(store, memory, same):
+    device = Device(name="Test GPU", memory_class=memory)
+    modes = (same, same, "auto", "auto")
+    runs = [run_of(100 + i, [(subject(device=device, settings={"load_mode": m}), 50)]) for i, m in enumerate(modes)]
+    add_runs(store, runs)
+    assert len(list_series(store)) == 1
