@@ -72,7 +72,7 @@ def _owners(records: Sequence[Change], findings: Sequence[Finding], fleet: Fleet
 
 
 def _is_same_step(record: Change, seen: Shift, finding: Finding, shift: Shift, fleet: Fleet) -> bool:
-    """It lies among the builds that were seen, or else it is of that size and only noise has moved it."""
+    """It lies among the builds that were seen, or else it is of that size and slight, so that noise may have moved it."""
     failure = fleet.failure(finding)
     if (failure and failure.signature) != (record.failure and record.failure.signature):
         return False
@@ -81,7 +81,8 @@ def _is_same_step(record: Change, seen: Shift, finding: Finding, shift: Shift, f
     span = fleet.locate(seen)
     if record.flakes or _overlap(span, fleet.span(finding)):
         return True
-    first, last = fleet.reach(finding)
+    first, last = fleet.reach(finding) if seen.is_slight else fleet.span(finding)
+    # Runs of the same build can turn a step after it into one under it, which is half a place away.
     return shift.is_about(seen) and (span is None or _overlap(span, (first - 1, last + 1)))
 
 

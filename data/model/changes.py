@@ -22,7 +22,7 @@ MINOR_COST = 0.005  # an op's change that costs a model less than this share of 
 
 # Sizes are logarithms. A step has grown once it is half as large again or a fifth larger, and more than noise.
 _GROWTH, _MOST_GROWTH, _SLACK = 0.5, 0.2, 0.02
-_SLIGHT = 0.1  # a step that can take more builds to stand out than the one that a person judged
+_SLIGHT = 0.1
 
 
 class Shift(Record, frozen=True, kw_only=True):
@@ -51,6 +51,11 @@ class Shift(Record, frozen=True, kw_only=True):
         if not self.ratio or self.ratio < 0:
             return math.inf
         return max(abs(math.log(ratio)) for ratio in (self.ratio, self.estimated_ratio or 1))
+
+    @property
+    def is_slight(self) -> bool:
+        """Whether it can take many builds to stand out from the noise, and to settle at one of them."""
+        return self.size <= _SLIGHT
 
     @property
     def is_worse(self) -> bool:
@@ -99,7 +104,7 @@ class Triage(Record, frozen=True, kw_only=True):
             if shift.series.id in by_series:
                 return not shift.outgrows(by_series[shift.series.id])
             near = (seen for seen in self.seen if seen.series.setup == shift.series.setup)
-            return shift.size <= _SLIGHT and any(not shift.outgrows(seen) for seen in near)
+            return shift.is_slight and any(not shift.outgrows(seen) for seen in near)
 
         return all(map(is_covered, shifts))
 

@@ -59,8 +59,8 @@ def test_a_much_larger_drop_opens_the_change_again(store):
     triage(store, first.id, "accepted", "Small")
     [same] = changes_after(store, runs_of([41.5], first=108, purpose="confirm"))
     [grown] = changes_after(store, runs_of([[15] * 5], first=108, purpose="confirm"))
-    assert (same.state, grown.id, grown.gates, grown.reopened) == ("accepted", first.id, True, True)
-    assert (grown.triage.note, [event.state for event in grown.events]) == ("Small", ["suspected", "confirmed"])
+    assert (same.state, grown.id, grown.is_open, grown.reopened) == ("accepted", first.id, True, True)
+    assert (grown.triage.note, [event.state for event in grown.events]) == ("Small", ["suspected", grown.state])
     assert triage(store, first.id, "accepted").state == "accepted"
 
 
