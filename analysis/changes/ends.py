@@ -1,5 +1,6 @@
 """Series that end: whether a twin took their place, and which just stopped."""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import starmap
 
@@ -48,7 +49,7 @@ def is_replacement(old: int, finding: Finding, fleet: Fleet) -> bool:
 def stopped_findings(fleet: Fleet, snapshot: Snapshot) -> Iterator[Finding]:
     """Series that came with nearly every build, and that their machine has gone on without.
 
-    Left out are those that fail, those in whose place others began, and those that vkwatch was no longer asked for.
+    Left out are those that fail, and those whose suite was plainly changed on purpose.
     """
     extents = {
         key: (fleet.place(summary.first), fleet.place(summary.last))
@@ -70,11 +71,22 @@ def stopped_findings(fleet: Fleet, snapshot: Snapshot) -> Iterator[Finding]:
         marks = {fleet.place(mark): mark for mark in sorted(placed, key=fleet.place)}
         beginnings, endings = map(set, zip(*(extents[key] for key in suites[machine, benchmark]), strict=True))
         explained = beginnings | {fleet.place(f.end) for f in failing if fleet.series[f.series].machine == machine}
+        pruned = _where_models_were_dropped({key: extents[key][1] for key in suites[machine, benchmark]}, fleet)
         for (first, last), own in grouped(keys, extents.__getitem__).items():
             measured = sum(first <= place <= last for place in marks)
             missed = [place for place in marks if last < place <= max(endings)][: THRESHOLDS.missed_builds]
-            if len(missed) == THRESHOLDS.missed_builds and explained.isdisjoint(missed):
+            if len(missed) == THRESHOLDS.missed_builds and explained.isdisjoint(missed) and last not in pruned:
                 yield from _stops(own, measured, marks[missed[0]], fleet)
+
+
+def _where_models_were_dropped(lasts: dict[int, int], fleet: Fleet) -> set[int]:
+    """The places after which a device went on without several of its models. Someone has cut down the suite."""
+    places = set()
+    for keys in grouped(lasts, lambda key: fleet.series[key].device_id).values():
+        models = grouped(keys, lambda key: fleet.series[key].model_id).values()
+        endings = Counter(max(lasts[key] for key in own) for own in models)
+        places |= {place for place, count in endings.items() if count > 1 and place < max(endings)}
+    return places
 
 
 def _stops(keys: list[int], measured: int, missed: Mark, fleet: Fleet) -> Iterator[Finding]:

@@ -14,6 +14,7 @@ from ...stats.noise import Noise, variance_share
 from .families import are_twins
 from .findings import Finding, Summary
 from .histories import Context, mark, of_series
+from .scatter import repeat_noise
 from .thresholds import THRESHOLDS
 
 
@@ -66,6 +67,8 @@ def _value(runs: Points) -> float:
 def _step(old: Points, new: Points, later: list[Points], sign: int, noise: Noise) -> Finding:
     compared, after = _by_build(old)[-THRESHOLDS.builds_compared :], _by_build(new)
     last, first = compared[-1], after[0]
+    if not noise.dof:
+        noise = repeat_noise(np.log(runs["value"]).tolist() for runs in (last, first))
     level = median(map(_value, compared))
     size = sign * math.log(_value(first) / level)
     is_undone = size < 0 and later and sign * math.log(_value(_by_build(later[0])[0]) / level) > size / 2

@@ -8,6 +8,7 @@ from factories import GPU, subject
 from fleet import SMALL_BAR, environment
 from histories import changes_after, crash, noisy, outline, run_of, runs_of
 from vkwatch.data.model.hardware import Device
+from vkwatch.data.model.runs import Model
 from vkwatch.data.store.ingest import add_runs
 from vkwatch.data.store.queries import list_series
 
@@ -102,6 +103,7 @@ def test_a_series_that_stops_on_a_live_machine_is_reported(store, vkwatch):
         runs_of([50] * 10),  # only two builds behind
         runs_of([50] * 5) + runs_of([52] * 7, first=105, test="tg32"),  # another took its place in the suite
         runs_of([50] * 5, machine="retired"),
+        [run_of(100 + i, [(subject(model=Model(label=name)), 50)]) for i in range(5) for name in "ab"],  # pruned
     ],
 )
 def test_other_ends_are_not(store, stopping):

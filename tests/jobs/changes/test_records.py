@@ -72,7 +72,7 @@ def test_only_a_slight_step_of_another_test_on_that_card_is_covered(store, after
 
 
 def test_a_triaged_change_that_is_explained_away_stays_and_lends_its_id_to_no_other(store):
-    [first] = changes_after(store, runs_of([50, 50.2, 49.9, 35]))
+    [first] = changes_after(store, runs_of([*noisy([50] * 20), 35], first=83))
     triage(store, first.id, "accepted", "Meant")
     [kept] = changes_after(store, runs_of([[50, 50]], first=103, purpose="confirm"))
     assert (kept.id, kept.state, kept.withdrawn, kept.triage.note) == (first.id, "accepted", True, "Meant")
