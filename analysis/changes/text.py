@@ -153,7 +153,8 @@ def _headline(change: Change, limits: list[str]) -> str:
         exposed = f"; {change.end.name} only exposed it" if change.start != change.end else ""
         text = f"Mismatched libraries, {change.mismatch}{exposed}: {text}"
     elif lead.baseline and change.kind != "policy":
-        text += f": {'; '.join(one.text for one in across_join(lead.baseline, lead.series))}"
+        joined = ", ".join(one.text for one in across_join(lead.baseline, lead.series))
+        text += f": {joined}" if change.cause == "environment" else f"; also changed: {joined}"
     elif change.cause == "environment" and change.differences:
         text += f": {change.differences[0].text}"
     return f"Simulated: {text}" if change.simulated else text

@@ -72,7 +72,7 @@ def _owners(records: Sequence[Change], findings: Sequence[Finding], fleet: Fleet
 
 
 def _is_same_step(record: Change, seen: Shift, finding: Finding, shift: Shift, fleet: Fleet) -> bool:
-    """It lies among the builds that were seen, or else it is of that size and slight, so that noise may have moved it."""
+    """It lies among the builds that were seen, or else it is of that size and noise may have moved it."""
     failure = fleet.failure(finding)
     if (failure and failure.signature) != (record.failure and record.failure.signature):
         return False

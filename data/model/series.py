@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from msgspec import field
@@ -134,6 +134,11 @@ class Series(Record, frozen=True, kw_only=True):
         return {name: getattr(self, name) for name in (*where, *what)}
 
 
+def graph_settings(settings: Mapping[str, str]) -> dict[str, str]:
+    """How a model was loaded has no bearing on its ops, and llama-bench's default for that has changed twice."""
+    return {name: value for name, value in settings.items() if name not in ("use_mmap", "use_direct_io", "load_mode")}
+
+
 def differing_settings(a: Series, b: Series) -> list[str]:
     return sorted({name for name, _ in a.compared_settings ^ b.compared_settings})
 
@@ -202,8 +207,6 @@ def _draft(machine: str, topic: Topic, device: Device | None, model: KnownModel 
     driver = device and device.driver
     if subject.device and not subject.device.driver and backend not in (None, "Vulkan"):
         driver = None  # drivers are Vulkan's
-    # llama.cpp's automatic way to load a model maps the file, except on an integrated GPU.
-    avoids_mmap = device and device.memory_class == "uma" and subject.settings.get("load_mode") == "auto"
     return Series(
         id="",
         machine=machine,
@@ -217,7 +220,7 @@ def _draft(machine: str, topic: Topic, device: Device | None, model: KnownModel 
         model=model and model.name,
         model_id=model and model.id,
         model_facts=model and model.facts,
-        settings=subject.settings | {"load_mode": "none"} if avoids_mmap else subject.settings,
+        settings=_settings(subject, device),
         test=subject.test and re.sub(r" ?@ ?d ?(?=\d+$)", " @ d", re.sub(r"\b(pp|tg) (?=\d)", r"\1", subject.test)),
         size_bytes=subject.size_bytes,
         unit=subject.unit,
@@ -225,6 +228,14 @@ def _draft(machine: str, topic: Topic, device: Device | None, model: KnownModel 
         op=subject.op,
         calls=subject.calls,
     )
+
+
+def _settings(subject: Subject, device: Device | None) -> dict[str, str]:
+    if subject.op:
+        return graph_settings(subject.settings)
+    # llama.cpp's automatic way to load a model maps the file, except on an integrated GPU.
+    avoids_mmap = device and device.memory_class == "uma" and subject.settings.get("load_mode") == "auto"
+    return subject.settings | {"load_mode": "none"} if avoids_mmap else subject.settings
 
 
 def _backend(subject: Subject) -> str | None:

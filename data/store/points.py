@@ -36,6 +36,7 @@ def load_points(
                 purpose = 'confirm' AS confirm, control, purpose = 'bisect' AS bisect, simulated
             FROM points JOIN runs ON runs.key = run_key
             WHERE series_key IN {_KEYS} AND run_key <= ? AND (value IS NULL OR value = 0 OR abs(value) BETWEEN {_RANGE})
+                AND run_key NOT IN (FROM copies)
             {_FIRST_PASSES if first_passes else ""}
             """,
             [str(list(series)), newest_run],
