@@ -7,6 +7,7 @@
 Runs of one machine, build, policy and set of tests form a pool, and each comparison uses a run at most once. It exits
 with 1 if any way of comparing flags a row in more than 5% of whole comparisons. `--as-gpu` judges the runs of a
 software device by the rules for hardware, to show what would happen if a busy host slowed a GPU as much.
+Where a build has profiles, all its pools are also compared at once, ops included, as the default suite is.
 """
 
 import argparse
@@ -17,6 +18,7 @@ import sys
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -25,10 +27,11 @@ from statistics import fmean
 from msgspec.structs import replace
 from scipy.stats import ttest_ind_from_stats
 
+from vkwatch.analysis.compare.graphs import judge_with_ops, pair_graphs
 from vkwatch.analysis.compare.interval import History, read_history, student_interval
 from vkwatch.analysis.compare.pairing import pair_runs
 from vkwatch.analysis.compare.rounds import Budget, settle
-from vkwatch.analysis.compare.rows import Row, judge
+from vkwatch.analysis.compare.rows import LIKELY, MOVED, Row, judge
 from vkwatch.analysis.compare.thresholds import THRESHOLDS
 from vkwatch.data.model.record import digest
 from vkwatch.data.model.runs import Run
@@ -48,7 +51,7 @@ def pools(paths: Sequence[Path]) -> list[list[Run]]:
     for run in Reading(paths):
         if not run.failure and not run.simulated:
             found[digest([run.machine, run.build, run.policy, [m.subject for m in run.measurements]])].append(run)
-    return [runs for runs in found.values() if len(runs) >= SMALLEST_POOL]
+    return [runs for runs in found.values() if len(runs) >= 2]
 
 
 def stored(count: int, pool: Sequence[Run], change: Change, chance: random.Random) -> list[Row]:
@@ -124,6 +127,45 @@ def report(pool: Sequence[Run], trials: int, chance: random.Random) -> bool:
     return met
 
 
+def whole_comparison(suite: Sequence[Sequence[Run]], count: int, live: bool, chance: random.Random) -> set[str]:
+    """The verdicts of every row and op, with up to `count` runs a side from each pool."""
+    drawn = [chance.sample(pool, 2 * min(count, len(pool) // 2)) for pool in suite]
+    if live:
+        contests = [[partial(next, iter(runs[side::2]), None) for side in (0, 1)] for runs in drawn]
+        found = settle(contests, Budget(count, math.inf), chance=chance)
+        rows, breakdowns = found.rows, found.breakdowns
+    else:
+        # Taking turns, so that no allowance for drift helps.
+        pairs = pair_runs(
+            *([in_turn(run, turn) for runs in drawn for turn, run in enumerate(runs[side::2])] for side in (0, 1))
+        )
+        rows, breakdowns = judge_with_ops(pairs, pair_graphs(pairs, ()))
+    return {row.answer for row in rows} | {part.verdict for each in breakdowns for part in each.parts}
+
+
+def in_turn(run: Run, turn: int) -> Run:
+    return replace(run, started_at=datetime.fromtimestamp(turn + 1, UTC))
+
+
+def report_with_ops(suite: Sequence[Sequence[Run]], trials: int, chance: random.Random) -> bool:
+    half, ops = max(map(len, suite)) // 2, sum(bool(m.subject.op) for pool in suite for m in pool[0].measurements)
+    print(f"\n{suite[0][0].build.name}, all at once: {len(suite)} pools, {ops} ops")
+    print(f"{'':38}{'comparisons flagged':>21}{'or called likely':>22}")
+    ways = {f"stored, {count} a side": (count, False) for count in (1, 2, 3, 5, 10) if count <= half}
+    ways[f"measured now, up to {min(half, Budget().runs)} rounds"] = min(half, Budget().runs), True
+    rates = []
+    for name, (count, live) in ways.items():
+        found = [whole_comparison(suite, count, live, chance) for _ in range(trials)]
+        rates.append(fmean(not verdicts.isdisjoint(MOVED) for verdicts in found))
+        hinted = fmean(not verdicts.isdisjoint((*MOVED, *LIKELY)) for verdicts in found)
+        print(f"{name:38}{rates[-1]:>21.1%}{hinted:>22.1%}{'' if rates[-1] <= FALSE_ALARMS else '  MISSED'}")
+    return max(rates) <= FALSE_ALARMS
+
+
+def has_ops(pool: Sequence[Run]) -> bool:
+    return any(m.subject.op for m in pool[0].measurements)
+
+
 def report_histories(path: Path) -> bool:
     """Each line has `values`, and the indices of its real changes in `annotations`. Quiet stretches are compared."""
     cases, length = [], THRESHOLDS.history_runs
@@ -166,12 +208,18 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     found = pools(options.paths)
-    if not found and not options.histories:
+    if max(map(len, found), default=0) < SMALLEST_POOL and not options.histories:
         parser.error(f"no {SMALLEST_POOL} runs here are of one machine, build, policy and set of tests")
     if options.as_gpu:
         found = [list(map(as_gpu, pool)) for pool in found]
     chance = random.Random(options.seed)
-    results = [report(pool, options.trials, chance) for pool in found]
+    results = [
+        report(pool, options.trials, chance) for pool in found if len(pool) >= SMALLEST_POOL and not has_ops(pool)
+    ]
+    suites = defaultdict(list)
+    for pool in found:
+        suites[pool[0].machine, pool[0].build, pool[0].policy.name].append(pool)
+    results += [report_with_ops(suite, options.trials, chance) for suite in suites.values() if any(map(has_ops, suite))]
     results += [report_histories(options.histories)] if options.histories else []
     return 0 if all(results) else 1
 

@@ -17,7 +17,7 @@ on:
       policy:
         description: Such as default,prefer-host
       model:
-        description: A GGUF file on the runners, or hf:OWNER/REPO. Empty uses random weights
+        description: A GGUF file on the runners, hf:OWNER/REPO or slice:NAME. Empty measures the default suite
       comment:
         description: Keep a comment on the pull request
         type: boolean
@@ -51,15 +51,10 @@ jobs:
           MODEL: ${{ inputs.model }}
           VKWATCH_TOKEN: ""
         run: |
-          llama() { git -C "${VKWATCH_REPO:?Set it in the .env file of the runner}" "$@"; }
           [[ $NUMBER =~ ^[0-9]+$ ]] || { echo "The pull request must be a number."; exit 2; }
-          llama fetch --quiet origin
-          llama fetch --quiet origin "+refs/pull/$NUMBER/head:refs/pull/$NUMBER/head"
-          head="$(llama rev-parse "refs/pull/$NUMBER/head")"
-          [[ $head == "$COMMIT" ]] || { echo "Its head is $head. Review that commit, and give its hash."; exit 2; }
-          base="$(llama merge-base origin/master "$head")"
           mkdir -p "$RUNNER_TEMP/comparison"
-          vkwatch compare "$base" "$head" --markdown "--repo=$VKWATCH_REPO" "--machine=$MACHINE" \
+          vkwatch compare master "pr=$NUMBER" "--head=$COMMIT" --markdown "--machine=$MACHINE" \
+            "--repo=${VKWATCH_REPO:?Set it in the .env file of the runner}" \
             ${TEST:+"--test=$TEST"} ${POLICY:+"--policy=$POLICY"} ${MODEL:+"--model=$MODEL"} |
             tee -a "$GITHUB_STEP_SUMMARY" > "$RUNNER_TEMP/comparison/$MACHINE.md"
         shell: bash

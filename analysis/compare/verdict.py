@@ -64,7 +64,7 @@ def give_verdict(comparison: Comparison) -> Verdict:
     untested: list[MemoryClass] = [name for name in HARDWARE_CLASSES if name not in tested]
     explanations = list(dict.fromkeys(explain_speeds(comparison)))
     speeds = _headline(a.name, b.name, devices) if devices or not comparison.breakdowns else "Only ops were timed."
-    headline = " ".join([speeds, *_moved_ops(comparison.breakdowns, b.name)])
+    headline = " ".join([speeds, *_moved_ops(comparison.breakdowns)])
     return Verdict(headline, devices, untested, list(_gaps(devices, untested, a.policy != b.policy)), explanations)
 
 
@@ -125,7 +125,7 @@ def _headline(a: str, b: str, devices: Sequence[DeviceVerdict]) -> str:
     return f"Against {a}, {b} {'; '.join(parts)}." if parts else f"{a} and {b} have no test in common."
 
 
-def _moved_ops(breakdowns: Sequence[Breakdown], b: str) -> list[str]:
+def _moved_ops(breakdowns: Sequence[Breakdown]) -> list[str]:
     """Each kernel that moved, by the graph in which it moved the most time."""
     found = [(kernel, each) for each in breakdowns for kernel in moved_kernels(each)]
     examples: dict[str, dict[str, str]] = {
@@ -139,7 +139,7 @@ def _moved_ops(breakdowns: Sequence[Breakdown], b: str) -> list[str]:
     sentences = [
         f"{word.capitalize()} ops: {listed(list(own.values()), most=4)}." for word, own in examples.items() if own
     ]
-    return sentences or ([f"No op is shown to take more or less time in {b}."] if breakdowns else [])
+    return sentences or (["No op clearly moved."] if breakdowns else [])
 
 
 def _name(device: DeviceVerdict, devices: Sequence[DeviceVerdict]) -> str:

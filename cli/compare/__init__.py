@@ -38,7 +38,7 @@ from ..options.common import open_store, print_json, print_text
 from ..options.common import print_table as print_table
 from ..options.filters import OnlyDriver
 from ..options.workload import Measuring, with_measuring
-from .report import print_comparison
+from .report import print_comparison, print_progress
 from .sides import asks_to_measure, read_side
 
 USUAL, QUICK = Budget(), Budget(runs=8, seconds=120)
@@ -75,8 +75,8 @@ def command(
     """
     store = open_store(db)
     sides = complete_sides(read_side(store, a), read_side(store, b))
-    if head is not None and not (sides[1].pull_request and re.fullmatch(r"[0-9a-fA-F]{7,64}", head)):
-        raise VkwatchError("--head takes a commit's hash, and goes with pr=N as the second side.")
+    if head is not None and not (sides[1].pull_request and re.fullmatch(r"[0-9a-fA-F]{40,64}", head)):
+        raise VkwatchError("--head takes a commit's full hash, and goes with pr=N as the second side.")
     if measure or rev or runs or budget is not None or asks_to_measure(store, measuring, sides):
         from ...jobs.compare.live import compare_now
         from .contenders import contenders
@@ -85,7 +85,9 @@ def command(
         limits = Budget(runs or usual.runs, usual.seconds if budget is None else budget)
         measurer, devices = measuring.measurer(store), measuring.device or ([driver] if driver else [])
         first, second = contenders(measuring, sides, rev, head)
-        comparison = compare_now(measurer, first, second, measuring.workloads(), devices, limits, margin / 100)
+        comparison = compare_now(
+            measurer, first, second, measuring.workloads(), devices, limits, margin / 100, print_progress
+        )
     else:
         comparison = compare_stored(store, *sides, _selection(measuring, driver), margin / 100)
         if not comparison.breakdowns and any(row.answer in MOVED and row.series.model for row in comparison.rows):

@@ -63,8 +63,10 @@ def _pull_request(source: BuildSource, a: Side, b: Side, read: str | None) -> di
     if not (isinstance(source, Repository) and b.pull_request):
         raise VkwatchError("A pull request is built from source. Give a clone of its repository with --repo.")
     base, head = source.pull_request(b.pull_request)
-    if read and not head.key.startswith(read.lower()):
-        raise VkwatchError(f"The pull request's head is now {head.key}, not {read}. Read what changed, and give that.")
+    if read and head.key != read.lower():
+        raise VkwatchError(
+            f"The pull request has changed. Its head is {head.key}. Review that commit, and give its hash."
+        )
     if not _MAINLINE.fullmatch(a.build or ""):
         return {b.build: head}
     say(f"Comparing pull request {b.pull_request} with its merge base, {base.build.name}.")

@@ -1,7 +1,7 @@
 """Compare two sides by measuring both on this machine."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -13,10 +13,9 @@ from msgspec import structs
 from ...analysis.compare.graphs import explain
 from ...analysis.compare.notes import comparison_notes
 from ...analysis.compare.rounds import INTERRUPTED, Budget, Settlement, settle
-from ...analysis.compare.rows import MOVED, SETTLED, Comparison, Row, left_out
+from ...analysis.compare.rows import MOVED, Comparison, Row, left_out
 from ...analysis.compare.sides import Side, find_driver, varied
 from ...analysis.memory.placement import effect
-from ...analysis.profile.breakdown import moved_kernels
 from ...collectors.backends.vulkan import VULKAN
 from ...collectors.benchmarks.llama_bench.flags import with_tests
 from ...collectors.benchmarks.trial import Unsupported
@@ -28,7 +27,7 @@ from ...data.model.devices import same_card, short_name
 from ...data.model.hardware import Gpu
 from ...data.model.profiles import PROFILE
 from ...data.model.runs import Policy, Run
-from ...data.text import counted, listed
+from ...data.text import counted
 from ..measure.measurer import Measurer, Point
 from .stored import gpu_read_bandwidths
 
@@ -57,6 +56,7 @@ def compare_now(
     devices: Sequence[str],
     budget: Budget,
     margin: float,
+    after_round: Callable[[Settlement], None],
 ) -> Comparison:
     """Every run is stored, and only these runs count."""
     job, axes = f"compare-{uuid.uuid4().hex[:12]}", varied(a.side, b.side)
@@ -71,7 +71,7 @@ def compare_now(
 
     def run_rounds(points: Sequence[Sequence[Point]], budget: Budget) -> Settlement:
         contests = [[partial(measure, point) for point in pair] for pair in points]
-        return settle(contests, budget, axes, margin, after_round=lambda so_far: measurer.say(_progress(so_far)))
+        return settle(contests, budget, axes, margin, after_round=after_round)
 
     with measurer:
         points = _plan(measurer, a, b, workloads, devices)
@@ -135,14 +135,6 @@ def _profiles_of_moved_rows(points: Sequence[Sequence[Point]], found: Settlement
 
 def _is_vulkan(row: Row) -> bool:
     return all(side and side.series.backend == VULKAN.name for side in (row.a, row.b))
-
-
-def _progress(so_far: Settlement) -> str:
-    known = [f"{sum(row.answer in SETTLED for row in so_far.rows)} of {counted(len(so_far.rows), 'row')} settled"]
-    kernels = (kernel for each in so_far.breakdowns for kernel in moved_kernels(each) if kernel.verdict in MOVED)
-    if names := list(dict.fromkeys(kernel.name for kernel in kernels)):
-        known.append(f"{listed(names, most=4)} moved")
-    return f"Round {so_far.rounds}, after {so_far.seconds:.0f} s: {'; '.join(known)}."
 
 
 def _device_pairs(
