@@ -122,9 +122,8 @@ def main() -> int:
             found, rounds = compare(measurer, options, options.bin, None)
             false_alarms += bool(flagged(found))
             print(f"Itself: flagged {flagged(found) or 'nothing'}; ended after {rounds[-1].seconds:.0f} s", flush=True)
-    print(
-        f"Named within {SECONDS} s: {named} of {options.trials}. Flagged against itself: {false_alarms} of {options.itself}."
-    )
+    print(f"Named within {SECONDS} s: {named} of {options.trials}")
+    print(f"Flagged against itself: {false_alarms} of {options.itself}")
     return 0 if named == options.trials and false_alarms <= THRESHOLDS.false_alarms * options.itself else 1
 
 

@@ -52,6 +52,7 @@ jobs:
           VKWATCH_TOKEN: ""
         run: |
           [[ $NUMBER =~ ^[0-9]+$ ]] || { echo "The pull request must be a number."; exit 2; }
+          exec 2>&1 # so that the log keeps progress and errors in order
           mkdir -p "$RUNNER_TEMP/comparison"
           vkwatch compare master "pr=$NUMBER" "--head=$COMMIT" --markdown "--machine=$MACHINE" \
             "--repo=${VKWATCH_REPO:?Set it in the .env file of the runner}" \

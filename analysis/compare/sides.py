@@ -9,7 +9,7 @@ from ...data.errors import VkwatchError
 Axis = Literal["policy", "driver", "backend", "flags"]
 
 _KEYS = ("build", "pr", *get_args(Axis))
-_HOW = 'Write b4678, a hash, a branch, pr=18918, policy=NAME, driver=NAME, backend=CUDA or flags="-fa 0".'
+HOW_TO_WRITE = 'Write b4678, a hash, a branch, pr=N, policy=NAME, driver=NAME, backend=CUDA or flags="-fa 0".'
 
 # What people call a driver, and what Vulkan does.
 _NICKNAMES = {
@@ -52,7 +52,7 @@ def parse_side(text: str) -> Side:
             number = re.fullmatch(r"(?:#|\S+/pull/)?(\d{1,9})(?:[/#]\S*)?", value)
             key, value = "build", f"pr={int(number[1])}" if number else ""
         if not (value or key == "flags") or key in named:
-            raise VkwatchError(f"{text!r} is not a side. {_HOW}")
+            raise VkwatchError(f"{text!r} is not a side. {HOW_TO_WRITE}")
         named[key] = value
     return Side(**named)  # pyright: ignore[reportArgumentType]
 

@@ -72,8 +72,9 @@ def comparison_markdown(comparison: Comparison, verdict: Verdict) -> str:
     in_view = {id(breakdown) for breakdown in notable}
     shown += _time_markdown(comparison, [each for each in comparison.breakdowns if id(each) in in_view])
     folded += _time_markdown(comparison, [each for each in comparison.breakdowns if id(each) not in in_view])
-    shown.append(_bullets([*verdict.explanations, *comparison.notes, *verdict.notes]))
-    folded.append(_bullets(legend(comparison)))
+    if notes := [*verdict.explanations, *comparison.notes, *verdict.notes]:
+        shown += ["**Notes**", _bullets(notes)]
+    folded += ["**How to read this**", _bullets(legend(comparison))]
     parts = [
         *shown,
         f"<details><summary>All {counted(len(comparison.rows), 'row')}, and how to read them</summary>",

@@ -1,6 +1,7 @@
 """`vkwatch compare`. `sides` reads what is to be compared, `contenders` readies it to measure, and `report` prints."""
 
 import re
+from collections.abc import Sequence
 from typing import Annotated
 
 from typer import Argument, Exit, Option
@@ -8,8 +9,7 @@ from typer import Argument, Exit, Option
 from ...analysis.compare import text
 from ...analysis.compare.json_ import comparison_json
 from ...analysis.compare.rounds import Budget
-from ...analysis.compare.rows import MOVED
-from ...analysis.compare.rows import Comparison as Comparison
+from ...analysis.compare.rows import MOVED, Comparison
 from ...analysis.compare.sides import Side as Side
 from ...analysis.compare.sides import complete_sides
 from ...analysis.compare.sides import parse_side as parse_side
@@ -31,6 +31,7 @@ from ...data.store.database import Store as Store
 from ...data.store.queries import list_builds as list_builds
 from ...data.store.selection import Selection
 from ...data.text import counted as counted
+from ...data.text import listed
 from ...jobs.compare.stored import compare_stored
 from ...jobs.measure.policies import custom_policies as custom_policies
 from ..options import common
@@ -73,31 +74,24 @@ def command(
     It reads stored runs, unless --measure, --repo, --bin or a side such as pr=N asks it to measure both now.
     With stored runs, --bench, --build, --policy, --device, --driver, --machine, --model and --test narrow the rows.
     """
-    store = open_store(db)
-    sides = complete_sides(read_side(store, a), read_side(store, b))
+    sides = complete_sides(read_side(Store(db), a), read_side(Store(db), b))
     if head is not None and not (sides[1].pull_request and re.fullmatch(r"[0-9a-fA-F]{40,64}", head)):
         raise VkwatchError("--head takes a commit's full hash, and goes with pr=N as the second side.")
-    if measure or rev or runs or budget is not None or asks_to_measure(store, measuring, sides):
+    if measure or rev or runs or budget is not None or asks_to_measure(Store(db), measuring, sides):
         from ...jobs.compare.live import compare_now
         from .contenders import contenders
 
         usual = QUICK if measuring.quick else USUAL
         limits = Budget(runs or usual.runs, usual.seconds if budget is None else budget)
-        measurer, devices = measuring.measurer(store), measuring.device or ([driver] if driver else [])
+        measurer, devices = measuring.measurer(open_store(db)), measuring.device or ([driver] if driver else [])
         first, second = contenders(measuring, sides, rev, head)
         comparison = compare_now(
             measurer, first, second, measuring.workloads(), devices, limits, margin / 100, print_progress
         )
     else:
-        comparison = compare_stored(store, *sides, _selection(measuring, driver), margin / 100)
-        if not comparison.breakdowns and any(row.answer in MOVED and row.series.model for row in comparison.rows):
-            comparison.notes.append("No profiles of both sides are stored. --measure also says where the time went.")
+        comparison = _from_store(open_store(db, create=False), sides, _selection(measuring, driver), margin / 100)
     if not (comparison.rows or comparison.breakdowns):
-        problem = f"{sides[0].name} and {sides[1].name} have no test in common on one machine."
-        advice = (
-            "Add --measure to run both here. If both were imported from one machine, import them with one --machine."
-        )
-        raise VkwatchError(" ".join([problem, *comparison.notes, advice]))
+        raise VkwatchError(_why_nothing_pairs(comparison))
     verdict = give_verdict(comparison)
     if json:
         print_json(comparison_json(comparison, verdict))
@@ -117,3 +111,22 @@ def _selection(measuring: Measuring, driver: str | None) -> Selection:
     return Selection(
         machine=measuring.machine, benchmark=measuring.bench, build=measuring.build, driver=driver, **single
     )
+
+
+def _from_store(store: Store, sides: Sequence[Side], selection: Selection, margin: float) -> Comparison:
+    a, b = sides
+    comparison = compare_stored(store, a, b, selection, margin)
+    if not comparison.breakdowns and any(row.answer in MOVED and row.series.model for row in comparison.rows):
+        comparison.notes.append("No profiles of both sides are stored. --measure also says where the time went.")
+    return comparison
+
+
+def _why_nothing_pairs(comparison: Comparison) -> str:
+    a, b = comparison.a.name, comparison.b.name
+    on_a = sorted({sample.series.machine for sample, _ in comparison.left_out if sample})
+    on_b = sorted({sample.series.machine for _, sample in comparison.left_out if sample})
+    problem = f"{a} and {b} have no test in common on one machine."
+    if on_a and on_b and set(on_a).isdisjoint(on_b):
+        where = f"{a} ran on {listed(on_a, most=3)}, and {b} on {listed(on_b, most=3)}."
+        return f"{problem} {where} If that is one computer, import both with the same --machine NAME."
+    return " ".join([problem, *comparison.notes, "Loosen any filter, or add --measure to run both here."])

@@ -32,7 +32,7 @@ def contenders(measuring: Measuring, sides: Sequence[Side], rev: str | None, hea
     if not find_benchmark(measuring.benchmark).uses_build and sides[0].build != sides[1].build:
         raise VkwatchError(f"{measuring.benchmark} runs no build of llama.cpp. Use --bench ggml-transfer.")
     shared = cache(measuring.source)
-    ready = _pull_request(shared(or_repository=True), *sides, head) if sides[1].pull_request else {}
+    ready = _pull_request(shared(or_repository=True), sides[0], sides[1], head) if sides[1].pull_request else {}
 
     def contender(side: Side) -> Contender:
         # In a repository, a branch is likelier than a folder with the same name.

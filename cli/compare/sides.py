@@ -1,11 +1,12 @@
 """Read a side as the user typed it, and decide whether it must be measured."""
 
+import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ...analysis.compare.sides import Side, parse_side
+from ...analysis.compare.sides import HOW_TO_WRITE, Side, parse_side
 from ...analysis.memory.policies import PROPOSALS, all_policies
 from ...collectors.benchmarks.llama_bench.flags import TEST_FLAGS, split_arguments
 from ...collectors.models.files import RANDOM, SLICE
@@ -23,8 +24,11 @@ _BACKENDS = ("Vulkan", "CUDA", "ROCm", "Metal", "SYCL", "CPU")
 def read_side(store: Store, name: str) -> Side:
     """A policy's bare name means the policy, unless a build has that label."""
     side = parse_side(name)
-    if side == Side(name) and name in all_policies(custom_policies()) | PROPOSALS and not list_builds(store, name):
+    if side == Side(name) and name in all_policies(custom_policies()) | PROPOSALS and not _is_stored(store, name):
         return Side(policy=name)
+    misspelt = re.fullmatch(r"(\w+)=.*", side.build or "")
+    if misspelt and not (side.pull_request or _is_stored(store, side.build) or folder_of(side)):
+        raise VkwatchError(f"A side has no {misspelt[1]}=. {HOW_TO_WRITE}")
     if side.backend:
         side = side._replace(
             backend={known.lower(): known for known in _BACKENDS}.get(side.backend.lower(), side.backend)
@@ -56,7 +60,7 @@ def asks_to_measure(store: Store, measuring: Measuring, sides: Sequence[Side]) -
     return (
         replace(measuring, **dict.fromkeys(_FILTERS)) != Measuring()
         or any(model.startswith((HUB, RANDOM, SLICE)) or Path(model).is_file() for model in measuring.model or ())
-        or any(folder_of(side) and not list_builds(store, side.build) for side in sides)
+        or any(folder_of(side) and not _is_stored(store, side.build) for side in sides)
         or any(side.pull_request for side in sides)
         or any(split_arguments(words_of(side.flags)).others for side in sides)  # no series records these
     )
@@ -65,3 +69,7 @@ def asks_to_measure(store: Store, measuring: Measuring, sides: Sequence[Side]) -
 def folder_of(side: Side) -> Path | None:
     path = Path(side.build or "").expanduser()
     return path if side.build and path.is_dir() else None
+
+
+def _is_stored(store: Store, build: str | None) -> bool:
+    return store.path.exists() and bool(list_builds(store, build))

@@ -2,6 +2,7 @@ import subprocess
 
 import pytest
 
+from nights import Project, git
 from vkwatch.data.store.queries import load_runs
 
 
@@ -40,3 +41,24 @@ def test_measuring_real_llama_bench_against_itself(vkwatch, store, llama_bin):
     [row] = vkwatch("compare", llama_bin, llama_bin, *options).json["rows"]
     assert (row["test"], row["a"]["runs"], row["b"]["runs"]) == ("tg4", 2, 2) and row["ratio"] > 0
     assert len(list(load_runs(store))) == 4
+
+
+def test_a_pull_request_meets_its_merge_base_and_not_the_tip(vkwatch, tmp_path):
+    upstream = Project(tmp_path / "upstream")
+    git(tmp_path, "clone", "--quiet", upstream.path, "clone")
+    upstream.commit(200)
+    git(upstream.path, "switch", "--quiet", "--detach")
+    git(upstream.path, "update-ref", "refs/pull/7/head", upstream.commit(260))
+    git(upstream.path, "switch", "--quiet", "master")
+    upstream.commit(400)
+    options = ("--repo", tmp_path / "clone", "--no-build", "--command", "cat speed", "--markdown")
+    comment = vkwatch("compare", "master", "pr=7", *options).stdout
+    assert comment.startswith("### pr-7") and "against b2: 1 faster" in comment and "+30.0%" in comment
+
+
+def test_flags_on_a_slice_with_its_profile(vkwatch, llama_bin):
+    options = ("--bin", llama_bin, "--model", "slice:tiny", "--test", "tg2", "--repetitions", "1", "--runs", "1")
+    found = vkwatch("compare", "flags=-fa 0", "flags=-fa 1", *options, "--json").json
+    [row] = found["rows"]
+    assert [row[side]["settings"].get("flash_attn") for side in "ab"] == [None, "1"] and row["projected"] > 0
+    assert {"GLU", "outside ops"} <= {op["op"] for op in found["ops"]} and not found["left_out"]

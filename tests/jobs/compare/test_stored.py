@@ -191,3 +191,17 @@ def test_only_the_newest_hundred_runs_with_no_build_count(store):
     add_runs(store, [make_run(Build(), {"tg128": speed}, policy=name) for name in "ab" for speed in speeds])
     [row] = compare(store, "policy=a", "policy=b").rows
     assert row.a.values == row.b.values == [20] * 100
+
+
+def test_two_pasted_lone_runs_are_likely_slower(vkwatch):
+    header = "| model | size | params | backend | ngl | test | t/s |\n|---|---|---|---|---|---|---|\n"
+    for build, speed in (("b5001", "4831 ± 18"), ("b5002", "2179 ± 3")):
+        table = f"{header}| llama 7B Q4_0 | 3.56 GiB | 6.74 B | Vulkan | 99 | pp512 | {speed} |\n"
+        vkwatch("import", "-", "--build", build, "--machine", "box", input=table)
+    printed = vkwatch("compare", "b5001", "b5002", "--exit-code").stdout
+    assert "1 likely slower" in printed and "-54.9%" in printed and "one run a side cannot confirm it" in printed
+
+
+def test_reading_a_store_that_is_not_there_makes_none(vkwatch, tmp_path):
+    vkwatch("compare", "default", "b2", "--db", tmp_path / "typo.duckdb", code=2)
+    assert not list(tmp_path.glob("typo*"))
