@@ -13,7 +13,7 @@ from ...data.errors import VkwatchError
 from ...data.model.runs import Model
 from ..machine.cache import read_cached, write_cached
 from .hub import HUB, download
-from .model_file import ModelFile, cache_name, has_experts, parts_of
+from .model_file import ModelFile, cache_name, has_experts, parts_of, shapes_of
 
 RANDOM = "random:"
 SLICE = "slice:"
@@ -68,6 +68,7 @@ def _read_facts(path: Path) -> Model:
         size_bytes=sum(int(tensor.n_bytes) for tensor in tensors),
         parameters=sum(int(tensor.n_elements) for tensor in tensors),
         dense=not has_experts(tensor.name for tensor in tensors),
+        shapes=shapes_of({tensor.name: tensor.shape.tolist() for tensor in tensors}),
     )
 
 
