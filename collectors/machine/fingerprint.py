@@ -79,9 +79,6 @@ def hardware_name(fingerprint: Fingerprint) -> str:
     return "-".join([*re.findall(r"[a-z0-9]+", cpu)[:4], *vendors, hardware[:6]])
 
 
-machine_name = hardware_name
-
-
 def environment_facts(fingerprint: Fingerprint, gpu: Gpu | None, policy: Policy) -> dict[str, str]:
     """What, of the system, can change the speed of this device. Variables that the policy sets are the policy's."""
     facts: dict[str, str | None] = {"os": fingerprint.os, "kernel": fingerprint.kernel}

@@ -8,7 +8,7 @@ import tempfile
 import threading
 import time
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +19,9 @@ import psutil
 from . import system
 
 Command = str | Sequence[str | Path]  # a string goes to the shell
+OnWait = Callable[[float, str], None]  # is told the seconds so far, and the last line of output
 
+PROGRESS_SECONDS = 30
 KEPT_BYTES = 16 * 2**20  # of each stream: its start and its end
 
 
@@ -84,11 +86,15 @@ class Process(ExitStack):
     def running(self) -> bool:
         return not self._ended.is_set()
 
-    def finish(self, timeout: float | None) -> Finished:
+    def finish(self, timeout: float | None, on_wait: OnWait | None = None) -> Finished:
         """Wait for it, for that many seconds at most, and give its output."""
-        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
-        while self.running and (left := deadline - time.monotonic()) > 0:
-            self._ended.wait(min(left, 0.5))  # Ctrl-C cannot interrupt a wait on Windows
+        began = reported = time.monotonic()
+        deadline = began + (math.inf if timeout is None else timeout)
+        while self.running and (now := time.monotonic()) < deadline:
+            if on_wait and now - reported >= PROGRESS_SECONDS:
+                reported, output = now, _text(self._out).strip() or _text(self._err).strip()
+                on_wait(now - began, output.rpartition("\n")[2])
+            self._ended.wait(min(deadline - now, 0.5))  # Ctrl-C cannot interrupt a wait on Windows
         timed_out = self.running
         self._alive.close()
         return Finished(self.command, self._popen.wait(), _text(self._out), _text(self._err), self._seconds, timed_out)
@@ -111,10 +117,15 @@ class Process(ExitStack):
 
 
 def run_process(
-    command: Command, *, env: Mapping[str, str] | None = None, cwd: Path | None = None, timeout: float | None = None
+    command: Command,
+    *,
+    env: Mapping[str, str] | None = None,
+    cwd: Path | None = None,
+    timeout: float | None = None,
+    on_wait: OnWait | None = None,
 ) -> Finished:
     with Process(command, env, cwd) as process:
-        return process.finish(timeout)
+        return process.finish(timeout, on_wait)
 
 
 def gpu_program(module: str) -> list[str]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import psutil
 
+from vkwatch.collectors.machine import process
 from vkwatch.collectors.machine.process import KEPT_BYTES, run_process
 
 
@@ -38,6 +39,12 @@ def test_a_program_ends_when_vkwatch_is_killed():
     script = f"from vkwatch.collectors.machine.process import run_process; run_process({program!r})"
     assert subprocess.run([sys.executable, "-c", script]).returncode == -9
     assert ends(int(Path("pid").read_text()))
+
+
+def test_a_long_wait_reports_the_last_line(monkeypatch):
+    monkeypatch.setattr(process, "PROGRESS_SECONDS", 0)
+    command = "echo one; echo two; until [ -e two ]; do sleep 0.05; done"
+    assert run_process(command, timeout=60, on_wait=lambda seconds, line: Path(line).touch()).ok
 
 
 def test_a_flood_of_output_keeps_its_start_and_its_end():
