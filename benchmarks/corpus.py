@@ -1,10 +1,10 @@
 """Import a corpus through the CLI, and check `vkwatch results --json` against its expected values.
 
-    python benchmarks/corpus.py FOLDER
+    python benchmarks/corpus.py FOLDER [PART...]
 
-FOLDER holds reports/ (each NAME.txt with NAME.expected.json), strix-halo/ with strix-halo.expected.csv, and may hold
-cases/, strix-halo-csv/, llama-bench/ and h100/. Those four have no files of expected values, so they are checked
-against the figures in the files themselves, picked out by simple patterns.
+FOLDER holds reports/ and field/ (each NAME with NAME.expected.json), strix-halo/ with strix-halo.expected.csv, and may
+hold cases/, strix-halo-csv/, llama-bench/, h100/ and h100-profiles/. Those have no files of expected values, so they
+are checked against the figures in the files themselves, picked out by simple patterns.
 """
 
 import csv
@@ -15,7 +15,9 @@ import sys
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from operator import itemgetter
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 VKWATCH = str(Path(sys.executable).with_name("vkwatch"))
@@ -48,6 +50,9 @@ def reports(folder: Path) -> Iterator[Check]:
         fields = ("build_commit", "build_number", "device", "model", "test", "mean", "stddev")
         wanted = Counter(tuple(row[field] for field in fields) for row in expected["rows"])
         found = measured(rows, "commit", "build_number", "device", "model", "test", "value", "stddev")
+        if path.name.startswith("koboldcpp"):  # its expected file lists no rows
+            speeds = re.findall(r"Speed: ([\d.]+)", path.read_text(encoding="utf-8"))
+            found, wanted = measured(rows, "value"), Counter((float(speed),) for speed in speeds)
         yield path.name, found, wanted
         yield f"{path.name}: failure, second import", (failures(rows), again), ({expected["failure"]} - {None}, 0)
     for path in sorted(set(folder.glob("*.json")) - set(folder.glob("*.expected.json"))):
@@ -98,7 +103,7 @@ def printed_means(paths: Iterable[Path]) -> Counter[tuple[float]]:
 
 def program_output(folder: Path) -> Iterator[Check]:
     paths = sorted(path for path in folder.rglob("*") if path.suffix in (".md", ".csv", ".json", ".jsonl", ".sql"))
-    paths = [path for path in paths if path.name not in ("README.md", "manifest.jsonl")]
+    paths = [path for path in paths if path.name not in ("README.md", "manifest.jsonl", "vulkan-perf-logger.jsonl")]
     rows, again = imported(*paths)
     yield folder.name, measured(rows, "value"), printed_means(paths)
     yield f"{folder.name}: second import", again, 0
@@ -137,7 +142,56 @@ def cases(folder: Path) -> Iterator[Check]:
         yield name, [(r["failure"], r["build_number"]) for r in imported(folder / f"{name}.txt")[0]], [(kind, build)]
 
 
+def field(folder: Path) -> Iterator[Check]:
+    """Each case's expected file has its rows, and says in words what else must hold."""
+    cases = {}
+    for expectation in sorted(folder.glob("*.expected.json")):
+        name, expected = expectation.name.partition(".")[0], json.loads(expectation.read_text(encoding="utf-8"))
+        [path] = (path for path in folder.glob(f"{name}*") if path != expectation)
+        rows, again = imported(path)
+        cases[name] = rows
+        test = "op" if expected["rows"] and "op" in expected["rows"][0] else "test"
+        fields = ("build_commit", "build_number", "device", "model", test, "mean", "stddev")
+        wanted = Counter(tuple(row[field] for field in fields) for row in expected["rows"])
+        yield name, measured(rows, "commit", "build_number", "device", "model", test, "value", "stddev"), wanted
+        yield f"{name}: failure, second import", (failures(rows), again), ({expected["failure"]} - {None}, 0)
+
+    def distinct(name: str, *fields: str) -> set[Any]:
+        return {itemgetter(*fields)(row) for row in cases[name]}
+
+    for name, series, labels in (
+        ("benchmark-column-blank-cells", 6, {"b5589-xe2-enabled", "b5583-master"}),
+        ("driver-named-in-backend", 3, {None}),
+        ("fork-against-stock", 1, {None, "strix-halo-vulkan", "lds-pad-tune"}),
+        ("gpu-named-only-in-caption", 12, {"master"}),
+        ("llama-benchy-metric-columns", 3, {None}),
+        ("op-perf-two-gpus-before-after", 2, {"before", "after"}),
+        ("vk-perf-logger-before-after", 5, {"before", "after"}),
+        ("wrapper-fields-dropped", 4, {None}),
+    ):
+        yield f"{name}: series, labels", (len(distinct(name, "series")), distinct(name, "label")), (series, labels)
+    yield "the abort's device", distinct("abort-backtrace-no-sign", "device"), {"AMD BC-250"}
+    stacks = {("Vulkan", "RADV"), ("Vulkan", "AMDVLK"), ("ROCm", "ROCm 7.12")}
+    yield "drivers in the backend field", distinct("driver-named-in-backend", "backend", "driver"), stacks
+    yield "llama-benchy's runs", len(distinct("llama-benchy-metric-columns", "run")), 1
+    yield "the wrapper's settings", {"build", "hipblaslt"} - set(cases["wrapper-fields-dropped"][0]["settings"]), set()
+    for name, benchmark in (("cli-perf-summary", "llama-cli"), ("server-timing-lines", "llama-server")):
+        yield f"{name}: benchmark", distinct(name, "benchmark", "unit"), {(benchmark, "t/s")}
+
+
+def profiles(folder: Path) -> Iterator[Check]:
+    for build, glu in (("b8224", 119), ("b9222", 160)):
+        rows, again = imported(folder / build, "--build", build)
+        speeds = [row for row in rows if not row["op"]]
+        yield f"{build}: speeds", measured(speeds, "value"), printed_means((folder / build).glob("*.jsonl"))
+        times = [row["value"] * row["calls"] for row in rows if (row["op"], row["test"]) == ("GLU", "pp512")]
+        yield f"{build}: GLU within 2%, second import", (abs(median(times) / glu - 1) < 0.02, again), (True, 0)
+        yield f"{build}: places", len(measured(rows, "machine", "device", "driver", "model")), 1
+
+
 CHECKS = {
+    "field": field,
+    "h100-profiles": profiles,
     "reports": reports,
     "strix-halo": strix_halo,
     "cases": cases,
@@ -148,11 +202,11 @@ CHECKS = {
 
 
 def main() -> None:
-    if len(sys.argv) != 2:
+    if len(sys.argv) < 2:
         sys.exit(__doc__)
     outcomes = Counter[bool]()
-    for name, checks in CHECKS.items():
-        for what, found, expected in checks(folder) if (folder := Path(sys.argv[1], name)).is_dir() else ():
+    for name in sys.argv[2:] or CHECKS:
+        for what, found, expected in CHECKS[name](folder) if (folder := Path(sys.argv[1], name)).is_dir() else ():
             outcomes[found == expected] += 1
             if isinstance(found, Counter) and isinstance(expected, Counter) and found != expected:
                 print(f"{what}: lacks {list(expected - found)[:3]}, and has {list(found - expected)[:3]} too many")

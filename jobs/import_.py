@@ -2,7 +2,6 @@
 
 import re
 import secrets
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -13,13 +12,14 @@ from typing import IO
 from msgspec.structs import replace
 
 from ..analysis.memory.policies import all_policies
+from ..collectors.readers.context.outcome import is_only_quoted
 from ..collectors.readers.context.profiles import SPEEDS_LEFT_OUT
 from ..collectors.readers.files import read_blocks, read_streams
 from ..collectors.readers.folder import Folder, Input, Source, inputs_in, read_stream, two_streams
 from ..collectors.readers.options import Options, parse_build
 from ..collectors.readers.report import FileReport, Remark
 from ..collectors.readers.rows import Block
-from ..collectors.readers.runs.assemble import Assembler
+from ..collectors.readers.runs.assemble import Assembler, Seen
 from ..collectors.readers.runs.assignment import Assigner
 from ..data.bundle import is_bundle, read_bundle
 from ..data.errors import VkwatchError
@@ -37,12 +37,14 @@ __all__ = ["FileReport", "Options", "Reading", "Remark", "Source", "read_stream"
 
 _MEASUREMENTS_AT_ONCE = 200_000
 _LONG_WRITE_BYTES = 2_000_000  # about 15,000 rows; more go to a draft of the store, so that its readers never wait
+_ONLY_MENTIONS = "it only mentions an error, and is not read as a failed run"
 _ONLY_A_HEADER = "it has a header, but no results and no sign of a failure"
 # Files that often lie beside results in a folder. It is not an error that they hold none.
 _NOT_RESULTS = re.compile(
     r"(?i)(?:^|[/\\])(?:readme|licen[cs]e|copying|notice|changelog|makefile|thumbs\.db|desktop\.ini)[^/\\]*$"
     r"|\.(?:py|sh|ps1|bat|toml|ya?ml|png|jpe?g|svg|gif|pdf|gguf|stderr|err|duckdb(?:\.\w+)?)$"
 )
+_NOT_LOGS = re.compile(r"(?i)(?:^|[/\\])(?:readme|changelog|todo)[^/\\]*$|\.(?:py|sh|ps1|bat)$")
 
 
 class Reading:
@@ -57,11 +59,12 @@ class Reading:
         self._folders: dict[Path | None, Folder] = {
             None: Folder([found for found in self.inputs if isinstance(found.content, Source)])
         }
+        self._named_gpus = {found.gpu for found in self.inputs} - {None}  # names count only where they tell files apart
         self._two_streams = two_streams(self.inputs, known_pair=False) if len(self.inputs) == 2 else None
 
     def __iter__(self) -> Iterator[Run]:
         assigner = Assigner(self.options, all_policies(custom_policies()), self._build_option_corrects())
-        crashes: Counter[bytes] = Counter()
+        seen = Seen()
         self.files, self.mapped = [], assigner.mapped
         for source in self.inputs:
             self.files.append(report := FileReport(source.name))
@@ -71,9 +74,7 @@ class Reading:
                     if is_bundle(start := file.read(4096)):
                         runs = self._bundled(file, report)
                     else:
-                        runs = Assembler(assigner, report, source.paste, crashes, start).runs(
-                            self._blocks(source, file, report)
-                        )
+                        runs = Assembler(assigner, report, source, start, seen).runs(self._blocks(source, file, report))
                     yield from map(report.add_run, runs)
                 if report.runs or report.skipped or report.part_of:
                     continue
@@ -108,7 +109,19 @@ class Reading:
             report.note(None, "it is read together with its process's other stream")
             pieces = [read_streams(output.text(), errors.text(), report)]
         for blocks in pieces:
-            folder.complete_profiles(blocks)
+            blocks = [block for block in blocks if block.rows]
+            if len(self.inputs) > 1 and not any(block.rows[0].value is not None for block in blocks):
+                is_side_file = folder.describes_others(source) and not report.formats
+                if is_side_file or _NOT_LOGS.search(source.name) or (blocks and all(map(_only_quotes, blocks))):
+                    report.part_of = "the files beside it" if blocks or is_side_file else None
+                    if report.part_of:
+                        report.note(None, _ONLY_MENTIONS if blocks else "it describes results, and holds none")
+                    return
+            if not source.paste:
+                folder.complete(source, blocks, report)
+            if len(self._named_gpus) > 1:
+                for block in (block for block in blocks if not (block.devices or block.hinted.gpus)):
+                    block.hinted = replace(block.hinted, gpus=source.gpu)
             yield blocks
 
     def _bundled(self, file: IO[bytes], report: FileReport) -> Iterator[Run]:
@@ -141,6 +154,11 @@ class Reading:
                     if not all(one.is_same(other) for one, other in combinations(named, 2)):
                         return False
         return True
+
+
+def _only_quotes(block: Block) -> bool:
+    failure = block.rows[0].failure
+    return failure is not None and not block.devices and is_only_quoted(failure)
 
 
 def read_through(reading: Reading) -> None:

@@ -8,6 +8,6 @@ context/  adds what the log around the rows says, and makes a Block of each proc
 runs/     puts each Block on a machine, a build and a policy, as Runs
 
 The stages share `rows` (what passes between them), `options` (what the user adds), `report` (what the user is told),
-`labels` (people's words for a build) and `llama_bench` (its spellings). `text` decodes bytes, and `vulkaninfo` reads
-a device's memory.
+`labels` (people's words for a build), `fields` (what scripts put around results) and `llama_bench` (its spellings).
+`text` decodes bytes, and `vulkaninfo` reads a device's memory.
 """

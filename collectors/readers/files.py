@@ -73,7 +73,12 @@ def _text(data: bytes, report: FileReport, first_line: int = 1, table: Table | N
     text = decode_text(data)
     if first_line == 1 and len(_CONTROL.findall(text, 0, 4096)) > 100:
         raise VkwatchError("not text, SQLite or a bundle. Save a spreadsheet as CSV, and unpack an archive.")
-    return blocks_of(Scanner(text, report, first_line, table).scan(), report)
+    blocks = blocks_of(Scanner(text, report, first_line, table).scan(), report)
+    if "memoryHeaps" in text or "VULKANINFO" in text or "VkPhysicalDevice" in text or "deviceUUID" in text:
+        from .vulkaninfo import add_fingerprint
+
+        return add_fingerprint(data, blocks, report)
+    return blocks
 
 
 def _pieces(file: IO[bytes], report: FileReport, table: Table | None) -> Iterator[list[Block]]:

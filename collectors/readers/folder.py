@@ -15,14 +15,25 @@ from msgspec.structs import replace
 
 from ...data.errors import VkwatchError
 from ...data.model.record import digest
+from ...data.model.runs import Build
 from ..backends import perf_logger
+from .fields import off_mainline, states_its_source
 from .files import MAX_TEXT_BYTES, TEXT_TOO_LARGE, read_blocks, read_streams
+from .labels import named_driver, named_gpu
 from .report import FileReport
-from .rows import Block, Row
+from .rows import Block, Hardware
 from .text import decode_text
 
-_STREAM = re.compile(r"(?i)(?<![a-z])(?:std)?(?:out|err)(?![a-z])|[._-](?:log|perf|profile)(?=\.)")
+_STREAM = re.compile(
+    r"(?i)(?<![a-z])(?:std)?(?:out|err)(?![a-z])|[._-](?:log|perf|profile|meta|info|jsonl?|csv|md)(?=\.)"
+)
 _FULL_ROWS = (".json", ".jsonl", ".csv", ".sql")
+_SIDE_FILE = re.compile(r"(?i)(?<![a-z])(?:meta(?:data)?|info|env|manifest|provenance)(?![a-z])|\.(?:ya?ml|toml|ini)$")
+_FIELD = re.compile(
+    r"""(?:^|[{,])[ \t]*["']?([\w. -]{1,60}?)["']?[ \t]*[:=][ \t]*["']?([^"',{}\r\n]{0,300})""", re.MULTILINE
+)
+_STOCK = {"stock", "upstream", "mainline", "vanilla", "master", "unpatched"}
+_FORK_WORD = re.compile(r"fork|patched|pr\d{3,}")
 _FILES_ASKED = 20  # for the machine that a folder's speeds were measured on
 
 
@@ -52,6 +63,12 @@ class Input(NamedTuple):
         with suppress(VkwatchError, OSError), self.open() as file:
             return decode_text(file.read(most_bytes))
         return ""
+
+    @property
+    def gpu(self) -> str | None:
+        return named_gpu(
+            re.sub("[-_]", " ", PurePath(self.name).stem) + " file"
+        )  # a bare number at the end may be a build's
 
     @property
     def stem(self) -> str:
@@ -90,6 +107,11 @@ def _file(path: Path, in_folder: bool = False) -> Input:
     return Input(os.fsencode(path).decode(errors="replace"), path, in_folder)  # a file's name need not be text
 
 
+class _Fork(NamedTuple):
+    label: str
+    evidence: str
+
+
 class Folder:
     """Files that lie together, on disk or in one drop on the page. Those that are not imported count too."""
 
@@ -113,29 +135,76 @@ class Folder:
         streams = self.streams[stem]
         return streams if streams and file.name in (streams[0].name, streams[1].name) else None
 
-    def complete_profiles(self, blocks: Sequence[Block]) -> None:
-        """A log names neither the CPU nor the default of mmap. The speeds beside it do, and it has to join them."""
+    def describes_others(self, file: Input) -> bool:
+        return any(file.name == side.name and fields for side, fields in self._side_files)
+
+    def complete(self, file: Input, blocks: Sequence[Block], report: FileReport) -> None:
+        """Add to a file's blocks what its name and its neighbours say."""
+        path = PurePath(file.name)
+        driver = named_driver(path.stem) or named_driver(path.parent.name)
+        builds = {block.build_of(row.origin) for block in blocks for row in block.rows[:1] + block.rows[-1:]}
         for block in blocks:
-            if not block.rows or not block.rows[0].subject.op or block.rows[0].origin.hardware.cpu:
-                continue
-            gpus = {listed.device.name for listed in block.devices}
-            speeds = [row for row in self._speeds if any(gpu in (row.origin.hardware.gpus or "") for gpu in gpus)]
-            if len(cpus := {row.origin.hardware.cpu for row in speeds}) == 1:
-                block.hinted = replace(block.hinted, cpu=cpus.pop())
-            own = (row for row in speeds if row.origin.build.is_same(block.build))
-            if len(mmap := {row.subject.settings.get("use_mmap") for row in own}) == 1 and (usual := mmap.pop()):
-                block.rows = [
-                    row.with_subject(settings={"use_mmap": usual} | row.subject.settings) for row in block.rows
-                ]
+            if driver and not block.hinted.driver:
+                block.hinted = replace(block.hinted, driver=driver)
+            if block.rows[0].subject.op and not block.rows[0].origin.hardware.cpu:
+                block.hinted = replace(block.hinted, cpu=self._cpu_of(block))
+        is_labelled = any(block.label or block.rows[0].origin.label for block in blocks)
+        if len(builds) == 1 and not is_labelled and (fork := self._fork(file, builds.pop())):
+            report.note(None, f"{fork.evidence}, so it is kept off the mainline")
+            for block in blocks:
+                block.label, block.of_fork = fork.label, True
+
+    def _fork(self, file: Input, build: Build) -> _Fork | None:
+        """A fork prints numbers like a release's. A side file knows best, and a name is grounds for doubt."""
+        if build.label:
+            return None
+        for side, fields in self._side_files:
+            commits = [
+                text for name, text in fields.items() if re.search("(?i)commit|sha|hash", name) and len(text) >= 7
+            ]
+            same_commit = build.commit and any(build.is_same(Build(commit=commit)) for commit in commits)
+            if (side.stem == file.stem or same_commit) and side.name != file.name and states_its_source(fields):
+                label = off_mainline(fields)
+                return _Fork(label, "a file beside it names a branch or a fork") if label else None
+        words = _words(file)
+        if build.number is None or not _STOCK.isdisjoint(words):
+            return None
+        for place, word in enumerate(words):
+            stands_against_stock = (*words[:place], None, *words[place + 1 :]) in self._names_of_stock
+            if _FORK_WORD.fullmatch(word) or (stands_against_stock and not re.fullmatch(r"b?\d+", word)):
+                return _Fork(word, "its name suggests a branch or a fork")
+        return None
 
     @cached_property
-    def _speeds(self) -> list[Row]:
-        rows: dict[object, Row] = {}
+    def _names_of_stock(self) -> set[tuple[str | None, ...]]:
+        """Each name that says "stock" or the like, with None in that word's place."""
+        names = (_words(file) for file in self.files)
+        return {tuple(None if word in _STOCK else word for word in words) for words in names if _STOCK & set(words)}
+
+    @cached_property
+    def _side_files(self) -> list[tuple[Input, dict[str, str]]]:
+        found = (file for file in self.files if _SIDE_FILE.search(PurePath(file.name).name))
+        texts = ((file, file.text(2**16)) for file in found)
+        return [(file, dict(_FIELD.findall(text))) for file, text in texts if "avg_ts" not in text]
+
+    def _cpu_of(self, block: Block) -> str | None:
+        """A log does not name the CPU, which is in a machine's name, and a profile must join the speeds beside it."""
+        gpus = {listed.device.name for listed in block.devices}
+        cpus = {hardware.cpu for hardware in self._hardware if any(gpu in (hardware.gpus or "") for gpu in gpus)}
+        return cpus.pop() if len(cpus) == 1 else None
+
+    @cached_property
+    def _hardware(self) -> set[Hardware]:
+        found: set[Hardware] = set()
         for file in [file for file in self.files if file.name.lower().endswith(_FULL_ROWS)][:_FILES_ASKED]:
             with suppress(VkwatchError, OSError), file.open() as opened:
                 blocks = next(read_blocks(opened, FileReport("")), [])
-                rows |= {(row.origin, row.subject.settings.get("use_mmap")): row for b in blocks for row in b.rows}
-        return [row for row in rows.values() if row.origin.hardware.cpu]
+                found |= {row.origin.hardware for block in blocks for row in block.rows}
+        return {hardware for hardware in found if hardware.cpu}
+
+
+def _words(file: Input) -> list[str]:
+    return re.findall(r"[a-z\d]+", PurePath(file.name).stem.lower())
 
 
 def two_streams(files: Sequence[Input], known_pair: bool) -> tuple[Input, Input] | None:

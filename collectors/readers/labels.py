@@ -1,4 +1,4 @@
-"""The words that people put on a column or above a table, and the builds and policies that they name."""
+"""The words that people put on a column or above a table, and the builds, policies and hardware that they name."""
 
 import re
 from collections.abc import Mapping
@@ -22,6 +22,17 @@ _ASSIGNMENT = re.compile(rf"\b({SWITCH_PREFIX}[A-Z0-9_]{{1,60}}) ?= ?[\"']?([\w.
 # These choose a device or print more, and leave the work as it is.
 _NOT_POLICY = re.compile("VISIBLE_DEVICES|LOGGER")
 _SWITCHES = {name for name, variable in VARIABLES.items() if variable.kind == "switch"}
+
+_GPU = re.compile(
+    r"(?i)(?<![\w.])(?:(?:RTX|GTX) ?(?:PRO )?A?\d{3,4}(?: ?Ti)?(?: ?Super)?|RX ?\d{3,4}(?: ?(?:XTX|XT|GRE|M))?"
+    r"|[5-9]\d[05]0 ?(?:XTX|XT|GRE)|Arc (?:Pro )?[AB]?\d{2,3}[VT]?"
+    r"|(?-i:[AB][357][578]0|[AHV]100|H200|P40|[678][0-9]0M)"
+    r"|80[456]0S|MI ?\d{2,3}X?|[RW](?:9700|7900|7800)|Vega ?\d{1,2}|Iris Xe|UHD \d{3}|Adreno \d{3}|Mali-G\d+"
+    r"|M[1-5] (?:Pro|Max|Ultra)|Strix Halo|Steam Deck"
+    r"|(?<![b#])(?<!build )[2-5]0[6-9]0(?: ?Ti| ?Super|(?=\W*$)))(?![\w]|\.\d)"
+)
+_DRIVER = re.compile(r"(?i)(?<![a-z\d])(?:RADV|AMDVLK|NVK|ANV|MoltenVK)(?![a-z\d])")
+_BACKEND_AND_MORE = re.compile(r"(?i)(Vulkan|ROCm|HIP|CUDA|SYCL|Metal|OpenCL)[ _(-]+([^,]+?)\)?")
 
 
 def tidy_label(text: str) -> str | None:
@@ -70,6 +81,31 @@ def named_policy(label: str, known: Mapping[str, Policy] = POLICIES) -> Policy |
     if (variables or named) and _NEGATED.search(label):
         return POLICIES["default"]
     return policy_of(variables, known) if variables else named[0] if len(named) == 1 else None
+
+
+def named_gpu(text: str) -> str | None:
+    """The one GPU that a text names."""
+    names = {name.lower().replace(" ", ""): name for name in _GPU.findall(text)}
+    return next(iter(names.values())) if len(names) == 1 else None
+
+
+def named_driver(text: str) -> str | None:
+    """The one Vulkan driver that a text names."""
+    names = {name.upper().replace("MOLTEN", "Molten") for name in _DRIVER.findall(text)}
+    return names.pop() if len(names) == 1 else None
+
+
+def only_driver(label: str) -> str | None:
+    """The driver of a label that says nothing else."""
+    rest = _DRIVER.sub("", label).lower().strip(" ()-_")
+    return named_driver(label) if rest in ("", "vulkan", "driver", "mesa") else None
+
+
+def backend_and_driver(backend: str | None) -> tuple[str | None, str | None]:
+    """Scripts write "Vulkan RADV" or "ROCm 7.12" where llama-bench has the backend alone."""
+    if parts := _BACKEND_AND_MORE.fullmatch(backend or ""):
+        return parts[1], only_driver(parts[2]) or backend
+    return backend, None
 
 
 def assigned_variables(text: str, with_logger: bool = False) -> dict[str, str]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ...data.model.hardware import Fingerprint
 from ...data.model.record import digest
 from ...data.model.runs import Build, Failure, Subject
 from ..backends import perf_logger
@@ -60,6 +61,8 @@ class Reader(NamedTuple):
     name: str
     read: Callable[[Sequence[Any], str | None], Sequence[Row]]
     omits_defaults: bool = False  # llama-bench's Markdown has a column only for a setting that is not the default
+    in_log: bool = False  # its results are a few lines in the log of a program that is no benchmark
+    remark: str | None = None  # for the user, on how the header was understood
 
 
 class Caption(NamedTuple):
@@ -91,6 +94,7 @@ class Section:
     after: list[str] = field(default_factory=list)
     ended: Build | None = None  # its `build:` line, which shows that it finished
     caption: Caption | None = None
+    introduction: list[str] = field(default_factory=list)  # the last few lines of prose above it
     profiled: bool = False  # it ran under the perf logger, whether or not its graphs are here
 
     @property
@@ -111,9 +115,16 @@ class Block:
     hinted: Hardware = NO_ORIGIN.hardware  # by a caption or another file, for what neither the rows nor the log say
     build: Build = field(default_factory=Build)
     caption: Caption | None = None
+    heading: str | None = None  # a caption that stands over several tables
     label: str | None = None  # the caption, if it makes these rows a variant
+    of_fork: bool = False  # its label is a fork's, whose numbers count another history
+    may_vary: bool = False  # its author calls it a repeat, or it is a request to a server
+    fingerprint: Fingerprint | None = None
     variables: dict[str, str] = field(default_factory=dict)
     facts: dict[str, str] = field(default_factory=dict)
+
+    def add_settings(self, settings: dict[str, str]) -> None:
+        self.rows = [row.with_subject(settings=row.subject.settings | settings) for row in self.rows]
 
     def build_of(self, origin: Origin) -> Build:
         """The build that a row names, or else the one that the text around it does."""

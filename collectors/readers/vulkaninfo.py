@@ -5,8 +5,14 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from ...data.errors import VkwatchError
-from ...data.model.hardware import Gpu, GpuKind, MemoryFlag, MemoryHeap, MemoryType
+from ...data.model.hardware import Fingerprint, Gpu, GpuKind, MemoryFlag, MemoryHeap, MemoryType
+from ...data.model.runs import Subject
+from ..backends.backend import LoggedDevice
+from .report import FileReport
+from .rows import Block, make_row
 from .syntax.markup import clean_lines
 from .text import decode_text
 
@@ -74,6 +80,41 @@ def read_vulkaninfo(data: bytes) -> Dump:
         raise VkwatchError(f"{_why_no_memory(text, listings, list(problems.values()))} {WHAT_TO_SEND}")
     read = {gpu.name for gpu in gpus}
     return Dump(list(dict.fromkeys(gpus)), [problem for name, problem in problems.items() if name not in read])
+
+
+def add_fingerprint(data: bytes, blocks: list[Block], report: FileReport) -> list[Block]:
+    """Beside results, a dump describes their machine. By itself it is a run, whose figures are the heaps' sizes."""
+    try:
+        dump = read_vulkaninfo(data)
+    except VkwatchError:
+        if blocks:
+            return blocks
+        raise
+    report.add_format("vulkaninfo")
+    for problem in dump.skipped:
+        report.note(None, problem)
+    fingerprint = Fingerprint(
+        cpu="unknown", cores=0, memory_bytes=0, os="unknown", kernel="unknown", gpus=tuple(dump.gpus)
+    )
+    if not blocks:
+        # A card that has two drivers is listed twice, and would pass for two.
+        real = {(gpu.id or gpu.name): gpu for gpu in reversed(dump.gpus)}
+        devices = [
+            LoggedDevice(f"Vulkan{gpu.index}", replace(gpu.device, id=None))
+            for gpu in reversed(real.values())
+            if gpu.name
+        ]
+        for gpu in reversed(real.values()):
+            heaps = [
+                make_row(
+                    Subject(benchmark="vulkaninfo", test=f"heap {n}", unit="B", better="neither"), float(heap.size)
+                )
+                for n, heap in enumerate(gpu.heaps)
+            ]
+            blocks.append(Block(1, heaps, devices=devices, handles=f"Vulkan{gpu.index}"))
+    for block in blocks:
+        block.fingerprint = fingerprint
+    return blocks
 
 
 def _from_text(text: str) -> list[_Listing]:

@@ -109,7 +109,8 @@ class BatchBuilder:
 
     def _run_row(self, run: Run) -> RunRow:
         key = id(run.environment), id(run.policy), run.failure, run.command, run.source, run.note
-        if (texts := self._texts.get(key)) is None:
+        texts: Any = self._texts.get(key)
+        if texts is None:
             safe = scrubbed(replace(run, measurements=tuple(m for m in run.measurements if m.value is None)))
             environment, policy = self._index(self.batch.environments, safe.environment), safe.policy
             failure = (safe.failure.kind, safe.failure.signature, safe.failure.log) if safe.failure else ()

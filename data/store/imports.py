@@ -103,6 +103,16 @@ def rewrite_import(store: Store, id: str, runs: Iterable[Run], options: Mapping[
         connection.execute("UPDATE imports SET options = ? WHERE id = ?", [to_json(scrubbed(dict(options))), id])
 
 
+def purge_imports(store: Store) -> None:
+    """Drop what was kept for undoing the imports whose runs have all been forgotten."""
+    with store.transaction() as connection:
+        connection.execute("""
+            DELETE FROM imports WHERE NOT EXISTS (FROM runs WHERE import_id = imports.id)
+                AND NOT EXISTS (FROM replaced_runs JOIN runs USING (import_id) WHERE earlier_import = imports.id);
+            DELETE FROM replaced_runs WHERE NOT EXISTS (FROM runs WHERE runs.import_id = replaced_runs.import_id)
+        """)
+
+
 def _selection(store: Store, id: str) -> Selection:
     with store.session() as connection:
         rows = connection.execute("SELECT id FROM runs WHERE import_id = ?", [id]).fetchall()

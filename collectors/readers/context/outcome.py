@@ -30,6 +30,12 @@ _PERSONAL_WORD = re.compile(
     r"(?i)(?<![^ ])(?:i|i['’](?:m|ve)|we|my|me|it|this|but|also|still|anymore|no longer|used to|previously|fixe[sd]|pr)"
     r"(?![^ ,.])"
 )
+_QUOTATION = re.compile(
+    r"""^\s*(?:#+ |[-*] |"[^"]+" *:)|`[^`]+`|^\W*(?:notes?|comments?|reason|known.issues?|why|todo|grep|echo)\b"""
+    r"|^[A-Za-z][\w'’]*,? (?:.* )?"
+    r"(?:the|was|were|because|when|if|see|had|got|gives|gave|fails|dies|died|crashe[sd]|hit) ",
+    re.IGNORECASE,
+)
 _SOURCE_CODE = re.compile(r"\);\s*$|\) ?\{\s*$|(?<![^ ])// ")
 
 
@@ -50,6 +56,14 @@ def logged_failure(log: str, beside_results: bool) -> Failure | None:
 
 def _is_remark(line: str) -> bool:
     return bool(_SOURCE_CODE.search(line) or (_SENTENCE.match(line) and _PERSONAL_WORD.search(line)))
+
+
+def is_only_quoted(failure: Failure) -> bool:
+    """Whether a note, a script or a summary mentions the error, and no program printed it there."""
+    if failure.kind == "cpu_fallback":
+        return False
+    printed = [line for line in failure.log.split("\n") if not _is_remark(line) and not _QUOTATION.search(line)]
+    return logged_failure("\n".join(printed), beside_results=False) is None
 
 
 def logged_model(log: str) -> Model | None:

@@ -1,5 +1,6 @@
 """Divide a text among the processes that printed it, and give each its devices, build, caption and failure."""
 
+import dataclasses
 import re
 from collections.abc import Sequence
 from functools import lru_cache, partial
@@ -14,14 +15,29 @@ from ...backends.log import listed_devices, used_devices
 from ...backends.vulkan import SWITCH_PREFIX, named_device
 from ...machine.failures import cpu_fallback
 from ...machine.toolchain import logged_toolchain
-from ..labels import assigned_variables
+from ..labels import assigned_variables, named_driver, named_gpu
 from ..llama_bench import IK_FORK
 from ..report import FileReport
-from ..rows import Block, Row, Section
-from ..scan.captions import SETS_VARIABLE, build_line, find_caption, is_command, process_starts, versions
+from ..rows import Block, Hardware, Row, Section
+from ..scan.captions import (
+    SETS_VARIABLE,
+    build_line,
+    counts_repeats,
+    find_caption,
+    find_heading,
+    headings,
+    is_command,
+    process_starts,
+    prose,
+    versions,
+)
+from .commands import find_command, settings_at_failure, stated_settings
 from .outcome import NO_GPU, as_cpu_fallback, failed_row, logged_failure, logged_model, placement_rows
 from .profiles import join_streams, profile_rows
+from .repeats import keep_unlike_apart
 from .variants import label_blocks
+
+_SERVING = ("llama-server", "llama-cli")  # requests of one length can have any amount of context behind them
 
 
 def blocks_of(sections: Sequence[Section], report: FileReport, two_streams: bool = False) -> list[Block]:
@@ -31,14 +47,15 @@ def blocks_of(sections: Sequence[Section], report: FileReport, two_streams: bool
     _drop_rows_printed_twice(processes, report)
     join_streams(processes, two_streams)
     stated = set(versions(whole))
-    tables = sum(process.reader is not None for process in processes)
-    has_results = any(process.rows or process.graphs for process in processes)
+    tables = sum(process.reader is not None and not process.reader.in_log for process in processes)
+    has_results = any((process.rows or process.graphs) and not _is_log(process) for process in processes)
     facts = logged_toolchain(whole) if tables <= 1 and len(stated) <= 1 else None
 
     blocks: list[Block] = []
     devices: list[LoggedDevice] = []
     exported: dict[str, str] = {}
     variables: dict[str, str] = {}
+    gpu = heading = None  # each holds until the text names another
     for process in processes:
         log, before = process.log, "\n".join(process.before)
         if not (process.reader or log):
@@ -46,18 +63,25 @@ def blocks_of(sections: Sequence[Section], report: FileReport, two_streams: bool
         listed = _devices(log)
         on_cpu = not listed and NO_GPU.search(log) is not None
         devices = listed or ([] if on_cpu else devices)
+        titles = headings(process.introduction)
+        gpu = None if listed else next(filter(None, map(named_gpu, reversed(titles))), gpu)
+        heading = find_heading(process.introduction) or heading
         if SWITCH_PREFIX in whole:
             variables = _variables(process.before, exported)
             _variables(process.after, exported)
             process.profiled |= variables.pop(perf_logger.VARIABLE, None) is not None and not on_cpu
         if process.graphs or process.profiled:
             process.rows = profile_rows(process, partial(report.note, process.line))
-        if process.rows and (earlier := logged_failure(before, beside_results=True)):
+        if process.rows and not _is_log(process) and (earlier := logged_failure(before, beside_results=True)):
             build = next(iter(versions(before)), Build())
             blocks.append(Block(process.line, [failed_row(earlier, before)], devices=devices, build=build))
 
         rows = _with_outcome(process, on_cpu, has_results)
-        block = Block(process.line, rows, devices=devices, caption=process.caption, variables=variables)
+        block = Block(
+            process.line, rows, devices=devices, caption=process.caption, heading=heading, variables=variables
+        )
+        block.may_vary = counts_repeats(process.introduction) or any(row.subject.benchmark in _SERVING for row in rows)
+        block.hinted = Hardware(gpus=_unless_listed(gpu, devices), driver=named_driver(" ".join(titles)))
         block.omits_defaults = bool(process.reader and process.reader.omits_defaults)
         block.facts = facts if facts is not None else logged_toolchain(log)
         if len(devices) > 1 and (used := used_devices(log)):
@@ -70,8 +94,22 @@ def blocks_of(sections: Sequence[Section], report: FileReport, two_streams: bool
             block.build = replace(block.build, label=IK_FORK)
         if block.rows:
             blocks.append(block)
+        # The requests that a server answered are not undone by its crash.
+        if _is_log(process) and (on_cpu or logged_failure(log, beside_results=True)):
+            rows = _with_outcome(Section(process.line, log.split("\n")), on_cpu, has_results)
+            blocks.append(dataclasses.replace(block, rows=rows, caption=None))
     label_blocks(blocks)
-    return blocks
+    return keep_unlike_apart(blocks, report)
+
+
+def _is_log(process: Section) -> bool:
+    return process.reader is not None and process.reader.in_log
+
+
+def _unless_listed(gpu: str | None, devices: Sequence[LoggedDevice]) -> str | None:
+    """A caption's GPU, unless it may be one of those that an earlier log has listed."""
+    number = re.search(r"\d+", gpu or "")
+    return gpu if not devices or (number and not any(number[0] in listed.device.name for listed in devices)) else None
 
 
 def _processes(sections: Sequence[Section]) -> list[Section]:
@@ -95,7 +133,10 @@ def _processes(sections: Sequence[Section]) -> list[Section]:
         first_line = section.line - len(gap)
         processes += [Section(max(first_line + start, 1), gap[start:end]) for start, end in pairwise(edges)]
         if section.reader:
-            section.before, section.caption = processes[-1].before, find_caption(introduction)
+            if section.reader.in_log and (log_starts := process_starts(introduction)):
+                introduction = introduction[: log_starts[-1]]  # what a model wrote is no caption
+            section.before, section.introduction = processes[-1].before, prose(introduction)
+            section.caption = find_caption(section.introduction)
             section.ended = ended[1] if ended and ahead else None
             processes[-1] = section
     # A text can be one process's standard output, and then its standard error.
@@ -145,6 +186,9 @@ def _with_outcome(process: Section, on_cpu: bool, has_results: bool) -> list[Row
     log, rows = process.log, process.rows
     if model := logged_model(log):
         rows = [row if row.subject.model else row.with_subject(model=model) for row in rows]
+    if _is_log(process):
+        stated = {name: values[-1] for name, values in stated_settings(find_command(process.before)).items()}
+        return [row.with_subject(settings=stated | row.subject.settings) for row in rows]
     if rows:
         failure = None if process.ended else logged_failure("\n".join([*process.inside, *process.after]), has_results)
     else:
@@ -154,5 +198,7 @@ def _with_outcome(process: Section, on_cpu: bool, has_results: bool) -> list[Row
         rows = [as_cpu_fallback(row, fallback) for row in rows]
     if failure:
         under_header = bool(process.reader and process.reader.name == "llama-bench")
-        rows = [*rows, failed_row(failure, log, rows[-1] if rows else None, under_header)]
+        failed = failed_row(failure, log, rows[-1] if rows else None, under_header)
+        settings = failed.subject.settings | settings_at_failure(find_command(process.before), rows)
+        rows = [*rows, failed.with_subject(settings=settings)]
     return [*rows, *placement_rows(log, rows)]

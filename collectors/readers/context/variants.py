@@ -29,13 +29,15 @@ def label_blocks(blocks: Sequence[Block]) -> None:
         if caption and caption.is_label and not all(row.origin.label for row in block.rows):
             block.label = caption.text if _needs_label(caption.text, block, len(captions[block.build]) > 1) else None
         else:
-            alike[block.build, first.origin, first.key, str(block.devices), str(block.variables)].append(block)
+            alike[block.build, first.origin, first.key, str(block.devices), block.hinted, str(block.variables)].append(
+                block
+            )
     # Any caption will do where tables would otherwise pass for repeats.
     for group in alike.values():
         captioned = [(block, block.caption.text) for block in group if block.caption]
         for block, text in captioned if len({text for _, text in captioned}) > 1 else ():
             if all(row.origin.label for row in block.rows):  # its columns are the variants, and must stay comparable
-                block.rows = [row.with_subject(settings=row.subject.settings | {"table": text}) for row in block.rows]
+                block.add_settings({"table": text})
             else:
                 block.label = text
 

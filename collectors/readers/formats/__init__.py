@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ..rows import Reader
-from . import backend_ops, batched, llama_bench, tables, transfer
+from . import backend_ops, batched, koboldcpp, llama_bench, tables, timings, transfer
 
 MAX_COLUMNS = 500
 
@@ -16,14 +16,20 @@ class Format(NamedTuple):
     reader: Callable[[tuple[str, ...], str], Reader | None]  # takes a header and the text above; None if not its own
     header_pattern: str  # for speed, a line is tried as a header only if it has some format's pattern, in lower case
     spaced_headers: Callable[[str], list[list[str]]] = lambda _: []  # ways to cut a header that is laid out with spaces
-    # For results that are log lines. One is made for each text, sees every line, and gives a result's fields.
+    # For results that are log lines. One is made for each text, sees every line, and gives a result's fields,
+    # or none for a line that is only part of a result.
     printout: Callable[[], Callable[[str], dict[str, Any] | None]] | None = None
+    printed_words: tuple[str, ...] = ()  # for speed, a text gets the printout only if it has one of these
 
 
 FORMATS = (
     Format(llama_bench.reader, "avg.ts"),
     Format(batched.reader, "/s", batched.spaced_headers),
-    Format(backend_ops.reader, "op_name", printout=backend_ops.PerfPrintout),
+    Format(backend_ops.reader, "op_name", printout=backend_ops.PerfPrintout, printed_words=("us/run",)),
+    Format(timings.reader, "timed_by", printout=timings.TimingPrintout, printed_words=("eval time", "Generation:")),
+    Format(
+        koboldcpp.reader, "processingspeed", printout=koboldcpp.BenchmarkPrintout, printed_words=("GenerationSpeed",)
+    ),
     Format(transfer.reader, " bw", transfer.spaced_headers),
     Format(tables.reader, tables.HEADER_PATTERN, tables.spaced_headers),
 )

@@ -64,23 +64,39 @@ _SETTING_SPELLINGS = {
 }
 _SPELLINGS = _FACT_SPELLINGS | _SETTING_SPELLINGS
 _NAMES = {spelling: name for name, spellings in _SPELLINGS.items() for spelling in spellings.split(", ")}
-FACTS = {*_FACT_SPELLINGS, "machine", "driver", "policy", "size_bytes", "failure", "settings", "simulated"}
+FACTS = {*_FACT_SPELLINGS, "machine", "driver", "policy", "size_bytes", "failure", "settings", "simulated", "calls"}
 SETTINGS = {*USUAL_SETTINGS, *IK_SETTINGS, *_SETTING_SPELLINGS}
 KNOWN = FACTS | SETTINGS
+DEPTHS = {"depth", "n_depth", "d", "kv_depth", "context_depth", "depth_tokens"}
+CONTEXTS = {"context", "ctx", "n_ctx", "context_size", "context_length", "ctx_size", "context_tokens"}
+_TEST_BY_ANOTHER_NAME = ("benchmark", "workload", "scenario", "task", "phase")
 
 # As in "vae (s)", "load_ms" and "time [ms]". A lone "s" needs its brackets, since "tokens_s" is a rate.
 _TIME_IN_NAME = re.compile(r"(?i)(?:[(\[](s|sec|[mnuµ]s)[)\]]|(?<!per)(?:^|[ _-])(seconds|secs?|[mnuµ]s)|time_(s))$")
 NAME_OF_TIME = re.compile(r"(?i)(?:^|[ _-])(?:time|latency|duration|elapsed|ttft)$")
 _VALUES = {"value", "mean", "avg", "average", "median", "result", "score", "speed", "throughput"}
 _STDDEV = re.compile(r"(?<![a-z])(std(_?dev)?|stdev|sd)(?![a-z])|^(±|\+/?-)", re.IGNORECASE)
-_DERIVED = re.compile(
-    r"%|Δ|(?<![a-z])(diff\w*|delta|speed.?up|change|ratio|gain|improvement|vs)(?![a-z])", re.IGNORECASE
+DERIVED_WORDS = (
+    r"Δ|diff\w*|delta|speed.?up|slow.?down|change|ratio|gain|improve\w*|increase|decrease|uplift|boost|factor"
+)
+_DERIVED = re.compile(rf"%|Δ|(?<![a-z])({DERIVED_WORDS}|faster|slower|vs)(?![a-z])", re.IGNORECASE)
+# Another figure of the same run, as opposed to the same figure of another build.
+_METRIC = re.compile(
+    r"(?i)(?<![a-z])(?:peak|min|max|median|p[59]\d|total|req|latency|ttf[tr]|tpot|itl|e2e|time|v?ram|memory|power|watts?"
+    r"|temp|ppl|perplexity|notes?|comments?)(?![a-z])"
+)
+_PHASE = re.compile(
+    r"(?i)(?<![a-z])(?:(?P<pp>pp|prompt(?:[ _](?:processing|eval))?|prefill|processing)"
+    r"|(?:token[ _]|text[ _])?(?:tg|gen|generation|decode|decoding|eval))(?:[ _]speed)?(?![a-z\d])"
 )
 _UNIT = re.compile(
     r"(?<![a-z])(?:(?P<tokens>tk?/s(?:ec)?|t_s|tps|tok(?:en)?s?(?:/|[ _]per[ _])s(?:ec(?:ond)?)?)"
     r"|(?P<other>[GT]FLOPS|Gi?B/s)|[(\[](?P<time>s|ms|us|µs)[)\]])(?![a-z])",
     re.IGNORECASE,
 )
+
+
+_Parts = dict[int, tuple[str | None, str | None]]  # the label and the unit of each column, by its place
 
 
 class ValueColumn(NamedTuple):
@@ -95,6 +111,14 @@ class ValueColumn(NamedTuple):
 def column_name(cell: str) -> str:
     words = "_".join(re.findall(r"\w+", cell.lower()))
     return _NAMES.get(words, words)
+
+
+def column_names(header: Sequence[str]) -> list[str]:
+    names = [column_name(cell) for cell in header]
+    if {"test", "operation"}.isdisjoint(names) and not any(map(TEST.search, header)):
+        other = next((name for name in _TEST_BY_ANOTHER_NAME if name in names), None)
+        return ["test" if name == other else name for name in names]
+    return names
 
 
 def time_unit(name: str) -> str | None:
@@ -112,12 +136,8 @@ def value_columns(header: Sequence[str], names: Sequence[str]) -> list[ValueColu
     deviations = [place for place in free if _STDDEV.search(header[place])]
     free = [place for place in free if place not in deviations and not _DERIVED.search(header[place])]
     parts = {place: _label_and_unit(header[place]) for place in free}
-    if "test" not in names and "operation" not in names:  # the tests may run across the table
-        return [
-            ValueColumn(place, tidy_label(label.replace(test[0], " ")), "t/s", test[0].lower())
-            for place, (label, _) in parts.items()
-            if label and len(label) <= 60 and (test := TEST.search(label)) and not KNOWN.isdisjoint(names)
-        ]
+    if "test" not in names and "operation" not in names:
+        return _tests_across(parts, names)
 
     values = [place for place in free if column_name(parts[place][0] or "") in _VALUES]
     chosen = [place for place in free if parts[place][1]]
@@ -130,8 +150,14 @@ def value_columns(header: Sequence[str], names: Sequence[str]) -> list[ValueColu
     if not chosen:  # test | before | after
         last_fact = max(place for place, key in enumerate(names) if key in FACTS)
         chosen = [place for place in free if place > last_fact]
-        if not (any(is_label(header[place]) for place in chosen) or ("model" in names and len(chosen) > 1)):
+        chosen = [place for place in chosen if is_label(header[place]) or not _METRIC.search(header[place])]
+        if not (any(_has_label(header[place]) for place in chosen) or ("model" in names and len(chosen) > 1)):
             return []
+    if len(chosen) > 1 and all(_PHASE.search(parts[place][0] or "") for place in chosen):  # test | pp t/s | tg t/s
+        phases = [_phase_column(place, *parts[place]) for place in chosen]
+        if len({column.test for column in phases}) > 1:
+            return phases
+    chosen = _without_metrics(chosen, parts)
     columns, several = [], len(chosen) > 1
     for order, place in enumerate(chosen, 1):
         label, unit = parts[place]
@@ -143,6 +169,50 @@ def value_columns(header: Sequence[str], names: Sequence[str]) -> list[ValueColu
             label = None
         columns.append(ValueColumn(place, label, unit, None, place + 1 if place + 1 in deviations else None))
     return columns
+
+
+def _tests_across(parts: _Parts, names: Sequence[str]) -> list[ValueColumn]:
+    """For a table with no column of tests. Its headings name them, or at least say prompt or generation."""
+    has_depth = not (DEPTHS | CONTEXTS).isdisjoint(names)
+    if KNOWN.isdisjoint(names) and not has_depth:
+        return []
+    parts = {place: part for place, part in parts.items() if names[place] not in DEPTHS | CONTEXTS}
+    labels = {place: label for place, (label, _) in parts.items() if label and len(label) <= 60}
+    if tests := {place: test[0] for place, label in labels.items() if (test := TEST.search(label))}:
+        return [
+            ValueColumn(p, tidy_label(labels[p].replace(test, " ")), "t/s", test.lower()) for p, test in tests.items()
+        ]
+    chosen = [place for place, (_, unit) in parts.items() if unit == "t/s"]
+    if not chosen and has_depth:
+        chosen = [place for place, label in labels.items() if not _METRIC.search(label) and not parts[place][1]]
+        if not any(_PHASE.search(labels[place]) or _has_label(labels[place]) for place in chosen):
+            return []
+    columns = [_phase_column(place, *parts[place]) for place in _without_metrics(chosen, parts)]
+    return columns if len(columns) > 1 else [column._replace(label=None) for column in columns]
+
+
+def _phase_column(place: int, label: str | None, unit: str | None) -> ValueColumn:
+    if not (label and (phase := _PHASE.search(label))):
+        return ValueColumn(place, label, unit, "speed")
+    return ValueColumn(place, tidy_label(label.replace(phase[0], " ")), unit or "t/s", "pp" if phase["pp"] else "tg")
+
+
+def _without_metrics(chosen: list[int], parts: _Parts) -> list[int]:
+    """Columns stand for builds only if they hold the same figure. A latency or a peak beside a speed does not."""
+    units = [parts[place][1] for place in chosen]
+    main_unit = "t/s" if "t/s" in units else next(iter(units), None)
+
+    def is_metric(label: str | None, unit: str | None) -> bool:
+        return label is not None and not _has_label(label) and (unit != main_unit or _METRIC.search(label) is not None)
+
+    return [place for place in chosen if not is_metric(*parts[place])] or [
+        p for p in chosen if parts[p][1] == main_unit
+    ][:1]
+
+
+def _has_label(heading: str) -> bool:
+    """Also within a longer name, such as b5583-master."""
+    return is_label(re.sub("[-_]", " ", heading)) or is_label(heading)
 
 
 def _label_and_unit(cell: str) -> tuple[str | None, str | None]:

@@ -31,7 +31,7 @@ _OPTIONAL = ("stddev_ts", "samples_ts", "test_time")
 
 def json_rows(text: str) -> list[dict[str, Any]]:
     """The whole rows in llama-bench's `json` or `jsonl` output."""
-    return [fields for _, _, fields in json_objects(text) if fields and "avg_ts" in fields]
+    return [found.fields for found in json_objects(text) if found.fields and "avg_ts" in found.fields]
 
 
 def measurement_of(fields: Fields) -> Measurement:

@@ -8,15 +8,42 @@ from typing import Any, get_args
 import msgspec
 from msgspec.structs import replace
 
+from ....data.model.profiles import PROFILE
 from ....data.model.record import digest
 from ....data.model.runs import Build, Failure, FailureKind, Model, Subject
 from ..labels import named_build
 from ..llama_bench import IK_FORK, IK_SETTINGS, base_name, reported_build, setting_text
 from ..rows import Hardware, Origin, Reader, Row
-from ..syntax.cells import BadRow, parse_count, parse_name, parse_number, parse_time, quoted, split_at_spaces
-from .columns import FACTS, KNOWN, NAME_OF_TIME, SETTINGS, TEST, ValueColumn, column_name, time_unit, value_columns
+from ..syntax.cells import (
+    BadRow,
+    DerivedRow,
+    parse_count,
+    parse_name,
+    parse_number,
+    parse_time,
+    quoted,
+    split_at_spaces,
+)
+from .columns import (
+    CONTEXTS,
+    DEPTHS,
+    DERIVED_WORDS,
+    FACTS,
+    KNOWN,
+    NAME_OF_TIME,
+    SETTINGS,
+    TEST,
+    ValueColumn,
+    column_name,
+    column_names,
+    time_unit,
+    value_columns,
+)
 
-HEADER_PATTERN = r"test|/s|metric|op_name|ggml op|(?:pp|tg) ?\d++(?!.*\d\.\d)"
+HEADER_PATTERN = (
+    r"test|/s|metric|op_name|ggml op|(?:pp|tg) ?\d++(?!.*\d\.\d)"
+    r"|(?:^|[|\t,;])[ *]*(?:depth|context|ctx|benchmark|workload|scenario)\b"
+)
 
 # Whatever stands between a mean with decimals and its deviation is a ± that some code page has mangled or lost,
 # unless it plainly joins two speeds.
@@ -38,6 +65,8 @@ _RUN_FACTS = {"build", "commit", "committed_at", "label", "time", "gpus", "cpu",
 _TIME_UNIT = re.compile(r"(?i)(?:[mnuµμ]?s(?:ecs?)?|(?:milli|micro|nano)?seconds?|min(?:utes?)?|h)(?:(?:/| per ).+)?")
 _FORK_QUANTISATION = re.compile(r"\bI?Q\d_\w*_R\d|\bIQ\d_K")
 _BACKEND_AND_LABEL = re.compile(r"([\w,+]+(?: BLAS)?) +[-(\[ ]*(.+?)[)\]]?")
+_DERIVED_ROW = re.compile(rf"(?i)\W*(?:{DERIVED_WORDS})\W*(?:t/s\W*)?")
+_DEPTH = re.compile(r"(?i)d?([\d.,]+) ?(k)?(?: tokens)?")
 
 _Pairs = tuple[tuple[str, str], ...]  # of a column's name and its cell
 
@@ -50,14 +79,17 @@ def spaced_headers(line: str) -> list[list[str]]:
 
 @lru_cache(maxsize=256)
 def reader(header: tuple[str, ...], _above: str) -> Reader | None:
-    names = [column_name(cell) for cell in header]
+    names = column_names(header)
     columns = value_columns(header, names)
     if not columns:
         return None
     table = _Table(header, names, columns)
     if table.plain:
         return Reader("plain table", table.read)
-    return Reader("comparison table" if len(columns) > 1 else "llama-bench", table.read, "parameters" in names)
+    name = "comparison table" if len(columns) > 1 else "llama-bench"
+    others = ", ".join(header[place] for place in table.extras)
+    remark = f"these columns are kept as extra fields, and not as results: {others}"[:300] if others else None
+    return Reader(name, table.read, "parameters" in names, remark=remark)
 
 
 class _Table:
@@ -70,6 +102,7 @@ class _Table:
         unknown_end = 0 if self.plain else columns[0].place
         self.settings = [(p, key) for p, key in others if key in SETTINGS or (key not in FACTS and p < unknown_end)]
         self.extras = [place for place, key in others if (place, key) not in (*self.facts, *self.settings)]
+        self.described = [place for place, _ in (*self.facts, *self.settings)]
         self.subject = lru_cache(maxsize=4096)(self._subject)
 
     def read(self, cells: Sequence[Any], decimal: str | None) -> list[Row]:
@@ -77,6 +110,8 @@ class _Table:
         facts = {key: cells[place] for place, key in self.facts if cells[place]}
         if setting_text("simulated", facts.get("simulated")) == "1":
             raise BadRow("it is simulated, which only a bundle can carry")
+        if derived := next((cells[place] for place in self.described if _DERIVED_ROW.fullmatch(cells[place])), None):
+            raise DerivedRow(f"the row {quoted(derived)} is worked out from others, and was passed over")
         settings = (*_exported(facts.get("settings")), *((key, cells[place]) for place, key in self.settings))
         extra = {self.header[place]: cells[place] for place in self.extras if cells[place]}
         origin, time = _origin(facts, dict(settings)), facts.get("time")
@@ -107,14 +142,17 @@ class _Table:
     def _subject(self, about: _Pairs, settings: _Pairs, column: ValueColumn, mark: str | None) -> tuple[Subject, str]:
         facts = dict(about)
         test = column.test or parse_name(facts.get("test", "").strip("*`"))
-        if "operation" in facts:
+        if column.test in ("pp", "tg") and "test" in facts:
+            test = parse_name(f"{test} ({facts['test']})")
+        is_profile = facts.get("benchmark") == PROFILE and "operation" in facts
+        if "operation" in facts and not is_profile:
             test = parse_name(f"{facts['operation']}({facts.get('operands', '')})")
-        if not test and "failure" not in facts:
+        if not (test or is_profile or "failure" in facts):
             raise BadRow("it names no test")
         inference = TEST.fullmatch(test or "") is not None
         unit = parse_name(facts.get("unit")) or column.unit or ("t/s" if inference else time_unit(test or ""))
         operation = re.fullmatch(r"[A-Z][A-Z_\d]+\(.*\)", test or "") is not None
-        if not (inference or operation or self.plain or column.unit):
+        if not (inference or operation or self.plain or column.unit or column.test):
             raise BadRow(f"{quoted(test)} is not a test, such as pp512")
         benchmark = "llama-bench" if inference else "test-backend-ops" if operation else "table"
         better = facts.get("better", "").lower()
@@ -130,7 +168,21 @@ class _Table:
             size_bytes=parse_count(facts["size_bytes"], "size_bytes") if "size_bytes" in facts else None,
             settings={key: text for key, cell in settings if (text := setting_text(key, cell))},
         )
-        return subject, digest(subject)
+        if is_profile:
+            subject = replace(
+                subject, op=facts["operation"][:2000], calls=parse_number(facts.get("calls", 1), "calls") or 1
+            )
+        return _at_depth(subject, DEPTHS | CONTEXTS if column.test else DEPTHS), digest(subject)
+
+
+def _at_depth(subject: Subject, names: set[str]) -> Subject:
+    """Move a column of depths into the test's name, where llama-bench has it."""
+    name = next((name for name in subject.settings if name in names), None)
+    if not (name and subject.test and "@" not in subject.test and (depth := _DEPTH.fullmatch(subject.settings[name]))):
+        return subject
+    tokens = round(parse_number(depth[1], name) * 1024) if depth[2] else parse_count(depth[1], name)
+    settings = {key: value for key, value in subject.settings.items() if key != name}
+    return replace(subject, test=f"{subject.test} @ d{tokens}" if tokens else subject.test, settings=settings)
 
 
 def _exported(cell: str | None) -> list[tuple[str, str]]:

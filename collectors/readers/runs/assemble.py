@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -16,15 +17,24 @@ from ....data.model.record import digest
 from ....data.model.runs import Build, Environment, Measurement, Model, Run, Subject
 from ....data.store.reimports import UNMAPPED, content_id, printout_of
 from ...machine.devices import capability_facts
+from ..context.repeats import too_far_apart
+from ..folder import Input
+from ..labels import backend_and_driver
 from ..llama_bench import base_name, write_in_defaults
 from ..report import FileReport
 from ..rows import NO_ORIGIN, Block, Hardware, Origin, Row
 from ..syntax.cells import parse_time
 from .assignment import Assigner, Assignment
-from .hardware import Host, find_host, with_hints
+from .hardware import Host, find_host, on_device, with_hints
 
 _UNPLACED = "it has no release's number to place it in history. --build gives one, as does a CSV's `build` column."
 _QUANTISATION = r"(?:i?q\d(?:[_-](?:[kmsl01]|xx?[sl]|nl))*|b?f16|f32|mxfp4)(?![a-z\d])"
+_DOUBTED = (
+    "for a likely repeat, yet is stored as one, since nothing tells them apart. "
+    "If they differ, import each with its own --driver, --policy, --machine or --build LABEL."
+)
+_DOUBTED_RATIO = 1.5
+_RUNS_COMPARED = 1000  # of one file; a larger one is a program's record, and has to be read quickly
 _TELLING_DIGITS = 8  # other than zeros; two processes do not print so many alike
 
 _Figures = tuple[str, float | None, float | None]  # a row's key, value and deviation
@@ -37,6 +47,7 @@ class _Setup(NamedTuple):
     environment: Environment
     subjects: dict[int, tuple[Subject, Subject]]  # by the id() of a row's subject: that one, and the completed one
     digest: str
+    drivers: tuple[str | None, str | None]  # as a label names it, and as a caption or a file's name hints
 
 
 class _OpenRun(Struct, gc=False):
@@ -49,15 +60,23 @@ class _OpenRun(Struct, gc=False):
     rows: dict[str, Row]
 
 
+@dataclass
+class Seen:
+    """What the files of one import have held so far."""
+
+    crashes: Counter[bytes] = field(default_factory=Counter)  # equal crash logs
+    firsts: dict[object, tuple[str, Row]] = field(
+        default_factory=dict
+    )  # each test's first row at a build, and its file
+
+
 class Assembler:
     """Makes the runs of one file. A run ends when a test repeats, or when its process, build or hardware changes."""
 
-    def __init__(
-        self, assigner: Assigner, report: FileReport, paste: str | None, crashes: Counter[bytes], start: bytes
-    ) -> None:
-        """`paste` is a pasted text's machine, `start` is how the file begins, and `crashes` counts equal crash logs."""
+    def __init__(self, assigner: Assigner, report: FileReport, source: Input, start: bytes, seen: Seen) -> None:
+        """`start` is how the file begins."""
         self.assigner, self.options, self.report = assigner, assigner.options, report
-        self.paste, self.crashes, self.start = paste, crashes, digest(start.split())
+        self.paste, self.start, self.seen = source.paste, digest(start.split()), seen
         self.open: dict[str | None, _OpenRun] = {}  # by the label of their column
         self.logged: object = None  # the hardware that the log last showed
         self.setups: dict[object, _Setup] = {}  # these hold for as long as `logged` does
@@ -82,7 +101,7 @@ class Assembler:
             if not block.continued:
                 yield from self._close_all()
             assignments: dict[object, Assignment] = {}
-            if (logged := (block.devices, block.handles, block.facts, block.hinted)) != self.logged:
+            if (logged := (block.devices, block.handles, block.facts, block.hinted, block.fingerprint)) != self.logged:
                 self.logged, self.setups = logged, {}
             for row in block.rows:
                 origin = row.origin
@@ -93,9 +112,9 @@ class Assembler:
                     key = origin.build, origin.label, origin.policy
                     if not (assignment := assignments.get(key)):
                         assignment = assignments[key] = self._assign(origin, block, labels)
-                    key = origin.hardware, assignment.driver
+                    key = origin.hardware, assignment.driver, assignment.named_driver
                     if not (setup := self.setups.get(key)):
-                        setup = self.setups[key] = self._setup(origin.hardware, block, assignment.driver)
+                        setup = self.setups[key] = self._setup(origin.hardware, block, assignment)
                     run = self.open[origin.label] = _OpenRun(origin, assignment, setup, block, {})
                 run.rows[row.key] = row
 
@@ -107,21 +126,23 @@ class Assembler:
         assignment = self.assigner.assign(origin, block, labels)
         own, build, policy = block.build_of(origin), assignment.build, assignment.policy
         if label := origin.label or block.label:
-            driver = f", driver {assignment.driver}" if assignment.driver else ""
+            named = assignment.driver or assignment.named_driver
+            driver = f", driver {named}" if named else ""
             self.report.labels[label] = f"{'variant ' if build.label else ''}{build.name}, policy {policy.name}{driver}"
         if policy.name not in self.assigner.policies and not policy.variables:
             self.report.note(None, f"{policy.name} is no policy that vkwatch knows, and is stored by its name")
-        if own.number is not None and own.number != build.number:
+        if own.number is not None and own.number != build.number and not block.of_fork:
             self.report.note(block.line, f"it says b{own.number}, and is stored as {build.name}")
         elif own.commit and build.number is None and not (build.label or self.options.build or own.committed_at):
             self.report.note(block.line, _UNPLACED)
         return assignment
 
-    def _setup(self, hardware: Hardware, block: Block, driver: str | None) -> _Setup:
+    def _setup(self, hardware: Hardware, block: Block, assignment: Assignment) -> _Setup:
+        driver, drivers = assignment.driver, (assignment.named_driver, block.hinted.driver)
         host = find_host(hardware, block, self.options, self.paste, driver)
         # An id rests on the rows and their log alone, so that it is the same whatever lies beside them.
         identity = digest([host.machine, [gpu.device for gpu in host.gpus()], self.options.model])
-        if block.hinted != NO_ORIGIN.hardware:
+        if block.hinted.gpus or block.hinted.cpu:
             host = find_host(with_hints(hardware, block), block, self.options, self.paste, driver)
         self.report.machines[host.machine] = host.reason
         gpus = host.gpus()
@@ -131,17 +152,21 @@ class Assembler:
             self.report.note(block.line, "it lists no GPU, so it may have run on the CPU; its device is unknown")
         if block.facts and (warning := mismatch(block.facts)):
             self.report.note(None, warning)
-        subjects = self.subjects.setdefault((*((gpu.handle, gpu.device) for gpu in host.visible), host.handles), {})
-        return _Setup(host, _environment(*(block.facts | capability_facts(gpus)).items()), subjects, identity)
+        visible = tuple((gpu.handle, gpu.device) for gpu in host.visible)
+        subjects = self.subjects.setdefault((visible, host.handles, drivers), {})
+        environment = _environment(*(block.facts | capability_facts(gpus)).items())
+        if block.fingerprint:
+            environment = replace(environment, fingerprint=block.fingerprint)
+        return _Setup(host, environment, subjects, identity, drivers)
 
     def _complete(self, subject: Subject, setup: _Setup) -> Subject:
-        device = together([gpu.device for gpu in setup.host.gpus(subject.backend)])
+        device = together([gpu.device for gpu in setup.host.gpus(backend_and_driver(subject.backend)[0])])
         model, given = subject.model, self.options.model
         if given:
             model = with_model_option(model, given)
         elif model and model.label and not model.file and not self.paste:
             model = replace(model, file=_model_in_file_name(base_name(self.report.name[-400:]) or "", model.label))
-        completed = replace(subject, device=device, model=model)
+        completed = on_device(replace(subject, model=model), device, *setup.drivers)
         setup.subjects[id(subject)] = subject, completed  # while `subject` lives, no other object has its id
         return completed
 
@@ -157,11 +182,13 @@ class Assembler:
             content.append((key, row.value, row.stddev))
             failure = failure or row.failure
         first = next(iter(run.rows.values()))
+        if len(self.repeats) < _RUNS_COMPARED and not run.block.may_vary:
+            self._doubt_repeats(run, measurements)
         started = parse_time(first.time)
         beginning, repeats = (setup.digest, content[0], started), self.repeats
         if first.failure:
             # Figures tell runs apart, but one fault prints the same log every night.
-            beginning, repeats = (beginning, first.extra.get("measured") or first.failure.log), self.crashes
+            beginning, repeats = (beginning, first.extra.get("measured") or first.failure.log), self.seen.crashes
         run_id, repeat = content_id(beginning, assignment.build, assignment.policy, content, repeats)
         return Run(
             id=run_id,
@@ -176,6 +203,18 @@ class Assembler:
             source=self.report.name,
             note=UNMAPPED if assignment.unmapped else None,
         )
+
+    def _doubt_repeats(self, run: _OpenRun, measurements: Sequence[Measurement]) -> None:
+        """A rerun can really be far off, so these stay repeats. But the user may know better."""
+        place = run.setup.host.machine, run.assignment.build, run.assignment.policy.name
+        for row, measurement in zip(run.rows.values(), measurements, strict=True):
+            subject = measurement.subject
+            if subject.unit == "t/s":
+                key = place, row.key, subject.device, subject.model, *subject.settings.values()
+                file, first = self.seen.firsts.setdefault(key, (self.report.name, row))
+                if too_far_apart(first, row, _DOUBTED_RATIO):
+                    where = "another of its rows" if file == self.report.name else file
+                    self.report.note(run.block.line, f"it is too far from {where} {_DOUBTED}")
 
     def _printout(self, run: _OpenRun, content: list[_Figures], time: object, repeat: int) -> int:
         """Of the run as it was written, without the user's options."""

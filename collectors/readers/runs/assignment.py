@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ....analysis.memory.policies import POLICIES
 from ....data.model.runs import Build, Policy
-from ..labels import is_baseline, is_patched, named_build, named_policy, policy_of
+from ..labels import is_baseline, is_patched, named_build, named_policy, only_driver, policy_of
 from ..options import Options, parse_build
 from ..rows import Block, Origin
 
@@ -17,6 +17,7 @@ class Assignment(NamedTuple):
     build: Build
     policy: Policy
     driver: str | None = None
+    named_driver: str | None = None  # by the label, where `driver` is by the user
     unmapped: bool = False  # its build has the file's own label, which the user may yet map
 
 
@@ -40,8 +41,13 @@ class Assigner:
             return Assignment(build, policy)
         if target := self._target(label, labels):
             return self._mapped(build, policy, target)
+        if block.of_fork:  # unless the user has said what it is
+            given = self.options.build and parse_build(self.options.build)
+            return Assignment(build if given else replace(build, label=label, number=None), policy, unmapped=not given)
         if named := named_policy(label, self.policies):
             return Assignment(_labelled(build, "patch") if is_patched(label) else build, named)
+        if (block.devices or origin.hardware.gpus or block.hinted.gpus) and (driver := only_driver(label)):
+            return Assignment(build, policy, named_driver=driver)
         named = None if is_patched(label) else named_build(label)
         # `b4678 + flag` names the same build as `b4678`, but is a variant of it.
         if named and not any(len(other) < len(label) and named_build(other) == named for other in labels):

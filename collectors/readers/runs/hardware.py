@@ -8,13 +8,18 @@ from msgspec.structs import replace
 
 from ....data.errors import VkwatchError
 from ....data.model.devices import SEPARATOR, device_slug, split_names
+from ....data.model.hardware import Device
+from ....data.model.profiles import graph_settings
+from ....data.model.runs import Subject
 from ....data.model.series import UNKNOWN_MACHINE
 from ...backends.backend import LoggedDevice
 from ...backends.vulkan import named_device
+from ..labels import backend_and_driver
 from ..options import Options
 from ..rows import Block, Hardware
 
 _CPU_ONLY = {"CPU", "BLAS"}
+_DEVICE_COLUMNS = ("gpu", "gpu_name", "card", "graphics_card", "hardware", "platform")
 
 
 class Host(NamedTuple):
@@ -62,9 +67,26 @@ def find_host(hardware: Hardware, block: Block, options: Options, paste: str | N
 
 
 def with_hints(hardware: Hardware, block: Block) -> Hardware:
-    hinted = block.hinted
-    gpus = hardware.gpus or (None if block.devices else hinted.gpus)
-    return replace(hardware, gpus=gpus, cpu=hardware.cpu or hinted.cpu, driver=hardware.driver or hinted.driver)
+    return replace(hardware, gpus=hardware.gpus or block.hinted.gpus, cpu=hardware.cpu or block.hinted.cpu)
+
+
+def on_device(subject: Subject, device: Device | None, labelled: str | None, hinted: str | None) -> Subject:
+    """The subject with its device, and with what its backend and its unknown columns say of that.
+
+    A driver that a label names overrules the log's. One that is only `hinted` fills in where there is none.
+    """
+    backend, driver = backend_and_driver(subject.backend)
+    settings = graph_settings(subject.settings) if subject.op else dict(subject.settings)
+    if device is None and (column := next((name for name in _DEVICE_COLUMNS if name in settings), None)):
+        device = named_device(settings.pop(column))
+    if device and not device.driver and "driver" in settings:
+        driver = driver or settings.pop("driver")
+    if device:
+        usual = device.driver or (hinted if "Vulkan" in (backend or "Vulkan") else None)
+        device = replace(device, driver=labelled or driver or usual)
+    elif driver:
+        settings["driver"] = driver
+    return replace(subject, device=device, backend=backend, settings=settings)
 
 
 def _with_driver(gpu: LoggedDevice, driver: str | None) -> LoggedDevice:

@@ -26,10 +26,14 @@ _LOG = re.compile(
     r"|^\s*(?:```|~~~)|not supported|\|.*\|| = |^\W*$"
 )
 _ORDINARY_IN_A_SENTENCE = re.compile(r"(?i)\b(?:new|old|good|bad|current|latest|default|base|main|previous)\b")
+_COUNTER = re.compile(
+    r"\b(?:run|try|attempt|iteration|round|pass|repeat|night|trial)s?\b\W*\d|\d\d:\d\d|\d{4}-?\d\d-?\d\d|\brerun\b",
+    re.IGNORECASE,
+)
 # Counters, clocks and sensor readings. A caption with one of these does not make its table a variant.
 _DIFFERS_IN_REPEATS = re.compile(
-    r"\b(?:run|try|attempt|iteration|round|pass|test|repeat|night|trial)s?\b\W*\d|\d\d:\d\d|\d{4}-?\d\d-?\d\d"
-    r"|\b(?:first|second|third|again|rerun|running|starting|done|finished|\d(?:st|nd|rd|th))\b"
+    rf"{_COUNTER.pattern}|\btests?\b\W*\d"
+    r"|\b(?:first|second|third|again|running|starting|done|finished|\d(?:st|nd|rd|th))\b"
     r"|: \S|\t|\d ?(?:m?s|°?C|W|%)(?!\w)",
     re.IGNORECASE,
 )
@@ -73,25 +77,53 @@ def _start_mark(line: str) -> str | None:
     return "command" if is_command(line) else None
 
 
-def starts_another(gap: Sequence[str]) -> bool:
-    """Whether the rows after these lines are another process's, though no header says so."""
-    return bool(build_line(gap) or process_starts(gap) or ((found := find_caption(gap)) and found.is_label))
+def starts_another(gap: Sequence[str], anew: bool = False) -> bool:
+    """Whether the results after these lines are another process's. Where they start `anew`, any caption shows that."""
+    if build_line(gap) or process_starts(gap):
+        return True
+    caption = find_caption(prose(gap))
+    return caption is not None and (caption.is_label or (anew and len(gap) <= 4))
 
 
 def is_command(line: str) -> bool:
     return ("llama-" in line or "-ops" in line) and _COMMAND.search(line[:2000]) is not None and "[0x" not in line
 
 
-def find_caption(lines: Sequence[str]) -> Caption | None:
-    """The words that introduce what follows these lines."""
+def prose(lines: Sequence[str]) -> list[str]:
+    """The last few of these lines that a person wrote."""
     unlike_logs = [line for line in lines[-60:] if len(line) < 200 and not _LOG.search(line)]
-    prose = [line.strip() for line in unlike_logs if not _start_mark(line) and not SETS_VARIABLE.match(line)][-3:]
+    return [line.strip() for line in unlike_logs if not _start_mark(line) and not SETS_VARIABLE.match(line)][-3:]
+
+
+def headings(prose: Sequence[str]) -> list[str]:
+    """The lines that introduce something, as opposed to sentences that discuss it."""
+    lengths = ((line, 16 if _introduces(line) else 4 if line.endswith((".", "?", "!")) else 8) for line in prose)
+    return [text for line, most in lengths if len(line.split()) <= most and (text := tidy_label(line))]
+
+
+def find_heading(prose: Sequence[str]) -> str | None:
+    """What stands over a table and its like, such as a model's name above `Master:` and `PR:`."""
+    others = [text for text in headings(prose) if not is_label(text) and not _DIFFERS_IN_REPEATS.search(text)]
+    return others[-1] if others else None
+
+
+def counts_repeats(prose: Sequence[str]) -> bool:
+    """Whether the last of these lines calls what follows one run of several."""
+    return bool(prose) and _COUNTER.search(prose[-1]) is not None
+
+
+def find_caption(prose: Sequence[str]) -> Caption | None:
+    """The words that introduce what follows these lines."""
     for line in reversed(prose):
-        words, introduces = len(line.split()), line.rstrip("* ").endswith(":") or line.startswith("#")
-        limit = 14 if introduces else 3 if line.endswith((".", "?", "!")) else 6
+        words = len(line.split())
+        limit = 14 if _introduces(line) else 3 if line.endswith((".", "?", "!")) else 6
         telling = line if words <= 4 or named_policy(line) else _ORDINARY_IN_A_SENTENCE.sub("", line)
         if words <= limit and is_label(telling) and (text := tidy_label(line)):
             return Caption(text, True)
     last = prose[-1] if prose else ""
     text = tidy_label(last)
     return Caption(text, False) if text and len(last.split()) <= 10 and not _DIFFERS_IN_REPEATS.search(last) else None
+
+
+def _introduces(line: str) -> bool:
+    return line.rstrip("* ").endswith(":") or line.startswith("#")

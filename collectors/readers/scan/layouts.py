@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from ..formats import FORMATS, find_reader
-from ..formats.columns import KNOWN, TEST, column_name
+from ..formats.columns import CONTEXTS, DEPTHS, KNOWN, TEST, column_name
 from ..rows import Reader, Row
 from ..syntax.cells import UNKNOWN_MARK, BadRow, decimal_mark
 
@@ -18,6 +18,7 @@ _WORD = re.compile(
     rf"(?i:{TEST.pattern})(?!\S)|[\d.,]+ (?:[KMG]i?B|[MB])(?!\S)|\d[\d.,]* ?[^\d\s.,]{{1,4}} ?\d+[.,]\d+$|\S+"
 )
 _DIFF_SIDES = {"-": "before", "+": "after"}
+_AS_ABOVE = {"", '"', "〃", "^", "↑", "same", "ditto"}
 _MAX_LINE = 100_000
 
 
@@ -38,9 +39,9 @@ class Table:
         """A line's cells, however many, and any remark after its last pipe."""
         cells, width, remark = _split(line, self.mark), len(self.header), ""
         if self.mark == "|":
-            if not cells[-1] or len(cells) >= width + 2:
+            if (not cells[-1] and (self.edged or len(cells) > width)) or len(cells) >= width + 2:
                 remark = cells.pop()
-            if len(cells) > width or (cells and not cells[0] and self.header[0]):
+            if len(cells) > width or (cells and not cells[0] and self.header[0] and self.edged):
                 remark = _DIFF_SIDES.get(cells.pop(0), remark)  # the edge holds nothing, or a log's prefix
             if "ot" in self.header:  # llama-bench does not escape the pipes of a pattern
                 _join(cells, self.header.index("ot"), len(cells) - width, "|")
@@ -53,10 +54,10 @@ class Table:
     def read(self, cells: list[str]) -> Sequence[Row]:
         if len(cells) != len(self.header):
             raise BadRow(f"the row has {len(cells)} cells, and its header {len(self.header)}")
-        # People leave out a model that is the same as in the row above.
-        if not cells[0] and self.last and column_name(self.header[0]) == "model":
-            blank = next((place for place, cell in enumerate(cells) if cell), 0)
-            if any(map(TEST.fullmatch, cells[blank:])):
+        # People leave out the first cells where they are the same as in the row above. A row of totals has none.
+        if cells[0] in _AS_ABOVE and self.last:
+            blank = next((place for place, cell in enumerate(cells) if cell not in _AS_ABOVE), 0)
+            if any(map(TEST.fullmatch, cells)) or (self.mark in "|\t" and not re.match(r"[\d,]+\.\d", cells[blank])):
                 cells = [*self.last[:blank], *cells[blank:]]
         self.last = cells
         return self.reader.read(cells, self.decimal)
@@ -122,7 +123,11 @@ def _likely_headers(line: str) -> list[tuple[str, list[str]]]:
             while cells and not cells[-1]:
                 cells.pop()
             has_edges = line.rstrip().endswith("|")
-            if mark == "|" and cells and (not cells[0] or (has_edges and column_name(cells[0]) not in KNOWN)):
+            if (
+                mark == "|"
+                and cells
+                and (not cells[0] or (has_edges and column_name(cells[0]) not in KNOWN | DEPTHS | CONTEXTS))
+            ):
                 del cells[0]  # the left edge holds nothing, or a log's prefix
             headers.append((mark, cells))
     return headers + [(" ", cells) for known in FORMATS for cells in known.spaced_headers(line)]

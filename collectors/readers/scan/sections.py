@@ -8,12 +8,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from ..fields import wrapped
 from ..formats import FORMATS, find_reader
 from ..formats.columns import TEST
 from ..labels import is_label, tidy_label
 from ..report import FileReport
 from ..rows import Graph, Reader, Row, Section
-from ..syntax.cells import BadRow
+from ..syntax.cells import BadRow, DerivedRow
 from ..syntax.json_ import json_objects
 from ..syntax.markup import clean_lines
 from ..syntax.sql import declared_tables, inserted
@@ -28,6 +29,8 @@ _NO_RESULT = "this JSON row lacks avg_ts, or the model and test that it is for"
 _LOOK_AHEAD = 200
 _LOGGER = Reader("perf logger", lambda cells, decimal: ())  # its graphs become rows once their test is known
 
+_Object = tuple[int, Reader, list[Any], dict[str, Any]]  # its last line, its reader and cells, and its wrapper's fields
+
 
 class Scanner:
     def __init__(self, text: str, report: FileReport, first_line: int, table: Table | None) -> None:
@@ -38,7 +41,11 @@ class Scanner:
         self.sections: list[Section] = []
         self.gap: list[str] = []  # the lines since the last result
         self.sql = declared_tables("\n".join(self.lines)) if "INSERT INTO" in text else {}
-        self.printouts = [known.printout() for known in FORMATS if known.printout]
+        self.printouts = [
+            known.printout()
+            for known in FORMATS
+            if known.printout and any(word in text for word in known.printed_words)
+        ]
         self.logger = GraphLines() if " us" in text else None
         self.index, self.last_in_table = 0, -1
         self.objects = self._json() if "{" in text or "[[" in text else {}
@@ -46,8 +53,8 @@ class Scanner:
     def scan(self) -> list[Section]:
         while self.index < len(self.lines):
             if found := self.objects.pop(self.index, None):
-                for _, reader, cells in found:
-                    self._read(reader, f"{reader.name} (JSON)", cells)
+                for _, reader, cells, around in found:
+                    self._read(reader, f"{reader.name} (JSON)", cells, around)
                 last = found[-1][0]
                 self.index = last if last in self.objects else last + 1
                 continue
@@ -65,15 +72,15 @@ class Scanner:
         """Whether the line above is part of a table."""
         return self.last_in_table == self.index - 1
 
-    def _json(self) -> dict[int, list[tuple[int, Reader, list[Any]]]]:
-        """Objects of results by their first line, each with its last."""
+    def _json(self) -> dict[int, list[_Object]]:
+        """Objects of results by their first line."""
         text = "\n".join(self.lines)
         starts = list(accumulate(len(line) + 1 for line in self.lines))
-        objects: dict[int, list[tuple[int, Reader, list[Any]]]] = {}
-        for start, end, fields in json_objects(text):
+        objects: dict[int, list[_Object]] = {}
+        for start, end, fields, around in json_objects(text):
             first, last, source = bisect_right(starts, start), bisect_right(starts, end - 1), text[start:end]
             if fields is not None and (reader := find_reader(list(fields))):
-                objects.setdefault(first, []).append((last, reader, list(fields.values())))
+                objects.setdefault(first, []).append((last, reader, list(fields.values()), around))
             elif re.match(r'\{\s*"(?:build_|n_kv_max)', text[start : start + 50]) or '"avg_ts"' in source[:5000]:
                 # Its lines stay in the log, since a crash's last words may be among them.
                 if fields is None and not re.search(r"\}\s*[,\]]?\s*$", source, re.MULTILINE):
@@ -94,9 +101,8 @@ class Scanner:
                 self._add_graph(self.logger.found.pop())
             return True
         for printout in self.printouts:
-            if (fields := printout(line)) and (reader := find_reader(list(fields))):
-                self._read(reader, reader.name, list(fields.values()))
-                return True
+            if (fields := printout(line)) is not None:
+                return self._printed(line, fields)
         if _RULE.fullmatch(line):
             if "|" in line and not self.adjoins and self.gap and "|" in self.gap[-1]:
                 self.table = None
@@ -112,10 +118,25 @@ class Scanner:
             return True
         return self._row(line)
 
+    def _printed(self, line: str, fields: dict[str, Any]) -> bool:
+        """A program's timing lines stay in its log as well, since a failure is known by that."""
+        section = self.sections[-1] if self.sections else None
+        if not (reader := find_reader(list(fields))):
+            return True
+        in_benchmark = section and section.reader and section.reader is not _LOGGER and not section.reader.in_log
+        if in_benchmark and "llama_p" in line and not starts_another(self.gap, anew=True):
+            return False  # a verbose benchmark's summary of its tests
+        self._read(reader, reader.name, list(fields.values()))
+        if reader.in_log and self.sections and not self.gap:
+            self.sections[-1].inside.append(line)
+        return True
+
     def _begin(self, table: Table) -> None:
         self.table, self.last_in_table = table, self.index
         table.find_decimal_mark(self.lines[self.index : self.index + _LOOK_AHEAD])
         self.report.add_format(table.name)
+        if table.reader.remark:
+            self.report.note(self.line, table.reader.remark)
 
     def _row(self, line: str) -> bool:
         table, problem = self.table, None
@@ -129,6 +150,9 @@ class Scanner:
                     self.report.note(self.line, _CUT_OFF)
                     return False
                 rows = table.read(cells)
+            except DerivedRow as derived:
+                self.report.note(self.line, str(derived))
+                return self._pass_over()
             except BadRow as error:
                 problem = str(error) if self._looks_like_row(line, table, len(cells)) else None
                 if len(cells) == len(table.header) and problem:
@@ -205,10 +229,11 @@ class Scanner:
             self._read(reader, f"{reader.name} (SQL)", cells)
         return reader is not None
 
-    def _read(self, reader: Reader, name: str, cells: Sequence[Any]) -> None:
+    def _read(self, reader: Reader, name: str, cells: Sequence[Any], around: dict[str, Any] | None = None) -> None:
         self.report.add_format(name)
         try:
-            self._add(reader, reader.read(cells, "."))
+            rows = reader.read(cells, ".")
+            self._add(reader, [wrapped(row, around) for row in rows] if around else rows)
         except BadRow as error:
             self._skip(str(error))
 
@@ -216,7 +241,11 @@ class Scanner:
         self.report.add_format(_LOGGER.name)
         section = self.sections[-1] if self.sections else None
         # Graphs come before the row of their test, so those below a table that has none are not simply its own.
-        if section is None or (section.rows and not section.graphs) or (section.graphs and starts_another(self.gap)):
+        if (
+            section is None
+            or (section.rows and not section.graphs)
+            or (section.graphs and starts_another(self.gap, anew=True))
+        ):
             self.sections.append(section := Section(self.line, self.gap, _LOGGER))
         else:
             section.inside += self.gap
@@ -226,11 +255,19 @@ class Scanner:
 
     def _add(self, reader: Reader, rows: Sequence[Row]) -> None:
         section = self.sections[-1] if self.sections else None
-        # Older builds list their devices between the header and the first row.
-        if section is None or (self.gap and (section.rows or section.graphs) and starts_another(self.gap)):
+        if section is None or self._ends(section, reader, rows):
             self.sections.append(section := Section(self.line, self.gap, reader))
         else:
             section.inside += self.gap
         self.gap = []
         section.reader = reader if section.reader is _LOGGER else section.reader
         section.rows += rows
+
+    def _ends(self, section: Section, reader: Reader, rows: Sequence[Row]) -> bool:
+        """Whether these rows are another process's than the section's, though no header says so."""
+        if section.reader and section.reader is not _LOGGER and section.reader.in_log != reader.in_log:
+            return True
+        if not (self.gap and (section.rows or section.graphs)):
+            return False  # older builds list their devices between the header and the first row
+        anew = reader.in_log or any(row.key == first.key for row in rows[:1] for first in section.rows[:1])
+        return starts_another(self.gap, anew)

@@ -22,6 +22,10 @@ class BadRow(VkwatchError):
     """One row cannot be read. The rest of its file can."""
 
 
+class DerivedRow(BadRow):
+    """It is worked out from other rows, so nothing is lost without it."""
+
+
 def parse_number(cell: object, name: str, decimal: str | None = None) -> float:
     """A finite number. `decimal` is the table's decimal mark, where that is known; it settles 1,234."""
     try:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -22,22 +22,45 @@ _NESTING_LIMIT = f"JSON may nest at most {MAX_NESTING} deep"
 _decode = msgspec.json.Decoder(dict[str, Any]).decode
 
 
-def json_objects(text: str) -> Iterator[tuple[int, int, dict[str, Any] | None]]:
-    """The start, end and fields (None if damaged) of each object. A wrapper, as {"results": [...]}, is looked into."""
+class JsonObject(NamedTuple):
+    start: int
+    end: int
+    fields: dict[str, Any] | None  # None where the object is cut off or damaged
+    around: dict[str, Any]  # the plain fields of the objects that it is in
+
+
+def json_objects(text: str) -> Iterator[JsonObject]:
+    """The innermost objects that hold results: a wrapper such as {"results": [...]} is looked into."""
     if match := _TOO_DEEP.search(text):
         raise VkwatchError(_NESTING_LIMIT, line=text.count("\n", 0, match.start()) + 1)
     position = 0
+    wrappers: list[tuple[int, dict[str, Any]]] = [(len(text), {})]  # each with its end
     while opening := _START.search(text, position):
         start = opening.start()
         end, whole = _end(text, start)
         fields = _fields(text[start:end]) if whole else None
+        while wrappers[-1][0] <= start:
+            wrappers.pop()
+        around = wrappers[-1][1]
         if fields is not None and _is_wrapper(fields):
+            wrappers.append((end, around | _plain_fields(fields)))
             position = start + 1
             continue
         if fields is None and (inner := _START.search(text, start + 1, end)):
             end = inner.start()  # a new process took up where a crashed one left off
-        yield start, end, fields
+        yield JsonObject(start, end, fields, around)
         position = end
+
+
+def _plain_fields(wrapper: dict[str, Any]) -> dict[str, Any]:
+    """With those of its objects that hold no results, as "system.driver"."""
+    plain = {}
+    for name, value in wrapper.items():
+        if isinstance(value, dict) and "avg_ts" not in value and not _is_wrapper(value):
+            plain |= {f"{name}.{inner}": field for inner, field in _plain_fields(value).items()}
+        elif not isinstance(value, dict | list):
+            plain[name] = value
+    return plain
 
 
 def _end(text: str, start: int) -> tuple[int, bool]:

@@ -21,7 +21,7 @@ def as_sqlite(rows, dump=False):
 WRITERS = {
     "json": lambda rows: json.dumps(rows, indent=2),
     "json on one line": json.dumps,
-    "json in a wrapper": lambda rows: json.dumps({"host": "a", "results": rows}, indent=1),
+    "json in a wrapper": lambda rows: json.dumps({"date": "2025-04-01", "results": rows}, indent=1),
     "json with sorted keys": lambda rows: json.dumps(rows, indent=1, sort_keys=True),
     "jsonl": as_jsonl,
     "csv": as_csv,

@@ -11,4 +11,4 @@ def test_one_process_that_prints_two_formats_is_read_once():
 def test_each_table_has_its_own_build_or_none():
     assert builds(table(build=5000) + table(900) + table(800, build=5002)) == ["b5000", "unknown build", "b5002"]
     assert builds(trailer(5000) + table() + trailer(5001) + table(900)) == ["b5000", "b5001"]
-    assert builds("version: 5000 (abc5000)\n" + table() + table(900)) == ["unknown build"] * 2
+    assert builds("version: 5000 (abc5000)\n" + table() + table(1200)) == ["unknown build"] * 2

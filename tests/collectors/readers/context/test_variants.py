@@ -15,7 +15,7 @@ from vkwatch.data.model.runs import Build
         ("Mesa 24.0", "Mesa 24.3", (5000, 5000), ["Mesa 24.0 on b5000", "Mesa 24.3 on b5000"]),
         ("Run 1:", "Run 2:", (5000, 5000), ["b5000", "b5000"]),
         ("Mon 10:00", "elapsed 35 s", (5000, 5000), ["b5000", "b5000"]),
-        ("Here is what I get on my new card:", "", (5000, 5000), ["b5000", "b5000"]),
+        ("Here is what I get on my new card:", "", (5000, 5000), ["table 1 on b5000", "table 2 on b5000"]),
         ("PR:", "", (5003, 5003), ["PR on b5003", "PR on b5003"]),
     ],
 )
