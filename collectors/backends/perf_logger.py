@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ...data.model.profiles import GFLOPS, PROFILE, UNIT, graph_settings
+from ...data.model.profiles import GFLOPS, PROFILE, UNIT
 from ...data.model.runs import Measurement, Subject
 
 VARIABLE = "GGML_VK_PERF_LOGGER"
@@ -49,7 +49,7 @@ def op_measurements(repetitions: Sequence[Sequence[Block]], graphs: int, about: 
     The value is the median of the repetitions, since the first of them may wait for a shader to compile.
     """
     totals = [_added_up(blocks) for blocks in repetitions if blocks]
-    about = replace(about, benchmark=PROFILE, unit=UNIT, better="lower", settings=graph_settings(about.settings))
+    about = replace(about, benchmark=PROFILE, unit=UNIT, better="lower")
     measurements = []
     for name, last in totals[-1].items() if totals else ():
         lines = [total[name] for total in totals if name in total]

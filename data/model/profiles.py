@@ -4,11 +4,11 @@ Each op is a series of its own, in microseconds a call. Its calls are part of it
 them away, the mean of the rest is another figure, and must not read as a step in the old one.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from .runs import Build
-from .series import Series
+from .series import Series, graph_settings
 from .value import build_value
 
 PROFILE = "profile"  # the benchmark's name
@@ -17,8 +17,6 @@ UNIT = "us"
 # Keys of a measurement's `extra`.
 GFLOPS = "gflops"
 ONE_LAYER = "one_layer_us"  # the same graph of the same model, cut to one layer and timed without the logger
-
-_LOADING = ("use_mmap", "use_direct_io", "load_mode")
 
 
 class OpTiming(NamedTuple):
@@ -50,11 +48,6 @@ class Profile(NamedTuple):
     @property
     def microseconds(self) -> float:
         return sum(op.graph_microseconds for op in self.ops.values())
-
-
-def graph_settings(settings: Mapping[str, str]) -> dict[str, str]:
-    """How a model was loaded has no bearing on its ops, and llama-bench's default for that has changed twice."""
-    return {name: value for name, value in settings.items() if name not in _LOADING}
 
 
 def graph_key(series: Series) -> tuple[object, ...]:

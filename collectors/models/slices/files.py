@@ -13,7 +13,7 @@ from ....data.model.record import digest
 from ....data.model.runs import Model, Slice
 from ....data.text import format_bytes
 from ..hub import HUB, download_start, hub_parts
-from ..model_file import ModelFile, has_experts, parts_of
+from ..model_file import ModelFile, has_experts, parts_of, shapes_of
 from .catalog import MODELS
 from .cut import cut, layers_run
 from .header import Header, IncompleteHeader, read_header
@@ -37,6 +37,7 @@ def slice_facts(name: str, layers: int | None = None) -> Model:
         parameters=sum(tensor.elements for tensor in header.tensors.values()),
         digest=digest(content),
         dense=not has_experts(header.tensors),
+        shapes=shapes_of({name: tensor.shape for name, tensor in header.tensors.items()}),
         random_weights=True,
         slice=Slice(model=title, layers=header.layers, whole_layers=layers_run(whole)),
     )
