@@ -168,7 +168,9 @@ def _op_headline(change: Change, where: str) -> str:
     subject += f" and {counted(len(operations) - 1, 'other op')}" if len(operations) > 1 else ""
     text = f"{subject} {'drifts ' if change.kind == 'drift' else ''}{_amount(lead)}{where}"
     text += f" in {lead.series.test}" if lead.series.test else ""
-    return text if change.cost is None else f"{text}, a projected {change.cost:+.1%} of a model's time"
+    if change.cost is None:
+        return text
+    return f"{text}, a projected {change.cost:+.{1 if abs(change.cost) >= 0.001 else 2}%} of a model's time"
 
 
 def _cost(change: Change) -> Iterator[str]:
