@@ -29,8 +29,8 @@ def imported(*paths: Path | str) -> tuple[Rows, int]:
     """The results of importing into a new store, and how many a second import adds."""
     with tempfile.TemporaryDirectory() as folder:
         store = ["--db", f"{folder}/store.duckdb", "--json"]
-        for _ in range(2):
-            report = subprocess.run([VKWATCH, "import", *paths, *store], capture_output=True, check=False).stdout
+        command = [VKWATCH, "import", *paths, *store]
+        _, report = (subprocess.run(command, capture_output=True, check=False).stdout for _ in range(2))
         rows = json.loads(subprocess.check_output([VKWATCH, "results", *store]))
     return [row for row in rows if row["benchmark"] != "placement"], json.loads(report)["added"]["measurements"]
 

@@ -6,6 +6,7 @@ from vkwatch.data.errors import VkwatchError
 from vkwatch.data.store.imports import list_imports, undo_import
 from vkwatch.data.store.ingest import Added
 from vkwatch.data.store.queries import load_runs
+from vkwatch.jobs.changes.current import current_changes
 from vkwatch.jobs.import_ import store_reading
 from vkwatch.jobs.import_corrections import correct_import
 
@@ -59,6 +60,22 @@ def test_a_correction_maps_labels_and_outlasts_another_import_of_the_file(store)
 def test_a_correction_never_makes_several_builds_one(store):
     with pytest.raises(VkwatchError, match="changes nothing"):
         correct_import(store, imported(store, DROP), Options(build="b4000"))
+
+
+@pytest.mark.parametrize(
+    "options", [{"machine": "desk"}, {"policy": "prefer-host"}, {"model": "a.gguf"}, {"device": "Other 5"}]
+)
+def test_copies_of_one_paste_never_confirm_each_other(store, options):
+    def found():
+        return [(change.state, len(change.shifts)) for change in current_changes(store) if change.kind == "regression"]
+
+    imported(store, DROP)
+    once = found()
+    assert once == [("suspected", 1)]
+    second = imported(store, DROP, **options)
+    assert found() == once
+    undo_import(store, second)
+    assert found() == once
 
 
 def test_round_figures_that_are_equal_by_chance_are_no_copies(store):

@@ -53,7 +53,9 @@ def reader(header: Sequence[str], _above: str = "") -> Reader | None:
                     "GenerationSpeed": Tokens(0, generated, prompt).name,
                 }
         flags = re.findall(r"(\w{1,60})=(\[[^]]*\]|\S+)", fields.get("Flags", ""))
-        stated = {_FLAGS.get(name, name): value for name, value in flags} | {"n_gpu_layers": fields.get("Layers")}
+        stated = {_FLAGS.get(name) or str(name): value for name, value in flags} | {
+            "n_gpu_layers": fields.get("Layers")
+        }
         settings = {name: text for name, value in stated.items() if (text := setting_text(name, value))}
         settings = {
             name: text for name, text in settings.items() if name in _FLAGS.values() or text not in ("0", "None")
