@@ -36,12 +36,13 @@ class Match(NamedTuple):
 
     @property
     def cells(self) -> list[Cell | None]:
-        builds = self.builds or (_NO_BUILD, _NO_BUILD)
-        return [member and (member.key, build) for member, build in zip((self.a, self.b), builds, strict=True)]
+        build_a, build_b = self.builds or (_NO_BUILD, _NO_BUILD)
+        return [self.a and (self.a.key, build_a), self.b and (self.b.key, build_b)]
 
     @property
     def is_same_runs(self) -> bool:
-        return self.a == self.b and self.cells[0] == self.cells[1]
+        first, second = self.cells
+        return first == second and self.a == self.b
 
 
 def match_series(
@@ -49,11 +50,13 @@ def match_series(
 ) -> list[Match]:
     """`builds` are those that the user named. `transfer` runs no build, so its policies and drivers meet at any."""
     axes = varied(a, b)
+    if not axes:  # two builds of each series
+        return [Match(member, member, builds) for member in _members(a, b, series, sweeps)]
     members_a, members_b = (
         [(m.series, m) for m in _members(own, other, series, sweeps)] for own, other in ((a, b), (b, a))
     )
     matches = [Match(first, second, builds) for first, second in pair_up(members_a, members_b, axes)]
-    return [Match(m.a, m.b) if axes and m.series.benchmark == "transfer" else m for m in matches]
+    return [Match(m.a, m.b) if m.series.benchmark == "transfer" else m for m in matches]
 
 
 def meet_at_newest(

@@ -1,6 +1,7 @@
 """How far the ratio of two sides may be from the truth. Radii and deviations are logarithms."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cache
 from itertools import accumulate, groupby
@@ -123,7 +124,10 @@ def read_history(values: Sequence[float]) -> History | None:
 def runs_needed(deviation: float, radius: float, alpha: float) -> float:
     """The runs a side that would shrink an interval to this radius, or infinity if the most that count would not."""
     counts = range(2, MOST_RUNS + 1)
-    return next((n for n in counts if _quantile(2 * n - 2, alpha) * deviation * math.sqrt(2 / n) <= radius), math.inf)
+    index = bisect_left(
+        counts, True, key=lambda n: _quantile(2 * n - 2, alpha) * deviation * math.sqrt(2 / n) <= radius
+    )
+    return counts[index] if index < len(counts) else math.inf
 
 
 def _may_be_spike(side: Sequence[float], other: Sequence[float], history: History) -> bool:
@@ -136,9 +140,14 @@ def _may_be_spike(side: Sequence[float], other: Sequence[float], history: Histor
 def _sign_test(values: Sequence[float], alpha: float) -> tuple[float, float]:
     """How far below and above their median the true one may lie (Thompson, Ann. Math. Statist. 7, 1936)."""
     ordered, middle = sorted(values), median(values)
-    ways = accumulate(math.comb(len(values), rank) for rank in range(len(values) // 2))
-    outside = max((rank for rank, count in enumerate(ways) if count / 2 ** len(values) <= alpha / 2), default=0)
+    outside = _ranks_outside(len(values), alpha)
     return middle - ordered[outside], ordered[-1 - outside] - middle
+
+
+@cache
+def _ranks_outside(count: int, alpha: float) -> int:
+    ways = accumulate(math.comb(count, rank) for rank in range(count // 2))
+    return max((rank for rank, total in enumerate(ways) if total / 2**count <= alpha / 2), default=0)
 
 
 @cache

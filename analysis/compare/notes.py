@@ -30,7 +30,7 @@ def comparison_notes(
         *_ignored_policies(a, b, measured),
         *(_environments(a, b, measured) if (a.driver, a.backend) == (b.driver, b.backend) else ()),
         *_loading(a, b, measured),
-        *_placement(pairs),
+        *(_placement(pairs) if a.backend == b.backend else ()),
         *_few_runs(rows),
         *_drift(rows, margin),
         *_runs_needed(rows, margin),

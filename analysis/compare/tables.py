@@ -98,11 +98,12 @@ def _table(comparison: Comparison, benchmark: str, rows: Sequence[Row]) -> Table
 
 
 def _shared(row: Row) -> Series:
-    """B's series, less the settings that A lacks, and with A's driver where B's backend has none."""
+    """B's series, less the settings that A lacks, and with A's device where B's backend has no driver."""
     if not (row.a and row.b):
         return row.series
     a, b = row.a.series, row.b.series
-    return replace(b, driver=b.driver or a.driver, settings=dict(a.settings.items() & b.settings.items()))
+    where = a if a.driver and not b.driver else b
+    return replace(b, device=where.device, driver=where.driver, settings=dict(a.settings.items() & b.settings.items()))
 
 
 def describe(series: Series) -> dict[str, str | None]:

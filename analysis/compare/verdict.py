@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from ...data.model.devices import short_name
 from ...data.model.hardware import MemoryClass
+from ...data.model.series import Series
 from ...data.text import format_change, listed
 from ..profile.breakdown import Breakdown, moved_kernels
 from .bandwidth import explain_speeds
@@ -58,7 +59,8 @@ def give_verdict(comparison: Comparison) -> Verdict:
     groups: dict[tuple[str | None, ...], list[Row]] = defaultdict(list)
     for row in comparison.rows:
         policy = row.series.policy if a.policy == b.policy else None
-        groups[policy, row.series.machine, row.series.device_id, row.series.driver].append(row)
+        series = _device_series(row)
+        groups[policy, series.machine, series.device_id, series.driver].append(row)
     devices = [_device_verdict(rows, policy) for (policy, *_), rows in groups.items()]
     tested = {device.memory_class for device in devices if device.inference}
     untested: list[MemoryClass] = [name for name in HARDWARE_CLASSES if name not in tested]
@@ -68,8 +70,13 @@ def give_verdict(comparison: Comparison) -> Verdict:
     return Verdict(headline, devices, untested, list(_gaps(devices, untested, a.policy != b.policy)), explanations)
 
 
+def _device_series(row: Row) -> Series:
+    """B's, unless only A's names a driver, as where B is another backend."""
+    return row.a.series if row.a and row.a.series.driver and not row.series.driver else row.series
+
+
 def _device_verdict(rows: list[Row], policy: str | None) -> DeviceVerdict:
-    series = rows[0].series
+    series = _device_series(rows[0])
     memory_class: MemoryClass | None = next(filter(None, (row.series.memory_class for row in rows)), None)
     inference = _tally([row for row in rows if row.series.benchmark not in TRANSFER_BENCHMARKS])
     transfer = _tally([row for row in rows if row.series.benchmark in TRANSFER_BENCHMARKS])

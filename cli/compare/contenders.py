@@ -31,21 +31,27 @@ def contenders(measuring: Measuring, sides: Sequence[Side], rev: str | None, hea
         raise VkwatchError("The sides name the policies already. Leave out --policy.")
     if not find_benchmark(measuring.benchmark).uses_build and sides[0].build != sides[1].build:
         raise VkwatchError(f"{measuring.benchmark} runs no build of llama.cpp. Use --bench ggml-transfer.")
-    shared = cache(measuring.source)
-    ready = _pull_request(shared(or_repository=True), sides[0], sides[1], head) if sides[1].pull_request else {}
+
+    def is_folder(side: Side) -> bool:
+        """In a repository, a branch is likelier than a folder with the same name."""
+        folder = folder_of(side)
+        return bool(folder and not (measuring.repo and folder.name == side.build))
+
+    names = [side.build or rev for side in sides if not is_folder(side)]
+    shared = cache((measuring.or_this_folder(*names) if any(names) else measuring).source)
+    ready = _pull_request(shared(), sides[0], sides[1], head) if sides[1].pull_request else {}
 
     def contender(side: Side) -> Contender:
-        # In a repository, a branch is likelier than a folder with the same name.
         if side.build in ready:
-            source, revision = shared(or_repository=True), ready[side.build]
+            source, revision = shared(), ready[side.build]
             side = side._replace(build=revision.build.name)
-        elif (folder := folder_of(side)) and not (measuring.repo and folder.name == side.build):
-            source = replace(measuring, bin=folder, repo=None, build=None).source()
+        elif is_folder(side):
+            source = replace(measuring, bin=folder_of(side), repo=None, build=None, releases=False).source()
             revision = source.select([])[-1]
             side = side if revision.build == Build() else side._replace(build=revision.build.name)
         else:
             name = side.build or rev
-            source = shared(or_repository=bool(name))
+            source = shared()
             revision = source.resolve(name) if name else source.select([])[-1]
         policies = (replace(measuring, policy=[side.policy]) if side.policy else measuring).policies()
         return Contender(side, source, revision, policies, _arguments(measuring, side))

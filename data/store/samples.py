@@ -31,6 +31,12 @@ def load_processes(store: Store, cells: Collection[Cell]) -> dict[Cell, list[Pro
     series, builds = {series for series, _ in cells}, {build for _, build in cells}
     with store.session() as connection:
         stage(connection, "cells", {"s": "INTEGER", "b": "INTEGER"}, [{"s": s, "b": b} for s, b in cells])
+        cap = ""
+        if unnamed := connection.execute(
+            f"SELECT key FROM builds WHERE key IN {key_list(builds)} AND record = '{{}}'"
+        ).fetchall():
+            age = "row_number() OVER (PARTITION BY series_key, build_key, control ORDER BY run_key DESC)"
+            cap = f"QUALIFY {age} <= {MOST_RUNS} OR build_key NOT IN {key_list(key for (key,) in unnamed)}"
         rows = connection.execute(f"""
             SELECT series_key, build_key, figures, stddev, failure, signature, runs.environment_key, simulated,
                 coalesce(epoch(started_at), run_key), control
@@ -39,8 +45,7 @@ def load_processes(store: Store, cells: Collection[Cell]) -> dict[Cell, list[Pro
                 FROM points SEMI JOIN cells ON series_key = s AND build_key = b
                 WHERE series_key IN {key_list(series)} AND build_key IN {key_list(builds)}
                 GROUP BY series_key, build_key, run_key, control
-                QUALIFY row_number() OVER (PARTITION BY series_key, build_key, control ORDER BY run_key DESC)
-                    <= {MOST_RUNS} OR build_key IN (SELECT key FROM builds WHERE record != '{{}}')
+                {cap}
             ) JOIN runs ON runs.key = run_key ORDER BY run_key
         """).fetchall()
         environments = connection.execute(

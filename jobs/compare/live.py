@@ -84,7 +84,8 @@ def compare_now(
         if unsupported and not (found.rows or found.graphs):
             raise Unsupported(unsupported[0])
         rows, breakdowns = found.rows, found.breakdowns
-        if found.ending != INTERRUPTED and (follow_ups := _profiles_of_moved_rows(points, found)):
+        follow_ups = _profiles_of_moved_rows(points, found) if a.side.backend == b.side.backend else []
+        if follow_ups and found.ending != INTERRUPTED:
             measurer.say("Profiling the rows that moved, to see where the time went.")
             brief = Budget(min(budget.runs, _FOLLOW_UP_RUNS), budget.seconds - found.seconds)
             with suppress(KeyboardInterrupt):

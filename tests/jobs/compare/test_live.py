@@ -3,6 +3,7 @@ import subprocess
 import pytest
 
 from nights import Project, git
+from played_bench import write_release
 from vkwatch.data.store.queries import load_runs
 
 
@@ -62,3 +63,22 @@ def test_flags_on_a_slice_with_its_profile(vkwatch, llama_bin):
     [row] = found["rows"]
     assert [row[side]["settings"].get("flash_attn") for side in "ab"] == [None, "1"] and row["projected"] > 0
     assert {"GLU", "outside ops"} <= {op["op"] for op in found["ops"]} and not found["left_out"]
+
+
+def test_rows_that_moved_get_profiles(vkwatch, tmp_path):
+    write_release(tmp_path / "b1")
+    write_release(tmp_path / "b2", glu=350)
+    options = ("--model", "random:tiny", "--test", "pp512", "--runs", "4", "--json", "--exit-code")
+    found = vkwatch("compare", tmp_path / "b1", tmp_path / "b2", *options, code=1).json
+    assert [row["verdict"] for row in found["rows"]] == ["slower"]
+    assert [(op["op"], op["a"], op["b"]) for op in found["ops"] if op["verdict"] == "slower"] == [("GLU", 100, 350)]
+
+
+def test_a_build_with_no_perf_logger_is_still_compared(vkwatch, tmp_path):
+    write_release(tmp_path / "b1", logger=False)
+    write_release(tmp_path / "b2")
+    found = vkwatch(
+        "compare", tmp_path / "b1", tmp_path / "b2", "--model", "slice:tiny", "--test", "pp512", "--json"
+    ).json
+    assert ([row["verdict"] for row in found["rows"]], found["ops"]) == (["same"], [])
+    assert "printed no op times" in found["notes"][1]
