@@ -1,5 +1,7 @@
 """vkwatch bisect"""
 
+import math
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,19 +12,23 @@ from typing import Annotated, Any
 from msgspec import structs
 from typer import Argument, Exit, Option
 
+from ..collectors.builds.source import BuildSource, Revision
 from ..collectors.machine.system import shell_command
+from ..data.bundle import SUFFIX, bundle_bytes
 from ..data.errors import VkwatchError
 from ..data.model.bisections import Bisection, Culprit
 from ..data.model.profiles import PROFILE
 from ..data.model.runs import Build
-from ..data.text import counted, markdown_text
+from ..data.store.bisections import bisection_runs
+from ..data.store.database import Store
+from ..data.text import counted, format_bytes, markdown_text
 from ..jobs.bisect.change import request_for
 from ..jobs.bisect.job import FURTHEST, Request, bisect
 from ..jobs.bisect.ranges import SettingRange
 from ..jobs.measure.measurer import Measurer
 from ..jobs.measure.points import Point
 from .options.common import Db, Json, open_store, print_json, print_text, say
-from .options.workload import Measuring, with_measuring
+from .options.workload import Measuring, parse_seconds, with_measuring
 
 _NOT_TO_REPEAT = ("--json", "--markdown", "--fresh")  # in the report's command
 
@@ -50,6 +56,9 @@ def command(
     signature: Annotated[str | None, Option(help="Bisect only a failure with this in its signature.")] = None,
     furthest: Annotated[int, Option(min=1, help="With no --good: how many commits to step back.")] = FURTHEST,
     workarounds: Annotated[bool, Option(help="Try the known policies on the bad build.")] = True,
+    budget: Annotated[
+        str, Option(metavar="TIME", help="Stop by then, with what is known: 90s, 20m or 2h. The same command resumes.")
+    ] = "3h",
     fresh: Annotated[bool, Option("--fresh", help="Start again, and do not resume.")] = False,
     markdown: Annotated[
         bool, Option("--markdown", help="Print Markdown alone, with no plain verdict above it.")
@@ -61,8 +70,13 @@ def command(
     change = arguments[0] if arguments and not arguments[0].startswith("-") else None
     if change:
         measuring = replace(measuring, arguments=(arguments or [])[1:])
-    elif not (measuring.repo or measuring.bin or setting):
-        measuring = replace(measuring, repo=Path())
+    elif not setting:
+        measuring = measuring.or_this_folder(good, bad)
+    releases = None
+    if measuring.repo and (measuring.bin or measuring.releases):
+        releases = replace(measuring, repo=None).source()
+        measuring = replace(measuring, releases=False)
+    seconds = parse_seconds(budget)
     if op and not (change or measuring.bench or measuring.command):
         measuring = replace(measuring, bench=PROFILE)
     measurer = measuring.measurer(open_store(db))
@@ -79,11 +93,12 @@ def command(
         request = Request(point=point, setting=SettingRange.of(point, setting, _number(good), _number(bad), stride))
     else:
         points = _points(measurer, measuring, bad or "HEAD")
-        start = points[0].source.resolve(good) if good else None
+        start = _end(points[0].source, good, step=-1) if good else None
         request = Request(point=points[0], suite=[point.workload for point in points], good=start)
     request = replace(
         request,
-        releases=replace(measuring, repo=None).source() if measuring.repo and measuring.bin else None,
+        releases=releases,
+        seconds=seconds,
         figure=track or request.figure,
         signature=signature or request.signature,
         op=op or request.op,
@@ -99,8 +114,10 @@ def command(
         say("Stopped. Every finished run is stored, and the same command resumes.")
         raise Exit(130) from None
 
+    is_for_a_report = request.point.source.origin.releases and result.state == "finished" and result.culprits
+    bundle = _save_bundle(measurer.store, result) if is_for_a_report and not measuring.out else measuring.out
     if json:
-        print_json(_as_json(result, is_setting=bool(setting)))
+        print_json(_as_json(result, is_setting=bool(setting)) | {"bundle": bundle and str(bundle)})
     elif markdown:
         print_text(result.markdown or "\n\n".join(map(markdown_text, (result.headline, *result.notes))))
     else:
@@ -117,14 +134,34 @@ def _points(measurer: Measurer, measuring: Measuring, revision: str) -> list[Poi
         say(f"Measuring on {gpus[0].name}. --device chooses another.")
     source = measuring.source()
     suite = measurer.suite(structs.replace(workloads[0], with_profiles=False), gpus[0])
-    found = source.resolve(revision)
+    found = _end(source, revision, step=1)
     return [Point(workload=one, source=source, revision=found, policy=policies[0], gpu=gpus[0]) for one in suite]
+
+
+def _end(source: BuildSource, name: str, step: int) -> Revision:
+    """A number that has no release gives way to the next one outside the range."""
+    revision = source.enclosing(name, step)
+    if source.origin.releases and re.fullmatch(r"b\d+", name) and revision.build.name != name:
+        say(f"{name} has no release for this system, so {revision.build.name} takes its place.")
+    return revision
+
+
+def _save_bundle(store: Store, bisection: Bisection) -> Path | None:
+    """For the reporter to attach. GitHub's forms take a .gz but no .vkw, and a bundle is one."""
+    path = Path(f"vkwatch-{bisection.id}{SUFFIX}.gz")
+    try:
+        path.write_bytes(bundle_bytes(bisection_runs(store, bisection.id)))
+    except OSError as error:
+        say(f"Cannot write {path}: {error.strerror}. `vkwatch export` makes a bundle elsewhere.")
+        return None
+    say(f"Attach {path} ({format_bytes(path.stat().st_size)}) to your report. `vkwatch import` reads its runs.")
+    return path
 
 
 def _change_request(measurer: Measurer, measuring: Measuring, id: str) -> Request:
     from ..jobs.changes.current import find_change
 
-    source = measuring.source() if measuring.repo or measuring.bin else None
+    source = measuring.source() if measuring.repo or measuring.bin or measuring.releases else None
     return request_for(measurer, find_change(measurer.store, id), source, measuring.workloads()[0])
 
 
@@ -138,10 +175,13 @@ def _number(text: str | None) -> int:
 
 @contextmanager
 def _progress() -> Iterator[Callable[[Bisection], None]]:
-    """A line that updates on a terminal. Elsewhere, one for each new build."""
+    """A line that updates on a terminal. Elsewhere, one for each new build and each tenth run."""
 
     def line(bisection: Bisection) -> str:
-        return f"[{counted(bisection.builds, 'build')}, {counted(bisection.runs, 'run')}] {bisection.headline}"
+        counts = [counted(bisection.builds, "build"), counted(bisection.runs, "run")]
+        if bisection.seconds_left is not None:
+            counts.append(f"about {math.ceil(bisection.seconds_left / 60) or 1} min left")
+        return f"[{', '.join(counts)}] {bisection.headline} {bisection.doing}."
 
     if sys.stderr.isatty():
         from rich.console import Console
@@ -153,7 +193,7 @@ def _progress() -> Iterator[Callable[[Bisection], None]]:
     shown = set()
 
     def show(bisection: Bisection) -> None:
-        if (stage := (bisection.builds, bisection.runs // 20)) not in shown:
+        if (stage := (bisection.builds, bisection.runs // 10)) not in shown:
             shown.add(stage)
             say(line(bisection))
 
@@ -179,7 +219,7 @@ def _as_json(bisection: Bisection, *, is_setting: bool) -> dict[str, Any]:
         }
 
     culprits = bisection.culprits
-    counts, texts = ("builds", "compiled", "runs"), ("id", "subject", "unit", "headline", "notes", "markdown")
+    counts, texts = ("builds", "compiled", "runs"), ("id", "state", "subject", "unit", "headline", "notes", "markdown")
     return {
         **described(culprits[0] if culprits else Culprit(first_bad=None, candidates=(), confidence=0.0)),
         "others": [name(culprit.first_bad) for culprit in culprits[1:] if culprit.first_bad],

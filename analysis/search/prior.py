@@ -7,6 +7,19 @@ from itertools import pairwise
 from .thresholds import THRESHOLDS
 
 _PROSE = re.compile(r"\.(md|rst)$|^(docs?|\.github)/")
+_MATRIX, _VECTOR = "mul_mm|mul_mat_split|dequant|quantize|^types", "mul_mat_vec|dequant_funcs|quantize|^types"
+_SHADERS = {
+    "MUL_MAT": _MATRIX,
+    "MUL_MAT_ID": _MATRIX,
+    "MUL_MAT_VEC": _VECTOR,
+    "MUL_MAT_ID_VEC": _VECTOR,
+    "FLASH_ATTN_EXT": "flash_attn",
+    "SWIGLU": "glu",
+    "GEGLU": "glu",
+    "CPY": "copy",
+    "CONT": "copy",
+    "SET_ROWS": "copy_to_quant",
+}
 
 
 def weight_by_paths(paths: Sequence[str] | None, backend: str) -> float:
@@ -15,6 +28,12 @@ def weight_by_paths(paths: Sequence[str] | None, backend: str) -> float:
     if paths and not code:
         return THRESHOLDS.prose_weight
     return THRESHOLDS.backend_weight if any(backend.lower() in path.lower() for path in code) else 1.0
+
+
+def is_shader_of(path: str, op: str) -> bool:
+    """Whether a file is likely to be one of this op's shaders, which are named much as the perf logger names it."""
+    folder, _, name = path.lower().rpartition("/")
+    return "shaders" in folder and re.search(_SHADERS.get(op, re.escape(op.lower())), name) is not None
 
 
 def favour(weights: Sequence[float], commits: Collection[int]) -> list[float]:

@@ -188,6 +188,15 @@ def split_commas(values: Sequence[str] | None) -> tuple[str, ...]:
     return tuple(dict.fromkeys(part.strip() for value in values or () for part in value.split(",") if part.strip()))
 
 
+def parse_seconds(text: str) -> float:
+    """90, 90s, 20m, 1.5h or 1h30m."""
+    part = r"(\d{1,9}(?:\.\d+)?) *(?:(h)(?:ours?|rs?)?|(m)(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?|$) *"
+    if not re.fullmatch(f"(?:{part})+", text.strip().lower()):
+        raise VkwatchError(f"{text!r} is not a time. Write one like 90s, 20m or 2h.")
+    parts = re.findall(part, text.strip().lower())
+    return sum(float(number) * (3600 if hours else 60 if minutes else 1) for number, hours, minutes in parts)
+
+
 def _without_models(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
     """Flags that name a model become the workload's, so that results are filed under the model that ran."""
     rest, models, words = [], [], iter(arguments)

@@ -11,6 +11,7 @@ CACHE_FILE = "CMakeCache.txt"
 
 _ENTRY = re.compile(r'^"?([^#/\s"][^:"]*)"?:([A-Z]+)=(.*?)\r?$', re.MULTILINE)
 _OPTION = re.compile(r"^\s*option\(\s*(\w+)", re.MULTILINE)
+_TRUE = re.compile(r"1|ON|YES|TRUE|Y", re.IGNORECASE)
 _FALSE = re.compile(r"|0|OFF|NO|FALSE|N|IGNORE|(.*-)?NOTFOUND", re.IGNORECASE)
 
 
@@ -44,14 +45,18 @@ class CMakeCache:
             and not (kind == "FILEPATH" and Path(value).is_absolute() and not Path(value).exists())
         }
 
-    def summary(self) -> str:
-        """The options that are on or have a value, without paths and the flags of other build types."""
+    def summary(self, defaults: "CMakeCache | None" = None) -> str:
+        """Options that differ from the defaults, or else from being off, less paths and other build types' flags."""
+
+        def meaning(value: str) -> str:
+            return "" if _FALSE.fullmatch(value) else "ON" if _TRUE.fullmatch(value) else value
+
         unused = {"DEBUG", "RELEASE", "MINSIZEREL", "RELWITHDEBINFO"} - {self.get("CMAKE_BUILD_TYPE").upper()}
         return " ".join(
             f"{name}={value}"
             for name, (kind, value) in sorted(self.options().items())
             if kind not in ("PATH", "FILEPATH")
-            and not _FALSE.fullmatch(value)
+            and meaning(value) != meaning(defaults.get(name) if defaults else "")
             and not (name.startswith("CMAKE_") and name.rpartition("_")[2] in unused)
             and not name.endswith(("_COMPILER", "_LAUNCHER", "_LIB_NAMES"))
         )

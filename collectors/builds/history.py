@@ -59,11 +59,19 @@ class History:
         return None if oldest == revision.key else self.revisions([oldest])[0]
 
     def mentioning(self, text: str, old: Revision, new: Revision) -> set[str]:
-        if self.git.config("--get-regexp", r"^remote\..*\.promisor$", with_exceptions=False):
-            return set()  # a partial clone would download each file that it compares
+        if self._is_partial:
+            return set()
         options = [*_PLAIN_LOG, "--first-parent", "--no-patch", "--no-textconv", "--format=%H", f"-S{text}"]
         log = self.git.log(*options, f"{old.key}..{new.key}", "--", ":!*.md", ":!*.gguf*", with_exceptions=False)
         return set(log.split())
+
+    def touching(self, word: str, files: str, old: Revision, new: Revision) -> set[str]:
+        if self._is_partial:
+            return set()
+        # With no context, a patch holds only the changed lines and, in each hunk's heading, their function.
+        options = [*_PLAIN_LOG, "--first-parent", "--unified=0", "--no-textconv", "--no-color", "--format=%x01%H"]
+        log = self.git.log(*options, f"{old.key}..{new.key}", "--", files, with_exceptions=False)
+        return {patch.split()[0] for patch in log.split("\x01")[1:] if word.lower() in patch.lower()}
 
     def remote(self) -> str | None:
         """The one to follow: `upstream`, else `origin`, else the first."""
@@ -150,6 +158,11 @@ class History:
         places = ("refs/heads", "refs/remotes", "refs/pull")
         names = self.git.for_each_ref("--contains", commit, "--format=%(refname:short)", *places).split()
         return names[0][:200] if names else f"detached-{commit[:9]}"
+
+    @cached_property
+    def _is_partial(self) -> bool:
+        """A partial clone would download each file that it compares."""
+        return bool(self.git.config("--get-regexp", r"^remote\..*\.promisor$", with_exceptions=False))
 
     @cached_property
     def _branches(self) -> list[str]:

@@ -133,14 +133,29 @@ class AsConfigured(CMake):
         if root in configured.folder.parents:  # so that a command finds ./build/bin where it always does
             self.build_folder = configured.folder.relative_to(root)
 
-    def _configure_arguments(self, tree: Path) -> list[str]:
+    def unusual_options(self, tree: Path) -> str | None:
+        """Found by configuring a fresh checkout with no options."""
+        folder = tree / ".git/defaults"
+        if not (
+            find_program("cmake") and self._run(["cmake", *self._source_and_generator(tree), "-B", folder], tree).ok
+        ):
+            return None
+        return self.configured.summary(defaults=CMakeCache.read(folder))
+
+    def _source(self, tree: Path) -> Path:
         home = Path(self.configured.get("CMAKE_HOME_DIRECTORY"))
-        source = tree / home.relative_to(self.root) if home.is_relative_to(self.root) else tree
-        arguments = ["-S", str(source)]
+        return tree / home.relative_to(self.root) if home.is_relative_to(self.root) else tree
+
+    def _source_and_generator(self, tree: Path) -> list[str]:
+        arguments = ["-S", str(self._source(tree))]
         for flag, name in (("-G", ""), ("-A", "_PLATFORM"), ("-T", "_TOOLSET")):
             if value := self.configured.get(f"CMAKE_GENERATOR{name}"):
                 arguments += [flag, value]
-        for name, (kind, value) in as_declared(self.configured.options(), source).items():
+        return arguments
+
+    def _configure_arguments(self, tree: Path) -> list[str]:
+        arguments = self._source_and_generator(tree)
+        for name, (kind, value) in as_declared(self.configured.options(), self._source(tree)).items():
             # A file that the commit holds is read from the commit, and any other from where it is.
             if Path(value).is_relative_to(self.root) and (own := tree / Path(value).relative_to(self.root)).exists():
                 value = str(own)

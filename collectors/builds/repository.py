@@ -1,6 +1,7 @@
 """A git repository as a source of builds."""
 
 import re
+import tempfile
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +18,7 @@ from .builder import ProgramBuilder, TreeBuilder
 from .checkout import check_out
 from .history import History, git_message
 from .inputs import Inputs
-from .recipes import Recipe, choose_recipe
+from .recipes import AsConfigured, Recipe, choose_recipe
 from .settings import BuildSettings
 from .source import Binaries, BuildSource, Origin, Revision
 from .variants import Variants
@@ -84,6 +85,13 @@ class Repository(History, BuildSource):
 
     def inputs(self, revision: Revision, target: str | None) -> Inputs:
         return self._builder(target).inputs(revision, target)
+
+    def unusual_options(self, revision: Revision) -> str | None:
+        if not isinstance(self.recipe, AsConfigured):
+            return None
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            self._check_out(revision, Path(folder))
+            return self.recipe.unusual_options(Path(folder))
 
     @cached_property
     def recipe(self) -> Recipe | None:

@@ -58,6 +58,10 @@ class BuildSource(Protocol):
         """One revision by commit, tag, branch, b4678, HEAD or WORKTREE. An unknown name is a VkwatchError."""
         ...
 
+    def enclosing(self, name: str, step: int) -> Revision:
+        """As `resolve`, but a number with no release gives the nearest in this direction, or else in the other."""
+        return self.resolve(name)
+
     def select(self, names: Sequence[str]) -> list[Revision]:
         """Revisions by name. No names means HEAD, or every release, oldest first."""
         return [self.resolve(name) for name in names or ["HEAD"]]
@@ -101,6 +105,14 @@ class BuildSource(Protocol):
     def mentioning(self, text: str, old: Revision, new: Revision) -> set[str]:
         """The keys of the revisions after `old`, up to `new`, that add or remove this text, as far as is known."""
         return set()
+
+    def touching(self, word: str, files: str, old: Revision, new: Revision) -> set[str]:
+        """Likewise those whose changes to these files have this word in any case, or lie in a function that has it."""
+        return set()
+
+    def unusual_options(self, revision: Revision) -> str | None:
+        """The build's options that differ from this revision's defaults. None where they are not known."""
+        return None
 
     def inputs(self, revision: Revision, target: str | None) -> Inputs:
         """What the target is made from, if the revision is cached and its build system kept a record."""

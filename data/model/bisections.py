@@ -55,5 +55,7 @@ class Bisection(Record, frozen=True, kw_only=True):
     next_release: Build | None = None  # to download, where a folder of releases has a gap
     clean: bool | None = None  # whether a setting has one sharp boundary
     notes: tuple[str, ...] = ()
+    doing: str | None = None  # while it runs, such as "Building b4678"
+    seconds_left: float | None = None  # roughly, once the ends are known to differ
     headline: str  # one plain sentence: the progress, or the verdict
     markdown: str | None = None  # for a bug report, once it has finished

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import filterfalse
 
 from ...analysis.search.bisection import Search, inward
 from ...analysis.search.thresholds import THRESHOLDS
@@ -31,11 +32,16 @@ _RUN_COUNTS = range(1, THRESHOLDS.trusted_runs + 1)
 _RUNS_TO_SEE_A_FLAKY_FAILURE = 30
 
 
+class _NoRelease(Exception):
+    """The number that was to be run has no release, so the search goes on in a range without it."""
+
+
 @dataclass(frozen=True)
 class Bisector:
     runs: RunLog
     on_guess: Callable[[Finding], None]
     note: Callable[[str], None]
+    on_same: Callable[[FigureSymptom, list[float], list[float]], None]  # with the ends' values, where they are alike
     figure: str | None = None  # the name of the only figure to bisect
     signature: str | None = None  # part of that of the only failure to bisect
     op: str | None = None  # part of the name of the only op to bisect
@@ -53,6 +59,8 @@ class Bisector:
                 found = self._search_by_op(narrow, symptom, first, last) or self.search(narrow, symptom, first, last)
                 if is_convincing(found):
                     return found
+                if not found and isinstance(symptom, FigureSymptom) and symptom.subject.measure.has_direction:
+                    self.on_same(symptom, *(self.runs.readings(narrow, symptom, end) for end in (first, last)))
                 doubtful = doubtful or found
         return doubtful
 
@@ -64,7 +72,10 @@ class Bisector:
         inputs = self._inputs(span, first, last)
         while True:
             shared = self._sharing_builds(span, inputs)
-            found = self._search(shared, symptom, *(shared.index(span.key(end)) or 0 for end in (first, last)))
+            try:
+                found = self._search(shared, symptom, *(shared.index(span.key(end)) or 0 for end in (first, last)))
+            except _NoRelease:
+                continue
             # The builds made on the way may show that a commit beside the step needed one of its own after all.
             inputs += self._inputs(span, first, last)
             joined = (commit for one in found for side in one.step.sides for commit in shared.groups[side][1:])
@@ -91,10 +102,10 @@ class Bisector:
         return found if added / whole.total.added >= EXPLAINED else []
 
     def _search(self, span: Range, symptom: Symptom, first: int, last: int) -> list[Finding]:
-        weights, built, needs_builds = None, [], False
+        weights, built, needs_builds = None, set(), False
         if isinstance(span, CommitRange):
             weights = prior_weights(self.runs, span, symptom, first, last)
-            built = [index for index in range(len(span)) if not span.point(index).needs_building]
+            built = {index for index in range(len(span)) if not span.point(index).needs_building}
             needs_builds = len(built) < len(span)
         is_failure = isinstance(symptom, FailureSymptom)
 
@@ -105,8 +116,13 @@ class Bisector:
 
         def measure(index: int) -> float | None:
             """Another failure may be flaky, and one run of it should not put a commit out of reach."""
+            if not _exists(span, index):
+                for side in (range(index, first, -1), range(index, last)):  # learn the whole gap in one go
+                    any(_exists(span, other) for other in side)
+                raise _NoRelease
             for _ in _RUN_COUNTS:
                 run = self.runs.take(span, index)
+                built.update(filter(None, (span.index(revision.key) for revision in self.runs.fetched)))
                 if read(run) is not None or is_skipped(run) or (run.failure and run.failure.kind == "timeout"):
                     return read(run)
             return None
@@ -129,7 +145,7 @@ class Bisector:
         end = len(span) - 1
 
         def builds(index: int) -> bool:
-            return not is_skipped(self.runs.at(span, index, 1)[-1])
+            return _exists(span, index) and not is_skipped(self.runs.at(span, index, 1)[-1])
 
         def works(index: int) -> bool:
             return builds(index) and any(not failure_in(self.runs.at(span, index, n)[-1]) for n in _RUN_COUNTS)
@@ -195,9 +211,9 @@ class Bisector:
         return sum((span.base.source.inputs(span.measured[i], span.base.benchmark.target) for i in indices), Inputs())
 
     def _sharing_builds(self, span: CommitRange, inputs: Inputs) -> CommitRange:
-        """Join each commit that changes none of the program's inputs to the group before it."""
+        """Join each commit that changes none of the program's inputs to the group before it, and leave out gaps."""
         groups: list[list[Revision]] = []
-        for commit in span.measured:
+        for commit in filterfalse(span.base.source.is_known_gap, span.measured):
             if groups and not inputs.include_any(commit.paths):
                 groups[-1].append(commit)
             else:
@@ -208,6 +224,10 @@ class Bisector:
             return revision in measured, not replace(span.base, revision=revision).needs_building
 
         return CommitRange(span.base, groups, [max(group, key=preference) for group in groups])
+
+
+def _exists(span: Range, index: int) -> bool:
+    return span.base.source.exists(span.point(index).revision)
 
 
 def _unmeasurable(what: str, run: Run) -> VkwatchError:

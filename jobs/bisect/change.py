@@ -57,7 +57,7 @@ def _from_elsewhere(
     series, workload = shift.series, workload or Workload()
     random_weights = series.model_facts and series.model_facts.random_weights
     lacking = [
-        *(["--repo or --bin"] if source is None else []),
+        *(["--repo, --bin or --releases"] if source is None else []),
         *([f"--model for {series.model}"] if series.model and not (workload.model or random_weights) else []),
         *(["--command"] if series.benchmark == "command" and not workload.command else []),
     ]
@@ -73,7 +73,7 @@ def _from_elsewhere(
 
 
 def _find(source: BuildSource, build: Build) -> Revision:
-    if revision := source.find(build):
+    if (revision := source.find(build)) and source.exists(revision):
         return revision
-    place = source.origin.repo or source.origin.bin or "the PATH"
+    place = source.origin.repo or source.origin.bin or ("the releases" if source.origin.releases else "the PATH")
     raise VkwatchError(f"{build.name} is not in {place}. Give a --repo that has it, or a --bin folder of releases.")

@@ -46,6 +46,8 @@ class Finding:
         first_bad, title, last_good = None, None, self._build(step.last_good)
         if step.first_bad is not None and not self.missing_releases(step.first_bad):
             first_bad = self._build(step.first_bad)
+        elif step.first_bad is not None and span.base.source.origin.releases:
+            first_bad = span.build(step.first_bad)  # with no hash, since any commit of the release may be to blame
         if isinstance(span, CommitRange) and span.base.source.origin.repo:
             last_good = span.groups[step.last_good][-1].build
             title = None if step.first_bad is None else span.groups[step.first_bad][0].title
@@ -61,11 +63,17 @@ class Finding:
         )
 
     def missing_releases(self, index: int) -> list[Build]:
-        """Those that a folder of releases lacks just before this one."""
+        """The numbers just before this release that the folder or the site lacks."""
         older, newer = self.span.build(index - 1).number, self.span.build(index).number
         if self.span.base.source.origin.repo or older is None or newer is None:
             return []
         return [Build(number=number) for number in range(older + 1, newer)]
+
+    def release_commits(self) -> list[tuple[str, str]]:
+        """Where the step is a release, the hash and subject of each commit that it adds."""
+        if self.step.first_bad is None:
+            return []
+        return self.span.base.source.commits_between(*(self.span.point(side).revision for side in self.step.sides))
 
     def probes(self) -> Iterator[Probe]:
         for index in sorted({index for index, _ in self.runs.within(self.span)}):

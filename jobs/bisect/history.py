@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
 from statistics import median
 
 from ...analysis.search.thresholds import THRESHOLDS
@@ -44,8 +45,10 @@ def clearest_model(
     bisector: Bisector, points: Sequence[Point], revisions: Sequence[Revision], releases: BuildSource | None
 ) -> CommitRange:
     """The range on the model of one of these points. Releases are surveyed where both ends have one, to save builds."""
+    if len(points) == 1:
+        return CommitRange.of(points[0], revisions)
     ends = [releases.find(revisions[end].build) for end in (0, -1)] if releases else []
-    if releases and all(ends):
+    if releases and all(end and releases.exists(end) for end in ends):
         spans = [CommitRange.of(replace(point, source=releases), list(filter(None, ends))) for point in points]
     else:
         spans = [CommitRange.of(point, revisions) for point in points]
@@ -106,15 +109,18 @@ def _starts_better(bisector: Bisector, span: CommitRange) -> bool:
 def _narrowed_by_releases(bisector: Bisector, span: CommitRange, releases: BuildSource) -> list[CommitRange]:
     """The parts of the range in which its releases show a step."""
     released = {index: found for index in range(len(span)) if (found := releases.find(span.build(index)))}
-    if len(released) < 2:
-        return []
     try:
+        for inward in (list(released), list(released)[::-1]):
+            for index in takewhile(lambda index: index in released and not releases.exists(released[index]), inward):
+                del released[index]
+        if len(released) < 2:
+            return []
         found = bisector.bisect(CommitRange.of(replace(span.base, source=releases), list(released.values())))
     except VkwatchError as error:
         bisector.runs.measurer.say(f"Going on without the releases. {error}")
         return []
-    indices = list(released)
-    sides = [(indices[finding.step.last_good], indices[finding.step.known_bad]) for finding in found]
+    indices = {revision.key: index for index, revision in released.items()}
+    sides = [[indices[finding.span.point(side).revision.key] for side in finding.step.sides] for finding in found]
     return [CommitRange.of(span.base, span.measured[good : bad + 1]) for good, bad in sides]
 
 

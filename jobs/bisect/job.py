@@ -17,6 +17,7 @@ from ...data.errors import VkwatchError
 from ...data.model.bisections import Bisection, Culprit
 from ...data.model.record import digest
 from ...data.store.bisections import list_bisections, save_bisection
+from ...data.text import counted
 from ..measure.measurer import Measurer
 from ..measure.points import Point
 from .bisector import Bisector
@@ -24,9 +25,9 @@ from .checks import on_the_wrong_side, try_workarounds
 from .findings import Finding
 from .history import clearest_model, ordered, search_history, step_back
 from .ranges import SettingRange
-from .report import bug_report, build_name, outcome, time_went, verdict
+from .report import bug_report, build_name, known_so_far, no_difference, outcome, time_went, verdict, what_to_try_next
 from .runs import RunLog
-from .symptoms import FailureSymptom
+from .symptoms import FailureSymptom, FigureSymptom
 
 FURTHEST = 1024  # commits to step back
 _SAVE_SECONDS = 2
@@ -47,7 +48,7 @@ class Request:
     workarounds: bool = True
     change: str | None = None  # the id of the change to explain
     invocation: str | None = None  # for the report
-    seconds: float = math.inf  # after which it stops, to be resumed
+    seconds: float = math.inf  # by which it stops, to be resumed
 
 
 class _OutOfTime(Exception):
@@ -57,7 +58,7 @@ class _OutOfTime(Exception):
 def bisect(
     measurer: Measurer, request: Request, *, fresh: bool = False, show: Callable[[Bisection], None] = lambda _: None
 ) -> Bisection:
-    """Resumes the same request where it was left unfinished. `show` is called after each run."""
+    """Resumes the same request where it was left unfinished. `show` is called before each run."""
     if not request.setting and not request.point.benchmark.uses_build:
         raise VkwatchError(f"{request.point.workload.bench} runs none of a build's code. Bisect ggml-transfer instead.")
     measurer.validate(request.point)
@@ -66,7 +67,7 @@ def bisect(
         try:
             job.run()
         except _OutOfTime:
-            pass
+            job.stop_in_time()
         except Unsupported as error:
             variables = ",".join(f"{name}={value}" for name, value in request.point.policy.variables.items())
             advice = f" To set it throughout all the same, make it your own: --policy own:{variables}"
@@ -74,6 +75,7 @@ def bisect(
         finally:
             if job.record.state == "running":
                 job.update(state="stopped", headline=f"Stopped before a verdict. {job.record.headline}")
+            job.update(doing=None, seconds_left=None)
             job.save()
         return job.record
 
@@ -91,8 +93,9 @@ def _id(measurer: Measurer, request: Request, fresh: bool) -> str:
 class _Job:
     def __init__(self, measurer: Measurer, request: Request, id: str, show: Callable[[Bisection], None]) -> None:
         self.request, self.store, self.show = request, measurer.store, show
-        self.runs = RunLog(measurer, id, self._after_run)
+        self.runs = RunLog(measurer, id, self._before_run)
         self._saved_at, self._deadline = 0.0, time.monotonic() + request.seconds
+        self._no_difference = ""  # what the ends' figures rule out
         now = datetime.now(UTC)
         self.record = Bisection(
             id=id,
@@ -116,8 +119,20 @@ class _Job:
             self._conclude(found)
         else:
             ends = " and ".join(build_name(build) for build in (self.record.good, self.record.bad) if build)
-            self.update(culprits=(), headline=f"No difference found between {ends}, so nothing is blamed.")
+            headline = f"No difference found between {ends}, so nothing is blamed. {self._no_difference}"
+            self.update(culprits=(), headline=headline.rstrip())
+            self._note(what_to_try_next(self.request.point.workload))
         self.update(state="finished")
+
+    def stop_in_time(self) -> None:
+        """A best guess has not been confirmed, so it names no commit."""
+        culprits = tuple(structs.replace(culprit, first_bad=None) for culprit in self.record.culprits)
+        known = " ".join(filter(None, (*map(known_so_far, culprits), self._no_difference)))
+        headline = (
+            f"Out of time after {counted(len(self.runs.all), 'run')}. {known or 'The ends do not clearly differ yet.'}"
+        )
+        self.update(state="stopped", culprits=culprits, headline=headline)
+        self._note("The same command goes on from here, with a fresh budget.")
 
     def update(self, **fields: object) -> None:
         runs, compiled = self.runs.all, len(self.runs.build_seconds)
@@ -136,7 +151,14 @@ class _Job:
         request, point = self.request, self.request.point
         points = [replace(point, workload=workload) for workload in request.suite] or [point]
         bisector = Bisector(
-            self.runs, self._on_guess, self._note, request.figure, request.signature, request.op, request.by_op
+            self.runs,
+            self._on_guess,
+            self._note,
+            self._on_same,
+            figure=request.figure,
+            signature=request.signature,
+            op=request.op,
+            by_op=request.by_op,
         )
         if span := request.setting:
             self.update(good=span.build(0), bad=span.build(len(span) - 1), commits=len(span))
@@ -167,16 +189,20 @@ class _Job:
         else:
             headline = verdict(self.record.culprits, first.symptom)
             gaps = (one.missing_releases(one.step.first_bad) for one in found if one.step.first_bad is not None)
-            if gap := next(filter(None, gaps), None):
+            if (gap := next(filter(None, gaps), None)) and first.span.base.source.origin.bin:
                 self.update(next_release=gap[len(gap) // 2])
                 headline += f" Download {gap[len(gap) // 2].name} next, and run this again."
-        breakdowns = [breakdown for finding in found if (breakdown := finding.breakdown())]
-        self.update(
-            time_went=tuple(map(time_went, breakdowns)),
-            ops=tuple(row for breakdown in breakdowns[:1] for row in ops_json(breakdown)),
-        )
-        tried = list(try_workarounds(first)) if self.request.workarounds and not first.symptom.improvement else None
-        self.update(headline=headline, workarounds=tuple(one.policy.name for one in tried or () if one.works))
+        self.update(headline=headline, seconds_left=None)
+        tried = None
+        try:
+            breakdowns = [breakdown for finding in found if (breakdown := finding.breakdown())]
+            rows = ops_json(breakdowns[0]) if breakdowns else []
+            self.update(time_went=tuple(map(time_went, breakdowns)), ops=tuple(rows))
+            if self.request.workarounds and not first.symptom.improvement:
+                tried = list(try_workarounds(first))
+        except _OutOfTime:
+            self._note("The budget left no time for all of the profiles and workarounds.")
+        self.update(workarounds=tuple(one.policy.name for one in tried or () if one.works))
         self.update(markdown=bug_report(self.record, first, tried, self.request.invocation))
 
     def _check_boundary(self, finding: Finding, culprit: Culprit) -> str:
@@ -199,12 +225,17 @@ class _Job:
         suspects, candidates = len(finding.step.candidates), self.record.culprits[0].candidates
         first, last = build_name(candidates[0]), build_name(candidates[-1])
         headline = f"Checking {first}." if suspects == 1 else f"{suspects} suspects left, {first} to {last}."
-        self.update(probes=tuple(finding.probes()), headline=headline)
+        seconds_left = self.runs.seconds_to_locate(suspects)
+        self.update(probes=tuple(finding.probes()), headline=headline, seconds_left=seconds_left)
 
-    def _after_run(self) -> None:
-        self.update()
-        self.show(self.record)
-        if time.monotonic() > self._deadline:
+    def _on_same(self, symptom: FigureSymptom, before: list[float], after: list[float]) -> None:
+        self._no_difference = no_difference(symptom, before, after)
+
+    def _before_run(self, doing: str, seconds: float) -> None:
+        # A first run is always taken, so that a small budget still gets somewhere night by night.
+        if self.record.doing and time.monotonic() + seconds > self._deadline:
             raise _OutOfTime
+        self.update(doing=doing)
+        self.show(self.record)
         if time.monotonic() - self._saved_at > _SAVE_SECONDS:
             self.save()

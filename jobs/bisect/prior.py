@@ -1,9 +1,10 @@
-"""How suspect each commit is before it is run: by the files and the text that it changes, and by stored results."""
+"""How suspect each commit is before it is run: by the files, text and op that it changes, and by stored results."""
 
 import re
 from statistics import median
 
-from ...analysis.search.prior import favour, favour_stored_steps, weight_by_paths
+from ...analysis.profile.names import parse_op
+from ...analysis.search.prior import favour, favour_stored_steps, is_shader_of, weight_by_paths
 from ...collectors.backends.vulkan import VULKAN
 from ...data.store.bisections import stored_levels
 from ...data.store.selection import Selection
@@ -25,6 +26,15 @@ def prior_weights(runs: RunLog, span: CommitRange, symptom: Symptom, first: int,
     mentioning = {key for text in texts for key in span.base.source.mentioning(text, oldest, newest)}
     weights = [weight_by_paths(group[0].paths, VULKAN.name) for group in span.groups]
     weights = favour(weights, {index for index, group in enumerate(span.groups) if group[0].key in mentioning})
+    if symptom.subject.op:
+        op = parse_op(symptom.subject.op).op
+        commits = list(enumerate(group[0] for group in span.groups))[1:]
+        # Its functions and pipelines in ggml-vulkan.cpp have the op's name in lower case, and its cases in upper.
+        touching = span.base.source.touching(
+            op.removesuffix("_EXT"), f"*ggml-{VULKAN.name.lower()}.cpp", oldest, newest
+        )
+        shaders = {index for index, commit in commits if any(is_shader_of(path, op) for path in commit.paths or ())}
+        weights = favour(weights, shaders | {index for index, commit in commits if commit.key in touching})
     return favour_stored_steps(weights, _stored_values(runs, span, symptom), ratio)
 
 

@@ -6,17 +6,32 @@ from collections.abc import Iterator, Sequence
 
 from ...analysis.profile.breakdown import Breakdown
 from ...analysis.profile.text import projection_text, where_the_time_went
+from ...analysis.stats.noise import FLOOR, from_repeats
+from ...collectors.benchmarks.workload import Workload
 from ...collectors.machine.system import program_names, shell_command
 from ...data.model.bisections import Bisection, Culprit
 from ...data.model.devices import SEPARATOR
+from ...data.model.profiles import PROFILE
 from ...data.model.runs import Build, Policy, Run, Subject
+from ...data.model.series import Aliases, Topic, derive_series
 from ...data.privacy import scrub
-from ...data.text import counted, format_bytes, format_change, listed, markdown_code, markdown_table, markdown_text
+from ...data.text import (
+    counted,
+    format_bytes,
+    format_change,
+    format_value,
+    listed,
+    markdown_code,
+    markdown_table,
+    markdown_text,
+)
 from .checks import Workaround
+from .command import command_for
 from .findings import Finding
-from .symptoms import FailureSymptom, Symptom
+from .symptoms import FailureSymptom, FigureSymptom, Symptom
 
 _MOST_LISTED = 12  # candidates
+_MEDIAN_ERROR = 1.25  # a median's standard error over a mean's
 
 
 def build_name(build: Build) -> str:
@@ -29,8 +44,9 @@ def verdict(culprits: Sequence[Culprit], symptom: Symptom) -> str:
     sentences = []
     for culprit in culprits:
         if culprit.first_bad:
-            role = "First improved commit" if culprit.improvement else "First bad commit"
-            blame = f"{'Then' if sentences else role}: {build_name(culprit.first_bad)}"
+            blame = f"{'Then' if sentences else _role(culprit)}: {build_name(culprit.first_bad)}"
+            if added := _commits_in_release(culprit):
+                blame += f", which adds {added} commits"
         else:
             ends = dict.fromkeys(build_name(culprit.candidates[end]) for end in (0, -1))
             blame = f"No single commit can be named. Candidates: {' to '.join(ends)}"
@@ -43,6 +59,33 @@ def outcome(culprit: Culprit, symptom: Symptom) -> str:
     return f"{_confidence(culprit)}; {symptom.name} goes from {before} to {after}"
 
 
+def known_so_far(culprit: Culprit) -> str:
+    ends = " to ".join(dict.fromkeys(build_name(culprit.candidates[end]) for end in (0, -1)))
+    figures = ""
+    if culprit.before and culprit.after is not None:
+        figures = f", where the figure goes from {format_value(culprit.before)} to {format_value(culprit.after)}"
+    return f"So far the suspects are {ends} ({_confidence(culprit)}){figures}."
+
+
+def no_difference(symptom: FigureSymptom, before: Sequence[float], after: Sequence[float]) -> str:
+    """Both figures, and the smallest loss that they rule out at about 95% confidence."""
+    old, new = symptom.value(before), symptom.value(after)
+    if not old or new is None:
+        return ""
+    loss = old - new if symptom.subject.better == "higher" else new - old
+    error = _MEDIAN_ERROR * from_repeats([before, after]).sigma * math.sqrt(1 / len(before) + 1 / len(after))
+    limit = max((max(loss, 0) + 2 * error) / abs(old), FLOOR)
+    figures = f"{symptom.format(old)} in {counted(len(before), 'run')} and {symptom.format(new)} in {len(after)}"
+    return f"{symptom.name} is {figures}, which rules out a loss of more than {limit:.1%}."
+
+
+def what_to_try_next(workload: Workload) -> str:
+    ideas = ["a wider range", "the variables that were set when it was slow (--policy VAR=VALUE)"]
+    if workload.bench in ("llama-bench", PROFILE):
+        ideas += ["the same model and flags", "a long context (--test tg128@d16384)", "one op (--op)"]
+    return f"Try {listed(ideas, word='or')}. If the old build is slow now too, the driver or the machine has changed."
+
+
 def time_went(breakdown: Breakdown) -> str:
     return "; ".join(filter(None, (where_the_time_went(breakdown), projection_text(breakdown)))) + "."
 
@@ -53,17 +96,56 @@ def bug_report(
     """`workarounds` is None where none was looked for."""
     symptom, bad_run = finding.symptom, finding.runs.at(finding.span, finding.step.known_bad)[-1]
     steps = _steps_to_reproduce(bisection.culprits[0], bad_run, finding.span.base.benchmark.target, invocation)
+    heading = "First Improved Commit" if symptom.improvement else "First Bad Commit"  # the second is the form's own
+    blames = [_blame(bisection.culprits[0]), _release_commits(finding), *map(_blame, bisection.culprits[1:])]
+    options = finding.span.base.source.unusual_options(finding.span.point(finding.step.known_bad).revision)
     sections = {
-        "First Bad Commit" if bisection.clean is None else "Boundary": "\n\n".join(map(_blame, bisection.culprits)),
+        heading if bisection.clean is None else "Boundary": "\n\n".join(filter(None, blames)),
         "Problem description": "\n\n".join([_values(bisection, symptom), *map(markdown_text, bisection.notes)]),
         "Where the time went": "\n\n".join(map(markdown_text, bisection.time_went)),
         "Workarounds": None if workarounds is None else _workarounds(workarounds, symptom),
-        "Hardware": markdown_table(["", "Fingerprint"], _fingerprint(bad_run, symptom.subject)),
-        "Steps to reproduce": markdown_code("\n".join(steps), "shell"),
+        "Hardware": markdown_table(["", "Fingerprint"], _fingerprint(bad_run, symptom.subject, options)),
+        "Steps to reproduce": markdown_code("\n".join([*steps, *_carrying_on(finding, bad_run)]), "shell"),
     }
     if isinstance(symptom, FailureSymptom):
         sections["Relevant log output"] = markdown_code(symptom.failure.log or symptom.name)
     return "\n\n".join(f"### {title}\n\n{text}" for title, text in sections.items() if text) + "\n"
+
+
+def _role(culprit: Culprit) -> str:
+    noun = "release" if _commits_in_release(culprit) else "commit"
+    return f"First improved {noun}" if culprit.improvement else f"First bad {noun}"
+
+
+def _commits_in_release(culprit: Culprit) -> int | None:
+    """If what is named is a release of several commits."""
+    good, bad = culprit.last_good, culprit.first_bad
+    if good and bad and not bad.commit and good.number and bad.number and bad.number > good.number + 1:
+        return bad.number - good.number
+    return None
+
+
+def _release_commits(finding: Finding) -> str | None:
+    if not finding.span.base.source.origin.releases:
+        return None
+    good, bad = (finding.span.build(side) for side in finding.step.sides)
+    if good.number is None or bad.number is None:
+        return None
+    between = f"{good.name}...{bad.name}"
+    link = f"[{between}]({bad.repository}/compare/{between}) has {counted(bad.number - good.number, 'commit')}."
+    commits = [f"- {commit[:9]} {markdown_text(title)}" for commit, title in finding.release_commits()[:_MOST_LISTED]]
+    return "\n\n".join(filter(None, (link, "\n".join(commits))))
+
+
+def _carrying_on(finding: Finding, run: Run) -> Iterator[str]:
+    """For a maintainer, the command that finds the commit inside a release."""
+    good, bad = (finding.span.build(side) for side in finding.step.sides)
+    if finding.span.base.source.origin.releases and (bad.number or 0) - (good.number or 0) > 1:
+        symptom = finding.symptom
+        [series] = derive_series([Topic(run.machine, run.policy.name, symptom.subject)], Aliases())
+        signature = symptom.failure.signature if isinstance(symptom, FailureSymptom) else None
+        if command := command_for(good, bad, series, run, signature):
+            yield from ("# In a configured checkout, this finds the commit", scrub(command))
 
 
 def _confidence(culprit: Culprit) -> str:
@@ -114,7 +196,8 @@ def _workarounds(tried: Sequence[Workaround], symptom: Symptom) -> str:
     return f"{summary}\n\n{markdown_table(['Policy', 'Variables', 'Result', 'Works around it'], rows, ['Result'])}"
 
 
-def _fingerprint(run: Run, subject: Subject) -> Iterator[tuple[str, str]]:
+def _fingerprint(run: Run, subject: Subject, options: str | None) -> Iterator[tuple[str, str]]:
+    """`options` are the build's that differ from the defaults, where that is known."""
     yield "machine", run.machine
     if fingerprint := run.environment.fingerprint:
         yield "CPU", f"{fingerprint.cpu}, {fingerprint.cores} cores, {format_bytes(fingerprint.memory_bytes)}"
@@ -122,7 +205,8 @@ def _fingerprint(run: Run, subject: Subject) -> Iterator[tuple[str, str]]:
         yield "device", subject.device.name
     elif fingerprint and fingerprint.gpus:
         yield "devices", SEPARATOR.join(gpu.name for gpu in fingerprint.gpus)
-    yield from ((name, scrub(value)) for name, value in run.environment.facts.items())
+    facts = run.environment.facts | ({} if options is None else {"build options": options or "the defaults"})
+    yield from ((name, scrub(value)) for name, value in facts.items())
     if model := subject.model:
         weights = "random weights" if model.random_weights and "random weights" not in str(model.label) else None
         yield "model", ", ".join(filter(None, (model.label, model.file, weights)))

@@ -1,11 +1,13 @@
 """All the runs of one bisection, including those from before it was interrupted."""
 
+import math
 import time
 from collections.abc import Callable
 from statistics import median
 
 from ...analysis.changes.environments import differences
 from ...analysis.search.thresholds import THRESHOLDS
+from ...collectors.builds.source import Revision
 from ...data.model.runs import Run
 from ...data.store.bisections import bisection_runs
 from ..measure.measurer import Measurer
@@ -14,23 +16,37 @@ from .symptoms import Symptom, is_skipped
 
 
 class RunLog:
-    """Each run is stored with the job name BISECTION/RANGE/KEY, so the store alone is enough to resume."""
+    """Each run is stored with the job name BISECTION/RANGE/KEY, so the store alone is enough to resume.
 
-    def __init__(self, measurer: Measurer, id: str, after_run: Callable[[], None]) -> None:
-        self.measurer, self.id, self._after_run = measurer, id, after_run
+    `before_run` is told what is about to be done, and for how many seconds. It may raise to prevent that.
+    """
+
+    def __init__(self, measurer: Measurer, id: str, before_run: Callable[[str, float], None]) -> None:
+        self.measurer, self.id, self._before_run = measurer, id, before_run
         self.all = bisection_runs(measurer.store, id)
-        self.build_seconds: list[float] = []  # of each build since the bisection last started
+        self.build_seconds: list[float] = []  # of each build since the bisection last started, with its warm-up
+        self.fetched: list[Revision] = []  # ahead of need
         self._resumed_ranges = {_range_and_key(run)[0] for run in self.all}
 
     def take(self, span: Range, index: int) -> Run:
-        point = span.point(index)
-        if point.needs_building:
-            started = time.perf_counter()
+        point, earlier = span.point(index), [own for own, _ in self.within(span)]
+        name, needs_building, started = span.build(index).name, point.needs_building, time.perf_counter()
+        if needs_building:
+            self._before_run(f"{point.source.activity} {name}", self._usual_build_seconds() + self._usual_run_seconds())
+        else:
+            self._before_run(f"Run {earlier.count(index) + 1} of {name}", self._usual_run_seconds())
+        if point.source.origin.releases and index not in earlier:
             self.measurer.prepare(point)
+            # A download would disturb a run that counts, but the first process of a build is thrown away.
+            with point.source.fetching(_likely_next(span, index, earlier)) as fetched:
+                self.measurer.warm_up(point)
+            self.fetched += fetched
+        elif needs_building:
+            self.measurer.warm_up(point)
+        if needs_building:
             self.build_seconds.append(time.perf_counter() - started)
         run = self.measurer.measure(point, purpose="bisect", job=f"{self.id}/{span.id}/{span.key(index)}")
         self.all.append(run)
-        self._after_run()
         return run
 
     def within(self, span: Range) -> list[tuple[int, Run]]:
@@ -54,11 +70,22 @@ class RunLog:
         return [reading for reading in map(symptom.read, self.at(span, index, at_least)) if reading is not None]
 
     def build_cost(self) -> float:
-        """In runs. The first build is left out where there are others, since later ones are incremental."""
-        run_seconds = [run.seconds for run in self.all[-20:] if run.seconds and not run.failure]
-        if not run_seconds or not self.build_seconds:
+        """In runs."""
+        if not (self._usual_run_seconds() and self.build_seconds):
             return THRESHOLDS.usual_build_cost
-        return 1 + median(self.build_seconds[1:] or self.build_seconds) / max(median(run_seconds), 0.05)
+        return 1 + self._usual_build_seconds() / max(self._usual_run_seconds(), 0.05)
+
+    def seconds_to_locate(self, suspects: int) -> float:
+        """A rough estimate: a build for each halving and one to confirm, each with as many runs as the others took."""
+        runs_a_build = len(self.all) / len({run.build for run in self.all})
+        return (math.log2(suspects) + 1) * (self._usual_build_seconds() + runs_a_build * self._usual_run_seconds())
+
+    def _usual_build_seconds(self) -> float:
+        """The first build is left out where there are others, since later ones are incremental."""
+        return median(self.build_seconds[1:] or self.build_seconds or [0])
+
+    def _usual_run_seconds(self) -> float:
+        return median([run.seconds for run in self.all[-20:] if run.seconds and not run.failure] or [0])
 
     def _drop_outdated(self, span: Range) -> None:
         """On resuming, failed builds get another try. If the toolchain or the system has changed, all runs go."""
@@ -69,6 +96,13 @@ class RunLog:
             if changed := differences(then.environment, now.environment):
                 self.measurer.say(f"Starting again, since the environment has changed: {changed[0].text}.")
                 self.all = [now]
+
+
+def _likely_next(span: Range, index: int, measured: list[int]) -> list[Revision]:
+    """The middle of the stretch on each side of this index."""
+    below = max([0, *(other for other in measured if other < index)])
+    above = min([len(span) - 1, *(other for other in measured if other > index)])
+    return [span.point((index + other) // 2).revision for other in (below, above) if abs(index - other) > 1]
 
 
 def _range_and_key(run: Run) -> tuple[str, str]:

@@ -14,8 +14,6 @@ _FINALISTS = 2  # these get a further run
 
 def clearest(bisector: Bisector, spans: Sequence[CommitRange]) -> CommitRange:
     """Of ranges that differ only in their model: one whose bad end fails, or else the one that moved most clearly."""
-    if len(spans) == 1:
-        return spans[0]
     runs, usable, errors = bisector.runs, [], []
     for span in spans:
         try:

@@ -52,7 +52,9 @@ class Mirror(ThreadingHTTPServer):
         return f"/b{number}/{name}"
 
     def downloads(self):
-        return [path for method, path, _ in self.requests if method == "GET" and path.endswith((".zip", ".tar.gz"))]
+        """Those that began at the start."""
+        begun = [path for method, path, part in self.requests if method == "GET" and not part]
+        return [path for path in begun if path.endswith((".zip", ".tar.gz"))]
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -10,7 +10,7 @@ def flag(name, default="0"):
     return sys.argv[sys.argv.index(name) + 1] if name in sys.argv else default
 
 if "--help" in sys.argv:
-    sys.exit(print("-m -p --n-prompt -n -d -r -fa --progress"))
+    sys.exit(print("-m -p --n-prompt -n -d -r -fa -ub --progress"))
 is_slice = "slice-" in os.path.basename(flag("-m"))
 if is_slice and not {loads_slices}:
     sys.exit("error loading model: unknown model architecture: 'new'")
@@ -23,7 +23,7 @@ for prompt, generated in filter(any, tests):
         for graph in range(generated or 1):
             print("Vulkan Timings:", *(f"{{op}}: 1 x {{us}} us" for op, us in ops.items()), sep="\\n", file=sys.stderr)
     speed = (prompt or 1) * 1e6 / (sum(ops.values()) + {outside})
-    model = dict(model_type="llama", model_size=1000, model_n_params=1000)
+    model = dict(model_type="llama", model_size=1000, model_n_params=1000, n_ubatch=int(flag("-ub", 512)))
     rows.append(dict(model, backends="Vulkan", gpu_info="Test GPU", n_prompt=prompt, n_gen=generated, avg_ts=speed))
 print(json.dumps(rows))
 """

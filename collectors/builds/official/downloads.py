@@ -51,7 +51,6 @@ class Downloads(BuildSource):
         raise VkwatchError(f"{self.site} has no {revision.key} for {' '.join(system_and_architecture())}.{advice}")
 
     def enclosing(self, name: str, step: int) -> Revision:
-        """That release or, for a number that has none, the nearest in this direction, or else in the other."""
         named = _NAME.fullmatch(name)
         nearest = named and (self._nearest(int(named[1]), step) or self._nearest(int(named[1]), -step))
         return nearest or self.resolve(name)

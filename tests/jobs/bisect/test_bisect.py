@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import time
@@ -105,6 +106,8 @@ def test_no_difference_blames_nobody(repo, bisect):
     commits = repo.history(levels((100, 6)))
     result = bisect(commits[0], commits[-1])
     assert (result["first_bad"], result["candidates"], result["builds"]) == (None, [], 2)
+    assert "is 100 in 3 runs and 100 in 3, which rules out a loss of more than 0.2%" in result["headline"]
+    assert result["notes"][-1].startswith("Try a wider range")
 
 
 def test_builds_each_commit_once_and_steps_around_those_that_fail(repo, bisect, tmp_path):
@@ -126,6 +129,7 @@ def test_improvement(repo, bisect):
     commits = repo.history(levels((50, 3), (80, 3)))
     result = bisect(commits[0], commits[-1])
     assert (result["first_bad"], result["improvement"]) == (commits[3], True)
+    assert result["markdown"].startswith("### First Improved Commit")
 
 
 def test_steps_back_with_no_good_commit(repo, bisect):
@@ -233,8 +237,10 @@ def toy_history(repo, speeds):
 
 def test_commits_that_leave_the_binary_alone_share_a_build(repo, vkwatch):
     commits = toy_history(repo, [100] * 6 + [40] * 6)
+    subprocess.run(["cmake", "build", "-DCMAKE_BUILD_TYPE=Release"], cwd=repo.path, check=True, capture_output=True)
     result = vkwatch("bisect", "--repo", repo.path, "--good", commits[0], "--test", "tg32", "--json").json
     assert (result["first_bad"], result["last_good"], result["compiled"]) == (commits[6], commits[5], 4)
+    assert re.search(r"\| build options +\| CMAKE_BUILD_TYPE=Release +\|", result["markdown"])
 
 
 @pytest.mark.parametrize("cache", ["cache", "my llama-bench cache"])

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from played_bench import write_release
+from played_bench import played_bench, write_release
+from tiny_project import Project
 from vkwatch.cli.main import main
 from vkwatch.jobs.measure.measurer import Measurer
 
@@ -58,3 +59,23 @@ def test_the_default_suite_is_surveyed_at_the_ends(monkeypatch, capsys, good, ba
     assert (ended.value.code, result["first_bad"]) == (0, "b9003")
     assert f"The search ran on {chosen}, whose ends differ most clearly." in result["notes"]
     assert ("slice:tiny was left out. b9001 is too old to load tiny." in result["notes"]) == bool(good)
+
+
+@pytest.mark.parametrize(
+    ("change", "culprit", "most_builds"),
+    [
+        ({"vulkan/vulkan-shaders/glu_main.glsl": "new\n"}, 21, 4),
+        ({"vulkan/ggml-vulkan.cpp": "static void ggml_vk_glu() {\n    slow();\n}\n"}, 21, 4),
+        ({"vulkan/vulkan-shaders/glu_main.glsl": "new\n"}, 5, 10),
+    ],
+)
+def test_commits_that_touch_the_op_come_first_but_never_decide(vkwatch, tmp_path, change, culprit, most_builds):
+    project = Project(tmp_path / "project")
+    commits = [project.commit({"bench": played_bench(), "vulkan/ggml-vulkan.cpp": "static void ggml_vk_glu() {\n}\n"})]
+    for n in range(1, 32):
+        files = {"bench": played_bench(glu=350 if n >= culprit else 100), "vulkan/vulkan-shaders/rope.comp": str(n)}
+        commits.append(project.commit(files | (change if n == 21 else {})))
+    build = ["--repo", project.root, "--build-command", "install bench llama-bench", "--good", commits[0]]
+    result = vkwatch("bisect", *build, *ARGUMENTS[5:], "--op", "GLU").json
+    assert result["first_bad"] == commits[culprit]
+    assert result["builds"] <= most_builds

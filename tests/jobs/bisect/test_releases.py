@@ -1,0 +1,111 @@
+"""The reporter's one command, against a mirror on loopback, and the commands that others paste."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from mirror import Mirror
+from played_bench import played_bench
+from tiny_project import Project
+from vkwatch.cli.options.workload import parse_seconds
+from vkwatch.data.errors import VkwatchError
+from vkwatch.jobs.bisect.command import bisect_command
+from vkwatch.jobs.changes.current import current_changes
+
+QUICK = ["--test", "pp512", "--no-workarounds", "--json"]
+
+
+@pytest.fixture
+def mirror(monkeypatch):
+    with Mirror() as mirror:
+        monkeypatch.setenv("VKWATCH_RELEASES", mirror.url)
+        yield mirror
+
+
+def publish(mirror, numbers, culprit, **slow):
+    for number in numbers:
+        mirror.add(number, {"llama-bench": played_bench(**slow if number >= culprit else {})})
+
+
+def elsewhere(tmp_path):
+    return {"VKWATCH_DB": str(tmp_path / "other.duckdb"), "VKWATCH_CACHE": str(tmp_path / "other")}
+
+
+def test_one_command_in_any_folder_names_the_release_and_leaves_a_bundle(mirror, vkwatch, tmp_path):
+    numbers = [number for number in range(7290, 7331) if number % 3 and not 7300 < number < 7309]
+    publish(mirror, numbers, culprit=7304, glu=350)
+
+    process = vkwatch("bisect", "--good", "b7293", "--bad", "b7330", *QUICK)
+
+    result = process.json
+    assert "b7293 has no release for this system, so b7292 takes its place." in process.stderr
+    assert (result["first_bad"], result["last_good"]) == ("b7309", "b7300")
+    assert result["candidates"] == [f"b{number}" for number in range(7301, 7310)]
+    assert result["headline"].startswith("First bad release: b7309, which adds 9 commits, confidence")
+    for part in (
+        "/compare/b7300...b7309",
+        "GLU +250.0%",
+        "vkwatch bisect --good b7300 --bad b7309 --model random:tiny",
+    ):
+        assert part in result["markdown"].replace("\\", "")
+    assert len(mirror.downloads()) == len(set(mirror.downloads())) < len(numbers)
+    assert not [row for row in vkwatch("results", "--json").json if row["failure"]], "a gap is no failure"
+
+    assert Path(result["bundle"]).stat().st_size < 50_000
+    vkwatch("import", result["bundle"], env=elsewhere(tmp_path))
+    [change] = vkwatch("changes", "--json", env=elsewhere(tmp_path)).json
+    assert "b7309" in json.dumps(change)
+
+
+def test_releases_narrow_a_checkout_which_then_names_the_commit(mirror, vkwatch, tmp_path):
+    project = Project(tmp_path / "project")
+    commits = [project.commit({"bench": played_bench(outside=600 if n >= 9 else 300) + f"# {n}"}) for n in range(1, 17)]
+    publish(mirror, (2, 5, 8, 11, 14), culprit=9, outside=600)
+    build = ["--repo", project.root, "--build-command", "install bench llama-bench", "--releases"]
+    result = vkwatch("bisect", *build, "--good", "b1", *QUICK).json
+    assert result["first_bad"] == commits[8]
+
+
+def test_a_budget_ends_with_what_is_known_and_the_same_command_goes_on(mirror, vkwatch):
+    publish(mirror, range(9000, 9004), culprit=9002, outside=600)
+    command = ["bisect", "--releases", "--good", "b9000", "--bad", "b9003", *QUICK]
+    stopped = vkwatch(*command, "--budget", "0s").json
+    assert (stopped["state"], stopped["first_bad"], stopped["runs"]) == ("stopped", None, 1)
+    assert stopped["headline"].startswith("Out of time after 1 run.")
+    finished = vkwatch(*command).json
+    assert (finished["id"], finished["state"], finished["first_bad"]) == (stopped["id"], "finished", "b9002")
+
+
+def test_a_time_as_people_write_it():
+    assert [*map(parse_seconds, ("90", "90s", "20 min", "1.5h", "1h30m", "2 Hours"))] == [
+        90,
+        90,
+        1200,
+        5400,
+        5400,
+        7200,
+    ]
+    for text in ("", "-1", "soon", "5 days", "1e9"):
+        with pytest.raises(VkwatchError, match="not a time"):
+            parse_seconds(text)
+
+
+def test_the_offered_command_works_as_pasted_on_a_machine_with_no_store_or_settings(mirror, vkwatch, store, tmp_path):
+    only_with_the_policy = played_bench(glu='(900 if os.environ.get("KNOB") == "a b" and flag("-ub") == "64" else 100)')
+    for number in range(9000, 9009):
+        script = only_with_the_policy if number >= 9006 else played_bench()
+        mirror.add(number, {"llama-bench": script})
+    Path("vkwatch.toml").write_text('[policies.mine]\nvariables = ["KNOB=a b"]\n')
+    revisions = ["--rev", "b9000,b9002,b9004,b9008"]
+    vkwatch("run", *revisions, "--policy", "mine", "--model", "slice:tiny", "--test", "pp512", "--", "-ub", 64)
+    [change] = current_changes(store)
+
+    command = bisect_command(store, change)
+
+    (folder := tmp_path / "elsewhere").mkdir()
+    env = os.environ | elsewhere(tmp_path)
+    pasted = subprocess.run(command, shell=True, cwd=folder, env=env, capture_output=True, text=True)
+    assert pasted.stdout.startswith("First bad commit: b9006"), command + pasted.stderr
