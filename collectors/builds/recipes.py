@@ -1,5 +1,6 @@
 """Ways to build a checked-out commit. All of them come from the user: vkwatch has none of its own."""
 
+import logging
 import os
 import re
 import shutil
@@ -67,7 +68,7 @@ class Recipe(ABC):
         defaults = {"VKWATCH_REPO": str(self.root), "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs), **variables}
         # With these, ccache leaves the tree's own path out of its keys, so all trees share what any has compiled.
         env = {**defaults, **os.environ, "PWD": str(tree), "CCACHE_BASEDIR": str(tree), "CCACHE_NOHASHDIR": "1"}
-        return run_process(command, env=env, cwd=tree, timeout=self.settings.timeout)
+        return run_process(command, env=env, cwd=tree, timeout=self.settings.timeout, on_wait=_say_still_building)
 
 
 @dataclass
@@ -203,6 +204,10 @@ def choose_recipe(root: Path, origin: Origin, settings: BuildSettings) -> Recipe
         return Preset(root, settings, preset)
     configured = find_cache(root, root / folder if folder else None)
     return AsConfigured(root, settings, configured) if configured else None
+
+
+def _say_still_building(seconds: float, last_line: str) -> None:
+    logging.getLogger(__name__).warning("  Still building after %.0f s: %s", seconds, last_line[:100] or "no output")
 
 
 @cache

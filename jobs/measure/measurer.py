@@ -20,6 +20,7 @@ from ...collectors.benchmarks.verify import check_output, without_figures
 from ...collectors.benchmarks.workload import Workload
 from ...collectors.builds import open_source
 from ...collectors.builds.source import Binaries, BuildSource, Origin
+from ...collectors.builds.tools import prepare_tools
 from ...collectors.machine.devices import holding_a_model
 from ...collectors.machine.fingerprint import environment_facts
 from ...collectors.machine.lock import machine_lock
@@ -109,8 +110,16 @@ class Measurer:
             return Binaries(build=point.revision.build)
         with self:
             if point.needs_building:
-                self.say(f"Building {point.revision.build.name}  {point.revision.title}".rstrip())
+                self.say(f"{point.source.activity} {point.revision.build.name}  {point.revision.title}".rstrip())
             return point.source.prepare(point.revision, point.benchmark.target)
+
+    def warm_up(self, point: Point) -> None:
+        """Now, where `measure` would otherwise do it first."""
+        with self:
+            trial = self._trial(point, self.prepare(point))
+            if point.benchmark.warm_up and not trial.binaries.failure:
+                self._note_on_policy(trial, point.benchmark.target)
+                self._warm_up(point, trial)
 
     def measure(
         self,
@@ -137,7 +146,7 @@ class Measurer:
             else:
                 outcome = benchmark.module.measure(trial)
             seconds = time.perf_counter() - started
-            outcome = self._checked(outcome, trial, digest(saved))
+            outcome = self._checked(outcome, point, trial, digest(saved))
             mark = {POINT: save_point(saved)}
             run = Run(
                 id=id or uuid.uuid4().hex,
@@ -229,11 +238,16 @@ class Measurer:
             point.benchmark.module.measure(brief)
             self._warm.add(key)
 
-    def _checked(self, outcome: Outcome, trial: Trial, key: str) -> Outcome:
+    def _checked(self, outcome: Outcome, point: Point, trial: Trial, key: str) -> Outcome:
         if outcome.failure or not trial.workload.check:
             return outcome
         if key not in self._checks:
-            self._checks[key] = check_output(trial)
+            tools = prepare_tools(point.source, point.revision, trial.workload.check) if point.benchmark.target else []
+            env = trial.env
+            for tool in tools:  # a repository's build has only the benchmark's own program
+                env = process_environment(env, tool, point.policy, (), None)
+            unbuilt = next((tool.failure for tool in tools if tool.failure), None)
+            self._checks[key] = unbuilt or check_output(replace(trial, env=env))
         return without_figures(outcome, failure) if (failure := self._checks[key]) else outcome
 
     def _environment(self, trial: Trial, outcome: Outcome, target: str | None) -> Environment:

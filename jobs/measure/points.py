@@ -77,8 +77,10 @@ class SavedPoint(Record, frozen=True, kw_only=True):
         )
 
     def runs_the_same_code(self) -> bool:
-        """Only a commit, or binaries that have not been replaced, can promise that."""
-        return bool(self.origin.repo or (self.stamp and self.stamp == stamp_of(Path(self.revision))))
+        """Only a commit, a release, or binaries that have not been replaced, can promise that."""
+        return bool(
+            self.origin.repo or self.origin.releases or (self.stamp and self.stamp == stamp_of(Path(self.revision)))
+        )
 
 
 def save_point(point: SavedPoint) -> str:

@@ -283,3 +283,10 @@ def test_builds_go_where_the_system_keeps_paths_short(project, tmp_path, monkeyp
     monkeypatch.setattr("vkwatch.collectors.builds.cache.build_folder", lambda cache: tmp_path / "short")
     source = source_of(project, build_command="true")
     assert source.prepare(source.resolve("b1"), None).checkout.is_relative_to(tmp_path / "short")
+
+
+def test_a_long_build_shows_its_progress(project, monkeypatch, caplog):
+    monkeypatch.setattr("vkwatch.collectors.machine.process.PROGRESS_SECONDS", 0)
+    source = source_of(project, build_command="echo '[12/300] Compiling shaders'; sleep 1.5")
+    source.prepare(source.resolve("b1"), None)
+    assert "[12/300] Compiling shaders" in caplog.text

@@ -79,3 +79,12 @@ def test_commits_that_touch_the_op_come_first_but_never_decide(vkwatch, tmp_path
     result = vkwatch("bisect", *build, *ARGUMENTS[5:], "--op", "GLU").json
     assert result["first_bad"] == commits[culprit]
     assert result["builds"] <= most_builds
+
+
+def test_a_check_runs_the_program_of_the_build_under_test(vkwatch, tmp_path):
+    project, build = Project(tmp_path / "project"), "install bench llama-bench && install check test-backend-ops"
+    files = [{"bench": played_bench(), "check": f"#!/bin/sh\nexit {int(n >= 2)} # {n}\n"} for n in range(4)]
+    commits = list(map(project.commit, files))
+    source = ["--repo", project.root, "--build-command", build, "--good", commits[0]]
+    result = vkwatch("bisect", *source, *ARGUMENTS[5:], "--check", "test-backend-ops -o GLU").json
+    assert (result["first_bad"], result["subject"]) == (commits[2], "failure (the check command failed)")

@@ -1,6 +1,5 @@
 """The reporter's one command, against a mirror on loopback, and the commands that others paste."""
 
-import json
 import os
 import subprocess
 from pathlib import Path
@@ -56,8 +55,8 @@ def test_one_command_in_any_folder_names_the_release_and_leaves_a_bundle(mirror,
 
     assert Path(result["bundle"]).stat().st_size < 50_000
     vkwatch("import", result["bundle"], env=elsewhere(tmp_path))
-    [change] = vkwatch("changes", "--json", env=elsewhere(tmp_path)).json
-    assert "b7309" in json.dumps(change)
+    changes = vkwatch("changes", "--json", env=elsewhere(tmp_path)).json
+    assert {(change["from"]["build_number"], change["to"]["build_number"]) for change in changes} == {(7300, 7309)}
 
 
 def test_releases_narrow_a_checkout_which_then_names_the_commit(mirror, vkwatch, tmp_path):
