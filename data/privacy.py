@@ -19,7 +19,7 @@ _IS_SECRET = re.compile(_SECRET_NAME, re.IGNORECASE).fullmatch
 # What comes before a secret: a flag, a variable, a field of JSON or a header.
 _BEFORE_SECRET = "|".join(
     (
-        rf"(?i:-hft|--{_SECRET_NAME})(?:=|['\"]?,? *(?:[\\^`]\r?\n)?[ \t]+|['\"],)",
+        rf"(?i:-hft|--{_SECRET_NAME})(?:=|['\"], *|['\"]?[ \t]++(?:[\\^`]\r?\n[ \t]*)?)",
         rf"(?i:{_SECRET_NAME})=",
         r"[A-Z_]{1,60}_(?:TOKEN|SECRET|PASSWORD|API_KEY)(?: *[=:] *| +(?=['\"]))",
         r"(?i:(?:hf|api|access|auth)[_-]?(?:token|key)|password)['\"]: *(?=['\"])",
