@@ -11,7 +11,7 @@ from ..collectors.readers.text import decode_text
 from ..data.config import section
 from ..data.errors import VkwatchError
 from ..jobs.sharing.alerts import AlertSettings, keep_comment
-from ..jobs.sharing.findings import served_findings, stored_findings
+from ..jobs.sharing.findings import Findings, served_findings, stored_findings
 from ..jobs.sharing.issues import Issues
 from ..jobs.sharing.remote import Remote
 from .options.common import Db, Json, open_store, print_json, print_text, say
@@ -38,7 +38,7 @@ def command(
     elif comment:
         raise VkwatchError("--comment needs --pull-request.")
     else:
-        findings = served_findings(Remote(url, say)) if url else stored_findings(open_store(db, create=False))
+        findings = _all_served(Remote(url, say)) if url else stored_findings(open_store(db, create=False))
         pending = Issues(github, settings, findings, dry_run).keep_current()
     actions = []
     for action in pending:
@@ -49,6 +49,12 @@ def command(
         print_json(actions)
     if dry_run or all(action.action == "unchanged" for action in actions):
         say("This was a dry run." if dry_run else f"{github.repository} is up to date.")
+
+
+def _all_served(remote: Remote) -> Findings:
+    # A private server shows a runner's token only its own changes, which would pass for all. It refuses this list.
+    remote.request("GET", "/series", list, params={"limit": 1})
+    return served_findings(remote)
 
 
 def _read_comment(path: Path | None) -> str:

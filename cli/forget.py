@@ -7,6 +7,7 @@ import typer
 
 from ..data.errors import VkwatchError
 from ..data.store.forget import count_runs, forget_runs
+from ..data.store.imports import purge_imports
 from ..data.store.selection import Selection
 from ..data.text import counted
 from .options import common
@@ -39,7 +40,9 @@ def command(
             raise VkwatchError(f"This would remove {counted(count, 'run')} for good. Add --yes to do it.")
         if not typer.confirm(f"Remove {counted(count, 'run')} for good?", err=True):
             raise VkwatchError("Nothing was removed.")
-    count = forget_runs(store, selection)
+    with store.transaction():
+        count = forget_runs(store, selection)
+        purge_imports(store)
     say(f"Removed {counted(count, 'run')}.")
     if kept:
         say(f"Kept {counted(kept, 'run')} that someone else also sent.")

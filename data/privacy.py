@@ -32,7 +32,7 @@ _USERS = r"(?:(?:[A-Za-z]:|/mnt/[a-z]|/cygdrive/[a-z]|(?<![\w/])/[a-z])[\\/]+(?i
 _HOMES = (
     rf"{_USERS}({_WORD}(?:\\? (?![-./~&|]){_WORD}){{1,4}})(?=\\(?! )|[/>\"])",
     rf"{_USERS}({_WORD}(?:\\? (?![a-z])(?=[^\W\d]){_WORD}(?![^\s'\"])){{0,4}})",
-    rf"(?:(?:/var|/usr)?/home|(?:/run)?/media|\\+home)[\\/]+({_WORD})",
+    rf"(?:(?:/var|/usr)?/home|(?:/run)?/media|\\{{1,2}}home)[\\/]+({_WORD})",
 )
 _USER, _HOST = r"(?<![\w.<\\-])(?:[\w-]{1,30}[\\+])?\w[\w.-]{0,63}", r"\w[\w.-]{0,63}"
 # The prompts of the usual shells. Any other word with an @ in it may be a test's name, or a build's.

@@ -5,6 +5,7 @@ import errno
 import io
 import logging
 import math
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -59,7 +60,7 @@ class Query(Record, frozen=True, forbid_unknown_fields=True):
 
 def api(site: Site) -> Starlette:
     store, settings = site.store, site.settings
-    unpacking = asyncio.Semaphore(_UPLOADS_AT_ONCE)
+    unpacking, analysing = asyncio.Semaphore(_UPLOADS_AT_ONCE), threading.Lock()
     rate = limits.RateLimitItemPerMinute(settings.requests_per_minute)
     limiter = limits.strategies.FixedWindowRateLimiter(limits.storage.MemoryStorage())
 
@@ -69,6 +70,10 @@ def api(site: Site) -> Starlette:
             wait = math.ceil(limiter.get_window_stats(rate, address).reset_time - time.time())
             reason = f"More than {rate.amount} requests in a minute. Try again in {wait} s."
             raise HTTPException(429, reason, {"Retry-After": str(wait)})
+
+    async def health(_: Request) -> Response:
+        """It needs no thread, so it answers however many requests wait for the store."""
+        return _json({"status": "ok", "bundle_version": bundle.VERSION})
 
     async def uploader_of(request: Request) -> Rights:
         check_rate(request)
@@ -105,10 +110,12 @@ def api(site: Site) -> Starlette:
         return [series for series in found if series.id in sent]
 
     def selected_changes(selection: Selection) -> list[Change]:
+        with analysing:  # requests that arrive together share one analysis
+            found = current_changes(store)
         if selection == Selection():
-            return current_changes(store)
+            return found
         wanted = {series.id for series in selected_series(selection)}
-        return [change for change in current_changes(store) if any(s.series.id in wanted for s in change.shifts)]
+        return [change for change in found if any(s.series.id in wanted for s in change.shifts)]
 
     def runs(selection: Selection, query: Query) -> object:
         return scrubbed(newest_runs(store, selection, query.limit, query.offset))  # an older rule may have missed some
@@ -153,7 +160,7 @@ def api(site: Site) -> Starlette:
 
     return Starlette(
         routes=[
-            Route("/health", lambda _: _json({"status": "ok", "bundle_version": bundle.VERSION})),
+            Route("/health", health),
             Route("/upload", upload, methods=["POST"]),
             Route("/runs", reading(runs)),
             Route("/series", reading(series)),

@@ -14,6 +14,9 @@ Clause = tuple[str, list[object]]
 
 # The fields of a Selection that users can set, on the command line and in the API.
 FILTERS = ("machine", "device", "driver", "policy", "benchmark", "model", "test", "build")
+_CURRENT_IDS = (
+    "SELECT coalesce(successor, id) FROM unnest(?::VARCHAR[]) AS asked(id) LEFT JOIN former_series USING (id)"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +30,7 @@ class Selection:
     benchmark: str | None = None
     model: str | None = None
     test: str | None = None
-    series: Sequence[str] | None = None
+    series: Sequence[str] | None = None  # ids, of now or of earlier
     build: str | None = None  # b4678, a hash or a label
     runs: Sequence[str] | None = None
     job: str | None = None
@@ -41,7 +44,7 @@ class Selection:
             *((f"lower(series.{name}) = lower(?)", getattr(self, name)) for name in whole),
             ("contains(lower(series.device), lower(?))", self.device),
             ("contains(lower(series.model), lower(?))", self.model),
-            ("series.id IN (SELECT unnest(?::VARCHAR[]))", self.series and list(self.series)),
+            (f"series.id IN ({_CURRENT_IDS})", self.series and list(self.series)),
         )
 
     def on_runs(self) -> Clause:

@@ -28,6 +28,10 @@ class _Marker(Record, frozen=True):
     change: Outline
     ended: bool  # as last written; where the issue's state differs, a person has closed or reopened it
     title: str  # a hash, to tell whether a person has reworded it
+    triaged: bool = False  # it ended by a person's word, which covers only the machines that they saw
+
+    def speaks_for(self, other: Outline) -> bool:
+        return not self.triaged or set(other.machines) <= set(self.change.machines)
 
 
 class _Tracked(NamedTuple):
@@ -55,7 +59,7 @@ class Issues:
 
     def _needs_issue(self, change: Change) -> bool:
         wanted = change.kind in self.settings.kinds and (change.is_bad or change.kind != "drift")
-        return wanted and change.state == "confirmed"
+        return wanted and _is_alarming(change)
 
     def _tracked(self) -> list[_Tracked]:
         """vkwatch's issues. Anyone can paste a marker, so an issue must also have the label, or be this token's."""
@@ -71,13 +75,15 @@ class Issues:
         return [tracked[number] for number in sorted(tracked)]
 
     def _body(self, change: Change) -> str:
-        marker = _Marker(outline(change), change.state in _CLOSE_REASONS, short_hash(issue_title(change)))
+        ended, triaged = change.state in _CLOSE_REASONS, change.state in ("accepted", "dismissed")
+        marker = _Marker(outline(change), ended, short_hash(issue_title(change)), triaged)
         hidden = to_json(marker).replace(">", r"\u003e")
         return truncated(f"<!-- vkwatch {hidden} -->\n\n{change_report(change, self.findings)}\n\n{_FOOTER}", MAX_BODY)
 
     def _open(self, change: Change) -> Action:
         def find() -> Issue | None:
-            return next((issue for issue, marker in self._tracked() if marker.change.id == change.id), None)
+            own = (issue for issue, marker in self._tracked() if marker.change.id == change.id)
+            return next((issue for issue in own if issue.state == "open"), None)
 
         title, body = issue_title(change), self._body(change)
         if self.dry_run:
@@ -93,7 +99,7 @@ class Issues:
         if self.findings.knows_machines_of(marker.change):
             if not closed and change.state in _CLOSE_REASONS and not marker.ended:
                 action, fields = "closed", fields | {"state": "closed", "state_reason": _CLOSE_REASONS[change.state]}
-            elif closed and marker.ended and change.state == "confirmed":
+            elif closed and marker.ended and _is_alarming(change):
                 action, fields = "reopened", fields | {"state": "open"}
             elif not closed and (issue.body or "").replace("\r\n", "\n") != body:
                 action = "updated"
@@ -117,17 +123,26 @@ class Issues:
                     yield Action("closed", issue.number, issue.html_url, change.id, body)
 
 
+def _is_alarming(change: Change) -> bool:
+    return change.state == "confirmed" and not change.is_minor and not change.withdrawn
+
+
 def _pair(changes: Sequence[Change], tracked: Sequence[_Tracked]) -> dict[str, _Tracked]:
     """Each change's issue: one that has one of its ids, or else one that matches it. Open ones come first."""
     tracked, by_id = sorted(tracked, key=lambda own: own.issue.state != "open"), _by_id(changes)
-    paired = {change.id: own for own in reversed(tracked) if (change := by_id.get(own.marker.change.id))}
+    paired = {}
+    for own in reversed(tracked):
+        # Another runner's store can give the same id to its own drop at the same builds.
+        if (change := by_id.get(own.marker.change.id)) and own.marker.speaks_for(outline(change)):
+            paired[change.id] = own
     unpaired = [own for own in tracked if own.marker.change.id not in by_id]
     for change in changes:
         if change.id not in paired:
             # Where a fix reaches only some series, the issue stays with the rest, whichever part kept the id.
             closing = [own for id, own in paired.items() if by_id[id].state == "recovered" and not own.marker.ended]
             candidates, sought = unpaired + (closing if change.is_open else []), outline(change)
-            if found := next((own for own in candidates if own.marker.change.matches(sought)), None):
+            matching = (own for own in candidates if own.marker.change.matches(sought))
+            if found := next((own for own in matching if own.marker.speaks_for(sought)), None):
                 unpaired = [own for own in unpaired if own is not found]
                 paired = {id: own for id, own in paired.items() if own is not found} | {change.id: found}
     return paired

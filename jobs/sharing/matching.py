@@ -1,5 +1,6 @@
 """Recognise one change in two stores. Its id differs where two runners first saw it at different builds."""
 
+import re
 from collections.abc import Iterable
 
 from ...data.model.changes import Change
@@ -15,11 +16,12 @@ class Outline(Record, frozen=True, kw_only=True):
     machines: tuple[str, ...]
     environment: bool = False  # whether that is the cause
     fault: str | None = None  # the failure's signature
+    op: str | None = None  # the name of the op, without its types and shapes
     numbers: tuple[int, int] | None = None  # of the first and the last build that could be to blame
     commit: str | None = None  # the first bad one that was measured
 
     def matches(self, other: "Outline") -> bool:
-        if (self.kind, self.fault) != (other.kind, other.fault):
+        if (self.kind, self.fault, self.op) != (other.kind, other.fault, other.op):
             return False
         # A commit affects every machine, but a change of environment only its own.
         if (self.environment or other.environment) and not set(self.machines) & set(other.machines):
@@ -31,12 +33,14 @@ class Outline(Record, frozen=True, kw_only=True):
 
 def outline(change: Change) -> Outline:
     start, last = change.start and change.start.number, change.end.number
+    op = change.shifts[0].series.op
     return Outline(
         id=change.id,
         kind=change.kind,
         machines=tuple(sorted({short_hash(shift.series.machine) for shift in change.shifts})),
         environment=change.cause == "environment",
         fault=change.failure and short_hash(change.failure.signature),
+        op=op and short_hash(re.split(r"[ (]", op)[0]),
         numbers=None if last is None else (last if start is None else min(start + 1, last), last),
         commit=change.end.commit and change.end.commit[:7],
     )
@@ -49,7 +53,7 @@ def counterpart(change: Change, others: Iterable[Change]) -> Change | None:
     def in_common(other: Change) -> int:
         return sum(shift.series.id in series for shift in other.shifts)
 
-    matching = (other for other in others if has_id(other, change.id) or own.matches(outline(other)))
+    matching = (other for other in others if change.id in other.ids or own.matches(outline(other)))
     return max(filter(in_common, matching), key=in_common, default=None)
 
 

@@ -8,10 +8,11 @@ from typing import Any, TypeVar
 import httpx
 
 from ...data.errors import VkwatchError
-from .http import Refused, Unavailable, decode, header_number, parse_address, retrying, send
+from .http import NoAnswer, Refused, Unavailable, decode, header_number, parse_address, retrying, send
 
 _TEMPORARY_STATUSES = {408, 429, 500, 502, 503, 504, 507}
 _LONGEST_RETRY_AFTER = 60  # seconds
+_HEALTH_SECONDS = 5
 _TIMEOUT = httpx.Timeout(20, connect=10)
 _LIST_TIMEOUT = httpx.Timeout(120, connect=10)  # the server may have to analyse first
 
@@ -47,13 +48,24 @@ class Remote:
                 return
 
     def _send(self, method: str, path: str, **options: Any) -> httpx.Response:
-        response = send(self._client, self.url, method, path, **options)
+        try:
+            response = send(self._client, self.url, method, path, **options)
+        except NoAnswer as silence:
+            if self._is_alive():  # it is only busy, so it is worth all the tries
+                raise Unavailable(str(silence)) from silence
+            raise
         if response.is_success:
             return response
         message = f"{self.url} answered {response.status_code}: {_reason(response)}"
         if response.status_code in _TEMPORARY_STATUSES:
             raise Unavailable(message, min(header_number(response, "retry-after") or 0, _LONGEST_RETRY_AFTER))
         raise Refused(message, response.status_code)
+
+    def _is_alive(self) -> bool:
+        try:
+            return self._client.get("/health", timeout=_HEALTH_SECONDS).is_success
+        except httpx.RequestError:
+            return False
 
 
 def _reason(response: httpx.Response) -> str:

@@ -12,12 +12,13 @@ from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 from alerting import drop
-from factories import make_run, subject
+from factories import GPU, make_run, subject
+from github_stand_in import GitHubStandIn
 from serving import Server
 from vkwatch.data.bundle import append_to_bundle, bundle_bytes
 from vkwatch.data.model.runs import Measurement
 from vkwatch.data.store.ingest import add_runs
-from vkwatch.data.store.queries import load_runs
+from vkwatch.data.store.queries import list_series, load_runs
 from vkwatch.data.store.tokens import create_token
 
 HEADER = b'{"format":"vkwatch-bundle","version":1}\n'
@@ -158,16 +159,24 @@ def test_a_runners_token_only_uploads_and_only_as_its_machines(vkwatch, store):
         assert [runner.get(path).status_code for path in ("/", "/api/series")] == [303, 403]
         assert [run["id"] for run in runner.get("/api/runs").json()] == [own.id]
         assert runner.get("/api/changes").json() == runner.get("/api/bisections").json() == []
+        with GitHubStandIn() as github:  # or it would take the runner's part for the whole, and say that all is well
+            refused = vkwatch("alert", "--url", server.url, env=github.env | {"VKWATCH_TOKEN": token}, code=2)
+        assert "maintainer's token" in refused.stderr
     assert "upload as box or box2" in vkwatch("token", "list").stdout
 
 
-def test_ops_are_listed_only_when_they_are_asked_for(store):
+def test_ops_are_listed_only_when_asked_for_and_an_old_id_leads_to_its_series(store):
+    add_runs(store, [make_run(4999, device=replace(GPU, driver=None))])
+    [old] = list_series(store).values()
     op = Measurement(subject=subject(benchmark="profile", unit="us", better="lower", op="GLU", calls=1), value=9.0)
     add_runs(store, [make_run(), replace(make_run(), measurements=(op,))])
     with Server() as server:
         lists = [
             httpx.get(f"{server.url}/api/series{query}").json() for query in ("", "?benchmark=profile", "?ops=true")
         ]
+        followed = httpx.get(f"{server.url}/api/series/{old.id}").json()
+    assert old.id != followed["id"] == lists[0][0]["id"]
+    assert [point["build"] for point in followed["points"]] == ["b4999", "b5000"]
     assert [[series.get("op") for series in found] for found in lists] == [[None], ["GLU"], [None, "GLU"]]
 
 

@@ -176,7 +176,9 @@ def test_the_manual_names_the_duckdb_that_opens_a_store(store):
     assert f"DuckDB {needed.removeprefix('v').removesuffix('.0+')} or later" in manual
 
 
-@pytest.mark.parametrize("command", ["export out.csv", "token list", "token revoke a", "forget --machine a --yes"])
+@pytest.mark.parametrize(
+    "command", ["changes --check", "results", "compare b1 b2", "export out.csv", "token list", "forget x --yes"]
+)
 def test_a_command_that_adds_nothing_makes_no_store(vkwatch, tmp_path, command):
     Path("vkwatch.toml").write_text("[aliases.machine]\nold = 'new'")
     assert "no store at" in vkwatch(*command.split(), "--db", "new/typo.duckdb", code=2).stderr
@@ -195,7 +197,8 @@ def test_a_released_store_can_be_read_but_not_written_where_it_is_read_only(tmp_
     def run(*arguments):
         return subprocess.run([*obeying_modes, VKWATCH, *arguments, "--db", path], capture_output=True, text=True)
 
-    assert json.loads(run("results", "--json").stdout)
+    Path("vkwatch.toml").write_text("[aliases.machine]\nold = 'new'")
+    assert json.loads(run("changes", "--json").stdout)
     refused = run("token", "create", "ann")
     assert (refused.returncode, refused.stdout, "it is read-only" in refused.stderr) == (2, "", True)
     assert (list(folder.iterdir()), path.read_bytes()) == ([path], content)

@@ -1,4 +1,10 @@
+import re
+
+import pytest
+from msgspec.structs import replace
+
 from alerting import alert, drop, fix, states
+from fleet_profiles import profile_runs
 from github_stand_in import BOT, GitHubStandIn
 from histories import noisy, recorded, runs_of
 from vkwatch.data.store.database import Store
@@ -155,3 +161,22 @@ def test_an_issue_that_version_0_1_wrote_is_kept_and_closed(github, store):
     assert github.issues[0]["body"].startswith(marker)
     fix(store)
     assert alert(github, store) == ["closed"]
+
+
+def test_an_alert_says_where_the_time_went_and_a_minor_op_raises_none(github, store):
+    add_runs(store, profile_runs())
+    regressions = [change for change in current_changes(store) if change.kind == "regression"]
+    [speed], [op] = ([c for c in regressions if bool(c.shifts[0].series.op) is of_op] for of_op in (False, True))
+    assert alert(github, Findings([speed, replace(op, cost=0.004)], [])) == ["opened"]
+    assert re.search(r"GLU \+\d+.*outside ops", github.issues[0]["body"])
+    # From another store, an op's change at the same builds is not taken for the speed's.
+    assert alert(github, Findings([replace(op, cost=0.006)], [])) == ["opened"]
+
+
+@pytest.mark.parametrize("shared_store", [True, False])
+def test_a_dismissed_issue_does_not_cover_another_machines_drop(github, store, tmp_path, shared_store):
+    alert(github, drop(store))
+    triage(store, current_changes(store)[0].id, "dismissed")
+    alert(github, store)
+    alert(github, drop(store if shared_store else Store(tmp_path / "other.duckdb"), machine="other"))
+    assert states(github) == [("closed", "not_planned"), ("open", None)]

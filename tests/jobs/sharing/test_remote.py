@@ -59,6 +59,7 @@ def test_a_redirect_is_not_followed_and_a_sign_in_page_is_no_answer(server):
 
 def test_a_server_that_takes_the_connection_and_hangs_is_named_and_given_up(clock, monkeypatch):
     monkeypatch.setattr("vkwatch.jobs.sharing.remote._TIMEOUT", httpx.Timeout(0.2, connect=60))
+    monkeypatch.setattr("vkwatch.jobs.sharing.remote._HEALTH_SECONDS", 0.2)
     said = []
     with socket.create_server(("127.0.0.1", 0)) as silent:
         remote = Remote(f"http://127.0.0.1:{silent.getsockname()[1]}", said.append, retries=50)
