@@ -3,6 +3,7 @@
 from typing import Any
 
 from ...data.model.samples import Sample
+from ..memory.copies import projection_json
 from ..profile.text import ops_json
 from .rows import Comparison, Row
 from .thresholds import THRESHOLDS
@@ -24,6 +25,7 @@ def comparison_json(comparison: Comparison, verdict: Verdict) -> dict[str, Any]:
             "devices": [_device_json(device) for device in verdict.devices],
             "untested_classes": verdict.untested,
             "explanations": verdict.explanations,
+            "projections": [projection_json(projection) for projection in verdict.projections],
             "notes": verdict.notes,
         },
     }

@@ -50,16 +50,30 @@ class _Standing:
     runs: tuple[list[Run], list[Run]] = field(default_factory=lambda: ([], []))
     pairs: list[Pair] = field(default_factory=list)
     graphs: list[GraphPair] = field(default_factory=list)
+    is_supported: bool = True
+
+    @property
+    def rounds(self) -> int:
+        return min(map(len, self.runs))
 
     @property
     def seconds(self) -> float:
         return sum(run.seconds or 0 for side in self.runs for run in side)
 
+    def play(self, chance: random.Random) -> None:
+        for side in chance.sample((0, 1), 2):
+            if not (run := self.contest[side]()):
+                self.is_supported = False
+                return
+            self.runs[side].append(run)
+
     def needs_more(self, rows: Sequence[Row], breakdowns: Sequence[Breakdown]) -> bool:
         """A side that gives no figure at all gets one more try. Ops repeat well, so two quiet runs of them will do."""
+        if not self.is_supported:
+            return False
         samples = {a for a, _ in self.pairs if a}
-        rows, rounds = [row for row in rows if row.a in samples], len(self.runs[0])
-        if rounds < (THRESHOLDS.least_rounds if any(row.ratio for row in rows) else 2):
+        rows = [row for row in rows if row.a in samples]
+        if self.rounds < (THRESHOLDS.least_rounds if any(row.ratio for row in rows) else 2):
             return True
         suspect = (has_suspects(a, b, each) for a, b in self.graphs for each in breakdowns if each.a is a.profile)
         return any(row.answer not in SETTLED for row in rows) or any(suspect)
@@ -73,46 +87,43 @@ def settle(
     chance: random.Random | None = None,
     after_round: Callable[[Settlement], None] = lambda so_far: None,
 ) -> Settlement:
-    """A round runs both sides of each unsettled contest, in random order, so that drift favours neither."""
+    """A round runs both sides of an unsettled contest, in random order, so that drift favours neither.
+
+    Profiles repeat best, so their first rounds go before the speeds' second: a slower op is named soonest that way.
+    """
     chance, standings = chance or random.Random(), [_Standing(contest) for contest in contests]
-    unsettled, rounds = standings, 0
+    unsettled = playing = standings
     while True:
-        ending, played = None, unsettled
+        ending = None
         try:
-            unsettled = [standing for standing in unsettled if _play(standing, chance)]
-            rounds += 1
+            for standing in playing:
+                standing.play(chance)
         except KeyboardInterrupt:
-            if not rounds:
+            if not any(standing.pairs for standing in standings):
                 raise
             ending = INTERRUPTED
-        for standing in played:
+        for standing in playing:
             standing.pairs = pair_runs(*standing.runs, axes)
             standing.graphs = pair_graphs(standing.pairs, axes)
         pairs = [pair for standing in standings for pair in standing.pairs]
         graphs = [pair for standing in standings for pair in standing.graphs]
         rows, breakdowns = judge_with_ops(pairs, graphs, budget.alpha, margin)
         unsettled = [standing for standing in unsettled if standing.needs_more(rows, breakdowns)]
-        seconds = sum(standing.seconds for standing in standings)
-        ending = ending or _ending(unsettled, rounds, seconds, budget)
+        waiting = [standing for standing in unsettled if standing.rounds < budget.runs]
+        playing = [each for each in waiting if each.graphs and each.rounds < THRESHOLDS.least_rounds] or waiting
+        rounds, seconds = max((each.rounds for each in standings), default=0), sum(each.seconds for each in standings)
+        ending = ending or _ending(unsettled, playing, budget.seconds - seconds)
         found = Settlement([each.pairs for each in standings], graphs, rows, breakdowns, rounds, seconds, ending or "")
         after_round(found)
         if ending:
             return found
 
 
-def _play(standing: _Standing, chance: random.Random) -> bool:
-    """Run both sides once. False if one of them cannot run this at all."""
-    for side in chance.sample((0, 1), 2):
-        if not (run := standing.contest[side]()):
-            return False
-        standing.runs[side].append(run)
-    return True
-
-
-def _ending(unsettled: Sequence[_Standing], rounds: int, seconds: float, budget: Budget) -> str | None:
+def _ending(unsettled: Sequence[_Standing], next_round: Sequence[_Standing], seconds_left: float) -> str | None:
     if not unsettled:
         return "every row was settled"
-    if rounds >= budget.runs:
+    if not next_round:
         return "the budget of runs ended (--runs)"
-    next_round = sum(standing.seconds for standing in unsettled) / rounds
-    return "the budget of time ended (--budget)" if seconds + next_round > budget.seconds else None
+    if sum(standing.seconds / max(1, standing.rounds) for standing in next_round) > seconds_left:
+        return "the budget of time ended (--budget)"
+    return None

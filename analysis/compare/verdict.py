@@ -8,6 +8,7 @@ from ...data.model.devices import short_name
 from ...data.model.hardware import MemoryClass
 from ...data.model.series import Series
 from ...data.text import format_change, listed
+from ..memory.copies import Projection, project_copies, projection_text
 from ..profile.breakdown import Breakdown, moved_kernels
 from .bandwidth import explain_speeds
 from .rows import MOVED, Comparison, Row
@@ -51,7 +52,8 @@ class Verdict(NamedTuple):
     devices: list[DeviceVerdict]
     untested: list[MemoryClass]  # with no result on a model
     notes: list[str]  # plain sentences: the gaps in the evidence
-    explanations: list[str]  # plain sentences: speeds that a measured bandwidth accounts for
+    explanations: list[str]  # plain sentences: speeds that a bandwidth accounts for, and what transfers are worth
+    projections: list[Projection]  # of transfers onto models
 
 
 def give_verdict(comparison: Comparison) -> Verdict:
@@ -64,10 +66,13 @@ def give_verdict(comparison: Comparison) -> Verdict:
     devices = [_device_verdict(rows, policy) for (policy, *_), rows in groups.items()]
     tested = {device.memory_class for device in devices if device.inference}
     untested: list[MemoryClass] = [name for name in HARDWARE_CLASSES if name not in tested]
-    explanations = list(dict.fromkeys(explain_speeds(comparison)))
+    projected = project_copies([*((row.a, row.b) for row in comparison.rows), *comparison.left_out])
+    explanations = [*(projection_text(device, b.name) for device in projected), *explain_speeds(comparison)]
     speeds = _headline(a.name, b.name, devices) if devices or not comparison.breakdowns else "Only ops were timed."
     headline = " ".join([speeds, *_moved_ops(comparison.breakdowns)])
-    return Verdict(headline, devices, untested, list(_gaps(devices, untested, a.policy != b.policy)), explanations)
+    notes = list(_gaps(devices, untested, a.policy != b.policy))
+    projections = [projection for device in projected for projection in device]
+    return Verdict(headline, devices, untested, notes, list(dict.fromkeys(explanations)), projections)
 
 
 def _device_series(row: Row) -> Series:

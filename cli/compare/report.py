@@ -40,4 +40,4 @@ def print_progress(so_far: Settlement) -> None:
     kernels = (kernel for each in so_far.breakdowns for kernel in moved_kernels(each) if kernel.verdict in MOVED)
     if names := list(dict.fromkeys(kernel.name for kernel in kernels)):
         known.append(f"{listed(names, most=4)} moved")
-    say(f"Round {so_far.rounds}, after {so_far.seconds:.0f} s: {'; '.join(known) or 'no op has moved'}.")
+    say(f"After {so_far.seconds:.0f} s: {'; '.join(known) or 'no op has moved'}.")

@@ -67,3 +67,12 @@ def test_no_speed_is_explained_by_a_read_that_fits_in_the_cache_or_is_far_off(st
     add_runs(store, [run_of(gpu_read(66, "HV+HC", ["default"], size=2**20), gpu_read(100, "DL", []))])
     add_runs(store, runs(1, {"tg128": 50}) + runs(2, {"tg128": 50}))
     assert give_verdict(compare(store, "b1", "b2")).explanations == []
+
+
+def test_a_gain_in_transfers_is_projected_onto_a_model_that_only_one_side_ran(store):
+    copy = subject("tensor_set", benchmark="ggml-transfer", unit="GB/s", model=None, size_bytes=2048)
+    before = run_of(Measurement(subject=copy, value=0.0512), Measurement(subject=subject("tg128"), value=1000.0))
+    add_runs(store, [before, run_of(Measurement(subject=copy, value=2.048), policy="prefer-host")])
+    verdict = give_verdict(compare(store, "policy=default", "policy=prefer-host"))
+    assert verdict.explanations[0].startswith("Projection from transfers")
+    assert verdict.projections[0].ratio > 1.2

@@ -105,3 +105,11 @@ def test_rounds_go_only_to_the_graphs_that_are_unsettled():
 def test_a_contest_that_one_side_cannot_run_is_dropped():
     found = settle([(make_run, lambda: None), (make_run, make_run)], Budget())
     assert ([row.answer for row in found.rows], found.rounds) == (["same"], 3)
+
+
+def test_a_slower_op_is_named_before_the_speeds_are_measured_again():
+    chance = random.Random(0)
+    ops = [lambda glu=glu: replace(profile_run(OPS | {"GLU": glu}, chance), seconds=1) for glu in (220, 242)]
+    speeds = [lambda: make_run(seconds=5)] * 2
+    found = settle([speeds, ops], Budget(seconds=20), chance=chance)
+    assert (verdicts(found.breakdowns[0])["GLU"], len(found.rows[0].a.values)) == ("slower", 1)
