@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from itertools import compress, cycle
+from pathlib import PureWindowsPath  # it takes either slash
 from typing import NamedTuple
 
 from ...analysis.compare.verdict import TRANSFER_BENCHMARKS
@@ -81,7 +82,14 @@ def _runs_of_no_build(snapshot: Snapshot, series: Collection[int]) -> dict[int, 
     build = snapshot.build_keys.get(Build())
     last = load_last_runs(snapshot.store, series, build, _IMPORTED_RUNS) if build else {}
     imported = dict(
-        sorted({run.key: run.source or "import" for runs in last.values() for run in runs if not run.is_dated}.items())
+        sorted(
+            {
+                run.key: PureWindowsPath(run.source or "import").name
+                for runs in last.values()
+                for run in runs
+                if not run.is_dated
+            }.items()
+        )
     )
     names_of: dict[int, str] = {}
     for source, keys in grouped(imported, imported.__getitem__).items():

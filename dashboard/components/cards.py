@@ -11,7 +11,7 @@ from ...data.text import format_value
 from ..figures.sparkline import bars, sparkline
 from ..figures.style import BETTER, NEUTRAL, TONE_COLOURS, cut
 from .addresses import Address
-from .labels import figure_text, remarks, shift_tone, warning_badges
+from .labels import after_text, remarks, shift_tone, warning_badges
 from .markup import Tone, badge, card, cards, join, muted, tag
 from .snapshot import Snapshot
 
@@ -27,8 +27,17 @@ def change_cards(snapshot: Snapshot, changes: Sequence[Change], address: Address
 
 def change_badges(change: Change) -> Markup:
     kind = badge("better policy" if change.kind == "policy" else change.kind, _tone(change))
-    cause = badge(f"cause: {change.cause}") if change.kind != "policy" else None
-    return join(kind, badge(change.state), cause, warning_badges((s.series for s in change.shifts), change.simulated))
+    cause = badge(f"cause: {change.cause}") if change.kind not in ("policy", "stopped") else None
+    flags = {
+        f"flaky: {change.flake_rate or 0:.0%} of runs": change.flake_rate,
+        "reopened": change.reopened,
+        "no longer in the results": change.withdrawn,
+        "minor": change.is_minor,
+    }
+    flagged = join(*(badge(text, "warn") for text, holds in flags.items() if holds))
+    return join(
+        kind, badge(change.state), flagged, cause, warning_badges((s.series for s in change.shifts), change.simulated)
+    )
 
 
 def change_provenance(snapshot: Snapshot, change: Change) -> Provenance:
@@ -58,7 +67,7 @@ def _card(snapshot: Snapshot, change: Change, address: Address) -> Markup:
 
 def _figures(shift: Shift) -> str:
     """Such as "50 → 14.7 t/s". Sizes each keep their unit, since one may be in MiB and the other in GiB."""
-    measure, after = shift.series.measure, figure_text(shift.series, shift.after)
+    measure, after = shift.series.measure, after_text(shift)
     if shift.before is None or shift.after is None:
         return after
     return f"{measure.format(shift.before) if measure.kind == 'size' else format_value(shift.before)} → {after}"

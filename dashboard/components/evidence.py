@@ -3,24 +3,29 @@
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from shlex import quote
+from typing import NamedTuple
 
 import plotly.graph_objects as go
 from markupsafe import Markup
 
 from ...analysis.changes.text import change_markdown
+from ...analysis.profile.breakdown import Breakdown, break_down, runs_graph
 from ...data.model.bisections import Bisection, Culprit, Probe
 from ...data.model.changes import Change, Shift
+from ...data.model.profiles import Profile
 from ...data.model.series import Series
 from ...data.text import counted, format_change, format_value, markdown_text
+from ...jobs.bisect.command import bisect_command
+from ...jobs.changes.breakdowns import profiles_around
 from . import labels, markup, names
 from .addresses import Address, nowhere
 from .cards import change_badges, change_provenance
-from .labels import SERIES_COLUMNS, build_links, figure_text, remarks, series_cells, shift_tone
+from .labels import SERIES_COLUMNS, build_links, remarks, series_cells, shift_tone
 from .markup import badge, bullets, details, heading, join, link, log_tail, muted, notice, outside_link, table, tag
 from .panels import Panel, panel_title, panel_with, timeline_of
 from .snapshot import Snapshot
 from .spreadsheet import SERIES_FIELDS, series_fields
-from .waterfall import End, breakdowns, waterfalls
+from .waterfall import waterfalls
 
 _CHARTS = 2
 _ROWS_IN_VIEW = 10
@@ -84,46 +89,66 @@ def charts(snapshot: Snapshot, change: Change, address: Address) -> Iterator[tup
 
 
 def time_breakdown(snapshot: Snapshot, change: Change, address: Address) -> Markup | None:
-    pairs = (
-        (
-            End(shift.baseline or shift.series, shift.start or shift.end, shift.before),
-            End(shift.series, shift.end, shift.after),
-        )
-        for shift in change.shifts
-        if shift.ratio
-    )
-    return waterfalls(snapshot, islice(breakdowns(snapshot, pairs), _CHARTS), address)
+    return waterfalls(snapshot, islice(_breakdowns(snapshot, change), _CHARTS), address) if change.ops else None
+
+
+def _breakdowns(snapshot: Snapshot, change: Change) -> Iterator[tuple[Series, Breakdown]]:
+    for shift, a, b in profiles_around(snapshot.store, change.shifts):
+        if a and b:
+            before, after = (
+                (_speed(snapshot, a), _speed(snapshot, b)) if shift.series.op else (shift.before, shift.after)
+            )
+            yield shift.series, break_down(a, b, (before, after) if before and after else None)
+
+
+def _speed(snapshot: Snapshot, profile: Profile) -> float | None:
+    """The t/s of its graph without the logger. With it, an op's change shows against the whole graph and model."""
+    on_device = sorted(snapshot.facets["device"].get(names.device_key(profile.series), ()))
+    timed = (key for key in on_device if snapshot.series[key].benchmark == "llama-bench")
+    speeds = [key for key in timed if runs_graph(snapshot.series[key], profile.series)]
+    histories = snapshot.histories_at(speeds, [snapshot.build_keys.get(profile.build, 0)])
+    return next((float(row["value"]) for history in histories.values() for row in history if row["runs"]), None)
 
 
 def findings(snapshot: Snapshot, change: Change) -> Markup:
-    triage, failure = change.triage, change.failure
-    verdict = join(
-        triage.note and markup.linkified(triage.note),
-        triage.link and outside_link(triage.link, triage.link),
-        separator=" ",
+    word, failure = change.triage, change.failure
+    said = join(
+        word.note and markup.linkified(word.note), word.link and outside_link(word.link, word.link), separator=" "
     )
+    grown = f"It is now more than was seen when it was marked {word.state}, so it is open again."
     return join(
         heading("Evidence"),
+        notice(grown, tone="warn") if change.reopened else None,
         change.mismatch and notice(tag("b", "Mismatched libraries: "), change.mismatch, tone="warn"),
         bullets(change.evidence),
         failure and failure.log and details("Log", log_tail(failure.log)),
         remarks(change_provenance(snapshot, change)),
-        verdict and notice(tag("b", "Triage: "), verdict, " ", muted(names.timestamp(triage.at))),
+        said and notice(tag("b", "Triage: "), said, " ", muted(word.by, names.timestamp(word.at))),
     )
 
 
-def next_step(change: Change) -> tuple[str, str] | None:
-    """What to do about it, and the command."""
+class Step(NamedTuple):
+    title: Markup
+    command: str
+
+
+def next_step(snapshot: Snapshot, change: Change) -> Step | None:
+    """What to do about it. The command needs no store, so it works on any machine."""
     if change.kind == "policy":
         settings = (f"export {quote(name)}={quote(value)}" for name, value in change.variables.items())
-        return ("Use the faster policy", "\n".join(settings)) if change.variables else None
-    command = f"vkwatch bisect {change.id} --repo DIR"
-    if change.can_bisect:
-        return "Bisect it, on the machine that measured it", command
-    two_builds = change.start and not change.start.is_same(change.end)
-    if two_builds and change.kind != "drift" and change.cause != "environment":
-        return "Check the commit, on the machine that measured it", command
-    return None
+        return Step(heading("Use the faster policy"), "\n".join(settings)) if change.variables else None
+    if change.kind in ("drift", "stopped") or change.cause == "environment":
+        return None
+    command = bisect_command(snapshot.store, change)
+    if command is None:
+        return None
+    series = change.shifts[0].series
+    is_own_model = series.model_facts and not (series.model_facts.slice or series.model_facts.random_weights)
+    advice = join(
+        "Run it on a GPU that shows this: in a checkout or, between two releases, in any folder.",
+        f" It needs the file of {series.model}." if is_own_model else None,
+    )
+    return Step(heading("Bisect it" if change.can_bisect else "Check the commit") + muted(advice), command)
 
 
 def bisection_report(bisection: Bisection, series: Series) -> Markup:
@@ -196,7 +221,7 @@ def _shift_table(snapshot: Snapshot, change: Change, shifts: Sequence[Shift], ad
         return [
             *series_cells(snapshot, series, address),
             None if shift.before is None else series.measure.format(shift.before),
-            figure_text(series, shift.after),
+            labels.after_text(shift),
             None if ratio is None else tag("b", format_change(ratio)),
             None if ratio is None else markup.interval_bar(ratio, 1, ratio, extent, shift_tone(shift)),
         ]

@@ -70,6 +70,10 @@ def figure_text(series: Series, value: float | None) -> str:
     return "fails" if value is None else series.measure.format(value)
 
 
+def after_text(shift: Shift) -> str:
+    return "not measured" if shift.stopped else figure_text(shift.series, shift.after)
+
+
 def shift_tone(shift: Shift) -> Tone:
     """A failure has no ratio, and a figure with no better direction should not move at all: both count as worse."""
     measure, ratio = shift.series.measure, shift.ratio

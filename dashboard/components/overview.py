@@ -20,6 +20,7 @@ from .snapshot import Snapshot
 _NOUNS: dict[Kind, tuple[str, str | None]] = {
     "regression": ("open regression", None),
     "failure": ("open failure", None),
+    "stopped": ("stopped test", None),
     "drift": ("drift", None),
     "policy": ("better policy", "better policies"),
     "improvement": ("improvement", None),
@@ -95,6 +96,26 @@ def stale_machines(snapshot: Snapshot) -> dict[str, Activity]:
     return {name: snapshot.machines[name] for _, name in sorted(stale, reverse=True)}
 
 
+def _recoveries(snapshot: Snapshot, changes: Sequence[Change], address: Address) -> Markup | None:
+    """The last that came back, of those that did so in their machine's recent builds."""
+    recent = []
+    for change in (change for change in changes if change.state == "recovered" and change.is_bad and change.recovered):
+        machine, build = (
+            snapshot.machines.get(change.shifts[0].series.machine),
+            snapshot.build_keys.get(change.recovered),
+        )
+        if machine and build in machine.builds[-WINDOW:]:
+            recent.append((snapshot.positions[build], snapshot.builds[build].name, change))
+    recent.sort(key=lambda each: -each[0])
+    shown = (
+        card(
+            change.headline, address("change", id=change.id), muted(change.span, f"recovered at {name}"), tone="better"
+        )
+        for _, name, change in recent[:_IN_THE_SIDE_COLUMN]
+    )
+    return heading("Recovered", link("all", address("change", state="recovered"))) + cards(shown) if recent else None
+
+
 def _health(snapshot: Snapshot, address: Address) -> Markup:
     """New failures and stale machines: the first few, where other pages have the rest."""
     most = _IN_THE_SIDE_COLUMN if address("failures") else None
@@ -114,9 +135,11 @@ def _health(snapshot: Snapshot, address: Address) -> Markup:
 
 
 def headlines(snapshot: Snapshot, changes: Sequence[Change], count: int, address: Address) -> Markup:
-    """The most pressing open changes, with new failures and stale machines beside them."""
+    """The most pressing open changes, with recoveries, new failures and stale machines beside them."""
     shown = _most_pressing(changes, count)
     rest = len(changes) - len(shown)
     more = link(f"{rest:,} more, open or closed", address("change")) if rest else None
     listing = heading("Open changes", more) + change_list(snapshot, shown, address)
-    return side_by_side(listing, _health(snapshot, address), style="split aside")
+    return side_by_side(
+        listing, join(_recoveries(snapshot, changes, address), _health(snapshot, address)), style="split aside"
+    )

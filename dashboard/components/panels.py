@@ -147,7 +147,7 @@ def _within(snapshot: Snapshot, history: History, span: Span) -> History:
 
 def _change_marks(snapshot: Snapshot, series: set[str], changes: Iterable[Change], address: Address) -> Iterator[Mark]:
     for change in changes:
-        if change.kind == "policy" or change.state == "dismissed":
+        if change.kind in ("policy", "stopped") or change.state == "dismissed" or change.withdrawn:
             continue
         shift = next((shift for shift in change.shifts if shift.series.id in series), None)
         if shift and (build := snapshot.build_keys.get(shift.end)):

@@ -15,6 +15,7 @@ from ...data.model.series import Series
 from ...data.store.activity import list_faults, machine_activity, store_version
 from ...data.store.charts import History, Provenance, Trend, load_histories, load_provenance
 from ...data.store.database import Store
+from ...data.store.derive import former_series
 from ...data.store.ops import list_by_key, list_ops, list_with_graphs
 from ...data.store.queries import list_builds, list_environments, list_series
 from ...data.store.selection import Selection
@@ -98,10 +99,14 @@ class Snapshot:
             return current_changes(self.store)
 
     def find_series(self, ids: Iterable[str]) -> dict[str, int]:
-        """The keys of those that the store has. `known` then has their records."""
+        """The keys of those that the store has, under this id or a newer one. `known` then has their records."""
         ids = list(ids)
         if missing := [id for id in ids if id not in self._keys]:
-            self._remember(list_series(self.store, Selection(series=missing)))
+            with self.store.session():
+                former = former_series(self.store)
+                current = {id: former.get(id, id) for id in missing}
+                self._remember(list_series(self.store, Selection(series=list(current.values()))))
+            self._keys |= {id: self._keys[now] for id, now in current.items() if now in self._keys}
         return {id: self._keys[id] for id in ids if id in self._keys}
 
     def find_one(self, series: Series) -> int | None:

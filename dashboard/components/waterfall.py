@@ -1,20 +1,16 @@
 """Where a graph's time went from A to B, as a waterfall whose parts add up."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, islice, pairwise
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, pairwise
 
 from markupsafe import Markup
 
-from ...analysis.profile.breakdown import OUTSIDE, Breakdown, Part, break_down, profile_behind
+from ...analysis.profile.breakdown import OUTSIDE, Breakdown, Part
 from ...analysis.profile.names import parse_op
 from ...analysis.profile.pairing import REGROUPED
 from ...analysis.profile.text import projection_text
 from ...analysis.profile.thresholds import THRESHOLDS
-from ...data.model.profiles import Profile, graph_key
-from ...data.model.runs import Build
 from ...data.model.series import Series, grouped
-from ...data.store.profiles import load_profiles
 from ...data.text import counted, format_change, format_settings
 from . import markup, names
 from .addresses import Address
@@ -23,17 +19,8 @@ from .markup import Tone, badge, details, join, link, muted, table, tag
 from .snapshot import Snapshot
 
 _KERNELS = 7
-_PAIRS_TRIED = 12
 _TONES: dict[str, Tone] = {"slower": "worse", "likely slower": "worse", "faster": "better", "likely faster": "better"}
 _FIGURES = ("A, µs", "B, µs", "Time", "Added, µs")
-
-
-class End(NamedTuple):
-    """One side of a waterfall: a speed or an op, at a build."""
-
-    series: Series
-    build: Build
-    value: float | None
 
 
 def waterfalls(snapshot: Snapshot, found: Iterable[tuple[Series, Breakdown]], address: Address) -> Markup | None:
@@ -41,36 +28,6 @@ def waterfalls(snapshot: Snapshot, found: Iterable[tuple[Series, Breakdown]], ad
     drawn = [_waterfall(snapshot, series, breakdown, address) for series, breakdown in found]
     title = markup.heading("Where the time went", "in one graph; each bar starts where the last one ends")
     return title + join(*drawn) if drawn else None
-
-
-def breakdowns(snapshot: Snapshot, pairs: Iterable[tuple[End, End]]) -> Iterator[tuple[Series, Breakdown]]:
-    seen = set()
-    for a, b in islice(pairs, _PAIRS_TRIED) if snapshot.graphs else ():
-        if graph_key(b.series) in seen:
-            continue
-        seen.add(graph_key(b.series))
-        before, after = _profile(snapshot, a), _profile(snapshot, b)
-        if before and after:
-            first, second = _speed(snapshot, a, before), _speed(snapshot, b, after)
-            yield b.series, break_down(before, after, (first, second) if first and second else None)
-
-
-def _profile(snapshot: Snapshot, end: End) -> Profile | None:
-    series, build = end.series, snapshot.build_keys.get(end.build, 0)
-    ops = snapshot.ops(machine=series.machine, device_id=series.device_id, policy=series.policy, model=series.model)
-    return profile_behind(series, load_profiles(snapshot.store, ops, [build]).get(build, []))
-
-
-def _speed(snapshot: Snapshot, end: End, profile: Profile) -> float | None:
-    """The graph's t/s without the logger. For an op, that is the value of another series."""
-    if not end.series.op:
-        return end.value if end.series.unit == "t/s" else None
-    on_device = sorted(snapshot.facets["device"].get(names.device_key(end.series), ()))
-    speeds = [
-        k for k in on_device if snapshot.series[k].unit == "t/s" and profile_behind(snapshot.series[k], [profile])
-    ]
-    histories = snapshot.histories_at(speeds, [snapshot.build_keys[end.build]])
-    return next((float(row["value"]) for history in histories.values() for row in history if row["runs"]), None)
 
 
 def _steps(breakdown: Breakdown) -> list[Part]:

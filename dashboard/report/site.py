@@ -16,7 +16,7 @@ from ...data.model.record import to_json
 from ...data.store.bisections import list_bisections
 from ...data.store.database import Store
 from ...jobs.changes.current import current_changes
-from ..components import evidence, names, overview
+from ..components import evidence, names, news, overview
 from ..components.grid import WINDOW, grid_rows, grid_table
 from ..components.labels import machine_remarks
 from ..components.markup import heading, join, muted, side_by_side, tag
@@ -82,13 +82,14 @@ def _overview(snapshot: Snapshot, changes: Sequence[Change]) -> Markup:
 
 
 def _change(snapshot: Snapshot, change: Change, bisection: Bisection | None) -> Markup:
-    step = evidence.next_step(change)
+    step = evidence.next_step(snapshot, change)
     charts = join(*(title + _chart(figure, title) for title, figure in evidence.charts(snapshot, change, _address)))
     aside = join(
         bisection and evidence.bisection_report(bisection, change.shifts[0].series),
-        step and heading(step[0]) + tag("pre", step[1], class_="command"),
+        step and step.title + tag("pre", step.command, class_="command"),
         evidence.commits(snapshot, change),
         evidence.environment(change),
+        news.history(change),
     )
     return join(
         tag("p", evidence.status(change)),

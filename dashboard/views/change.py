@@ -7,16 +7,14 @@ import streamlit as st
 from ...data.errors import VkwatchError
 from ...data.model.changes import Change, Kind, State
 from ...data.store.bisections import list_bisections
-from ...jobs.changes.current import find_change, triage
-from ..components import evidence, overview
+from ...jobs.changes.current import find_change
+from ..components import evidence, news, overview
 from ..components.addresses import live
-from ..components.markup import heading, link, muted
 from ..components.snapshot import Snapshot
-from . import access
 from .controls import View, changes_of, chart, matches_filters, show, show_empty, show_error
+from .triage import show_triage
 
 _CHANGES_ON_A_PAGE = 10
-_BY_EVIDENCE = "by the evidence"
 
 
 def page(snapshot: Snapshot) -> None:
@@ -68,29 +66,11 @@ def _show_change(snapshot: Snapshot, change: Change) -> None:
     with right:
         if bisection:
             show(evidence.bisection_report(bisection, change.shifts[0].series))
-        if step := evidence.next_step(change):
-            show(heading(step[0]))
-            st.code(step[1], language=None, wrap_lines=True)
-        show(evidence.commits(snapshot, change), evidence.environment(change), heading("Triage"))
-        _triage_form(snapshot, change)
+        if step := evidence.next_step(snapshot, change):
+            show(step.title)
+            st.code(step.command, language=None, wrap_lines=True)
+        show(evidence.commits(snapshot, change), evidence.environment(change))
+        show_triage(snapshot.store, change)
+        show(news.history(change))
     show(evidence.affected_series(snapshot, change, live), evidence.REPORT_HEADING)
     st.code(evidence.markdown(snapshot, change, bisection), language=None, height=260)
-
-
-def _triage_form(snapshot: Snapshot, change: Change) -> None:
-    if not access.may_write():
-        return show(muted(link("Sign in", access.sign_in_link(), target="_self"), " to triage."))
-    states, saved = [_BY_EVIDENCE, *get_args(State)], change.triage
-    with st.form(f"triage-{change.id}-{saved.at}", border=False):
-        current = saved.state or _BY_EVIDENCE
-        state = st.pills("State", states, default=current, required=True, label_visibility="collapsed")
-        note = st.text_input("Note", saved.note or "", placeholder="Why")
-        address = st.text_input("Link", saved.link or "", placeholder="The issue or the fix")
-        if st.form_submit_button("Save", type="primary") and access.may_write():
-            try:
-                triage(snapshot.store, change.id, None if state == _BY_EVIDENCE else state, note, address)  # type: ignore
-            except VkwatchError as error:
-                return show_error(error)
-            st.toast("Saved")
-            st.rerun()
-    return None

@@ -101,7 +101,9 @@ def _logs(snapshot: Snapshot, fault: Fault) -> Markup:
     logs = []
     for machine, run in ((machine, runs[id]) for machine, id in newest.items() if id in runs):
         devices = dict.fromkeys(m.subject.device.name for m in run.measurements if m.subject.device)
-        about = muted(*map(short_name, devices), run.build.name, run.policy.name, names.timestamp(run.started_at))
+        about = muted(
+            *map(short_name, devices), run.build.name, run.policy.name, names.timestamp(run.started_at) or run.source
+        )
         log = markup.log_tail(run.failure.log) if run.failure and run.failure.log else muted("It left no log.")
         title = join(tag("b", machine), about, separator=" ")
         logs.append(markup.details(title, run.command and tag("pre", run.command), log, open=not logs))

@@ -7,7 +7,9 @@ from pathlib import Path
 import streamlit as st
 
 from ...data.errors import VkwatchError
-from ..components.snapshot import take_snapshot
+from ...data.store.derive import former_model_names
+from ..components.names import UNNAMED
+from ..components.snapshot import Snapshot, take_snapshot
 from ..server.site import Site
 from . import access
 from .controls import View, show_empty, show_error
@@ -38,6 +40,7 @@ def _run_page(title: str, module: str) -> None:
     try:
         snapshot = take_snapshot(Site.running.store)
         if snapshot.machines or title == "Import":
+            _follow_renamed_models(snapshot)
             import_module(f".{module}", __package__).page(snapshot)
         else:
             View(module, title)
@@ -45,6 +48,17 @@ def _run_page(title: str, module: str) -> None:
             show_empty("Nothing is measured yet", advice, *_FIRST_STEPS)
     except VkwatchError as error:
         show_error(error)
+
+
+def _follow_renamed_models(snapshot: Snapshot) -> None:
+    """llama.cpp changes a model's label now and then, and a saved link may have the old one."""
+    asked = st.query_params.get_all("model")
+    if asked and (unknown := set(asked) - {series.model for series in snapshot.listed.values()} - {UNNAMED}):
+        former = former_model_names(snapshot.store)
+        if renamed := unknown & former.keys():
+            st.query_params["model"] = [
+                new for old in asked for new in (sorted(former[old]) if old in renamed else [old])
+            ]
 
 
 def run_app() -> None:

@@ -1,15 +1,18 @@
 """What regressed, where and by how much."""
 
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
 
 import streamlit as st
 
-from ..components import evidence, overview
+from ...data.model.changes import Change
+from ..components import evidence, names, news, overview
 from ..components.addresses import live
 from ..components.grid import WINDOW, GridRow, grid_rows, grid_table
 from ..components.markup import heading, link, tag
 from ..components.snapshot import Snapshot
 from ..components.spreadsheet import SERIES_FIELDS, series_fields
+from . import visits
 from .controls import View, changes_of, csv_button, show
 
 _CHANGES = 6
@@ -21,6 +24,7 @@ def page(snapshot: Snapshot) -> None:
     changes = changes_of(snapshot)
     pending = [change for change in changes if change.is_open]
     view = View("overview", "Overview", overview.summary(snapshot, changes, live))
+    _show_news(snapshot, changes)
     show(overview.headlines(snapshot, changes, _CHANGES, live))
 
     with st.container(horizontal=True, vertical_alignment="bottom"):
@@ -38,6 +42,15 @@ def page(snapshot: Snapshot) -> None:
         show(tag("p", "No model is measured on the mainline yet. ", *others, " the transfers."))
     pager()
     view.offer_link_and_csv(evidence.CSV_HEADER, lambda: evidence.csv_rows(pending))
+    visits.follow_store(snapshot, changes)
+
+
+def _show_news(snapshot: Snapshot, changes: Sequence[Change]) -> None:
+    last = visits.last_visit()
+    title = f"Since you last looked, {names.ago(last)}" if last else "In the last 24 hours"
+    with st.container(horizontal=True, key="news"):
+        show(news.digest_of(snapshot, changes, last or datetime.now(UTC) - timedelta(days=1), title, live))
+        st.button("Mark as seen", type="tertiary", icon=":material/done:", on_click=visits.mark_as_seen)
 
 
 def _grid_csv(snapshot: Snapshot, rows: Sequence[GridRow]) -> Iterator[Sequence[object]]:

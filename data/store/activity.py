@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..model.record import digest
 from .charts import PROVENANCE_SQL, Provenance, among, key_list
-from .database import Store
+from .database import Store, naive_utc
 
 STALE_AFTER = timedelta(hours=60)  # two nights missed
 _RECENT_MEASUREMENTS = 250_000
@@ -103,6 +103,13 @@ def machine_activity(store: Store, machines: Collection[str]) -> dict[str, Activ
         mainline = [build_at[position] for position in sorted(positions or ())]
         found[machine] = Activity(periods[machine], mainline, sorted(others or ()), Provenance(*provenance))
     return found
+
+
+def count_arrivals(store: Store, since: datetime) -> tuple[int, int]:
+    """How many runs have been stored since, and from how many machines."""
+    with store.session() as connection:
+        arrived = "SELECT count(*), count(DISTINCT machine) FROM runs WHERE stored_at > ?"
+        return connection.execute(arrived, [naive_utc(since)]).fetchall()[0]
 
 
 def recent_use(store: Store) -> dict[int, int]:

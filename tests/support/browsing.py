@@ -5,6 +5,7 @@ import io
 import shutil
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from playwright.sync_api import expect, sync_playwright
 
@@ -47,7 +48,10 @@ def go_to(page, name):
 
 
 def visit(page, address, title):
-    """Open an address as a link in the page does, which is far quicker than loading it."""
+    """Open an address as a link in the page does, which is far quicker than loading it. Another server's is loaded."""
+    if address.startswith("http") and urlsplit(address).netloc != urlsplit(page.url).netloc:
+        page.goto(address)
+        return ready(page, title)
     page.evaluate(
         """async (address) => {
           const app = document.querySelector("[data-testid=stApp]");

@@ -10,6 +10,7 @@ from browsing import browsing
 from factories import make_run
 from fleet import ASSERTION, fleet_runs
 from vkwatch.data.model.hardware import Device
+from vkwatch.data.store.database import Store
 from vkwatch.data.store.ingest import add_runs
 
 DROP = "tg128 3.4x slower on Test GPU 560"
@@ -45,6 +46,8 @@ def test_a_report_replaces_an_earlier_one_and_nothing_else(store, vkwatch):
     vkwatch("report", "--out", "site")
     mine = Path("site/change-log.html")
     mine.write_text("mine")
+    vkwatch("report", "--out", "site", "--db", "empty.duckdb", code=2)
+    add_runs(Store("empty.duckdb"), [])
     vkwatch("report", "--out", "site", "--db", "empty.duckdb")
     assert list(Path("site").glob("change-*")) == [mine]
     assert "No history to judge yet" in Path("site/index.html").read_text(encoding="utf-8")

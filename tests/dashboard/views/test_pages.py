@@ -24,7 +24,7 @@ from vkwatch.data.store.ingest import add_runs
 from vkwatch.data.store.queries import list_series, load_runs
 from vkwatch.data.store.selection import Selection
 from vkwatch.data.store.tokens import create_token
-from vkwatch.jobs.changes.current import current_changes, find_change
+from vkwatch.jobs.changes.current import current_changes, find_change, triage
 
 DROP = "tg128 3.4x slower on Test GPU 560"
 PASTE = """Seen on my card:
@@ -52,12 +52,11 @@ def page_with(site):
     """Give the page, on the fleet's store with some runs more. They are forgotten after the test."""
     store, url, page = site
     known = {run.id for run in load_runs(store)}
+    if not page.url.startswith(url):
+        visit(page, url, "Overview")
 
     def add(runs):
         add_runs(store, runs)
-        if not page.url.startswith(url):
-            page.goto(url)
-            ready(page, "Overview")
         return page
 
     yield add
@@ -67,8 +66,7 @@ def page_with(site):
 
 def test_from_the_overview_to_a_change_its_triage_and_its_link(site):
     store, url, page = site
-    page.goto(url)
-    overview = ready(page, "Overview")
+    overview = visit(page, url, "Overview")
     for text in (DROP, ASSERTION.signature, "Last ran 5 days ago", "GGML_VK_DISABLE_HOST_VISIBLE_VIDMEM=1"):
         expect(overview).to_contain_text(text)
     assert DROP in " ".join(row["headline"] for row in download_csv(page))
@@ -76,19 +74,20 @@ def test_from_the_overview_to_a_change_its_triage_and_its_link(site):
     page.get_by_role("link", name=DROP).click()
     change = ready(page, DROP)
     id = page.url.rpartition("=")[2]
-    expect(change).to_contain_text(f"vkwatch bisect {id}")
+    expect(change).to_contain_text(f"vkwatch bisect --good b{STEP - 1} --bad b{STEP}")
+    expect(change).to_contain_text("Real, and meant")
     expect(change.locator(".legendtext")).to_have_text(["default", "device-local"])
     commit = build(STEP).commit
     expect(change.get_by_role("link", name=commit[:9])).to_have_attribute("href", re.compile(f"/commit/{commit}$"))
 
-    page.get_by_role("radio", name="accepted").click()
+    page.get_by_test_id("stRadio").get_by_text("accepted").click()
     page.get_by_role("textbox", name="Note").fill("Known *cost*")
     page.get_by_role("textbox", name="Link").fill("not an address")
     page.get_by_role("button", name="Save").click()
     expect(change).to_contain_text("A link is one http or https address")
     page.get_by_role("textbox", name="Link").fill("https://example.org/fix")
     page.get_by_role("button", name="Save").click()
-    expect(change.locator(".badge", has_text="accepted")).to_be_visible()
+    expect(change.locator(".badge", has_text="accepted").first).to_be_visible()
     assert find_change(store, id).state == "accepted"
 
     now = datetime.now(UTC)
@@ -110,16 +109,15 @@ def test_from_the_overview_to_a_change_its_triage_and_its_link(site):
             culprits=(Culprit(first_bad=build(STEP), candidates=(build(STEP),), confidence=0.995),),
         ),
     )
-    page.goto(shared_link(page))
+    visit(page, shared_link(page), DROP)
     for text in ("Triage: Known *cost*", "The search has an answer.", "confidence 99.5%"):
         expect(ready(page, DROP)).to_contain_text(text)
-    expect(go_to(page, "Overview")).not_to_contain_text(DROP)
+    expect(go_to(page, "Overview").locator(".aside")).not_to_contain_text(DROP)
 
 
 def test_a_timeline_view_and_its_points_reopen_from_their_link(site):
     _, url, page = site
-    page.goto(f"{url}/timeline")
-    timeline = ready(page, "Timeline")
+    timeline = visit(page, f"{url}/timeline", "Timeline")
     choose(page, "Test", "tg128")
     expect(timeline.locator(".panel b")).to_have_text(["tg128 on Test GPU 560", "tg128 on Test APU 8"])
     choose(page, "Policy", "default")
@@ -143,20 +141,18 @@ def test_a_timeline_view_and_its_points_reopen_from_their_link(site):
 
 def test_a_timeline_link_shows_the_same_panels_after_others_outrank_them(site):
     store, url, page = site
-    page.goto(f"{url}/timeline?page=2")
-    titles = ready(page, "Timeline").locator(".panel b")
+    titles = visit(page, f"{url}/timeline?page=2", "Timeline").locator(".panel b")
     expect(titles).to_have_count(6)
     before, link = titles.all_inner_texts(), shared_link(page)
     add_runs(store, [make_run(6000 + n % 2, machine="busy") for n in range(300)])
-    page.goto(link)
+    visit(page, link, "Timeline")
     expect(titles).to_have_text(before)
     forget_runs(store, Selection(machine="busy"))
 
 
 def test_the_other_pages_show_their_findings_and_give_their_data(site):
     _, url, page = site
-    page.goto(f"{url}/compare?by=policy")
-    compare = ready(page, "Compare")
+    compare = visit(page, f"{url}/compare?by=policy", "Compare")
     expect(compare.get_by_role("row").nth(1)).to_contain_text(re.compile(r"tg128.*\+2\d\d\.\d%.*faster"))
     expect(compare.locator(".xtitle")).to_have_text("prompt size (tokens)")
     [row] = [row for row in download_csv(page) if row["test"] == "tg128"]
@@ -188,13 +184,14 @@ def test_the_other_pages_show_their_findings_and_give_their_data(site):
         ("timeline?device=gone&page=99&from=b1&point=x&point=a@b", "Timeline"),
         ("change?id=nothing", "Changes"),
         ("compare?by=colour&a=b1&test=gone", "Compare"),
+        ("ops?model=gone&graph=gone&op=gone&build=b1", "Ops"),
+        ("import?import=gone", "Import"),
         ("failures?signature=gone&page=-1", "Failures"),
     ],
 )
 def test_a_link_to_what_is_gone_still_opens(site, address, title):
     _, url, page = site
-    page.goto(f"{url}/{address}")
-    ready(page, title)
+    visit(page, f"{url}/{address}", title)
 
 
 def test_the_ops_page_and_the_waterfall_of_a_comparison(page_with):
@@ -345,22 +342,110 @@ def test_series_that_differ_only_in_their_backend_say_so_and_can_be_compared(pag
     expect(compare.get_by_role("table").first).to_contain_text(re.compile(r"A: Vulkan.*B: ROCm.*\+50\.0%"))
 
 
-def test_a_bare_crash_log_is_blamed_on_no_setting(site, store):
+def history_of(machine, values, first=8000, **fields):
+    """Three runs at each build, on a card that is named after the machine."""
+    card = Device(name=f"{machine} GPU 1")
+    return [
+        make_run(number, {"tg99": value * (1 + repeat / 500)}, machine=machine, device=card, **fields)
+        for number, value in enumerate(values, first)
+        for repeat in range(3)
+    ]
+
+
+def change_on(store, machine):
+    return next(change for change in current_changes(store) if change.shifts[0].series.machine == machine)
+
+
+def test_an_open_overview_follows_new_results_and_says_what_happened(page_with):
+    page = page_with(history_of("nightly", [50.0] * 8))
+    overview = visit(page, "./", "Overview")
+    news = overview.locator(".st-key-news")
+    page.get_by_role("button", name="Mark as seen").click()
+    expect(news).to_contain_text("Since you last looked, just now: no new run")
+    page_with(history_of("nightly", [20.0] * 4, 8008))
+    expect(news).to_contain_text("12 runs from 1 machine. 1 new")
+    page.get_by_role("button", name="Mark as seen").click()
+    expect(news).to_contain_text("no new run")
+    page_with(history_of("nightly", [50.0] * 5, 8012))
+    expect(news).to_contain_text("1 recovered")
+    expect(overview.locator(".card.better", has_text="nightly GPU 1")).to_contain_text("recovered at b8012")
+    page.reload()
+    expect(news).to_contain_text(re.compile("Since you last looked.*1 recovered"))
+
+
+def test_the_second_to_triage_is_told_and_a_word_covers_only_what_was_on_screen(site, page_with):
+    store, page = site[0], page_with(history_of("first", [50.0] * 8 + [45.0] * 4, 9000))
+    seen = change_on(store, "first")
+    shown = visit(page, f"change?id={seen.id}", seen.headline)
+    triage(store, seen.id, "accepted", "Meant", by="other-maintainer")
+    page_with(history_of("second", [50.0] * 8 + [15.0] * 4, 9000))
+    page.get_by_test_id("stRadio").get_by_text("dismissed").click()
+    page.get_by_role("textbox", name="Note").fill("A loose fan")
+    page.get_by_role("button", name="Save").click()
+    expect(shown).to_contain_text(re.compile("someone else was first.*accepted by other-maintainer"))
+    entries = shown.locator(".entry")
+    expect(entries.filter(has_text="A loose fan")).to_contain_text("dismissed")
+    expect(entries.filter(has_text="Meant")).to_contain_text(re.compile(r"\d UTC · other-maintainer"))
+    assert (change_on(store, "first").state, change_on(store, "second").is_open) == ("dismissed", True)
+
+
+def test_a_flaky_failure_is_open_with_its_rate(page_with):
+    lost = {"values": {"tg99": None}, "failure": Failure(kind="device_lost", signature="now and then")}
+    passed = {"values": {"tg99": 50.0}}
+    page = page_with(make_run(n, machine="flaky", **lost if n % 5 == 2 else passed) for n in range(8000, 8020))
+    listed = visit(page, "change?kind=failure&state=confirmed", "Changes")
+    expect(listed.locator(".badge", has_text="flaky")).to_have_text(re.compile(r"flaky: 2\d% of runs"))
+
+
+def test_a_link_outlasts_a_models_label(site, page_with):
+    def run(number, label):
+        model = Model(label=label, size_bytes=123_456_789, parameters=987_654_321)
+        return Run(
+            machine="relabelled",
+            build=build(number),
+            measurements=(Measurement(subject=subject(model=model), value=9.0),),
+        )
+
+    page = page_with([run(7001, "llama ?B Q4_0")])
+    [old] = list_series(site[0], Selection(machine="relabelled")).values()
+    page_with([run(7002, "llama 1B Q4_0")])
+    timeline = visit(page, live("timeline", model=old.model, point=f"{old.id}@b7001"), "Timeline")
+    expect(timeline.locator(".panel")).to_contain_text("llama 1B Q4_0")
+    expect(timeline.locator(".st-key-points")).to_contain_text("9 t/s")
+
+
+def test_the_overview_and_a_change_fit_a_phone(site, page_with):
+    page = page_with(profile_runs())
+    change = next(change for change in current_changes(site[0]) if change.ops)
+    page.set_viewport_size({"width": 390, "height": 800})
+    try:
+        for address, title, wide in (
+            ("./", "Overview", ".card .whole"),
+            (f"change?id={change.id}", change.headline, "h1"),
+        ):
+            shown = visit(page, address, title)
+            assert shown.evaluate("main => main.scrollWidth <= main.clientWidth")
+            assert shown.locator(wide).first.bounding_box()["width"] > 300
+        bar = shown.locator(".waterfall .span").first.bounding_box()
+        assert bar["x"] + bar["width"] <= 390
+        page.get_by_role("button", name="Save").click(trial=True)
+    finally:
+        page.set_viewport_size({"width": 1366, "height": 768})
+
+
+def test_a_bare_crash_log_is_blamed_on_no_setting(page_with):
     crash = Measurement(subject=subject(None, model=None, unit=None), value=None)
     passed = Measurement(subject=subject(settings={"flash_attn": "1"}), value=50.0)
-    add_runs(
-        store,
+    failure = replace(ASSERTION, signature="a bare crash")
+    page = page_with(
         [
             Run(machine="box", build=Build(number=5000), measurements=(passed,)),
-            Run(machine="box", failure=ASSERTION, measurements=(crash,)),
-        ],
+            Run(machine="box", failure=failure, measurements=(crash,)),
+        ]
     )
-    page = site[2]
-    with Server() as server:
-        page.goto(f"{server.url}/failures")
-        settings = ready(page, "Failures").get_by_role("table")
-        expect(settings).to_contain_text("default 1 failed1 passed")
-        expect(settings).not_to_contain_text("flash_attn")
+    settings = visit(page, "failures", "Failures").get_by_role("table")
+    expect(settings).to_contain_text("default 1 failed1 passed")
+    expect(settings).not_to_contain_text("flash_attn")
 
 
 def test_an_empty_store_says_what_to_run_and_takes_a_paste(site, store):
