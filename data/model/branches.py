@@ -34,6 +34,9 @@ def label_branches(
     nothing decides, none is. Nor is a build that ran before git says that its number existed.
     """
     hashed = {key: build for key, build in reported.items() if build.commit and not build.label}
+    numbers = [build.number for build in hashed.values() if build.number is not None]
+    if len(set(numbers)) == len(numbers) and not any(build.committed_at for build in hashed.values()):
+        return dict(reported)  # a long imported history, at a glance
     groups = merge_builds(hashed)
     builds = {key: combine([hashed[report] for report in reports]) for key, reports in groups.items()}
     from_git = {key for key, build in builds.items() if len(build.commit or "") >= FULL_HASH}
