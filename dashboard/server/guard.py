@@ -67,7 +67,8 @@ class Guard:
                 except TimeoutError:
                     message = None
                 if (message is None or message["type"] == "websocket.receive") and not await self._is_signed_in(page):
-                    redirect = ForwardMsg(auth_redirect={"url": "/"})
+                    redirect = ForwardMsg()
+                    redirect.auth_redirect.url = "/"
                     await send({"type": "websocket.send", "bytes": redirect.SerializeToString()})
                     await send({"type": "websocket.close", "code": 1008})
                     return {"type": "websocket.disconnect", "code": 1008}

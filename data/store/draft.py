@@ -9,6 +9,9 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from ..files import copy_rights, flush, move
 from .database import Connection, Store, StoreError
@@ -19,13 +22,15 @@ _POLL_SECONDS = 0.05
 @contextmanager
 def drafting(store: Store) -> Iterator[Store]:
     """A Store to use in place of `store`. What it has committed is in `store` once the block ends, even by an error."""
+    with store.transaction():
+        pass  # a store that cannot be written fails here
     draft, done = _Draft(store), threading.Event()
 
     def give_way() -> None:
         while not done.wait(_POLL_SECONDS):
             draft.publish(only_if_wanted=True)
 
-    with ThreadPoolExecutor(1) as watcher:
+    with _only_long_write(store), ThreadPoolExecutor(1) as watcher:
         watching = watcher.submit(give_way)
         try:
             yield draft
@@ -33,6 +38,23 @@ def drafting(store: Store) -> Iterator[Store]:
             done.set()
             draft.publish()
         watching.result()
+
+
+def is_being_filled(store: Store) -> bool:
+    """Whether a long write is under way, so that anything worked out from the store now would soon be outdated."""
+    with store.locked():  # or two who ask at once would take each other for the writer
+        lock = _only_long_write(store)
+        if store.is_read_only() or not Path(lock.lock_file).exists():
+            return False
+        try:
+            with lock.acquire(blocking=False):
+                return False
+        except Timeout:
+            return True
+
+
+def _only_long_write(store: Store) -> FileLock:
+    return FileLock(f"{store.path}.filling.lock", mode=0o666)
 
 
 class _Draft(Store):
@@ -60,8 +82,6 @@ class _Draft(Store):
     def _copy(self) -> None:
         """Where there is no room for a copy, or no right to make a true one, the writes go to the store itself."""
         store = self._store
-        with store.transaction():
-            pass  # a store that cannot be written fails here
         self._drafting.take()
         try:
             store.remove_draft()
