@@ -2,7 +2,8 @@
 
     python benchmarks/importing.py [--rows 1000000] [--gpus 50] [--models 1] [--logs FOLDER]
 
-A JSONL file is timed against DuckDB's own `read_json` into a table, and a folder of logs against one of its logs.
+A JSONL file is timed against DuckDB's own `read_json` into a table, a folder of logs against one of its logs, and
+the same logs under the perf logger against that folder.
 The rows are made up, and so are the logs unless --logs names a folder of real ones.
 """
 
@@ -22,6 +23,7 @@ VKWATCH = str(Path(sys.executable).with_name("vkwatch"))
 READ_JSON = (
     "import duckdb, sys; duckdb.connect(sys.argv[2]).execute('CREATE TABLE t AS FROM read_json(?)', [sys.argv[1]])"
 )
+OPS, HEADING = 25, "----------------\nVulkan Timings:\n"
 TESTS = ((512, 0), (0, 128))
 LOG = """\
 ggml_vulkan: Found 1 Vulkan devices:
@@ -125,6 +127,23 @@ def write_logs(folder: Path, count: int) -> None:
         )
 
 
+def write_profiles(folder: Path, count: int) -> None:
+    """The logs of `write_logs` under the perf logger: 25 ops for each row, and a warm-up and two timed graphs."""
+    generator = random.Random(3)
+
+    def graphs(width: int) -> str:
+        times = ((op, generator.gauss(50, 1)) for _ in range(3) for op in range(OPS))
+        lines = (
+            f"{'' if op else HEADING}MUL_MAT q4_0 m={64 * (op + 1)} n={width} k=64: 1 x {t:.3f} us\n" for op, t in times
+        )
+        return "".join(lines)
+
+    write_logs(folder, count)
+    for path in folder.iterdir():
+        lines = path.read_text(encoding="utf-8").replace("tg128", "tg1").splitlines(keepends=True)
+        path.write_text("".join([*lines[:4], graphs(512), lines[4], graphs(1), *lines[5:]]), encoding="utf-8")
+
+
 def show(name: str, ours: Cost, reference: Cost, against: str) -> None:
     print(
         f"{name}: {ours.seconds:.2f} s and {ours.gigabytes:.2f} GB, {ours.seconds / reference.seconds:.1f} times "
@@ -148,6 +167,10 @@ def main() -> None:
         files = sorted(path for path in logs.rglob("*") if path.is_file())
         one, whole = (cost([VKWATCH, "import", p, "--db"], scratch, 3 * arguments.repeats) for p in (files[0], logs))
         show(f"{len(files)} logs", whole, one, "one log")
+        if not arguments.logs:
+            write_profiles(profiles := scratch / "profiles", len(files))
+            ours = cost([VKWATCH, "import", profiles, "--db"], scratch, arguments.repeats)
+            show(f"{len(files)} profiles, with {OPS} times the rows", ours, whole, "the logs of speeds")
         if arguments.rows:
             write_rows(rows := scratch / "rows.jsonl", arguments.rows, arguments.gpus, arguments.models)
             plain = cost([sys.executable, "-c", READ_JSON, rows], scratch, arguments.repeats)

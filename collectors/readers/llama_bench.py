@@ -18,6 +18,7 @@ LAST_WITH_MMAP, MMAP_AGAIN = 7700, 8577
 LAST_WITHOUT_FLASH_ATTENTION, AUTO_FLASH_ATTENTION = 9222, 9637
 
 _NUMBER = re.compile(r"[-+−]?\d[\d.,' ]{0,30}(?:[eE][-+]?\d+)?")
+_HASH = re.compile(r"[0-9a-f]{6,64}")
 _WORDS = {"true": "1", "yes": "1", "on": "1", "false": "0", "no": "0", "off": "0"}
 
 
@@ -39,7 +40,7 @@ def reported_build(commit: object, build_number: object, label: str | None = Non
     text = str(commit or "").strip().lower().removesuffix("-dirty")
     counted = parse_count(build_number, "build_number") if build_number else 0
     return Build(
-        commit=text if re.fullmatch(r"[0-9a-f]{6,64}", text) else None,
+        commit=text if _HASH.fullmatch(text) else None,
         number=counted if FIRST_BUILD <= counted < 1_000_000 else None,
         label=label or ("uncommitted" if str(commit).endswith("-dirty") else None),
     )

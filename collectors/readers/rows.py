@@ -129,4 +129,5 @@ class Block:
     def build_of(self, origin: Origin) -> Build:
         """The build that a row names, or else the one that the text around it does."""
         build = origin.build if origin.build.commit or origin.build.number is not None else self.build
-        return replace(build, label=origin.build.label or self.build.label)
+        label = origin.build.label or self.build.label
+        return build if build.label == label else replace(build, label=label)

@@ -9,12 +9,12 @@ from functools import lru_cache
 from types import UnionType
 from typing import Any, get_args
 
-from msgspec import Raw, Struct
+from msgspec import Struct
 from msgspec.json import Encoder
 from msgspec.structs import fields, replace
 
 from ..model.record import Record, to_json
-from ..model.runs import Build, Environment, Measurement, Run
+from ..model.runs import Build, Environment, Run
 from ..model.series import Topic
 from ..privacy import scrubbed
 from .database import naive_utc
@@ -22,7 +22,8 @@ from .database import naive_utc
 _SCALAR_TYPES = {str: "VARCHAR", int: "BIGINT", float: "DOUBLE", bool: "BOOLEAN", datetime: "TIMESTAMP"}
 _SQL_TYPES = _SCALAR_TYPES | {tuple[float, ...]: "DOUBLE[]", dict[str, str]: "JSON", Any: "JSON"}
 _FIGURES = b"0123456789.,-[]"
-_encode, _encode_lines = Encoder().encode, Encoder().encode_lines
+_ROWS_AT_ONCE = 200  # they stay in the CPU's cache
+_encode_lines = Encoder().encode_lines
 
 
 class RunRow(Struct, gc=False, omit_defaults=True):
@@ -76,11 +77,13 @@ class Batch:
 
 
 class BatchBuilder:
-    """Adds runs to `batch`. A reader's runs share subjects, builds and environments, so each is worked on only once."""
+    """Gathers runs for a Batch. A reader's runs share subjects, builds and environments, so each is worked on once."""
 
     def __init__(self) -> None:
-        self.batch = Batch()
         self.size = 0  # in measurements
+        self._batch = Batch()
+        self._runs: list[RunRow] = []  # these two are encoded many at a time, which is quicker
+        self._measurements: list[MeasurementRow] = []
         self._lengths: dict[str, int] = {}  # of each run so far; a second run with its id can only add to the end
         self._indices: dict[tuple[type, str], int] = {}
         self._builds: dict[Build, int] = {}
@@ -88,38 +91,53 @@ class BatchBuilder:
         self._topics: dict[tuple[str, str], dict[int, int]] = defaultdict(dict)
         self._kept: list[object] = []  # the caches go by id(), which is an object's own only while it lives
 
+    @property
+    def batch(self) -> Batch:
+        self._encode()
+        self._batch.builds = list(self._builds)
+        return self._batch
+
     def add(self, run: Run) -> None:
-        batch, machine, policy = self.batch, run.machine, run.policy.name
-        known = self._lengths.get(run.id, 0)
+        run_id, machine, policy, rows = run.id, run.machine, run.policy.name, self._measurements
+        ordinal = known = self._lengths.get(run_id, 0)
         if not known:
-            batch.runs += _encode(self._run_row(run)) + b"\n"
-        topics, rows = self._topics[machine, policy], []
-        for ordinal, m in enumerate(run.measurements[known:], known):
+            self._runs.append(self._run_row(run))
+        topics = self._topics[machine, policy]
+        for m in run.measurements[known:]:
             if (topic := topics.get(id(m.subject))) is None:
-                topic = topics[id(m.subject)] = self._index(batch.topics, Topic(machine, policy, _clean(m).subject))
+                topic = topics[id(m.subject)] = self._index(
+                    self._batch.topics, Topic(machine, policy, scrubbed(m.subject))
+                )
                 self._kept.append(m.subject)
-            extra = None
-            if m.extra:
-                encoded = _encode(m.extra)
-                extra = Raw(encoded) if _only_figures(encoded.translate(None, _FIGURES)) else _clean(m).extra
-            rows.append(MeasurementRow(run.id, ordinal, topic, m.value, m.stddev, m.samples or None, extra))
-        batch.measurements += _encode_lines(rows)
-        self._lengths[run.id] = known + len(rows)
-        self.size += len(rows)
+            rows.append(MeasurementRow(run_id, ordinal, topic, m.value, m.stddev, m.samples or None, m.extra or None))
+            ordinal += 1
+        self._lengths[run_id] = ordinal
+        self.size += ordinal - known
+        if len(rows) >= _ROWS_AT_ONCE:
+            self._encode()
+
+    def _encode(self) -> None:
+        skeletons = _encode_lines([row.extra for row in self._measurements]).translate(None, _FIGURES).splitlines()
+        if not all(map(_only_figures, set(skeletons))):
+            for row, skeleton in zip(self._measurements, skeletons, strict=True):
+                row.extra = row.extra if _only_figures(skeleton) else scrubbed(row.extra)
+        self._batch.runs += _encode_lines(self._runs)
+        self._batch.measurements += _encode_lines(self._measurements)
+        self._runs, self._measurements = [], []
 
     def _run_row(self, run: Run) -> RunRow:
         key = id(run.environment), id(run.policy), run.failure, run.command, run.source, run.note
         texts: Any = self._texts.get(key)
         if texts is None:
             safe = scrubbed(replace(run, measurements=tuple(m for m in run.measurements if m.value is None)))
-            environment, policy = self._index(self.batch.environments, safe.environment), safe.policy
+            environment, policy = self._index(self._batch.environments, safe.environment), safe.policy
             failure = (safe.failure.kind, safe.failure.signature, safe.failure.log) if safe.failure else ()
             texts = environment, policy.name, policy.variables or None, safe.command, safe.source, safe.note, *failure
             self._texts[key] = texts
             self._kept += run.environment, run.policy
-        if (build := self._builds.get(run.build)) is None:
-            build = self._builds[run.build] = self._index(self.batch.builds, run.build)
-        started = run.started_at if not run.started_at or run.started_at.tzinfo is UTC else naive_utc(run.started_at)
+        build, started = self._builds.setdefault(run.build, len(self._builds)), run.started_at
+        if started and started.tzinfo is not UTC:
+            started = naive_utc(started)
         return RunRow(
             run.id, run.machine, build, started, run.seconds, run.purpose, run.job, run.simulated, run.printout, *texts
         )
@@ -142,11 +160,7 @@ def batch_of(runs: Iterable[Run]) -> Batch:
     return builder.batch
 
 
-def _clean(measurement: Measurement) -> Measurement:
-    return scrubbed(Run(id="-", machine="-", measurements=(replace(measurement, value=0.0),))).measurements[0]
-
-
 @lru_cache(maxsize=1024)
 def _only_figures(skeleton: bytes) -> bool:
     """Whether JSON, with its digits taken out, holds only numbers and times, and so has nothing to scrub."""
-    return re.fullmatch(rb'\{(?:"\w+":(?:"T::Z")?)*\}', skeleton) is not None
+    return re.fullmatch(rb'null|\{(?:"\w+":(?:"T::Z")?)*\}', skeleton) is not None

@@ -26,6 +26,7 @@ _BUILD_FIELDS = {"build_commit", "build_number"}
 _NOT_SETTINGS = {*_SUBJECT_FIELDS, *_BUILD_FIELDS, "avg_ts", "stddev_ts", "samples_ts"}
 _KNOWN_SETTINGS = {*USUAL_SETTINGS, *IK_SETTINGS, "n_threads", "load_mode"}
 _ESSENTIAL = {"model_type", "model_filename", "n_prompt", "n_gen", "test"}
+_NO_LABEL = re.compile(r"(?i)unknown|[\da-f.,+]+(-dirty)?")
 _OPTIONAL = ("stddev_ts", "samples_ts", "test_time")
 
 
@@ -42,8 +43,10 @@ def measurement_of(fields: Fields) -> Measurement:
 
 def build_of(row: Fields) -> Build:
     """`vkwatch export` writes a variant's label where the commit goes."""
-    commit = parse_name(row.get("build_commit"))
-    label = commit if commit and not re.fullmatch(r"(?i)unknown|[\da-f.,+]+(-dirty)?", commit) else None
+    commit, label = row.get("build_commit"), None
+    if not (isinstance(commit, str) and _NO_LABEL.fullmatch(commit)):
+        commit = parse_name(commit)
+        label = commit if commit and not _NO_LABEL.fullmatch(commit) else None
     return reported_build(commit, row.get("build_number"), IK_FORK if not IK_SETTINGS.isdisjoint(row) else label)
 
 
@@ -59,6 +62,7 @@ def _reader(header: tuple[str, ...]) -> Reader:
     build_names = [key for key in header if key in _BUILD_FIELDS]
     extra_names = [key for key in header if key and key not in _NOT_SETTINGS and key not in settings]
     subject_cells, build_cells, extra_cells = (_picker(header, n) for n in (subject_names, build_names, extra_names))
+    of_fork = dict.fromkeys(IK_SETTINGS.intersection(settings))
     value_at = header.index("avg_ts")
     stddev_at, samples_at, time_at = (header.index(key) if key in header else None for key in _OPTIONAL)
 
@@ -71,7 +75,7 @@ def _reader(header: tuple[str, ...]) -> Reader:
 
     @lru_cache(maxsize=2**16)
     def build(*cells: Any) -> Build:
-        return build_of(dict.fromkeys(settings) | dict(zip(build_names, cells, strict=True)))
+        return build_of(dict(zip(build_names, cells, strict=True)) | of_fork)
 
     def read(cells: Sequence[Any], decimal: str | None) -> tuple[Row]:
         try:

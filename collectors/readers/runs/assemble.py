@@ -57,6 +57,7 @@ class _OpenRun(Struct, gc=False):
     assignment: Assignment
     setup: _Setup
     block: Block
+    written: str  # a digest of what the text says around it
     rows: dict[str, Row]
 
 
@@ -93,13 +94,14 @@ class Assembler:
         yield from self._close_all()
 
     def _add(self, blocks: Sequence[Block]) -> Iterator[Run]:
-        found = (row.origin.label or block.label for block in blocks for row in block.rows)
+        found = [row.origin.label or block.label for block in blocks for row in block.rows]
         labels = [label for label in dict.fromkeys(found) if label]
         terse = (block for block in blocks if block.omits_defaults)
         write_in_defaults([(block, self.assigner.assign(NO_ORIGIN, block, labels).build.number) for block in terse])
         for block in blocks:
             if not block.continued:
                 yield from self._close_all()
+            written = digest([block.build, block.label, block.variables, [gpu.device for gpu in block.devices]])
             assignments: dict[object, Assignment] = {}
             if (logged := (block.devices, block.handles, block.facts, block.hinted, block.fingerprint)) != self.logged:
                 self.logged, self.setups = logged, {}
@@ -115,7 +117,7 @@ class Assembler:
                     key = origin.hardware, assignment.driver, assignment.named_driver
                     if not (setup := self.setups.get(key)):
                         setup = self.setups[key] = self._setup(origin.hardware, block, assignment)
-                    run = self.open[origin.label] = _OpenRun(origin, assignment, setup, block, {})
+                    run = self.open[origin.label] = _OpenRun(origin, assignment, setup, block, written, {})
                 run.rows[row.key] = row
 
     def _close_all(self) -> Iterator[Run]:
@@ -218,14 +220,11 @@ class Assembler:
 
     def _printout(self, run: _OpenRun, content: list[_Figures], time: object, repeat: int) -> int:
         """Of the run as it was written, without the user's options."""
-        block, apart = run.block, None
+        apart = None
         if time is None and len(re.sub(r"\D|0", "", str([figures for _, *figures in content]))) < _TELLING_DIGITS:
             # Round figures can be equal by chance, in two files or in one that a script writes for each build.
-            apart = self.start, block.build_of(run.origin) == Build() and run.assignment.build
-        logged = [gpu.device for gpu in block.devices]
-        return printout_of(
-            (run.origin, block.build, block.label, block.variables, logged, content, time, repeat, apart)
-        )
+            apart = self.start, run.block.build_of(run.origin) == Build() and run.assignment.build
+        return printout_of((run.origin, run.written, content, time, repeat, apart))
 
 
 def with_model_option(model: Model | None, given: str) -> Model:

@@ -39,6 +39,8 @@ def parse_number(cell: object, name: str, decimal: str | None = None) -> float:
 
 def parse_count(cell: object, name: str, decimal: str | None = None) -> int:
     """A whole number that is not negative. Marks between its digits can only be grouping."""
+    if type(cell) is int and 0 <= cell < 2**62:
+        return cell
     if isinstance(cell, str) and not re.search(r"[.,]0+$", cell) and re.fullmatch(r"\d{1,3}([.,]\d{3})+", cell):
         cell = re.sub("[.,]", "", cell)
     value = parse_number(cell, name, decimal)
