@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from ..profile.thresholds import THRESHOLDS as OF_PROFILES
+
 
 class Thresholds(NamedTuple):
     """A deviation is the standard deviation of the logarithm of one run's figure, so 0.01 is 1%."""
@@ -41,7 +43,7 @@ class Thresholds(NamedTuple):
     hint_deviations: float = 3.0
     moved_memory: float = 0.1  # a buffer's size must change by this share to be mentioned
     bandwidth_match: float = 1.25  # generation skips the embeddings and does other work too, so no match is exact
-    uncached_bytes: int = 64 * 2**20  # less than this can sit in the GPU's cache
+    uncached_bytes: int = OF_PROFILES.uncached_bytes
 
 
 THRESHOLDS = Thresholds()

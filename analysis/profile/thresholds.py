@@ -12,6 +12,7 @@ class Thresholds(NamedTuple):
     margin: float = 0.05  # "same" means shown to be within this
     lone_effect: float = 0.15  # with one run a side, a difference of this size is likely to be real
     notable_share: float = 0.004  # of a graph's time: a part that moved by less is not named in a sentence
+    uncached_bytes: int = 64 * 2**20  # less than this can sit in the GPU's cache
 
 
 THRESHOLDS = Thresholds()
