@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import starmap
 
+import numpy as np
+
 from ...data.model.runs import Environment
 from ...data.model.series import Series, differing_settings, grouped
 from ...data.model.snapshot import Snapshot
@@ -51,10 +53,13 @@ def stopped_findings(fleet: Fleet, snapshot: Snapshot) -> Iterator[Finding]:
 
     Left out are those that fail, and those whose suite was plainly changed on purpose.
     """
+    lasts = fleet.extents[:, 1]
+    if not (lasts < lasts[~np.isnan(lasts)].max(initial=0)).any():
+        return
     extents = {
-        key: (fleet.place(summary.first), fleet.place(summary.last))
-        for key, summary in fleet.summaries.items()
-        if summary.first and summary.last and not fleet.series[key].op and fleet.series[key].measure.has_direction
+        key: (int(first), int(last))
+        for (key, series), (first, last) in zip(fleet.series.items(), fleet.extents.tolist(), strict=True)
+        if fleet.summaries[key].last and not series.op and series.measure.has_direction
     }
     suites = grouped(extents, lambda key: (fleet.series[key].machine, fleet.series[key].benchmark))
     ended = {}

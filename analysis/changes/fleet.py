@@ -38,7 +38,7 @@ class Fleet:
         self.records = np.fromiter(self.series.values(), object)
         self.ids = np.array([series.id for series in self.series.values()], object)
         ends = [mark for summary in summaries.values() for mark in (summary.first, summary.last)]
-        self._extents = np.array([self.place(mark) if mark else np.nan for mark in ends]).reshape(-1, 2)
+        self.extents = np.array([self.place(mark) if mark else np.nan for mark in ends]).reshape(-1, 2)
         self.sigmas = np.array([summary.noise.sigma for summary in summaries.values()])
         self.tests = _numbered(map(attrgetter("benchmark", "test", "op", "size_bytes"), self.series.values()))
         self.setups = _numbered(map(attrgetter("setup"), self.series.values()))
@@ -101,7 +101,7 @@ class Fleet:
 
     def measured_across(self, span: Span) -> np.ndarray:
         """For each row, whether the series was measured on both sides."""
-        return (self._extents[:, 0] <= span[0]) & (span[1] <= self._extents[:, 1])
+        return (self.extents[:, 0] <= span[0]) & (span[1] <= self.extents[:, 1])
 
     def failure(self, finding: Finding) -> Failure | None:
         details = self.runs.get(finding.end.run)

@@ -88,8 +88,9 @@ def _flakes(findings: list[Finding], fleet: Fleet) -> list[Finding]:
     """The failures of one signature that came and went, oldest first, if they keep coming back."""
 
     def is_chancy(finding: Finding) -> bool:
-        """No build was shown to fail every time."""
-        return finding.intermittent or finding.runs_after == 1
+        """No build was shown to fail every time. A crash that vkwatch has just seen waits for its reruns."""
+        is_fresh = not finding.recovered and fleet.environments[finding.end.environment].fingerprint is not None
+        return finding.intermittent or (finding.runs_after == 1 and not is_fresh)
 
     def keeps_coming(own: list[Finding]) -> bool:
         times = len({finding.end.build for finding in own})

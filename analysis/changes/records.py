@@ -46,7 +46,7 @@ def _withdrawn(records: list[Change], snapshot: Snapshot) -> Iterator[Change]:
         if is_triaged or any(shift.series.machine in snapshot.machines for shift in old.shifts):
             is_listed = is_triaged and any(shift.series.id in ids for shift in old.shifts)
             state = "recovered" if old.state == "recovered" else "dismissed"
-            yield replace(old, state=state, evidence=(_WITHDRAWN,), withdrawn=True, hidden=not is_listed)
+            yield replace(old, state=state, evidence=(_WITHDRAWN,), spared=(), withdrawn=True, hidden=not is_listed)
 
 
 def _with_events(new: Change, old: Change | None, snapshot: Snapshot) -> Change:

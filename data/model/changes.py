@@ -62,7 +62,9 @@ class Shift(Record, frozen=True, kw_only=True):
         return self.series.measure.sign * ((self.after or 0) - (self.before or 0)) < 0
 
     def outgrows(self, other: "Shift") -> bool:
-        return self.size > other.size + min(_GROWTH * other.size, _MOST_GROWTH) + _SLACK
+        """The estimate decides, since two builds alone can stray far from it."""
+        size = abs(math.log(self.estimated_ratio)) if self.estimated_ratio else self.size
+        return size > other.size + min(_GROWTH * other.size, _MOST_GROWTH) + _SLACK
 
     def is_about(self, other: "Shift") -> bool:
         return not (self.outgrows(other) or other.outgrows(self))
@@ -230,7 +232,7 @@ def with_triage(change: Change, said: Mapping[str, Sequence[Triage]]) -> Change:
     if not history:
         return change
     word = history[-1]
-    is_covered = change.withdrawn or change.kind == "policy" or word.covers(*change.shifts)
+    is_covered = change.withdrawn or not change.is_bad or word.covers(*change.shifts)
     has_ended = change.state == "recovered" and word.state != "dismissed"
     state = word.state if word.state and is_covered and not has_ended else change.state
     return replace(change, state=state, triage=word, history=history, reopened=change.is_open and not is_covered)

@@ -1,5 +1,6 @@
 """Failures that come and go."""
 
+from fleet import SMALL_BAR, environment
 from histories import changes_after, crash, outline, runs_of
 from vkwatch.data.store.ingest import add_runs
 from vkwatch.jobs.changes.current import triage
@@ -42,3 +43,8 @@ def test_accepting_it_covers_its_returns_but_no_lasting_failure(store):
     assert [(c.id, c.state, c.flakes) for c in changes_after(store, nights("cp", 105))] == [(flaky.id, "accepted", 3)]
     found = changes_after(store, nights("cc", first=107))
     assert outline(found) == [("failure", "confirmed", 106, 107), ("failure", "accepted", 100, 101)]
+
+
+def test_a_crash_that_vkwatch_has_just_seen_stands_alone_so_that_it_is_rerun(store):
+    found = changes_after(store, nights("pcpcp"), [crash(105, environment=environment(SMALL_BAR))])
+    assert [(change.state, change.flakes) for change in found] == [("confirmed", 2), ("suspected", 0)]
