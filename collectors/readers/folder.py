@@ -142,36 +142,41 @@ class Folder:
         """Add to a file's blocks what its name and its neighbours say."""
         path = PurePath(file.name)
         driver = named_driver(path.stem) or named_driver(path.parent.name)
-        builds = {block.build_of(row.origin) for block in blocks for row in block.rows[:1] + block.rows[-1:]}
         for block in blocks:
             if driver and not block.hinted.driver:
                 block.hinted = replace(block.hinted, driver=driver)
             if block.rows[0].subject.op and not block.rows[0].origin.hardware.cpu:
                 block.hinted = replace(block.hinted, cpu=self._cpu_of(block))
         is_labelled = any(block.label or block.rows[0].origin.label for block in blocks)
-        if len(builds) == 1 and not is_labelled and (fork := self._fork(file, builds.pop())):
+        if not is_labelled and (fork := self._fork(file, blocks)):
             report.note(None, f"{fork.evidence}, so it is kept off the mainline")
             for block in blocks:
                 block.label, block.of_fork = fork.label, True
 
-    def _fork(self, file: Input, build: Build) -> _Fork | None:
+    def _fork(self, file: Input, blocks: Sequence[Block]) -> _Fork | None:
         """A fork prints numbers like a release's. A side file knows best, and a name is grounds for doubt."""
-        if build.label:
+        words = _words(file)
+        if not (self._side_files or self._names_of_stock or any(map(_FORK_WORD.fullmatch, words))):
             return None
+        builds = {block.build_of(origin) for block in blocks for origin in {row.origin for row in block.rows}}
+        if any(build.label for build in builds):
+            return None
+        only = next(iter(builds)) if len(builds) == 1 else Build()
         for side, fields in self._side_files:
             commits = [
                 text for name, text in fields.items() if re.search("(?i)commit|sha|hash", name) and len(text) >= 7
             ]
-            same_commit = build.commit and any(build.is_same(Build(commit=commit)) for commit in commits)
+            same_commit = only.commit and any(only.is_same(Build(commit=commit)) for commit in commits)
             if (side.stem == file.stem or same_commit) and side.name != file.name and states_its_source(fields):
                 label = off_mainline(fields)
                 return _Fork(label, "a file beside it names a branch or a fork") if label else None
-        words = _words(file)
-        if build.number is None or not _STOCK.isdisjoint(words):
+        if all(build.number is None for build in builds) or not _STOCK.isdisjoint(words):
             return None
         for place, word in enumerate(words):
             stands_against_stock = (*words[:place], None, *words[place + 1 :]) in self._names_of_stock
-            if _FORK_WORD.fullmatch(word) or (stands_against_stock and not re.fullmatch(r"b?\d+", word)):
+            if _FORK_WORD.fullmatch(word) or (
+                stands_against_stock and only.number and not re.fullmatch(r"b?\d+", word)
+            ):
                 return _Fork(word, "its name suggests a branch or a fork")
         return None
 

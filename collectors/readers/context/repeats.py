@@ -7,6 +7,7 @@ from itertools import combinations, pairwise
 
 from ....data.model.runs import Build
 from ..fields import choice, is_record
+from ..formats.columns import CONTEXTS, DEPTHS, column_name
 from ..report import FileReport
 from ..rows import Block, Row
 
@@ -66,7 +67,10 @@ def _by_extra_fields(blocks: Sequence[Block], report: FileReport) -> None:
             for name in set(names) - telling:
                 values = [row.extra.get(name, "") for row in (first, other)]
                 counts = all(str(value).isdecimal() for value in values) and not is_record(name)
-                if all(choice(name, value) for value in values) or (counts and too_far_apart(first, other)):
+                is_depth = column_name(name) in DEPTHS | CONTEXTS
+                if all(choice(name, value) for value in values) or (
+                    counts and (is_depth or too_far_apart(first, other))
+                ):
                     telling.add(name)
     if telling:
         report.note(None, f"rows that differ only in {', '.join(sorted(telling))} are kept apart by it"[:300])

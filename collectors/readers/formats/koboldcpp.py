@@ -8,7 +8,7 @@ from ....data.model.runs import Build, Model, Subject
 from ....data.model.test_names import Tokens
 from ..llama_bench import setting_text
 from ..rows import Origin, Reader, Row, make_row
-from ..syntax.cells import parse_count, parse_name, parse_number
+from ..syntax.cells import BadRow, parse_count, parse_name, parse_number, quoted
 
 _NAMES = "Flags|Timestamp|Backend|Layers|Model|MaxCtx|GenAmount|(?:Processing|Generation|Total)(?:Time|Speed)|Output"
 _FIELD = re.compile(rf"\W{{0,4}}({_NAMES}): *(.{{0,1000}})")
@@ -43,6 +43,8 @@ def reader(header: Sequence[str], _above: str = "") -> Reader | None:
 
     def read(cells: Sequence[Any], decimal: str | None) -> list[Row]:
         fields = {name: str(cell) for name, cell in zip(header, cells, strict=True) if cell}
+        if not re.search(r"\d", fields.get("Timestamp", "0")):
+            raise BadRow(f"{quoted(fields['Timestamp'])} is no time")  # a spreadsheet's totals
         tests = {"ProcessingSpeed": "pp", "GenerationSpeed": "tg"}
         if "MaxCtx" in fields and "GenAmount" in fields:
             context, generated = (parse_count(fields[name], name) for name in ("MaxCtx", "GenAmount"))

@@ -42,7 +42,7 @@ from .columns import (
 
 HEADER_PATTERN = (
     r"test|/s|metric|op_name|ggml op|(?:pp|tg) ?\d++(?!.*\d\.\d)"
-    r"|(?:^|[|\t,;])[ *]*(?:depth|context|ctx|benchmark|workload|scenario)\b"
+    r"|(?:^|[|\t,;])[ *\"]*(?:depth|context|ctx|benchmark|workload|scenario)\b"
 )
 
 # Whatever stands between a mean with decimals and its deviation is a ± that some code page has mangled or lost,
@@ -100,7 +100,8 @@ class _Table:
         self.facts = [(place, key) for place, key in others if key in FACTS]
         # llama-bench and its forks put their settings before the speed; what people add comes after it.
         unknown_end = 0 if self.plain else columns[0].place
-        self.settings = [(p, key) for p, key in others if key in SETTINGS or (key not in FACTS and p < unknown_end)]
+        known = SETTINGS | DEPTHS | CONTEXTS if columns[0].test else SETTINGS
+        self.settings = [(p, key) for p, key in others if key in known or (key not in FACTS and p < unknown_end)]
         self.extras = [place for place, key in others if (place, key) not in (*self.facts, *self.settings)]
         self.described = [place for place, _ in (*self.facts, *self.settings)]
         self.subject = lru_cache(maxsize=4096)(self._subject)

@@ -42,7 +42,7 @@ class Assigner:
         if target := self._target(label, labels):
             return self._mapped(build, policy, target)
         if block.of_fork:  # unless the user has said what it is
-            given = self.options.build and parse_build(self.options.build)
+            given = self.corrects_build or build.label
             return Assignment(build if given else replace(build, label=label, number=None), policy, unmapped=not given)
         if named := named_policy(label, self.policies):
             return Assignment(_labelled(build, "patch") if is_patched(label) else build, named)

@@ -28,6 +28,7 @@ class Table:
     header: list[str]
     reader: Reader
     edged: bool = False  # its lines end in a pipe
+    has_left_edge: bool = True
     decimal: str | None = None
     last: Sequence[str] = ()
 
@@ -41,7 +42,7 @@ class Table:
         if self.mark == "|":
             if (not cells[-1] and (self.edged or len(cells) > width)) or len(cells) >= width + 2:
                 remark = cells.pop()
-            if len(cells) > width or (cells and not cells[0] and self.header[0] and self.edged):
+            if len(cells) > width or (cells and not cells[0] and self.header[0] and self.has_left_edge):
                 remark = _DIFF_SIDES.get(cells.pop(0), remark)  # the edge holds nothing, or a log's prefix
             if "ot" in self.header:  # llama-bench does not escape the pipes of a pattern
                 _join(cells, self.header.index("ot"), len(cells) - width, "|")
@@ -77,7 +78,8 @@ def table_from_header(line: str, above: str) -> Table | None:
         return None
     for mark, header in _likely_headers(line):
         if reader := find_reader(header, above):
-            return Table(mark, header, reader, line.rstrip().endswith("|"))
+            has_left_edge = line.partition("|")[0].strip("*` ") != header[0]
+            return Table(mark, header, reader, line.rstrip().endswith("|"), has_left_edge)
     return None
 
 

@@ -72,3 +72,20 @@ def test_a_remark_on_a_crash_beside_results_is_no_crash(remark):
 
 def test_a_report_in_words_alone_is_a_crash():
     assert read("When I run it, I get a Segmentation fault.\n")[0].failure.signature == "SIGSEGV"
+
+
+@pytest.mark.parametrize(
+    ("ending", "kind"),
+    [
+        (
+            "Memory access fault by GPU node-1 (Agent handle: 0x55) on address 0x7f00. Reason: Page not present.",
+            "device_lost",
+        ),
+        ("/src/ggml-cuda.cu:109: ROCm error", "assert"),
+        ("CUDA error: an illegal memory access was encountered", "crash"),
+        ("#5  0x00007fb5 in ggml_abort () from libggml-base.so.0", "crash"),
+    ],
+)
+def test_a_backend_s_fault_after_a_good_row(ending, kind):
+    [run] = read(banner() + table(tg=None) + ending + "\n")
+    assert ([m.value for m in run.measurements], run.failure.kind) == ([1234.56, None], kind)

@@ -24,6 +24,7 @@ def test_a_row_of_differences_is_no_build():
     [
         (["Depth;pp512;tg8", "4096;9.5;2.5"], [(None, "pp512 @ d4096", 9.5), (None, "tg8 @ d4096", 2.5)]),
         (["Context;Prompt t/s;Generation t/s", "8k;9.5;2.5"], [(None, "pp @ d8192", 9.5), (None, "tg @ d8192", 2.5)]),
+        (["Prompt t/s;Depth", "9.5;512"], [(None, "pp @ d512", 9.5)]),
         (["ctx;master;PR", "512;9.5;2.5"], [("master", "speed @ d512", 9.5), ("PR", "speed @ d512", 2.5)]),
         (["Context;tok/s;VRAM", "0;9.5;3 GB"], [(None, "speed", 9.5)]),
         (
@@ -39,7 +40,7 @@ def test_tables_that_people_make(rows, expected):
 
 def test_blank_cells_mean_as_above_with_or_without_edges():
     rows = ["OS | Platform | Benchmark | t/s", "-- | -- | -- | --", "Linux | Card 1 | pp8 | 9.5", "  |   | tg8 | 2.5"]
-    for lines in (rows, [f"| {row} |" for row in rows]):
+    for lines in (rows, [f"| {row} |" for row in rows], [f"{row} |" for row in rows]):
         [run] = read("\n".join([*lines, ""]))
         assert [(m.subject.device.name, m.subject.settings) for m in run.measurements] == [
             ("Card 1", {"os": "Linux"})
