@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from ..formats import FORMATS, find_reader
-from ..formats.columns import CONTEXTS, DEPTHS, KNOWN, TEST, column_name
+from ..formats.columns import KNOWN, TEST, column_name
 from ..rows import Reader, Row
 from ..syntax.cells import UNKNOWN_MARK, BadRow, decimal_mark
 
@@ -124,15 +124,16 @@ def _likely_headers(line: str) -> list[tuple[str, list[str]]]:
             cells = [cell.strip("*` ") for cell in _split(line, mark)]
             while cells and not cells[-1]:
                 cells.pop()
-            has_edges = line.rstrip().endswith("|")
-            if (
-                mark == "|"
-                and cells
-                and (not cells[0] or (has_edges and column_name(cells[0]) not in KNOWN | DEPTHS | CONTEXTS))
-            ):
+            if mark == "|" and cells and (not cells[0] or (line.rstrip().endswith("|") and _is_prefix(cells))):
                 del cells[0]  # the left edge holds nothing, or a log's prefix
             headers.append((mark, cells))
     return headers + [(" ", cells) for known in FORMATS for cells in known.spaced_headers(line)]
+
+
+def _is_prefix(header: Sequence[str]) -> bool:
+    """Whether what stands before the first pipe is a log's, and no column's name."""
+    first, *rest = map(column_name, header)
+    return first not in KNOWN and (rest[:1] == ["model"] or not header[0].replace(" ", "").isalpha())
 
 
 def _join(cells: list[str], place: int, surplus: int, mark: str) -> None:
