@@ -27,7 +27,7 @@ class Snapshot(NamedTuple):
     token: str | None  # of the stored changes
     stamp: str  # names the revisions of all series
     series: dict[int, Series]  # of the many ops of profiles, only those that are stale, triaged or of note
-    count: int  # of all series
+    series_count: int
     machines: set[str]
     profiled: set[str]  # the machines that have profiles
     builds: dict[int, StoredBuild]

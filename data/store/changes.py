@@ -72,7 +72,7 @@ def write_analysis(
     return token
 
 
-def _row(change: Change) -> dict[str, object]:
+def _row(change: Change) -> Mapping[str, object]:
     start, end = change.start and change.start.name, change.end.name
     values = (change.id, change.kind, change.cause, change.state, start, end, change.headline, to_json(change))
     return dict(zip(_CHANGE_COLUMNS, values, strict=True)) | {"hidden": change.hidden}

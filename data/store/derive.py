@@ -38,12 +38,15 @@ def set_aliases(store: Store, aliases: Aliases) -> None:
 
 def update_builds(connection: Connection) -> None:
     decode = msgspec.json.Decoder(Build).decode
-    rows = connection.execute("SELECT key, record FROM reported_builds").fetchall()
+    kept = _builds_before_the_new(connection)
+    rows = connection.execute(
+        "SELECT key, record FROM reported_builds WHERE build_key IS NULL OR ? = 0", [kept]
+    ).fetchall()
     reported = {key: decode(record) for key, record in rows}
     reported = label_branches(reported, partial(load_sightings, connection))
     groups = merge_builds(reported)
     builds = {key: combine([reported[report] for report in reports]) for key, reports in groups.items()}
-    places = positions(builds)
+    places = {key: kept + position for key, position in positions(builds).items()}
     stage(
         connection,
         "merged",
@@ -71,12 +74,34 @@ def update_builds(connection: Connection) -> None:
     """).fetchall()[0][0]
     connection.execute("""
         UPDATE reported_builds SET build_key = placed.key FROM placed
-        WHERE report = reported_builds.key AND build_key IS DISTINCT FROM placed.key;
-        DELETE FROM builds;
-        INSERT INTO builds BY NAME SELECT * EXCLUDE (reports) FROM merged ORDER BY position
+        WHERE report = reported_builds.key AND build_key IS DISTINCT FROM placed.key
     """)
+    if not kept:
+        connection.execute("DELETE FROM builds")
+    connection.execute("INSERT INTO builds BY NAME SELECT * EXCLUDE (reports) FROM merged ORDER BY position")
     if moved:
         touch(connection, "SELECT subject_key FROM measurements WHERE reported_build_key IN (SELECT unnest(?))", moved)
+
+
+def _builds_before_the_new(connection: Connection) -> int:
+    """The length of the mainline if the new reports only continue it, so that it can stay as it is. Otherwise 0.
+
+    A long history is imported in parts, and each would derive all the builds again.
+    """
+    [(length,)] = connection.execute("""
+        WITH new AS (
+            SELECT (record->>'number')::BIGINT AS number, record->>'commit' AS commit
+            FROM reported_builds WHERE build_key IS NULL
+        )
+        SELECT count(position) FROM builds
+        WHERE (SELECT bool_and(coalesce(number > (SELECT max(number) FROM builds), false)) FROM new)
+            AND NOT EXISTS (FROM reported_builds WHERE (record->>'committed_at') IS NOT NULL)
+            AND NOT EXISTS (
+                FROM new JOIN builds AS old ON left(new.commit, 4) = left(old.commit, 4)
+                WHERE starts_with(new.commit, old.commit) OR starts_with(old.commit, new.commit)
+            )
+    """).fetchall()
+    return length
 
 
 def update_series(connection: Connection, machines: Collection[str] | None = None) -> None:

@@ -60,7 +60,7 @@ def read_snapshot(
             token=token,
             stamp=stamp,
             series=series,
-            count=sum(count for _, count, _ in machines),
+            series_count=sum(count for _, count, _ in machines),
             machines={machine for machine, _, _ in machines},
             profiled={machine for machine, _, ops in machines if ops},
             builds=builds,

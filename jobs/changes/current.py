@@ -12,6 +12,7 @@ from ...data.errors import VkwatchError
 from ...data.model.changes import Change, State, Triage, ranked, with_triage
 from ...data.store.changes import add_triage, read_changes, read_stamps, read_triage, write_analysis
 from ...data.store.database import Store
+from ...data.store.draft import is_being_filled
 from ...data.store.unplaced import count_unordered, widest_variant_gap
 
 RULES = 5  # raise it when the analysis changes, so that what stores keep is made again
@@ -25,12 +26,16 @@ _decoded: dict[Path, tuple[str | None, list[Change]]] = {}
 
 
 def current_changes(
-    store: Store, *, afresh: bool = False, say: Callable[[str], None] = lambda text: None
+    store: Store, *, afresh: bool = False, skip_import: bool = False, say: Callable[[str], None] = lambda text: None
 ) -> list[Change]:
-    """Every listed change, ranked, open ones first. Only series that were touched since the last call are analysed."""
+    """Every listed change, ranked, open ones first. Only series that were touched since the last call are analysed.
+
+    With `skip_import`, the stored changes are given while a large import is under way.
+    """
     with store.session():
         token, analysed, stamp = read_stamps(store, RULES)
-        if analysed == stamp and not afresh:
+        is_current = analysed == stamp or (skip_import and token is not None and is_being_filled(store))
+        if is_current and not afresh:
             if store.path not in _decoded or _decoded[store.path][0] != token:
                 _decoded[store.path] = token, _listed(read_changes(store), read_triage(store))
             return list(_decoded[store.path][1])
@@ -47,8 +52,8 @@ def current_changes(
     changes = list(with_breakdowns(store, changes, snapshot))
     token = write_analysis(store, snapshot, summaries, changes)
     if token is None:  # triage or another analysis was stored meanwhile, and its ids may have been shown
-        return current_changes(store, afresh=afresh, say=say)
-    say(f"Analysed {len(snapshot.stale):,} of {snapshot.count:,} series.")
+        return current_changes(store, afresh=afresh, skip_import=skip_import, say=say)
+    say(f"Analysed {len(snapshot.stale):,} of {snapshot.series_count:,} series.")
     listed = _listed(changes, snapshot.triage)
     _decoded[store.path] = token, listed
     return list(listed)

@@ -2,15 +2,20 @@
 
 from random import Random
 
+import pytest
+
 from factories import GPU, subject
 from histories import changes_after, run_of
 from played_bench import write_release
 from profiles import SLICE
+from vkwatch.analysis.changes.series.families import find_families
+from vkwatch.analysis.changes.summaries import summarise_all
 from vkwatch.data.model.hardware import Device
 from vkwatch.data.model.runs import Model
 from vkwatch.data.store.ingest import add_runs
 from vkwatch.data.store.queries import load_runs
-from vkwatch.jobs.changes.current import current_changes, triage
+from vkwatch.data.store.snapshot import read_snapshot
+from vkwatch.jobs.changes.current import RULES, current_changes, triage
 
 PRODUCT = "MUL_MAT q4_K m=4096 n=512 k=4096"
 GRAPH = {PRODUCT: 9000, "FLASH_ATTN_EXT": 600, "GLU": 300, "RMS_NORM": 50, "MUL": 50}
@@ -82,6 +87,18 @@ def test_ops_with_no_test_or_device_are_series_like_any_other(store):
     later = changes_after(store, profiles(GRAPH, device=GPU))
     assert [(one.id, one.state) for one in later] == [(change.id, "accepted")]
     assert current_changes(store, afresh=True) == later
+
+
+@pytest.mark.parametrize(("op", "times", "rerun"), [("GLU", 1.1, True), ("GLU", 1.045, False), ("MUL", 1.1, False)])
+def test_only_a_clear_loss_of_a_large_op_is_rerun(store, op, times, rerun):
+    add_runs(store, profiles(GRAPH | {op: GRAPH[op] * times})[:7])
+    summaries = summarise_all(read_snapshot(store, RULES, find_families))
+    assert any(summary.wants_rerun for summary in summaries.values()) == rerun
+
+
+def test_untouched_ops_with_nothing_to_say_are_not_read(store):
+    changes_after(store, profiles(GRAPH | {"GLU": 600}))
+    assert [series.op for series in read_snapshot(store, RULES, find_families).series.values()] == ["GLU"]
 
 
 def test_a_change_of_speed_says_where_the_time_went(store, vkwatch):

@@ -44,7 +44,7 @@ def changes(*fleet, stored=(), builds=BUILDS):
         token=None,
         stamp="",
         series={key: replace(one, id=f"{key:04}") for key, (one, _) in enumerate(fleet)},
-        count=len(fleet),
+        series_count=len(fleet),
         machines={one.machine for one, _ in fleet},
         profiled=set(),
         builds=builds,
