@@ -9,7 +9,7 @@ import pytest
 
 from factories import make_run
 from vkwatch.data.store.database import StoreError
-from vkwatch.data.store.draft import drafting
+from vkwatch.data.store.draft import drafting, is_being_filled
 from vkwatch.data.store.ingest import add_runs
 from vkwatch.data.store.queries import load_runs
 
@@ -36,6 +36,7 @@ def test_other_writers_get_in_between_the_parts_and_nothing_is_undone(vkwatch, s
     with drafting(store) as draft:
         add_runs(draft, [make_run(1)])
         vkwatch("token", "create", "process")
+        assert is_being_filled(store)  # between two copies as well
         add_runs(draft, [make_run(2)])
         with store.session() as connection:  # its connection and temporary tables outlast the wait
             connection.execute("CREATE TEMP TABLE mine AS SELECT 7")
@@ -72,6 +73,7 @@ def test_a_killed_writers_draft_holds_nobody_up_and_is_removed(store):
     add_runs(store, [make_run(1)])
     subprocess.run([sys.executable, "-c", KILLED], timeout=120, check=False)
     assert store.draft_path.exists()
+    assert not is_being_filled(store)
     add_runs(store, [make_run(2)])
     assert builds(store) == [1, 2]
     assert not store.draft_path.exists()
