@@ -7,7 +7,7 @@ import shutil
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -151,7 +151,10 @@ class Store:
 
     def stamp(self) -> str:
         """Differs whenever the file or its log has been written."""
-        states = [path.stat() for path in (self.path, self.log_path) if path.exists()]
+        states = []
+        for path in (self.path, self.log_path):
+            with suppress(FileNotFoundError):  # the log comes and goes
+                states.append(path.stat())
         return digest([(state.st_mtime_ns, state.st_size) for state in states])
 
     def checkpoint(self) -> None:
