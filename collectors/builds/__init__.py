@@ -7,12 +7,16 @@ makes a `checkout`, runs one of the `recipes` (from `settings` or the user's `cm
 the `cache`. `inputs` and `programs` tell what a built program was made from.
 """
 
+from ...data.errors import VkwatchError
+from ..machine.system import find_program
 from .source import BuildSource, Origin
 
 
 def open_source(origin: Origin) -> BuildSource:
     """With neither a repository nor binaries, the one revision is whatever is on the PATH."""
     if origin.repo:
+        if not find_program("git"):  # GitPython would fail as it is imported
+            raise VkwatchError("A repository needs git, which is not on the PATH. --releases needs none.")
         from .repository import Repository  # GitPython is slow to import
 
         return Repository(origin)

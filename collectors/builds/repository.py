@@ -105,7 +105,8 @@ class Repository(History, BuildSource):
         if target and not self.recipe:
             raise VkwatchError(
                 f"vkwatch builds {target} the way that {self.root} is configured, and finds no CMake cache there. "
-                "Configure it with cmake, or give --build-dir, --preset or --build-command."
+                "Configure it with cmake, or give --build-dir, --preset or --build-command. "
+                "--releases downloads official builds instead."
             )
         limit = parse_bytes(str(self.settings.cache_size))
         return (ProgramBuilder if target else TreeBuilder)(self.root, self.recipe, self._check_out, limit)

@@ -83,7 +83,8 @@ class Bisector:
                 return found
 
     def figures(self, span: Range, first: int, last: int) -> list[FigureSymptom]:
-        return moved_figures(self.runs.at(span, first), self.runs.at(span, last), self.figure, self.op)
+        op = None if span.base.workload.command else self.op  # a command has one figure, and the op only steers
+        return moved_figures(self.runs.at(span, first), self.runs.at(span, last), self.figure, op)
 
     def _search_by_op(self, span: Range, symptom: Symptom, first: int, last: int) -> list[Finding]:
         """An op's time stands far above its noise. Its steps are the answer only if the speed changes there too."""
@@ -104,7 +105,7 @@ class Bisector:
     def _search(self, span: Range, symptom: Symptom, first: int, last: int) -> list[Finding]:
         weights, built, needs_builds = None, set(), False
         if isinstance(span, CommitRange):
-            weights = prior_weights(self.runs, span, symptom, first, last)
+            weights = prior_weights(self.runs, span, symptom, first, last, symptom.subject.op or self.op)
             built = {index for index in range(len(span)) if not span.point(index).needs_building}
             needs_builds = len(built) < len(span)
         is_failure = isinstance(symptom, FailureSymptom)

@@ -13,7 +13,9 @@ from .runs import RunLog
 from .symptoms import FailureSymptom, Symptom
 
 
-def prior_weights(runs: RunLog, span: CommitRange, symptom: Symptom, first: int, last: int) -> list[float]:
+def prior_weights(
+    runs: RunLog, span: CommitRange, symptom: Symptom, first: int, last: int, op: str | None
+) -> list[float]:
     texts = list(span.base.policy.variables)
     before, after = (runs.readings(span, symptom, index, at_least=1) for index in (first, last))
     if isinstance(symptom, FailureSymptom):
@@ -26,8 +28,8 @@ def prior_weights(runs: RunLog, span: CommitRange, symptom: Symptom, first: int,
     mentioning = {key for text in texts for key in span.base.source.mentioning(text, oldest, newest)}
     weights = [weight_by_paths(group[0].paths, VULKAN.name) for group in span.groups]
     weights = favour(weights, {index for index, group in enumerate(span.groups) if group[0].key in mentioning})
-    if symptom.subject.op:
-        op = parse_op(symptom.subject.op).op
+    if op:
+        op = parse_op(op).op.upper()
         commits = list(enumerate(group[0] for group in span.groups))[1:]
         # Its functions and pipelines in ggml-vulkan.cpp have the op's name in lower case, and its cases in upper.
         touching = span.base.source.touching(

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...collectors.builds import open_source
-from ...collectors.builds.repository import Repository
 from ...collectors.builds.source import BuildSource, Origin, Revision
 from ...data.bundle import append_to_bundle
 from ...data.config import section
@@ -27,10 +26,10 @@ from ..sharing.alerts import AlertSettings
 from ..sharing.findings import stored_findings
 from ..sharing.github import GitHub
 from ..sharing.issues import Issues
-from ..sharing.matching import counterpart, has_id
-from .checkout import fast_forward, fetch, mainline_tip, skipped_commits
+from ..sharing.matching import counterpart
 from .delivery import Destination, Server
 from .outcome import Outcome
+from .skipped import skipped_commits
 from .suite import SuiteEntry
 
 
@@ -115,8 +114,12 @@ class Night:
             self._follow_up(runs)
 
     def _update(self, source: BuildSource) -> tuple[BuildSource, Revision]:
-        if not (isinstance(source, Repository) and self.plan.update):
+        if not (source.origin.repo and self.plan.update):
             return source, source.resolve(self.plan.rev or "HEAD")
+        from ...collectors.builds.repository import Repository  # a runner that follows releases may have no git
+        from .checkout import fast_forward, fetch, mainline_tip
+
+        assert isinstance(source, Repository)
         with self._step():
             fetch(source)
         tip = mainline_tip(source)
@@ -187,7 +190,7 @@ class Night:
                 self._bisect(change)
 
     def _local_change(self, id: str) -> Change:
-        theirs = next((change for change in self.outcome.findings.changes if has_id(change, id)), None)
+        theirs = next((change for change in self.outcome.findings.changes if id in change.ids), None)
         change = counterpart(theirs, current_changes(self.store)) if theirs else find_change(self.store, id)
         if change is None:
             raise VkwatchError(f"{self.outcome.machine} does not show change {id}, so it cannot bisect it.")

@@ -4,7 +4,8 @@ from nights import Project, git
 from vkwatch.collectors.builds.repository import Repository
 from vkwatch.collectors.builds.source import Origin
 from vkwatch.data.errors import VkwatchError
-from vkwatch.jobs.nightly.checkout import fast_forward, fetch, mainline_tip, skipped_commits
+from vkwatch.jobs.nightly.checkout import fast_forward, fetch, mainline_tip
+from vkwatch.jobs.nightly.skipped import skipped_commits
 
 
 @pytest.fixture

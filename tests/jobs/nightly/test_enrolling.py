@@ -2,10 +2,12 @@
 
 import os
 from datetime import time
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
+from command import VKWATCH
 from mirror import Mirror
 from serving import Server
 from vkwatch.data.store.queries import load_runs
@@ -29,7 +31,8 @@ def publish(monkeypatch):
         yield add
 
 
-def test_nights_follow_the_releases_and_catch_up_past_gaps(publish, vkwatch):
+def test_nights_follow_the_releases_with_no_git_and_catch_up_past_gaps(publish, vkwatch, monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(VKWATCH).parent))
     publish(9000)
     assert vkwatch(*NIGHT, "--json").json["build_number"] == 9000
     publish(9002, 9005)
