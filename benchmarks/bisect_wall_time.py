@@ -1,15 +1,22 @@
-"""Time `git bisect run` against `vkwatch bisect` on a checkout of llama.cpp that you have configured.
+"""Time `git bisect run` against `vkwatch bisect` on a checkout of llama.cpp or ggml that you have configured.
 
-    python benchmarks/bisect_wall_time.py git cold history --repo DIR --good b4498 --bad b4698 --model M.gguf --work DIR
+    bisect_wall_time.py git cold history --repo DIR --good b4498 --bad b4698 --model M.gguf --work DIR
+    bisect_wall_time.py git releases --repo DIR --mirror URL --good b8224 --bad b9222 --model slice:llama-8b \\
+        --test pp512@d4096 --flags "-fa 1" --work DIR
+    bisect_wall_time.py git cold --repo GGML --good A --bad B --op SWIGLU --params "ne_a=.14336,512" --work DIR
 
-git      In a clone with the checkout's own options: incremental builds, five llama-bench processes a step, and a
-         threshold midway between the ends.
-cold     vkwatch with an empty store and no cached build.
-history  vkwatch on a runner that has a result and a cached build for each day's last commit. The setup is not timed.
-text     As cold, but vkwatch may search the commits' text for the policy's variables. The others are denied that, since
-         it gives away a culprit that brings one in, and most do not.
+git       In a clone with the checkout's own options: incremental builds, five processes a step, and a threshold midway
+          between the ends.
+cold      vkwatch with an empty store and no cached build.
+history   vkwatch on a runner that has a result and a cached build for each day's last commit. The setup is not timed.
+releases  vkwatch with no checkout, on the releases of a mirror.
+text      As cold, but vkwatch may search the commits' text for the policy's variables. The others are denied that,
+          since it gives away a culprit that brings one in, and most do not.
 
-Each starts with empty compiler and shader caches, can be run alone, and adds its time to WORK/times.json.
+The figure is a test of llama-bench or, with --op, the first case of test-backend-ops that --params finds.
+
+Each arm starts with empty compiler and shader caches, can be run alone, and adds its time to WORK/times.json. Give each
+step a WORK of its own; `--others WORK...` then adds the median over the steps.
 
 Where an earlier run in WORK, or --culprit, tells where the step is, `history` builds only the ends and the two
 nightlies about it. The search is not told. The other nightlies would be free evidence, so the time is an upper bound.
@@ -26,26 +33,43 @@ import sys
 import time
 from functools import partial
 from pathlib import Path
-from statistics import fmean, median
+from statistics import median
 
-RUNS, TARGET, SKIP = 5, "llama-bench", 125
+RUNS, SKIP = 5, 125
+SPEED, OP_TIME = r'"avg_ts": ([\d.]+)', r"([\d.]+) us/run"
 VKWATCH = [sys.executable, "-m", "vkwatch.cli.main"]
 WITHOUT_TEXT_SEARCH = [sys.executable, str(Path(__file__).resolve()), "--without-text-search"]
 
 
 def level(plan: dict) -> float | None:
     """Build what is checked out, and run it."""
-    build = ["cmake", "--build", plan["build"], "--target", TARGET, "--parallel", str(os.cpu_count())]
+    build = ["cmake", "--build", plan["build"], "--target", plan["target"], "--parallel", str(os.cpu_count())]
     if subprocess.run(build, capture_output=True).returncode:
         return None
-    program = next(path for path in Path(plan["build"]).rglob(TARGET) if path.is_file())
-    outputs = [subprocess.check_output([program, *plan["flags"]], stderr=subprocess.DEVNULL) for _ in range(RUNS)]
-    return median(json.loads(output)[0]["avg_ts"] for output in outputs)
+    program = next(path for path in Path(plan["build"]).rglob(plan["target"]) if path.is_file())
+    command = [program, *plan["flags"]]
+    outputs = [subprocess.run(command, capture_output=True, text=True).stdout for _ in range(RUNS)]
+    figures = [float(found[1]) for output in outputs if (found := re.search(plan["figure"], output))]
+    return median(figures) if figures else None
 
 
 def step(plan: dict) -> int:
     value = level(plan)
-    return SKIP if value is None else int(value < plan["threshold"])
+    return SKIP if value is None else int(abs(value - plan["bad"]) < abs(value - plan["good"]))
+
+
+def program_to_time(args: argparse.Namespace) -> dict:
+    from vkwatch.collectors.models.files import open_model
+    from vkwatch.data.model.test_names import parse_test
+
+    if args.op:
+        flags = ["perf", "-o", args.op, "-p", args.params, *shlex.split(args.flags)]
+        return {"target": "test-backend-ops", "flags": flags, "figure": OP_TIME}
+    prompt, generated, depth = parse_test(args.test)
+    flags = ["-m", open_model(args.model, print).path, "-p", prompt, "-n", generated, "-r", args.repetitions]
+    flags += ["-d", depth] if depth else []
+    flags += ["-o", "json", *shlex.split(args.flags)]
+    return {"target": "llama-bench", "flags": list(map(str, flags)), "figure": SPEED}
 
 
 def with_git(args: argparse.Namespace, folder: Path) -> dict:
@@ -59,21 +83,19 @@ def with_git(args: argparse.Namespace, folder: Path) -> dict:
     if source.recipe is None:
         sys.exit(f"{args.repo} is not configured.")
     os.environ.update(measuring.policies()[0].variables)
-    prompt, generated = (re.search(rf"{kind}(\d+)|$", args.test)[1] or "0" for kind in ("pp", "tg"))
-    flags = ["-m", str(args.model), "-p", prompt, "-n", generated, "-r", str(args.repetitions), "-o", "json"]
-    plan = {"build": str(tree / source.recipe.build_folder), "flags": flags}
+    plan = {"build": str(tree / source.recipe.build_folder)} | program_to_time(args)
 
     def git(*words: str) -> str:
         return subprocess.check_output(["git", "-C", tree, *words], text=True)
 
     started = time.perf_counter()
     check_out(source, good, tree)
-    if not (first := source.recipe.build(tree, TARGET)).ok:
+    if not (first := source.recipe.build(tree, plan["target"])).ok:
         sys.exit(first.log)
     ends = [level(plan)]
     git("checkout", "--quiet", bad)
     ends.append(level(plan))
-    (folder / "plan.json").write_text(json.dumps(plan | {"threshold": fmean(ends)}))
+    (folder / "plan.json").write_text(json.dumps(plan | {"good": ends[0], "bad": ends[1]}))
     searching = time.perf_counter()
     git("bisect", "start", bad, good)
     git("bisect", "run", sys.executable, str(Path(__file__).resolve()), "--step", str(folder / "plan.json"))
@@ -89,10 +111,24 @@ def with_git(args: argparse.Namespace, folder: Path) -> dict:
 
 
 def with_vkwatch(args: argparse.Namespace, folder: Path, program: list[str] = WITHOUT_TEXT_SEARCH) -> dict:
-    started = time.perf_counter()
-    command = [*program, "bisect", *workload(args), "--good", args.good, "--bad", args.bad, "--no-workarounds"]
-    result = json.loads(subprocess.check_output([*command, "--json"]))
-    return {"seconds": time.perf_counter() - started} | {key: result[key] for key in ("compiled", "runs", "first_bad")}
+    return timed_bisect(args, folder, [*program, "bisect", "--repo", str(args.repo)])
+
+
+def with_releases(args: argparse.Namespace, folder: Path) -> dict:
+    if not args.mirror:
+        sys.exit("The releases arm needs --mirror.")
+    os.environ["VKWATCH_RELEASES"] = args.mirror
+    return timed_bisect(args, folder, [*VKWATCH, "bisect", "--releases", "--out", str(folder / "runs.vkw")])
+
+
+def timed_bisect(args: argparse.Namespace, folder: Path, start: list[str]) -> dict:
+    options = ["--good", args.good, "--bad", args.bad, "--no-workarounds", "--json"]
+    options += ["--op", args.op] if args.op else []
+    words, started = workload(args), time.perf_counter()
+    result = json.loads(subprocess.check_output([*start, *options, *words]))
+    seconds = time.perf_counter() - started
+    (folder / "report.md").write_text(result["markdown"] or result["headline"])
+    return {"seconds": seconds} | {key: result[key] for key in ("compiled", "runs", "first_bad")}
 
 
 def run_without_text_search() -> None:
@@ -118,14 +154,21 @@ def with_history(args: argparse.Namespace, folder: Path) -> dict:
         place = commits.index(source.resolve(culprit).key)
         nightlies = sorted({0, max(n for n in nightlies if n < place), min(n for n in nightlies if n >= place), last})
     revisions = [word for place in nightlies for word in ("--rev", commits[place])]
-    run = [*VKWATCH, "run", *workload(args), *revisions, "--processes", "1", "--no-confirm"]
+    run = [*VKWATCH, "run", "--repo", args.repo, *revisions, "--processes", "1", "--no-confirm", *workload(args)]
     subprocess.run(run, check=True, stdout=sys.stderr)
     return with_vkwatch(args, folder) | {"nightlies": [line[place].build.name for place in nightlies]}
 
 
 def workload(args: argparse.Namespace) -> list[str]:
-    names = ("repo", "model", "policy", "test", "repetitions")
-    return [word for name in names for word in (f"--{name}", str(getattr(args, name)))]
+    timed = program_to_time(args)  # which also writes a slice, before any clock starts
+    if args.op:
+        command = f"$(find . -type f -name {timed['target']}) {shlex.join(timed['flags'])}"
+        return ["--policy", args.policy, "--command", command, "--metric", OP_TIME, "--unit", "us"]
+    names = ("model", "policy", "test", "repetitions")
+    return [word for name in names for word in (f"--{name}", str(getattr(args, name)))] + [
+        "--",
+        *shlex.split(args.flags),
+    ]
 
 
 def read_times(args: argparse.Namespace) -> dict:
@@ -137,16 +180,23 @@ def main() -> None:
         "git": with_git,
         "cold": with_vkwatch,
         "history": with_history,
+        "releases": with_releases,
         "text": partial(with_vkwatch, program=VKWATCH),
     }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("arms", nargs="+", choices=arms)
-    for name in ("--repo", "--model", "--work"):
+    for name in ("--repo", "--work"):
         parser.add_argument(name, required=True, type=lambda text: Path(text).resolve())
     parser.add_argument("--good", required=True)
     parser.add_argument("--bad", required=True)
     parser.add_argument("--policy", default="default", help="as for vkwatch, such as own:NAME=VALUE")
-    parser.add_argument("--test", default="tg32", help="ppN or tgN")
+    parser.add_argument("--test", default="tg32", help="ppN or tgN, and @dN")
+    parser.add_argument("--model", default="slice:llama-8b")
+    parser.add_argument("--flags", default="", help="further flags for the program, in one argument")
+    parser.add_argument("--op", help="time this op of test-backend-ops")
+    parser.add_argument("--params", default=".", help="a regular expression for that op's case")
+    parser.add_argument("--mirror", help="the address of the releases")
+    parser.add_argument("--others", nargs="*", type=Path, default=[], help="the WORK folders of other steps")
     parser.add_argument("--repetitions", type=int, default=5, help="samples inside each process")
     parser.add_argument("--culprit", help="for setting up the history cheaply")
     parser.add_argument("--every-nightly", action="store_true", help="build them all, even if the culprit is known")
@@ -171,11 +221,16 @@ def main() -> None:
     times = read_times(args)
     print(shlex.join(sys.argv))
     for arm, result in times.items():
-        line = f"{arm:8}{result['seconds']:6.0f} s {result['compiled']:3} builds {result['runs']:4} runs"
+        line = f"{arm:9}{result['seconds']:6.0f} s {result['compiled']:3} builds {result['runs']:4} runs"
         if arm != "git" and (git := times.get("git")):
             whole, search = (result["seconds"] / git[key] for key in ("seconds", "seconds_without_ends"))
             line += f"  {whole:.2f} of git's time, {search:.2f} of its time without the ends"
         print(f"{line}  first bad {result['first_bad']}")
+    steps = [times, *(json.loads((folder / "times.json").read_text()) for folder in args.others)]
+    for arm in [arm for arm in arms if arm != "git"]:
+        shares = [step[arm]["seconds"] / step["git"]["seconds"] for step in steps if arm in step and "git" in step]
+        if len(shares) > 1:
+            print(f"{arm:8}  median of {len(shares)} steps: {median(shares):.2f} of git's time")
 
 
 if __name__ == "__main__":
