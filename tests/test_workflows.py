@@ -44,7 +44,8 @@ def test_gpu_runners_are_private_started_by_no_outsider_and_may_only_read(name):
     workflow = WORKFLOWS[name]
     assert workflow["permissions"] in ({}, {"contents": "read"})
     for job in jobs_of(workflow):
-        if not re.fullmatch(r"ubuntu-[\d.]+", str(job.get("runs-on"))):
+        runners = job["strategy"]["matrix"]["os"] if job.get("runs-on") == "${{ matrix.os }}" else [job.get("runs-on")]
+        if not all(re.fullmatch(r"(ubuntu|windows|macos)-[\d.]+", str(runner)) for runner in runners):
             assert set(workflow[True]) <= {"schedule", "workflow_dispatch", "workflow_call"}  # YAML reads `on` so
             assert job["if"] == "github.event.repository.private && vars.VKWATCH_RUNNERS"
             assert "uses" in job or job["permissions"] == {"contents": "read"}
