@@ -12,6 +12,8 @@ import winreg  # noqa: E402
 
 _kernel = ctypes.WinDLL("kernel32", use_last_error=True)
 _kernel.CreateJobObjectW.restype = _kernel.OpenProcess.restype = ctypes.c_void_p
+# Children inherit this. Without it a crash or a missing DLL opens a dialog, and waits for a click until the timeout.
+_kernel.SetErrorMode(0x0001 | 0x0002)  # SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX
 
 _EXTENDED_LIMITS, _KILL_ON_JOB_CLOSE = 9, 0x2000
 _MAY_TERMINATE_LIMIT_AND_RESUME = 0x0001 | 0x0100 | 0x0800

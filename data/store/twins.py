@@ -17,7 +17,7 @@ def tell_twins_apart(store: Store, runs: Iterable[Run]) -> Iterator[Run]:
         full_name = run.environment.fingerprint and run.environment.fingerprint.installation
         if full_name and full_name.rpartition("-")[0] == run.machine:
             if run.machine not in holders:
-                holders[run.machine] = _holder(store, run.machine) or full_name
+                holders[run.machine] = holder_of(store, run.machine) or full_name
             if holders[run.machine] != full_name:
                 run = replace(run, machine=full_name)
         yield run
@@ -38,7 +38,10 @@ def has_untagged_results(store: Store, hardware: str) -> bool:
         return bool(found.fetchall())
 
 
-def _holder(store: Store, hardware: str) -> str | None:
+def holder_of(store: Store, hardware: str) -> str | None:
+    """The full name of the box that goes by this hardware's name in this store."""
+    if not store.path.exists():
+        return None
     with store.session() as connection:
         [(first,)] = connection.execute(
             f"""

@@ -20,7 +20,7 @@ from ...data.model.hardware import Fingerprint, Gpu
 from ...data.model.record import to_json
 from ...data.model.runs import Policy
 from ...data.store.database import Store
-from ...data.store.twins import has_untagged_results
+from ...data.store.twins import has_untagged_results, holder_of
 from .policies import custom_policies
 
 _CHOOSING_GPUS = {"-ts", "--tensor-split", "-dev", "--device", "-mg", "--main-gpu"}
@@ -48,9 +48,12 @@ class Machine:
     def identity(self) -> Identity:
         return identify_machine(self.fingerprint, self._has_results)
 
-    @property
+    @cached_property
     def name(self) -> str:
-        return self.identity.name
+        """As its store files it, which may have heard of an identical box first."""
+        own = self.identity
+        is_taken = own.name != own.full_name and holder_of(self._store, own.name) not in (None, own.full_name)
+        return own.full_name if is_taken else own.name
 
     def seen_by(self, policy: Policy) -> Fingerprint:
         """A policy's driver variables can change the heaps, the order of the devices, or the driver itself."""

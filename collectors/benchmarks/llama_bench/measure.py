@@ -95,6 +95,8 @@ def measure_with_log(trial: Trial) -> tuple[Outcome, str]:
 
     model = _model(trial, measured)
     backend = gpus.backend or (measured[0].subject.backend if measured else VULKAN.name)
+    if request.values.get("devices") == ["none"]:  # a row names every backend that was compiled in
+        backend = "CPU"
     as_run = partial(replace, model=model, backend=backend)
     measurements = [replace(m, subject=as_run(m.subject, device=ran_on or Device(name="CPU"))) for m in measured]
     if ran_on and backend == VULKAN.name:

@@ -103,3 +103,15 @@ def test_a_box_with_results_from_before_tags_keeps_its_name(vkwatch, tmp_path):
     add_runs(Store("a/store.duckdb"), [Run(machine=plain, measurements=(Measurement(subject=subject, value=1.0),))])
     assert measure(vkwatch, tmp_path / "a") == plain
     assert measure(vkwatch, tmp_path / "a", "--db", "another.duckdb") == plain
+
+
+def test_two_boxes_with_old_results_part_when_they_meet_in_a_store(vkwatch, tmp_path):
+    plain, subject = hardware_name(take_fingerprint(os.environ)), Subject(benchmark="command", test="old")
+    for home in "ab":
+        old = Run(machine=plain, measurements=(Measurement(subject=subject, value=1.0),))
+        add_runs(Store(f"{home}/store.duckdb"), [old])
+        assert measure(vkwatch, tmp_path / home) == plain
+    vkwatch("import", "a.vkw", "b.vkw", "--db", "both.duckdb")
+    second = measure(vkwatch, tmp_path / "b", "--db", "both.duckdb")
+    assert {row["machine"] for row in vkwatch("results", "--db", "both.duckdb", "--json").json} == {plain, second}
+    assert second != plain

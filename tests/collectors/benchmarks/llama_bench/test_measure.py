@@ -17,7 +17,7 @@ def test_a_lone_llama_program_measures_a_path_with_commas_with_the_flags_of_anot
     Path("x,y").mkdir()
     model = open_model("random:tiny", print).path.rename(tmp_path / "x,y/a,b.gguf")
     trial = Trial(
-        workload=Workload(tests=("tg2",), repetitions=1, arguments=("-ngl", "0", "-fa", "on", "-lm", "none")),
+        workload=Workload(tests=("tg2",), repetitions=1, arguments=("-dev", "none", "-fa", "on", "-lm", "none")),
         binaries=Binaries(build=Build(), folder=tmp_path),
         policy=Policy(),
         gpu=None,
@@ -27,5 +27,5 @@ def test_a_lone_llama_program_measures_a_path_with_commas_with_the_flags_of_anot
     )
     outcome = measure(trial)
     subject = outcome.measurements[0].subject
-    assert (outcome.failure, subject.model.file) == (None, "a,b.gguf")
+    assert (outcome.failure, subject.model.file, subject.backend) == (None, "a,b.gguf", "CPU")
     assert (subject.settings["flash_attn"], subject.settings["use_mmap"]) == ("1", "0")
