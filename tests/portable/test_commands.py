@@ -43,6 +43,6 @@ def test_a_bisect_of_releases_names_the_first_slow_one(vkwatch, stand_in, monkey
         for number in (9000, 9001, 9003, 9004, 9005, 9007):
             facts = f"{number} {50 if number < 9004 else 25}"
             mirror.add(number, {f"llama-bench{stand_in.suffix}": stand_in.read_bytes(), "release.txt": facts})
-        options = "--test", "tg16", "--model", "random:tiny", "--json"
+        options = "--test", "tg16", "--model", "random:tiny", "--no-workarounds", "--json"
         result = json.loads(vkwatch("bisect", "--good", "b9000", "--bad", "b9007", *options))
-    assert (result["last_good"], result["first_bad"]) == ("b9003", "b9004")
+    assert (result["last_good"], result["first_bad"]) == ("abc9003", "abc9004")  # the commits that they print
