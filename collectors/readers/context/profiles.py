@@ -6,7 +6,7 @@ The logger prints warm-up and prefill graphs like any other. Without --progress,
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby, product
+from itertools import groupby, pairwise, product
 
 from msgspec.structs import replace
 
@@ -110,27 +110,30 @@ def _timed(tests: Sequence[Row], graphs: Sequence[Graph]) -> list[_Repetitions] 
 def _layouts(tests: Sequence[Row], tokens: Sequence[Tokens], blocks: int) -> Iterator[list[list[slice]]]:
     """Each way that llama-bench could have printed so many blocks, as the place of each repetition of each test.
 
-    A graph that is split between devices prints several blocks. Old builds fill the cache before every repetition.
+    A graph that is split between devices prints several blocks. Old builds fill the cache before every repetition. New
+    ones fill it once, and keep it for the next test if that has the same depth.
     """
-    counts = []
+    warm_ups, prefills, timed = [], [], []
     for row, test in zip(tests, tokens, strict=True):
-        parts = Tokens(test.prompt, min(test.generated, 1)), Tokens(test.depth, 0), test
-        counts.append([part.graphs(row.subject.settings) for part in parts])
-    warm_ups, prefills, timed = map(sum, zip(*counts, strict=True))
+        warm_ups.append(Tokens(test.prompt, min(test.generated, 1)).graphs(row.subject.settings))
+        prefills.append(Tokens(test.depth, 0).graphs(row.subject.settings))
+        timed.append(test.graphs(row.subject.settings))
+    none = [0] * len(tests)
+    depths = [0, *(test.depth for test in tokens)]
+    at_new_depths = [0 if old == new else graphs for (old, new), graphs in zip(pairwise(depths), prefills, strict=True)]
+    fills = [(none, prefills), (at_new_depths, none), (prefills, none), (none, none)]  # once, and in each repetition
     splits = (split for split in range(1, min(blocks, 500) + 1) if blocks % split == 0)
-    for split, warms_up, refills in product(splits, (True, False), (True, False)):
-        once = (warm_ups if warms_up else 0) + (0 if refills else prefills)
-        repetitions, rest = divmod(blocks // split - once, timed + (prefills if refills else 0))
+    for split, warming, (once, each) in product(splits, (warm_ups, none), fills):
+        repetitions, rest = divmod(blocks // split - sum(warming) - sum(once), sum(timed) + sum(each))
         if rest or repetitions < 1 or len(tests[0].samples) not in (0, repetitions):
             continue
         layout, position = [], 0
-        for warm_up, prefill, graphs in counts:
-            position += split * warm_up if warms_up else 0
+        for warm_up, prefill, refill, graphs in zip(warming, once, each, timed, strict=True):
+            position += split * (warm_up + prefill)
             layout.append(spans := [])
-            for repetition in range(repetitions):
-                position += split * prefill if refills or repetition == 0 else 0
-                spans.append(slice(position, position + split * graphs))
-                position += split * graphs
+            for _ in range(repetitions):
+                position += split * (refill + graphs)
+                spans.append(slice(position - split * graphs, position))
         yield layout
 
 

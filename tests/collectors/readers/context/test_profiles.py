@@ -70,6 +70,14 @@ def test_warm_up_and_prefill_are_left_out_however_the_test_ran(seed):
     assert [found[1:] for found in adds(read(log))] == [(4, (10,) * repetitions)]
 
 
+@pytest.mark.parametrize("in_turn", [True, False])
+def test_a_second_test_at_one_depth_has_no_prefill(in_turn):
+    prompt = graph(900) + graph(500) + graph(10, "n=512 kv=512") + graph(12, "n=512 kv=512")
+    first, second = row("pp512 @ d512"), row("tg2 @ d512")
+    log = prompt + first + GENERATION + second if in_turn else prompt + GENERATION + first + second
+    assert adds(read(HEADER + RULE + log)) == [("pp512 @ d512", 4, (10, 12)), ("tg2 @ d512", 4, (2, 6))]
+
+
 def test_progress_lines_say_which_graphs_were_timed():
     steps = [("starting", ""), ("warmup prompt run", graph(900)), ("depth run 1/1", graph(500) * 3)]
     log = "".join(
