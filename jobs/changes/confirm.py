@@ -1,6 +1,5 @@
 """When a fresh result surprises, measure it again, and rerun the last good build on today's machine."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,9 +7,9 @@ from msgspec import structs
 
 from ...data.errors import VkwatchError
 from ...data.model.changes import Change, Shift
-from ...data.model.profiles import PROFILE
+from ...data.model.profiles import PROFILE, graph_key
 from ...data.model.runs import Build, Purpose, Run
-from ...data.model.series import Series
+from ...data.model.series import Series, grouped
 from ...data.store.changes import count_runs_to_outvote
 from ...data.store.database import StoreError
 from ...data.store.points import measured_in
@@ -54,10 +53,12 @@ def _settle_slow_results(measurer: Measurer, fresh: set[SeriesAtBuild]) -> None:
     """
     confirmed = [shifts for change, shifts in _open_changes(measurer, fresh) if change.state == "confirmed"]
     slow = _slow_results(measurer, fresh - {_key(shift) for shifts in confirmed for shift in shifts})
-    by_machine = defaultdict(list)
-    for series, build in slow:
-        by_machine[series.machine].append((series.id, build.name))
-    followed = {result for results in by_machine.values() for result in results[:_MOST_FOLLOWED]}
+    followed: set[SeriesAtBuild] = set()
+    # Speeds go first. One process serves all the ops of a graph, so they count as one.
+    for own in grouped(sorted(slow, key=lambda result: bool(result[0].op)), lambda result: result[0].machine).values():
+        processes = grouped(own, lambda result: graph_key(result[0]) if result[0].op else result[0].id)
+        for results in list(processes.values())[:_MOST_FOLLOWED]:
+            followed.update((series.id, build.name) for series, build in results)
     if slow:
         measurer.say(f"Measuring {counted(len(followed), 'slow result')} again.")
     while slow := [(series, build) for series, build in slow if (series.id, build.name) in followed]:

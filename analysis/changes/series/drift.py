@@ -12,8 +12,6 @@ from .histories import Histories
 from .scatter import Scatter
 from .thresholds import THRESHOLDS
 
-_FEWEST_BUILDS = 6
-
 
 def drift_findings(histories: Histories, scatter: Scatter, cuts: Indices) -> Iterator[Finding]:
     """In the stretches between these steps. Only those whose fitted level moves far enough are searched."""
@@ -21,15 +19,15 @@ def drift_findings(histories: Histories, scatter: Scatter, cuts: Indices) -> Ite
     ends, fitted = np.append(starts[1:], len(histories)), histories.scaled - scatter.residuals
     ranges = np.maximum.reduceat(fitted, starts) - np.minimum.reduceat(fitted, starts)
     series = histories.series[starts]
-    least = np.maximum(THRESHOLDS.smallest_drift, np.where(scatter.is_long, 3 * scatter.sigmas, 0))
-    for index in np.flatnonzero((ranges >= least[series]) & (ends - starts >= _FEWEST_BUILDS)):
+    least = np.maximum(THRESHOLDS.smallest_drift, np.where(scatter.is_long, THRESHOLDS.drift_hint * scatter.sigmas, 0))
+    for index in np.flatnonzero((ranges >= least[series]) & (ends - starts >= THRESHOLDS.drift_builds)):
         builds = np.arange(starts[index], ends[index])
         yield from _drifts(histories, builds[~scatter.is_spike[builds]])
 
 
 def _drifts(histories: Histories, builds: Indices) -> Iterator[Finding]:
     """From the medians of blocks of builds, which end with the newest."""
-    if len(builds) < _FEWEST_BUILDS:
+    if len(builds) < THRESHOLDS.drift_builds:
         return
     values, width = histories.scaled[builds], min(max(len(builds) // 8, 1), 25)
     blocks = builds[len(builds) % width :].reshape(-1, width)
@@ -37,13 +35,14 @@ def _drifts(histories: Histories, builds: Indices) -> Iterator[Finding]:
     lag = min(max(len(builds) // 10, 1), 8)
     bends = values[2 * lag :] - 2 * values[lag:-lag] + values[: -2 * lag]  # second differences: zero along a line
     sigma = max(robust_spread(bends.tolist()) / math.sqrt(6), FLOOR)
-    # With few builds, the noise is itself uncertain.
-    least = max(THRESHOLDS.smallest_drift, sigma * THRESHOLDS.drift_sigmas * (1 + 12 / len(builds)))
+    least = max(THRESHOLDS.smallest_drift, sigma * THRESHOLDS.drift_sigmas * (1 + THRESHOLDS.drift_doubt / len(builds)))
     series = histories.series[builds[0]]
     for first, last in _legs(levels, least):
         size = float(levels[last] - levels[first])
         start, end = blocks[first, 0], blocks[last, -1]
-        if width < 3 and (end - start < 5 or np.abs(np.diff(levels[first : last + 1])).max() > abs(size) / 2):
+        if width < 3 and (
+            end - start + 1 < THRESHOLDS.drift_builds or np.abs(np.diff(levels[first : last + 1])).max() > abs(size) / 2
+        ):
             continue  # so few builds may be outliers
         later = histories.scaled[end : histories.ends[series]]
         is_back = later > levels[first] + size / 5
@@ -58,7 +57,7 @@ def _drifts(histories: Histories, builds: Indices) -> Iterator[Finding]:
             after=float(histories.values[end]),
             size=size,
             builds_after=int(end - start),
-            repeated=abs(size) > THRESHOLDS.sure_drift * least and len(builds) >= 10,
+            repeated=abs(size) > THRESHOLDS.sure_drift * least and len(builds) >= THRESHOLDS.sure_drift_builds,
             recovered=histories.mark(end + is_back.argmax()) if is_undone else None,
         )
 

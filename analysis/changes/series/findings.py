@@ -50,12 +50,13 @@ class Finding(Record, frozen=True, kw_only=True, gc=False):
     cost: float | None = None  # for an op, the share of its graph's time that it adds
     whole_graph: bool = False  # most ops of its graph moved with it, so it is no kernel's doing
 
+    def deviate(self, siblings: Noise = USUAL) -> float:
+        noise = self.noise.beside(siblings)
+        return float(normal_deviate(self.size / self.error / noise.sigma, noise.dof))
+
     def score(self, siblings: Noise = USUAL) -> float:
         """1 or more stands alone."""
-        if not self.error:
-            return self.ceiling
-        noise = self.noise.beside(siblings)
-        return min(self.ceiling, float(normal_deviate(self.size / self.error / noise.sigma, noise.dof)) / self.bar)
+        return min(self.ceiling, self.deviate(siblings) / self.bar) if self.error else self.ceiling
 
 
 class Summary(Record, frozen=True, kw_only=True, gc=False):

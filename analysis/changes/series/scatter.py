@@ -8,7 +8,7 @@ from statistics import median
 import numpy as np
 
 from ...stats import noise as estimate
-from ...stats.arrays import Flags, Floats, Indices, row_quantiles, windows
+from ...stats.arrays import Flags, Floats, Indices
 from ...stats.compiling import quickest
 from ...stats.noise import FLOOR, STUBBORN, UNKNOWN, USUAL, Noise, pooled, variance_share
 from ...stats.steps import detect_many
@@ -41,10 +41,8 @@ class Scatter:
             self._estimate_short_series(index)
         assumed = [noise.beside(USUAL) for noise in self.noises]
         self.sigmas, self.dofs = np.array([n.sigma for n in assumed]), np.array([n.dof for n in assumed])
-        self.undisturbed_sigmas = self._undisturbed_sigmas()
 
         is_apart = overshoot > THRESHOLDS.spike * self.sigmas[series] * self.gap_errors
-        is_apart &= abs(arriving - leaving) < overshoot / 2
         is_dip = is_apart & (arriving < 0)
         # Between two dips lies a normal build, not a spike.
         self.is_spike: Flags = is_dip | (is_apart & ~np.roll(is_dip, 1) & ~np.roll(is_dip, -1))
@@ -57,16 +55,6 @@ class Scatter:
         limits = _sort_keys(series, distances), _sort_keys(series, np.copysign(np.inf, distances))
         near, far = np.searchsorted(self._strays, limits)
         return abs(far - near)
-
-    def _undisturbed_sigmas(self) -> Floats:
-        """A disturbed run is slow and never fast, so the faster builds show the noise beneath a second speed.
-
-        The 60th and 95th percentiles of a normal distribution lie 1.39 sigmas apart.
-        """
-        starts, ends = self._histories.starts, self._histories.ends
-        newest = windows(self.residuals, np.maximum(starts, ends - THRESHOLDS.noise_window), ends)
-        sigmas = (row_quantiles(newest, 0.95) - row_quantiles(newest, 0.6)) / 1.39
-        return np.where(self.is_long, np.minimum(THRESHOLDS.undisturbed_margin * sigmas, self.sigmas), self.sigmas)
 
     def _fit_long_series(self) -> None:
         histories, long = self._histories, np.flatnonzero(self.is_long)
@@ -99,14 +87,15 @@ def repeat_noise(builds: Iterable[list[float]]) -> Noise:
 
 def at_least_inside(noise: Noise, scatter: float) -> Noise:
     """The scatter of the samples inside one process understates the noise, so it can only raise the estimate."""
-    return Noise(scatter / 2, max(noise.dof, 1)) if scatter / 2 > noise.beside(USUAL).sigma else noise
+    least = THRESHOLDS.inside_share * scatter
+    return Noise(least, max(noise.dof, 1)) if least > noise.beside(USUAL).sigma else noise
 
 
 def _between_builds(values: list[float], share: float) -> Noise:
     """One run's noise from the gaps between a few builds, less the widest gap and any others that dwarf the rest."""
     sizes = sorted(abs(new - old) / math.sqrt(2) / share for old, new in pairwise(values))
     # Steps are the exception, so where most gaps are wide, that is the noise.
-    narrow = len(sizes) // 2 if len(sizes) > 5 else 0
+    narrow = len(sizes) // 2 if len(sizes) > THRESHOLDS.few_gaps else 0
     while True:
         noise = estimate.from_differences(values, steps=len(sizes) - narrow)
         noise = Noise(max(noise.sigma / share, FLOOR), noise.dof)

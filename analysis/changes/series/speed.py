@@ -78,7 +78,9 @@ def _findings(search: Search, steps: Steps) -> Iterator[Finding]:
         # A series' first run can be an outlier like any other, and outliers are mostly slow.
         is_cold_start = edges[at] - edges[histories.starts[series]] == 1 and 0 < size < THRESHOLDS.huge
         has_baseline = (solid_before and not is_cold_start) or (control is not None and not control.moved)
-        is_like_outlier = not was_seen_again if is_dip else is_cold_start and histories.lengths[series] > 5
+        is_like_outlier = (
+            not was_seen_again if is_dip else is_cold_start and histories.lengths[series] > THRESHOLDS.cold_start
+        )
         yield Finding(
             kind="regression" if size < 0 else "improvement",
             series=histories.keys[series],
@@ -115,7 +117,7 @@ def _with_recoveries(steps: list[_Step]) -> Iterator[Finding]:
         if old_levels := [drop.level for drop in ended if drop.stands]:
             gain = step.level + rise.size - max(old_levels)
             if gain >= THRESHOLDS.smallest_step:
-                yield replace(rise, size=gain, bar=max(rise.bar, THRESHOLDS.bar))
+                yield replace(rise, size=gain, bar=max(rise.bar, THRESHOLDS.bar * THRESHOLDS.confirming_bar))
         elif step.stands or not ended:
             yield rise
     yield from (drop.finding for drop in drops)
@@ -124,5 +126,6 @@ def _with_recoveries(steps: list[_Step]) -> Iterator[Finding]:
 def _is_undone(drop: _Step, rise: _Step) -> bool:
     """Whether the rise comes back to within the noise or a tenth of the drop, and at least half way."""
     shortfall, loss = drop.level - (rise.level + rise.finding.size), -drop.finding.size
-    tolerance = min(max(2.5 * rise.finding.noise.beside(USUAL).sigma * rise.finding.error, loss / 10), loss / 2)
+    noise = THRESHOLDS.recovery_errors * rise.finding.noise.beside(USUAL).sigma * rise.finding.error
+    tolerance = min(max(noise, THRESHOLDS.recovery_share * loss), loss / 2)
     return shortfall < tolerance and (rise.stands or not drop.stands)

@@ -7,9 +7,11 @@ on either side could all be outliers, given how often the series has strayed as 
 import numpy as np
 
 from ...stats.arrays import Flags, Floats, Indices, row_quantiles, windows
-from ...stats.noise import normal_deviate
+from ...stats.noise import FLOOR, normal_deviate
+from ...stats.thresholds import THRESHOLDS as DETECTOR
 from .findings import NO_CEILING
 from .histories import Histories
+from .reruns import Reruns
 from .scatter import Scatter
 from .thresholds import THRESHOLDS
 
@@ -46,8 +48,8 @@ class Search:
             steps = self._weigh(*self._sides(candidates, candidates))
             series, doubtful = histories.series[candidates], np.flatnonzero(steps["score"] < 1)
             strength = np.where(steps["score"] > 0, abs(steps["size"]) / steps["error"], 0)
-            # A build that was measured again goes last, or a neighbour that is slow by chance would take its step.
-            is_known = histories.was_rerun[candidates] & scatter.is_long[series]
+            # A step that was detected or measured again goes last, or a neighbour that is slow by chance would take it.
+            is_known = (histories.was_rerun | self._is_detected)[candidates] & scatter.is_long[series]
             doubtful = doubtful[np.lexsort((strength[doubtful], is_known[doubtful], series[doubtful]))]
             unfinished, firsts = np.unique(series[doubtful], return_index=True)
             leaves = ~np.isin(series, unfinished)
@@ -65,39 +67,30 @@ class Search:
         at = np.flatnonzero(scatter.is_spike)
         like_it = scatter.count_strays(histories.series[at], scatter.gaps[at] * THRESHOLDS.precedent)
         # One fast build is of no use to anyone, unless it was measured again and is truly lost.
-        at = at[histories.was_rerun[at] | ((scatter.gaps[at] < 0) & (like_it <= 2))]
+        at = at[histories.was_rerun[at] | ((scatter.gaps[at] < 0) & (like_it <= THRESHOLDS.rare_dips))]
         start, _, _ = self._sides(at, cuts)
         dips = self._weigh(start, at, at + 1)
         return dips[dips["score"] >= THRESHOLDS.weak]
 
     def surprises(self, cuts: Indices) -> Flags:
         """For each series, whether its newest build is slow enough to be worth another run."""
-        histories, scatter = self.histories, self.scatter
-        newest = histories.ends - 1
-        start, _, _ = self._sides(np.maximum(newest - 1, histories.starts), cuts)
-        level = self._median(np.maximum(start, newest - THRESHOLDS.window), newest)
-        drop = level - histories.scaled[newest]
-        sigmas = scatter.undisturbed_sigmas
-        least = np.where(sigmas < THRESHOLDS.quiet, THRESHOLDS.surprise, THRESHOLDS.surprise_sigmas * sigmas)
-        # A disturbed run is slow and never fast, so one run at the old speed settles it.
-        fastest = np.maximum.reduceat(histories.scaled_runs, histories.edges[:-1])[newest]
-        is_refuted = level - fastest < THRESHOLDS.refuting * least
-        # Reruns cannot be spent on every slow run of a series with two speeds. Small regressions are the commonest.
-        habit = (scatter.count_strays(histories.series[newest], -drop) - 1) / histories.lengths
-        is_routine = (drop > THRESHOLDS.second_speed) & (habit > THRESHOLDS.habit)
-        most_runs = np.where(newest - start > THRESHOLDS.short_history, THRESHOLDS.most_runs, THRESHOLDS.lasting_runs)
-        is_futile = (histories.runs[newest] >= most_runs) | (newest - start < THRESHOLDS.fewest_builds)
-        return (drop > least) & ~(is_refuted | is_routine | is_futile)
+        newest = self.histories.ends - 1
+        start, _, _ = self._sides(np.maximum(newest - 1, self.histories.starts), cuts)
+        return Reruns(self.histories, self.scatter, start, newest).are_wanted()
 
     def reaches(self, steps: Steps) -> tuple[Indices, Indices]:
         """The earliest and the latest build at which each step could lie: a likelihood interval (Siegmund, 1988)."""
         at, size, series = steps["at"], steps["size"], self.histories.series[steps["at"]]
-        first, last = np.maximum(steps["start"], at - 10), np.minimum(steps["end"], at + 10)
+        first, last = np.maximum(steps["start"], at - THRESHOLDS.reach), np.minimum(steps["end"], at + THRESHOLDS.reach)
         distances = (steps["level"] + size / 2)[:, None] - windows(self.histories.scaled, first, last - 1)
         # One build counts for no more than an outlier is rare.
-        most = np.where(self.scatter.count_strays(series, -abs(size) * THRESHOLDS.precedent) > 0, 4, 8)[:, None]
+        most = np.where(
+            self.scatter.count_strays(series, -abs(size) * THRESHOLDS.precedent) > 0, *THRESHOLDS.build_weight
+        )[:, None]
         likelihoods = np.clip(distances * (size / self.scatter.sigmas[series] ** 2)[:, None], -most, most).cumsum(1)
-        is_likely = likelihoods >= np.take_along_axis(likelihoods, (at - first - 1)[:, None], 1) - 6
+        is_likely = (
+            likelihoods >= np.take_along_axis(likelihoods, (at - first - 1)[:, None], 1) - THRESHOLDS.reach_likelihood
+        )
         return first + 1 + is_likely.argmax(1), first + is_likely.shape[1] - is_likely[:, ::-1].argmax(1)
 
     def _candidates(self) -> Indices:
@@ -109,7 +102,7 @@ class Search:
         is_jump = abs(scatter.gaps) > THRESHOLDS.jump * scatter.sigmas[histories.series]
         jumps = np.flatnonzero(is_jump & ~np.roll(scatter.is_spike, 1))
         like_it = scatter.count_strays(histories.series[jumps], -abs(scatter.gaps[jumps]) * THRESHOLDS.precedent)
-        is_candidate[jumps[like_it <= 4]] = True
+        is_candidate[jumps[like_it <= THRESHOLDS.rare_jumps]] = True
         return np.flatnonzero(is_candidate & ~histories.is_first & ~scatter.is_spike)
 
     def _sides(self, at: Indices, cuts: Indices) -> tuple[Indices, Indices, Indices]:
@@ -122,65 +115,75 @@ class Search:
     def _weigh(self, start: Indices, at: Indices, end: Indices) -> Steps:
         histories, scatter, series = self.histories, self.scatter, self.histories.series[at]
         first, last = np.maximum(start, at - THRESHOLDS.window), np.minimum(end, at + THRESHOLDS.window)
-        level = self._median(first, at)
+        level, error = self._median(first, at), np.sqrt(self._variance(first, at) + self._variance(at, last))
+
+        # A drop that outlasts its reruns is measured from the undisturbed runs, and needs no other test.
+        rerun = np.flatnonzero(histories.was_rerun[at] & (histories.runs[at] >= THRESHOLDS.lasting_runs))
+        is_borne_out = np.zeros(len(at), bool)
+        reruns = Reruns(histories, scatter, start[rerun], at[rerun])
+        is_borne_out[rerun] = lasts = reruns.bear_out()
+        level[is_borne_out] = reruns.level[lasts]
+        error[is_borne_out] *= np.maximum(reruns.sigmas[lasts], FLOOR) / scatter.sigmas[series[is_borne_out]]
+
         size = self._median(at, last) - level
-        error = np.sqrt(self._variance(first, at) + self._variance(at, last))
+        is_borne_out &= size < 0
         deviate = normal_deviate(size / error / scatter.sigmas[series], scatter.dofs[series])
         bar = THRESHOLDS.bar + THRESHOLDS.bar_growth * np.log(histories.lengths[series])
 
-        # One run is all the baseline that a short history may have.
-        fewest_before = np.where(scatter.is_long[series] & (abs(size) < THRESHOLDS.huge), 2, 1)
-        ceiling_before, solid_before = self._sign_test(first, at, level + size / 2, -size, fewest=fewest_before)
-        ceiling_after, solid_after = self._sign_test(at, last, level + size / 2, size, fewest=2)
+        # One run is all the baseline that a short history may have. Amid a long one, two in a row can be outliers.
+        is_lenient = ~scatter.is_long[series] | (abs(size) >= THRESHOLDS.huge)
+        fewest_before = np.where(is_lenient, 1, THRESHOLDS.fewest_runs)
+        fewest_after = np.where(is_lenient | (end == histories.ends[series]), 2, THRESHOLDS.fewest_runs)
+        ceiling_before, solid_before = self._sign_test(first, at, level + size / 2, -size, fewest_before)
+        ceiling_after, solid_after = self._sign_test(at, last, level + size / 2, size, fewest_after)
         # The detector has weighed a step against the series' outliers and slope already.
         is_detected = self._is_detected[at] & (end - at > 1) & (at - start > 1)
         previous = np.where(scatter.is_spike[at - 1], at - 2, at - 1)
         is_sharp = (histories.scaled[at] - histories.scaled[previous]) * size >= THRESHOLDS.sharpness * size**2
-        ceiling = np.where(is_detected, NO_CEILING, np.minimum(ceiling_before, ceiling_after) * is_sharp)
+        ceiling = np.where(is_detected | is_borne_out, NO_CEILING, np.minimum(ceiling_before, ceiling_after) * is_sharp)
 
         # Builds alone must pass a high bar, since a series wanders and the detector has picked the best of all places.
-        caution = 1 + THRESHOLDS.correlation_bar * scatter.correlations[series]
-        is_borne_out = self._is_borne_out(start, at, level, caution)
         has_repeats = ~scatter.is_long[series] & (histories.runs[at] > 1) & (histories.runs[previous] > 1)
-        is_significant = is_borne_out | (deviate >= bar * THRESHOLDS.confirming_bar * caution)
+        is_significant = is_borne_out | (deviate >= bar * THRESHOLDS.confirming_bar)
         is_significant |= ~scatter.is_long[series] & (~has_repeats | (deviate >= bar))
         bar = np.where(has_repeats & ~is_significant, THRESHOLDS.repeats_bar, bar)
         bar = np.where(is_detected | is_borne_out, THRESHOLDS.low_bar, bar)
-        score = np.where(abs(size) >= THRESHOLDS.smallest_step, np.minimum(deviate / bar, ceiling), 0)
+        solid_before, solid_after = solid_before | is_borne_out, solid_after | is_borne_out
+        # A new setup takes a few builds to settle. By the time that a history is long, that is no news.
+        settling = np.minimum(DETECTOR.early_step / (at - histories.starts[series]) ** 2, THRESHOLDS.settling)
+        can_settle = scatter.is_long[series] & ~histories.was_rerun[at]
+        least = np.maximum(THRESHOLDS.smallest_step, np.where(can_settle, settling, 0))
+        score = np.where(abs(size) >= least, np.minimum(deviate / bar, ceiling), 0)
         columns = start, at, end, level, size, error, bar, ceiling, score, is_significant, solid_before, solid_after
         return np.rec.fromarrays(columns, dtype=STEP).view(np.ndarray)
 
-    def _is_borne_out(self, start: Indices, at: Indices, level: Floats, caution: Floats) -> Flags:
-        """Whether a drop has outlasted many reruns of its first build. It then needs only the sign test."""
-        histories = self.histories
-        sigmas = self.scatter.undisturbed_sigmas[histories.series[at]] * caution
-        is_large = level - histories.scaled[at] > np.maximum(THRESHOLDS.surprise, THRESHOLDS.lasting_sigmas * sigmas)
-        has_lasted = histories.was_rerun[at] & (histories.runs[at] >= THRESHOLDS.lasting_runs)
-        return is_large & has_lasted & (at - start > THRESHOLDS.short_history)
-
     def _sign_test(
-        self, first: Indices, last: Indices, middle: Floats, size: Floats, fewest: Indices | int
+        self, first: Indices, last: Indices, middle: Floats, size: Floats, fewest: Indices
     ) -> tuple[Floats, Flags]:
         """Could the builds on one side of a step be outliers? The highest score that allows, and if it is ruled out."""
         histories, scatter, series = self.histories, self.scatter, self.histories.series[first]
         agreeing, is_huge = self._agreeing(first, last, middle, size), abs(size) >= THRESHOLDS.huge
-        distance = size * np.where(is_huge, 0.9, THRESHOLDS.precedent)
+        distance = abs(size) * np.where(is_huge, THRESHOLDS.huge_precedent, THRESHOLDS.precedent)
         # These builds are no precedent for themselves, and nor is a neighbour on the way to them.
         near = np.maximum(first - 1, histories.starts[series]), np.minimum(last + 1, histories.ends[series])
-        own = windows(scatter.residuals, *near) * np.sign(size)[:, None] > abs(distance)[:, None]
-        precedents = np.maximum(scatter.count_strays(series, distance) - own.sum(1), 0)
+        own = windows(scatter.residuals, *near) * np.sign(size)[:, None]
+
+        def strays_beyond(distance: Floats) -> Indices:
+            elsewhere = scatter.count_strays(series, np.copysign(distance, size)) - (own > distance[:, None]).sum(1)
+            return np.maximum(elsewhere, 0)
+
+        precedents = strays_beyond(distance)
         length = histories.lengths[series]
-        # A run of outliers has one place to be at the end of a series, and many in the middle.
-        places = np.where(last == histories.ends[series], 1, np.maximum(length / 10, 1))
-        chance = np.clip((precedents / length) ** agreeing * places, 1e-30, 1)
+        chance = np.clip((precedents / length) ** agreeing, 1e-30, 1)
         ceiling = np.where(is_huge & (agreeing > 0), NO_CEILING, np.log(chance) / np.log(THRESHOLDS.rare))
 
         # To confirm, allow for a precedent that has not been seen yet: Laplace's rule of succession.
-        is_solid = ((precedents + scatter.is_long[series]) / length) ** agreeing * places <= THRESHOLDS.ruled_out
-        is_plain = (precedents == 0) & (is_huge | (abs(size) > THRESHOLDS.plain * scatter.sigmas[series]))
-        is_solid = np.where(is_plain, agreeing >= fewest, is_solid & (agreeing >= 3))
-        is_long = last - first > THRESHOLDS.window / 2
-        return np.where(is_long, NO_CEILING, np.minimum(ceiling, NO_CEILING)), is_solid | is_long
+        is_solid = ((precedents + scatter.is_long[series]) / length) ** agreeing <= THRESHOLDS.ruled_out
+        plain = THRESHOLDS.plain * scatter.sigmas[series]
+        has_outliers = scatter.is_long[series] & (strays_beyond(THRESHOLDS.outlier * scatter.sigmas[series]) > 0)
+        is_plain = (precedents == 0) & (is_huge | ((abs(size) > plain) & ~has_outliers))
+        is_solid = np.where(is_plain, agreeing >= fewest, is_solid & (agreeing >= THRESHOLDS.fewest_runs))
+        return np.minimum(ceiling, NO_CEILING), is_solid
 
     def _agreeing(self, first: Indices, last: Indices, middle: Floats, size: Floats) -> Indices:
         """The runs of these builds that lie past the middle of a step, less those that do not."""

@@ -62,6 +62,7 @@ TWO_SPEEDS = noisy([100, 100, 95, 100, 100, 100, 95, 100, 95, 100] * 6)
         (QUIET, [95, 100], False, False),
         (QUIET, [95, 95.5], True, False),
         (QUIET, [95, 95.5, 94.5, 95, 95.2, 94.8, 95, 95.1], False, True),
+        (QUIET, [95, 95.5, 94.5, 100.5], True, False),
         (QUIET, [70, 70.5], False, True),
         (TWO_SPEEDS, [95], True, False),
         (TWO_SPEEDS, [95] * 6, True, False),

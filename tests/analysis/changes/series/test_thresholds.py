@@ -9,7 +9,7 @@ import pytest
 
 from histories import noisy
 from summaries import summaries_of
-from vkwatch.analysis.changes.series import drift, scatter, speed, steps
+from vkwatch.analysis.changes.series import drift, reruns, scatter, speed, steps
 from vkwatch.analysis.changes.series.thresholds import THRESHOLDS
 
 sys.path.insert(0, str(Path(__file__).parents[4] / "benchmarks/detection"))
@@ -20,7 +20,7 @@ from score import matches
 @pytest.fixture
 def switch(monkeypatch):
     def to(**values):
-        for module in (drift, scatter, speed, steps):
+        for module in (drift, reruns, scatter, speed, steps):
             monkeypatch.setattr(module, "THRESHOLDS", THRESHOLDS._replace(**values))
 
     return to
@@ -40,6 +40,8 @@ def mistakes():
         counts["missed"] += len(truth) - matches(truth, found, 5)
         counts["listed"] += len(found) - matches(truth, found, 5)
         counts["confirmed"] += sum(f.repeated and not matches(truth, [f.end.build], 5) for f in listed)
+        counts["unconfirmed"] += sum(not f.repeated and matches(truth, [f.end.build], 5) for f in listed)
+        counts["drift"] += sum(finding.kind == "drift" for finding in summary.findings)
         counts["rerun"] += summary.wants_rerun and not truth
     return counts
 
@@ -55,6 +57,11 @@ usual_mistakes = cache(mistakes)
         ("bar_growth", 0, "listed"),
         ("low_bar", 4.5, "missed"),
         ("confirming_bar", 0, "confirmed"),
+        ("wander", 0, "confirmed"),
+        ("precedent", 1, "listed"),
+        ("cold_start", 999, "listed"),
+        ("drift_doubt", 0, "drift"),
+        ("recovery_errors", 0, "unconfirmed"),
         ("surprise", 0, "rerun"),
         ("quiet", 1, "rerun"),
     ],
@@ -71,6 +78,8 @@ def test_a_score_is_worse_without_it(switch, rule, off, worse):
         ("habit", 1, [*noisy([100, 100, 100, 80] * 15), 82]),
         ("refuting", -9, [*noisy([100] * 60), [90, 100]]),
         ("most_runs", 1000, [*noisy([100, 95, 100, 100] * 15), [95] * 16 + [98.5] * 15]),
+        ("refuting_share", 0.9, [*noisy([100] * 60), [90, 90, 100]]),
+        ("second_speed", 9, [*noisy([100, 100, 100, 90] * 15), 91]),
         ("fewest_builds", 0, [100, 100.2, 96]),
     ],
 )
@@ -87,7 +96,7 @@ def ramp(count, total, sigma):
 @pytest.mark.parametrize(
     ("rule", "off", "history", "expected"),
     [
-        ("jump", 1e9, noisy([50] * 30 + [35] * 2 + [50] * 30), [("regression", True)]),
+        ("jump", 1e9, noisy([50] * 30 + [35] * 2 + [50] * 30), [("regression", False)]),
         ("sharpness", -1e9, ramp(10, 0.2, 0.003), [("drift", True)]),
         ("sure_drift", 0, ramp(200, 0.07, 0.01), [("drift", False)]),
         ("wide_gap", 1e9, [50, 50, 20, 20, 30, 30], [("improvement", True), ("regression", True)]),
@@ -95,6 +104,18 @@ def ramp(count, total, sigma):
         ("huge", 1e9, noisy([50] * 30 + [10] + [50] * 30), [("regression", False)]),
         ("ruled_out", 1, [*noisy([100, 100, 100, 90, 100] * 12), [90] * 6], [("regression", False)]),
         ("lasting_runs", 1000, [*noisy([100, 95, 100, 100] * 15), [95] * 16], [("regression", True)]),
+        ("disturbed", 1e9, [*noisy([100, 93] * 30), [95.5] * 25], [("regression", True)]),
+        ("lasting_sigmas", 0, [*noisy([100] * 60, 0.02), [95.5] * 12], []),
+        ("outlier", 1e9, [*noisy([100] * 30 + [88] + [100] * 29), [70, 70]], [("regression", False)]),
+        ("fewest_runs", 2, noisy([50] * 30 + [35] * 2 + [50] * 30), [("regression", False)]),
+        ("settling", 0, noisy([53] * 3 + [50] * 40, 0.003), []),
+        ("huge_precedent", 0.6, noisy(([50] * 11 + [22]) * 3 + [50] * 5 + [16] * 2), [("regression", True)]),
+        ("rare_dips", 999, noisy(([50] * 11 + [10]) * 6 + [50]), []),
+        ("rare_jumps", 999, noisy(([50] * 11 + [10] * 2) * 6 + [50] * 5), []),
+        ("few_gaps", 99, [66, 51, 50, 44, 51, 44, 49, 42, 55], []),
+        ("recovery_share", 0, noisy([50] * 20 + [20] * 10 + [47.5] * 10), [("regression", True)]),
+        ("sure_drift_builds", 0, ramp(7, 0.2, 0.001), [("drift", False)]),
+        ("drift_builds", 99, ramp(10, 0.2, 0.003), [("drift", True)]),
         ("repeats_bar", 9, [[0.98 * v, v, 1.02 * v] for v in (719, 745, 722, 785)], [("improvement", False)]),
     ],
 )
