@@ -14,8 +14,8 @@ from ...data.model.profiles import OpTiming, Profile
 from ...data.model.samples import Bandwidth
 from ...data.model.series import USUAL_SETTINGS, Series
 from ...data.model.value import build_value
-from ..compare.thresholds import THRESHOLDS
 from .names import parse_op
+from .thresholds import THRESHOLDS
 
 BANDWIDTH, ARITHMETIC = "GB/s", "GFLOPS"
 _MOST_VECTORS = 8  # up to which ggml takes its matrix-vector kernels

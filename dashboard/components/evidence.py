@@ -167,7 +167,10 @@ def bisection_report(bisection: Bisection, series: Series) -> Markup:
     title = heading("Bisect", bisection.state, effort, f"updated {names.ago(bisection.updated_at)}")
     probes = table(["Build", bisection.unit or "Values", ""], map(probe_row, bisection.probes))
     tried = details(f"{counted(len(bisection.probes), 'commit')} tried", probes)
-    return join(title, tag("p", bisection.headline), *map(culprit_notice, bisection.culprits), tried)
+    left = bisection.seconds_left and f"about {counted(round(bisection.seconds_left / 60) or 1, 'minute')} left"
+    progress = muted(bisection.doing, left) if bisection.state == "running" else None
+    found = map(culprit_notice, bisection.culprits)
+    return join(title, tag("p", bisection.headline), progress, *found, bullets(bisection.time_went), tried)
 
 
 def commits(snapshot: Snapshot, change: Change) -> Markup | None:

@@ -96,7 +96,7 @@ class Snapshot:
     def changes(self) -> list[Change]:
         """Never cached here, since triage alters them. Visitors who arrive together share one analysis."""
         with _analysing:
-            return current_changes(self.store)
+            return current_changes(self.store, skip_import=True)
 
     def find_series(self, ids: Iterable[str]) -> dict[str, int]:
         """The keys of those that the store has, under this id or a newer one. `known` then has their records."""

@@ -11,7 +11,7 @@ from ...data.store.derive import former_model_names
 from ..components.names import UNNAMED
 from ..components.snapshot import Snapshot, take_snapshot
 from ..server.site import Site
-from . import access
+from . import access, visits
 from .controls import View, show_empty, show_error
 
 _HERE = Path(__file__).parent
@@ -46,6 +46,7 @@ def _run_page(title: str, module: str) -> None:
             View(module, title)
             advice = "Measure a build, or read output that you have saved. The Import page takes a pasted table."
             show_empty("Nothing is measured yet", advice, *_FIRST_STEPS)
+            visits.follow_store(snapshot, [])
     except VkwatchError as error:
         show_error(error)
 

@@ -12,7 +12,7 @@ from ...data.errors import VkwatchError
 from ...data.model.changes import Change
 from ..components.snapshot import Snapshot, take_snapshot
 
-_COOKIE = "vkwatch_visits"  # the times of the last two, in seconds
+_COOKIE = "vkwatch_visits"  # the times of the last two, in seconds; 0 for none
 _ONE_VISIT = timedelta(minutes=30)  # a reload within it is no new visit, and loses no news
 _POLL_SECONDS = 5
 
@@ -20,12 +20,12 @@ _POLL_SECONDS = 5
 def last_visit() -> datetime | None:
     """It holds still while the tab is open, so that what arrives overnight is still news in the morning."""
     if "visits" not in st.session_state:
-        now, times = datetime.now(UTC), re.fullmatch(r"(\d{1,10})\.(\d{1,10})", st.context.cookies.get(_COOKIE, ""))
-        before, latest = (
-            datetime.fromtimestamp(int(time), UTC) if int(time) else None
-            for time in (times.groups() if times else "00")
-        )
-        st.session_state["visits"] = before if latest and now - latest < _ONE_VISIT else latest, now
+        now, cookie = datetime.now(UTC), st.context.cookies.get(_COOKIE, "")
+        before = latest = None
+        if times := re.fullmatch(r"(\d{1,10})\.(\d{1,10})", cookie):
+            before, latest = (datetime.fromtimestamp(int(time), UTC) if int(time) else None for time in times.groups())
+        is_same_visit = latest and now - latest < _ONE_VISIT
+        st.session_state["visits"] = before if is_same_visit else latest, now
     last, this = st.session_state["visits"]
     # A script runs only when its text differs.
     cookie = f"{_COOKIE}={last.timestamp() if last else 0:.0f}.{this.timestamp():.0f}; max-age=31536000; samesite=lax"

@@ -455,6 +455,12 @@ def test_an_empty_store_says_what_to_run_and_takes_a_paste(site, store):
         for name in PAGES:
             expect(go_to(page, name).locator(".empty pre").first).to_contain_text("vkwatch ")
 
+        overview = go_to(page, "Overview")
+        add_runs(store, [make_run(machine="first")])
+        expect(overview).to_contain_text("1 run from 1 machine")
+        forget_runs(store, Selection(machine="first"))
+
+        go_to(page, "Import")
         page.get_by_role("textbox", name="Paste output").fill(PASTE)
         page.get_by_role("button", name="Read").click()
         page.get_by_role("textbox", name="patch").fill("policy=device-local")
