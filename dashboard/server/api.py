@@ -111,7 +111,7 @@ def api(site: Site) -> Starlette:
 
     def selected_changes(selection: Selection) -> list[Change]:
         with analysing:  # requests that arrive together share one analysis
-            found = current_changes(store)
+            found = current_changes(store, skip_import=True)
         if selection == Selection():
             return found
         wanted = {series.id for series in selected_series(selection)}

@@ -17,6 +17,7 @@ from github_stand_in import GitHubStandIn
 from serving import Server
 from vkwatch.data.bundle import append_to_bundle, bundle_bytes
 from vkwatch.data.model.runs import Measurement
+from vkwatch.data.store.draft import drafting
 from vkwatch.data.store.ingest import add_runs
 from vkwatch.data.store.queries import list_series, load_runs
 from vkwatch.data.store.tokens import create_token
@@ -188,3 +189,17 @@ def test_streamlits_own_settings_cannot_open_the_server(store):
         session = ForwardMsg.FromString(page.recv(timeout=120)).new_session
     assert session.config.gather_usage_stats is False
     assert session.custom_theme.light.primary_color == "#1769aa"
+
+
+def test_the_api_answers_in_the_middle_of_an_import_even_after_an_upload(store):
+    token = create_token(drop(store), "runner")
+    with Server() as server, httpx.Client(base_url=f"{server.url}/api", timeout=120) as client:
+        before = client.get("/changes").json()
+        with drafting(store) as draft:
+            add_runs(draft, [make_run(machine="first part")])
+            assert post(server, bundle_bytes([make_run(machine="runner")]), token).json()["new_runs"] == 1
+            with draft.transaction():
+                drop(draft, 300, machine="second part")
+                assert client.get("/changes").json() == before
+                assert len(client.get("/series").json()) == 3
+        assert len(client.get("/changes").json()) == 2
