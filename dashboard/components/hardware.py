@@ -30,6 +30,8 @@ def fingerprint_facts(fingerprint: Fingerprint) -> dict[str, str]:
     cpu = f"{fingerprint.cpu}, {counted(fingerprint.cores, 'core')}"
     memory = format_bytes(fingerprint.memory_bytes)
     system = {"CPU": cpu, "memory": memory, "os": fingerprint.os, "kernel": fingerprint.kernel}
+    if not fingerprint.cores:  # vulkaninfo tells only of the GPUs
+        system = {}
     gpus = {f"GPU {gpu.index}": f"{gpu.name}: {gpu_summary(gpu)}" for gpu in fingerprint.gpus}
     return system | gpus | fingerprint.variables
 

@@ -11,7 +11,7 @@ from ...jobs.changes.current import find_change
 from ..components import evidence, news, overview
 from ..components.addresses import live
 from ..components.snapshot import Snapshot
-from .controls import View, changes_of, chart, matches_filters, show, show_empty, show_error
+from .controls import View, changes_of, chart, filter_test, show, show_empty, show_error
 from .triage import show_triage
 
 _CHANGES_ON_A_PAGE = 10
@@ -33,12 +33,13 @@ def _list_changes(snapshot: Snapshot) -> None:
         states = view.choose_many("State", "state", get_args(State))
         kinds = view.choose_many("Kind", "kind", get_args(Kind))
         view.filter(snapshot, ["device"], among=snapshot.listed)
+    on_device = filter_test(["device"])
     matching = [
         change
         for change in changes
         if (not states or change.state in states)
         and (not kinds or change.kind in kinds)
-        and any(matches_filters(shift.series, ["device"]) for shift in change.shifts)
+        and any(on_device(shift.series) for shift in change.shifts)
     ]
     shown, pager = view.paged(matching, _CHANGES_ON_A_PAGE)
     if changes and not shown:

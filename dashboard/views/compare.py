@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
@@ -29,7 +29,7 @@ from ..components.snapshot import FACETS, Snapshot, cached_in_snapshot
 from ..components.waterfall import waterfalls
 from ..figures.curves import Curve, sweep_figure
 from ..figures.style import NEUTRAL, LineStyle
-from .controls import View, changes_of, chart_grid, matches_filters, show, show_empty
+from .controls import View, changes_of, chart_grid, filter_test, show, show_empty
 
 MOST_SERIES = 1000
 _ROWS_ON_A_PAGE = 15
@@ -145,11 +145,12 @@ def _machines_with_both(snapshot: Snapshot, by: str, choice: Choice) -> set[str]
 
 def _profiles_alone(snapshot: Snapshot, choice: Choice, machines: set[str], facets: list[str]) -> Markup | None:
     """The waterfalls of a machine that has profiles of both sides, and no speeds."""
-    graphs = (each for each in snapshot.graphs.values() if each.machine in machines and matches_filters(each, facets))
+    passes = filter_test(facets)
+    graphs = (each for each in snapshot.graphs.values() if each.machine in machines and passes(each))
     if (graph := next(graphs, None)) is None:
         return None
     found = compare(snapshot, choice, Selection(machine=graph.machine, model=graph.model), ops=True).breakdowns
-    wanted = ((each.b.series, each) for each in found if matches_filters(each.b.series, facets))
+    wanted = ((each.b.series, each) for each in found if passes(each.b.series))
     return waterfalls(snapshot, islice(wanted, _WATERFALLS), live)
 
 
@@ -190,22 +191,21 @@ def _show_comparison(view: View, snapshot: Snapshot, comparison: Comparison) -> 
     shown, pager = view.paged(rows, _ROWS_ON_A_PAGE)
     show(tag("p", *counts, ratios.row_badges(rows)), ratios.ratio_table(snapshot, comparison, shown, live))
     pager()
-    show(waterfalls(snapshot, islice(_breakdowns(snapshot, shown), _WATERFALLS), live))
+    show(waterfalls(snapshot, _breakdowns(snapshot, shown), live))
     show(muted(bullets(comparison.notes)), machine_remarks(snapshot, (row.series.machine for row in rows)))
     if sweeps := ratios.find_sweeps(comparison.rows):
         show(heading("Sweeps", f"{_SWEEPS} of {len(sweeps)}; filter for more" if len(sweeps) > _SWEEPS else None))
         chart_grid([_sweep_chart(snapshot, comparison, sweep) for sweep in sweeps[:_SWEEPS]])
 
 
-def _breakdowns(snapshot: Snapshot, rows: Sequence[Row]) -> Iterator[tuple[Series, Breakdown]]:
+def _breakdowns(snapshot: Snapshot, rows: Sequence[Row]) -> list[tuple[Series, Breakdown]]:
+    """Of the first rows whose model has been profiled on their machine."""
     profiled = {(series.machine, series.model) for series in snapshot.graphs.values()}
-    for row in rows:
-        if (
-            row.ratio
-            and (row.series.machine, row.series.model) in profiled
-            and (found := breakdown_of(snapshot.store, row))
-        ):
-            yield row.series, found
+    tried = [row for row in rows if row.ratio and (row.series.machine, row.series.model) in profiled][:_WATERFALLS]
+    if not tried:
+        return []
+    with snapshot.store.session():
+        return [(row.series, found) for row in tried if (found := breakdown_of(snapshot.store, row))]
 
 
 def _row_order(row: Row) -> tuple[bool, int, float]:

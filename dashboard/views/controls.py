@@ -183,9 +183,10 @@ class View:
         return {"key": key, "on_change": lambda: set_parameters(**cleared | {name: st.session_state[key]})}
 
 
-def matches_filters(series: Series, facets: Iterable[str]) -> bool:
-    """Whether it passes the address's filters on these facets."""
-    return all(FACETS[facet](series) in values for facet in facets if (values := st.query_params.get_all(facet)))
+def filter_test(facets: Iterable[str]) -> Callable[[Series], bool]:
+    """What tells whether a series passes the address's filters on these facets."""
+    wanted = [(FACETS[facet], values) for facet in facets if (values := st.query_params.get_all(facet))]
+    return lambda series: all(value_of(series) in values for value_of, values in wanted)
 
 
 def _linked(label: str, name: str, options: Options) -> str | None:

@@ -21,7 +21,7 @@ from ..components.markup import badge, facts, heading, join, link, muted, notice
 from ..components.overview import fault_card, fault_devices, fault_span
 from ..components.snapshot import Snapshot, cached_in_snapshot
 from ..components.spreadsheet import SERIES_FIELDS, series_fields
-from .controls import View, matches_filters, show, show_empty
+from .controls import View, filter_test, show, show_empty
 
 Counts = dict[str, Counter[str]]  # runs, by a setting's name and value
 
@@ -121,7 +121,8 @@ def _by_setting(snapshot: Snapshot, fault: Fault) -> Markup:
     builds = set(fault.builds[-WINDOW:])
     if builds.isdisjoint(snapshot.positions):  # a crash log often names no build, and all that passed does
         builds.update(*(snapshot.machines[snapshot.known[key].machine].builds[-WINDOW:] for key in fault.failed))
-    tried = {key for key in set(fault.failed).union(*devices) if matches_filters(snapshot.known[key], _FILTERS)}
+    passes = filter_test(_FILTERS)
+    tried = {key for key in set(fault.failed).union(*devices) if passes(snapshot.known[key])}
     passed, failed = _count_runs(snapshot, load_outcomes(snapshot.store, fault.signature, tried, builds))
 
     def cell(name: str) -> Iterator[Markup]:

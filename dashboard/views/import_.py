@@ -29,7 +29,7 @@ _CSV_HEADER = (*SERIES_FIELDS, "build", "value", "stddev", "unit", "failure")
 
 
 def page(snapshot: Snapshot) -> None:
-    view = View("import", "Import", "llama-bench in any format, tables, profiles, crash logs and bundles")
+    view = View("import", "Import", "Benchmark output and tables, profiles, crash logs, vulkaninfo and bundles")
     if not access.may_write():
         return show(notice(link("Sign in", access.sign_in_link()), " with a maintainer's token to import."))
     sources = _ask_for_sources()
