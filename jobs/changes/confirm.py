@@ -37,9 +37,10 @@ def confirm_surprises(measurer: Measurer, runs: Sequence[Run]) -> list[Change]:
             rerun += _measure_again(measurer, change, shifts, done=rerun)
     _settle_slow_results(measurer, fresh)
     # An old build may have to be compiled, so only what survived its reruns gets a control.
+    controlled: list[Point] = []
     for change, shifts in _unsettled(measurer, fresh):
         if not change.is_minor:
-            _measure_with_control(measurer, change, shifts)
+            controlled += _measure_with_control(measurer, change, shifts, done=controlled)
     for change, shifts in _open_changes(measurer, fresh)[:_MOST_FOLLOWED]:
         if change.gates and change.kind == "regression" and change.cause != "environment":
             _profile_both_builds(measurer, shifts)
@@ -133,17 +134,21 @@ def _measure_again(measurer: Measurer, change: Change, shifts: list[Shift], done
     return points
 
 
-def _measure_with_control(measurer: Measurer, change: Change, shifts: list[Shift]) -> None:
+def _measure_with_control(measurer: Measurer, change: Change, shifts: list[Shift], done: list[Point]) -> list[Point]:
     """The new build runs between the controls, so that both meet the same machine."""
     lead = shifts[0]
     new, old = _points(measurer, [lead.series], lead.end), []
     if new and lead.start and _lacks_control(shifts):
-        if old := _points(measurer, [lead.series], lead.start):
+        old = _points(measurer, [lead.series], lead.start)
+        if old and all(point in done for point in old):  # one process served another op of its graph too
+            return []
+        if old:
             measurer.say(f"Measuring {lead.start.name}, the last build before the change, on today's machine.")
         else:
             measurer.say(f"{lead.start.name} is no longer at hand, so no control can tell code from machine.")
     if len(_measure(measurer, old, "control")) == len(old) and _measure(measurer, new, "confirm"):
         _measure(measurer, old * _repeats(change), "control")
+    return old
 
 
 def _profile_both_builds(measurer: Measurer, shifts: list[Shift]) -> None:
