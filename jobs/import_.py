@@ -189,7 +189,10 @@ def store_reading(store: Store, reading: Reading, uploader: str | None = None) -
                 target = stack.enter_context(drafting(store))
             added += storing.result() if storing else Added(0, 0)
             storing = writer.submit(store_part, batch, storing is None)
-        return added + storing.result() if storing else added
+        if storing:
+            return added + storing.result()
+    with store.transaction():  # makes the store, so that a script can go on to read it
+        return added
 
 
 def _batches(runs: Iterable[Run]) -> Iterator[Batch]:

@@ -20,6 +20,8 @@ def imported(store, text, **options):
 
 
 def test_an_import_is_listed_corrected_and_undone_from_the_command_line(vkwatch):
+    vkwatch("import", "-", input="Nothing here.", code=2)
+    assert vkwatch("import", "--list").stdout == "No imports yet.\n"
     id = vkwatch("import", "-", "--build", "typo", "--json", input=banner() + table()).json["id"]
     assert f"{id}" in vkwatch("import", "--list").stdout
     vkwatch("import", "--correct", id, "--build", "b5000", "--machine", "desk", "--policy", "prefer-host")
@@ -31,7 +33,6 @@ def test_an_import_is_listed_corrected_and_undone_from_the_command_line(vkwatch)
     assert "stand alone" in vkwatch("import", "--undo", id, "--build", "b1", code=2).stderr
     assert vkwatch("import", "--undo", id).stdout == "Removed 1 run.\n"
     assert vkwatch("results", "--json").json == []
-    assert vkwatch("import", "--list").stdout == "No imports yet.\n"
     assert "No import has the id" in vkwatch("import", "--undo", id, code=2).stderr
 
 
