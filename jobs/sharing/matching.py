@@ -57,9 +57,5 @@ def counterpart(change: Change, others: Iterable[Change]) -> Change | None:
     return max(filter(in_common, matching), key=in_common, default=None)
 
 
-def has_id(change: Change, id: str | None) -> bool:
-    return id in change.ids
-
-
 def short_hash(text: str) -> str:
     return digest(text)[:8]
