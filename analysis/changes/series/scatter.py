@@ -43,6 +43,7 @@ class Scatter:
         self.sigmas, self.dofs = np.array([n.sigma for n in assumed]), np.array([n.dof for n in assumed])
 
         is_apart = overshoot > THRESHOLDS.spike * self.sigmas[series] * self.gap_errors
+        is_apart &= abs(arriving - leaving) < THRESHOLDS.spike_return * overshoot
         is_dip = is_apart & (arriving < 0)
         # Between two dips lies a normal build, not a spike.
         self.is_spike: Flags = is_dip | (is_apart & ~np.roll(is_dip, 1) & ~np.roll(is_dip, -1))

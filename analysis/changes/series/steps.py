@@ -144,7 +144,8 @@ class Search:
 
         # Builds alone must pass a high bar, since a series wanders and the detector has picked the best of all places.
         has_repeats = ~scatter.is_long[series] & (histories.runs[at] > 1) & (histories.runs[previous] > 1)
-        is_significant = is_borne_out | (deviate >= bar * THRESHOLDS.confirming_bar)
+        caution = 1 + THRESHOLDS.correlation_bar * scatter.correlations[series]
+        is_significant = is_borne_out | (deviate >= bar * THRESHOLDS.confirming_bar * caution)
         is_significant |= ~scatter.is_long[series] & (~has_repeats | (deviate >= bar))
         bar = np.where(has_repeats & ~is_significant, THRESHOLDS.repeats_bar, bar)
         bar = np.where(is_detected | is_borne_out, THRESHOLDS.low_bar, bar)

@@ -12,7 +12,8 @@ class Thresholds(NamedTuple):
     wide_gap: float = 4  # sigmas: in a short history, a gap this wide is a step and no part of the noise
     few_gaps: int = 5  # with more gaps than this, at least half of them are noise
     inside_share: float = 0.5  # of the scatter inside a process, which the noise between processes is at least
-    spike: float = 3  # sigmas by which one build stands apart from both neighbours
+    spike: float = 3  # sigmas by which one build stands apart from both neighbours...
+    spike_return: float = 0.5  # ...which differ from each other by less than this share of that
     wander: float = 0.07  # the share of the variance that no number of builds averages away
     precedent: float = 0.6  # a build that strayed by this share of a step is a precedent for it
     huge_precedent: float = 0.9  # the same, for a huge step
@@ -49,7 +50,8 @@ class Thresholds(NamedTuple):
 
     # Confirming it.
     ruled_out: float = 1e-6  # the chance that outliers alone give a step, at which it can be confirmed
-    confirming_bar: float = 1.4  # times the bar
+    confirming_bar: float = 1.4  # times the bar...
+    correlation_bar: float = 0.8  # ...and more by this share of the correlation, which a fit of levels understates
     plain: float = 9  # sigmas at which two runs confirm a step that has no precedent; a smaller one takes...
     fewest_runs: int = 3  # ...so many...
     outlier: float = 5  # ...and so does any in a series that has strayed by so many sigmas
@@ -74,8 +76,8 @@ class Thresholds(NamedTuple):
     smallest_drift: float = 0.04
     drift_sigmas: float = 5  # a machine's speed wanders by a few times its noise, and means nothing by it
     drift_doubt: float = 12  # over the number of builds, the share that is added since their noise is itself uncertain
-    drift_hint: float = 3  # sigmas that the fitted levels of a long history must span for drift to be looked for
-    drift_builds: int = 6
+    drift_hint: float = 3  # to save time, a long history is searched only if its fitted levels span so many sigmas
+    drift_builds: int = 6  # the fewest that can show it
     sure_drift: float = 1.4  # times the least drift, to be confirmed...
     sure_drift_builds: int = 10  # ...over at least so many builds
 

@@ -1,9 +1,11 @@
 """Each tuned rule earns its place: with it switched off, a score on simulated series or a worked case is worse."""
 
+import math
 import sys
 from collections import Counter
 from functools import cache
 from pathlib import Path
+from random import Random
 
 import pytest
 
@@ -11,9 +13,10 @@ from histories import noisy
 from summaries import summaries_of
 from vkwatch.analysis.changes.series import drift, reruns, scatter, speed, steps
 from vkwatch.analysis.changes.series.thresholds import THRESHOLDS
+from vkwatch.analysis.stats.noise import Noise
 
 sys.path.insert(0, str(Path(__file__).parents[4] / "benchmarks/detection"))
-from generate import generate
+from generate import generate, noise
 from score import matches
 
 
@@ -100,6 +103,8 @@ def ramp(count, total, sigma):
         ("sharpness", -1e9, ramp(10, 0.2, 0.003), [("drift", True)]),
         ("sure_drift", 0, ramp(200, 0.07, 0.01), [("drift", False)]),
         ("wide_gap", 1e9, [50, 50, 20, 20, 30, 30], [("improvement", True), ("regression", True)]),
+        ("spike_return", 99, [50, 50.2, 49.9, 30, 42, 42.1, 42], [("improvement", True), ("regression", False)]),
+        ("correlation_bar", 0, [math.exp(x) for x in noise(Random(2720), "ar1", 60, 0.02)], [("regression", False)]),
         ("plain", 1e9, [50, 50.3, 35, 35.1], [("regression", True)]),
         ("huge", 1e9, noisy([50] * 30 + [10] + [50] * 30), [("regression", False)]),
         ("ruled_out", 1, [*noisy([100, 100, 100, 90, 100] * 12), [90] * 6], [("regression", False)]),
@@ -127,3 +132,26 @@ def test_a_case_goes_wrong_without_it(switch, rule, off, history, expected):
     assert listed() == expected
     switch(**{rule: off})
     assert listed() != expected
+
+
+BLURRED = noisy([100] * 40 + [96] * 40, 0.015)
+
+
+@pytest.mark.parametrize(("rule", "off"), [("reach", 2), ("reach_likelihood", 0), ("build_weight", (0.01, 0.01))])
+def test_the_reach_of_a_blurred_step_depends_on_it(switch, rule, off):
+    def reach():
+        [step] = [finding for finding in summaries_of(BLURRED)[0].findings if finding.score() >= 1]
+        return step.reach
+
+    first, last = usual = reach()
+    assert 30 < first < 40 <= last < 50
+    switch(**{rule: off})
+    assert reach() != usual
+
+
+def test_the_scatter_inside_a_process_can_only_raise_the_noise(switch):
+    quiet = Noise(0.01, 20)
+    assert scatter.at_least_inside(quiet, 0.001) == quiet
+    assert scatter.at_least_inside(quiet, 0.2).sigma == pytest.approx(0.1)
+    switch(inside_share=0)
+    assert scatter.at_least_inside(quiet, 0.2) == quiet
