@@ -11,22 +11,19 @@ import argparse
 import math
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from random import Random
 
-from vkwatch.collectors.builds.source import Revision
-from vkwatch.data.model.changes import Change
+from quiet_fleet import ENVIRONMENT, Fleet, Point
+
 from vkwatch.data.model.hardware import Device
 from vkwatch.data.model.profiles import PROFILE, UNIT
-from vkwatch.data.model.runs import Build, Environment, Measurement, Model, Purpose, Run, Subject
+from vkwatch.data.model.runs import Measurement, Model, Purpose, Run, Subject
 from vkwatch.data.model.series import Series
 from vkwatch.data.store.database import Store
-from vkwatch.data.store.ingest import add_runs
-from vkwatch.jobs.changes.confirm import confirm_surprises
-from vkwatch.jobs.changes.current import current_changes
 
 # pp512 of four layers of Llama-3.1-8B on an H100: calls, microseconds a call, and the deviation between processes.
 OPS = {
@@ -56,12 +53,11 @@ LARGE_OPS = [op for op, (calls, time, _) in OPS.items() if calls * time >= 0.02 
 NIGHTLY_DEVIATION = 0.01
 GRAPHS_A_MACHINE = 8
 SLOWDOWN = 1.1
-ENVIRONMENT = Environment(facts={"driver version": "1.0"})
 
 
-def op_subject(op: str, model: str, test: str = "pp512") -> Subject:
+def op_subject(op: str, model: str) -> Subject:
     about = {"device": Device(name="Simulated GPU"), "model": Model(label=model)}
-    return Subject(benchmark=PROFILE, test=test, unit=UNIT, better="lower", op=op, calls=OPS[op][0], **about)
+    return Subject(benchmark=PROFILE, test="pp512", unit=UNIT, better="lower", op=op, calls=OPS[op][0], **about)
 
 
 @dataclass
@@ -71,76 +67,35 @@ class Graph:
     slow_op: str | None = None  # from the first night after the history
 
 
-class Builds:
-    def find(self, build: Build) -> Revision:
-        return Revision(key=build.name, build=build)
-
-
-@dataclass(frozen=True)
-class Point:
-    model: str
-    revision: Revision
-    source: Builds = field(default_factory=Builds, compare=False)
-
-
-class Fleet:
-    """Stands in for the measurer. Runs are stored together when the store is next asked for."""
+class ProfiledFleet(Fleet):
+    """Each process times all the ops of a graph."""
 
     def __init__(self, store: Store, graphs: dict[str, Graph], history: int, seed: int) -> None:
-        self._store, self._unsaved, self._random = store, [], Random(seed)
-        self.graphs, self.history, self.night, self.reruns = graphs, history, 0, 0
-
-    @property
-    def store(self) -> Store:
-        if self._unsaved:
-            add_runs(self._store, self._unsaved)
-            self._unsaved = []
-        return self._store
-
-    def say(self, text: str) -> None:
-        pass
+        super().__init__(store, [])
+        self.processes, self._history, self._random = graphs, history, Random(seed)
 
     def recall(self, series: Sequence[Series]) -> list[Point]:
-        return [self._tonight(model) for model in dict.fromkeys(one.model for one in series)]
-
-    def _tonight(self, model: str) -> Point:
-        return Point(model, Builds().find(Build(number=self.graphs[model].first_build + self.night)))
+        return list(dict.fromkeys(super().recall(series)))
 
     def measure(self, point: Point, purpose: Purpose = "history") -> Run:
-        graph, build, rerun = self.graphs[point.model], point.revision.build, purpose != "history"
+        graph, build, rerun = self.processes[point.model], point.revision.build, purpose != "history"
         self.reruns += rerun
         shared, measurements = self._random.gauss(0, NIGHTLY_DEVIATION), []
         for op, (_, time, deviation) in OPS.items():
             value = time * math.exp(self._random.gauss(shared, max(deviation, NIGHTLY_DEVIATION)))
-            if op == graph.slow_op and build.number - graph.first_build >= self.history:
+            if op == graph.slow_op and build.number - graph.first_build >= self._history:
                 value *= SLOWDOWN
             measurements.append(Measurement(subject=op_subject(op, point.model), value=value))
-        run = Run(
-            machine=graph.machine,
-            build=build,
-            purpose=purpose,
-            environment=ENVIRONMENT,
-            simulated=True,
-            started_at=datetime(2026, 1, 1, tzinfo=UTC) + timedelta(days=self.night, seconds=self.reruns * rerun),
-            measurements=tuple(measurements),
-        )
-        self._unsaved.append(run)
-        return run
-
-    def replay(self, nights: int) -> Iterator[list[Change]]:
-        """The changes as they stand each morning."""
-        for night in range(self.history + nights):
-            self.night = night
-            runs = [self.measure(self._tonight(model)) for model in self.graphs]
-            if self.night >= self.history:
-                confirm_surprises(self, runs)
-                yield current_changes(self.store)
+        started_at = datetime(2026, 1, 1, tzinfo=UTC) + timedelta(days=self.night, seconds=self.reruns * rerun)
+        about = {"machine": graph.machine, "build": build, "purpose": purpose, "started_at": started_at}
+        self._unsaved.append(Run(measurements=tuple(measurements), environment=ENVIRONMENT, simulated=True, **about))
+        return self._unsaved[-1]
 
 
 def count_false_alerts(store: Store, options: argparse.Namespace) -> int:
     graphs = {f"model {number}": Graph(f"machine {number // GRAPHS_A_MACHINE}") for number in range(options.graphs)}
-    fleet, confirmed, suspected = Fleet(store, graphs, options.history, options.seed), {}, 0
-    for changes in fleet.replay(options.nights):
+    fleet, confirmed, suspected = ProfiledFleet(store, graphs, options.history, options.seed), {}, 0
+    for changes in fleet.replay(options.history, options.nights, reruns=True):
         confirmed |= {change.id: change for change in changes if change.state == "confirmed"}
         suspected += sum(change.state == "suspected" for change in changes)
     for change in confirmed.values():
@@ -161,8 +116,10 @@ def share_found(folder: Path, options: argparse.Namespace) -> float:
             f"model {number}": Graph(f"machine {number}", number * 1000, LARGE_OPS[number % len(LARGE_OPS)])
             for number in range(start, min(start + GRAPHS_A_MACHINE, options.drops))
         }
-        fleet = Fleet(Store(folder / f"drops-{start}.duckdb"), graphs, options.history, options.seed * 1000 + start)
-        [changes] = fleet.replay(1)
+        fleet = ProfiledFleet(
+            Store(folder / f"drops-{start}.duckdb"), graphs, options.history, options.seed * 1000 + start
+        )
+        [changes] = fleet.replay(options.history, 1, reruns=True)
         confirmed = (change for change in changes if (change.kind, change.state) == ("regression", "confirmed"))
         hit = {(shift.series.model, shift.series.op) for change in confirmed for shift in change.shifts}
         found += sum((model, graph.slow_op) in hit for model, graph in graphs.items())
