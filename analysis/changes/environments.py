@@ -21,15 +21,23 @@ def is_recorded(environment: Environment) -> bool:
     return environment.fingerprint is not None or "driver version" in environment.facts
 
 
+def _facts(environment: Environment) -> dict[str, str]:
+    """A packager's revision of one version of a compiler, which stands in parentheses, is no difference."""
+    facts = dict(environment.facts)
+    if "compiler" in facts:
+        facts["compiler"] = re.sub(r" ?\([^()]*\)(?= \d)", "", facts["compiler"])
+    return facts
+
+
 def epoch(environment: Environment) -> int:
     """Equal for environments that no commit could tell apart, and 0 for all that were not recorded."""
-    facts = {fact: value for fact, value in environment.facts.items() if not fact.startswith(_REPORTED_BY_BUILD)}
+    facts = {fact: value for fact, value in _facts(environment).items() if not fact.startswith(_REPORTED_BY_BUILD)}
     return int(digest(facts)[:7], 16) + 1 if is_recorded(environment) else 0
 
 
 def differences(before: Environment, after: Environment) -> list[Difference]:
     """What changed, the likeliest cause first. A fact that only one side has is unknown, not changed."""
-    old, new = dict(before.facts), dict(after.facts)
+    old, new = _facts(before), _facts(after)
     if is_recorded(before) and is_recorded(after):
         for name in filter(_VARIABLE.fullmatch, old.keys() ^ new.keys()):
             old.setdefault(name, _UNSET)

@@ -11,6 +11,7 @@ from ...data.model.runs import Build, Failure
 from ...data.model.series import Series, grouped
 from ...data.model.snapshot import Snapshot
 from ..stats.noise import USUAL, Noise, from_siblings
+from .discoveries import without_chance_findings
 from .series.findings import Finding, Mark, Summary
 from .thresholds import THRESHOLDS
 
@@ -56,9 +57,10 @@ class Fleet:
                 noises |= dict.fromkeys(same, from_siblings([summaries[key].noise for key in same], gaps) or USUAL)
 
         # A finding that scores 1 is believed by itself. The more series there are, the more will stray by chance.
-        count = sum(not one.is_profiled_op for one in series.values())
-        penalty = 1 + THRESHOLDS.fleet_penalty * math.log(1 + count / 10)
-        self.scores = {finding: finding.score(noises[finding.series]) / penalty for finding in self.findings}
+        counted = {key: summaries[key] for key, one in series.items() if not one.is_profiled_op}
+        penalty = 1 + THRESHOLDS.fleet_penalty * math.log(1 + len(counted) / 10)
+        scores = {finding: finding.score(noises[finding.series]) / penalty for finding in self.findings}
+        self.scores = without_chance_findings(scores, counted)
 
     def build(self, mark: Mark | None) -> Build | None:
         return mark and self.builds[mark.build].build

@@ -15,7 +15,7 @@ from ...data.store.database import Store
 from ...data.store.draft import is_being_filled
 from ...data.store.unplaced import count_unordered, widest_variant_gap
 
-RULES = 5  # raise it when the analysis changes, so that what stores keep is made again
+RULES = 6  # raise it when the analysis changes, so that what stores keep is made again
 MAX_NOTE = 10_000
 MAX_LINK = 2_000
 MAX_NAME = 200

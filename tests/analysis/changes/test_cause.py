@@ -121,6 +121,8 @@ def test_a_mismatch_of_libraries_leads(store):
         ({"memory_class": "full_bar", "heaps": "a"}, {"memory_class": "no_bar", "heaps": "b"}, ["resizable BAR off"]),
         ({"build_options": "A=1 B=1"}, {"build_options": "A=1 B=0"}, ["built with other options (was B=1; now B=0)"]),
         ({}, {"build_options": "A=1"}, []),
+        ({"compiler": "GCC: (gcc 14.3.0-18) 14.3.0"}, {"compiler": "GCC: (gcc 14.3.0-19) 14.3.0"}, []),
+        ({"compiler": "GCC: (a) 13.2"}, {"compiler": "GCC: (a) 14.1"}, ["compiler GCC: 13.2 to GCC: 14.1"]),
         ({}, {"kernel": "6.9", "driver_version": "Mesa 24.3 (LLVM 19)"}, ["Mesa 24.0 to 24.3", "kernel 6.8 to 6.9"]),
     ],
 )
