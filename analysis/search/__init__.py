@@ -2,5 +2,5 @@
 
 `bisection` offers `find_first_bad` and `Search`, which return a `verdict`. A search keeps its `runs`, weighs them with
 one of the `models` into a `posterior`, and makes its `choice` of the next run, which a `prior` may steer.
-`thresholds` holds the tuning.
+`speeds` notices a machine that has two, and `thresholds` holds the tuning.
 """

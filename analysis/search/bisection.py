@@ -5,6 +5,7 @@ half of the range for good, each run here only shifts the chances, so later runs
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 
 from .choice import Chooser
@@ -63,7 +64,10 @@ class Search:
             return Verdict([])
         self._halvings = (last - first).bit_length()
         try:
-            return Verdict(self._culprits(first, last))
+            steps = self._culprits(first, last)
+            if self._gap and self._runs.two_speeds and not steps:  # it may have gone astray before it knew of them
+                steps = self._culprits(first, last)
+            return Verdict(steps)
         except _Drifted:
             self._runs.pair_with(first)
             self._model = None
@@ -74,23 +78,24 @@ class Search:
         steps = self._without_small_steps(self._steps(first, last, THRESHOLDS.odds), first, last)
         if not steps or self._failures:
             return steps
-        level, margin = self._runs.level, self._clear_difference(self._posterior(first, last).noise)
+        margin = self._clear_difference(self._posterior(first, last).noise)
+        is_above = partial(self._runs.is_above, margin=margin)
         low, high = steps[-1].known_bad, last
-        while level(low) < level(last) - margin and high - low > 1:  # it rose again somewhere between these two
+        while is_above(last, low) and high - low > 1:  # it rose again somewhere between these two
             middle = self._runs.first_measurable(inward((low + high) // 2, high))
             if middle is None or not self._runs.run_in_turn(middle, last):
                 break
-            if level(middle) > level(last) + margin:
+            if is_above(middle, last):
                 later = self._culprits(middle, last)
-                fully_fixed = level(middle) > level(first) - margin
+                fully_fixed = not is_above(first, middle)
                 return later if later and fully_fixed else steps + later
-            low, high = (middle, high) if level(middle) < level(last) - margin else (low, middle)
+            low, high = (middle, high) if is_above(last, middle) else (low, middle)
         return steps
 
     def _steps(self, first: int, last: int, odds: float) -> list[Step]:
         """Run commits between these two until their steps are known. `odds` are those of a step before any run."""
         runs, runs_before = self._runs, self._runs.count
-        comparisons, ends_differ, confirmed = 0, False, None
+        comparisons, proofs, ends_differ, confirmed = 0, 0, False, None
         if not runs.run_in_turn(first, last):
             return []
         while True:
@@ -107,7 +112,9 @@ class Search:
             if not ends_differ:
                 if not may_compare:
                     return []
-                runs.take(self._chooser.to_compare(posterior, comparisons))
+                few_builds = len(posterior.commits) < 2 + THRESHOLDS.commits_beside_ends
+                may_build = few_builds and comparisons > THRESHOLDS.runs_of_ends_alone
+                runs.take(self._chooser.to_compare(posterior, may_build))
                 comparisons += 1
                 continue
 
@@ -121,20 +128,29 @@ class Search:
                     self._check_for_drift(posterior)
                 runs.take(wanted)
                 continue
+            if not exhausted and posterior.step_chance < THRESHOLDS.named and proofs < THRESHOLDS.runs_to_prove:
+                runs.take(self._chooser.to_compare(posterior, may_build=True))
+                proofs += 1
+                continue
             step = likeliest_step(posterior)
             if exhausted or confirmed == step.sides or (confirmed and step.first_bad is None):
                 return [*self._further_steps(first, step.last_good), step, *self._further_steps(step.known_bad, last)]
-            # Whatever earlier runs said, the two sides must differ when they run in turn, as ABBA.
-            for commit in (*step.sides, *reversed(step.sides)):
+            # Whatever earlier runs said, the two sides must differ when they run in turn, as ABBA. The last run
+            # can be the first of those.
+            a, b = sorted(step.sides, key=runs.since)
+            for commit in (a, b, b, a) if runs.since(a) else (b, b, a):
                 runs.take(commit)
             self._check_for_drift(posterior)
+            if not self._failures:
+                runs.look_for_two_speeds(now=True)
             confirmed = step.sides
 
     def _posterior(self, first: int, last: int, odds: float = 1) -> Posterior:
         readings = {commit: own for commit, own in self._runs.readings.items() if first <= commit <= last}
         if self._failures:
             return Posterior(readings, FailureModel(), odds)
-        scale = Scale.of(list(readings.values()))
+        self._runs.look_for_two_speeds()
+        scale = Scale.of(list(readings.values()), self._runs.two_speeds)
         if self._model is None or not self._model.scale.resembles(scale):
             slow, fast = THRESHOLDS.outlier_shares if self._runs.reference is None else THRESHOLDS.paired_outlier_shares
             self._model = FigureModel(scale, fast, slow) if self._improvement else FigureModel(scale, slow, fast)
@@ -155,8 +171,12 @@ class Search:
         runs, first, last = self._runs, posterior.commits[0], posterior.commits[-1]
         if len({*runs.readings[first], *runs.readings[last]}) == 1:  # equal, with no noise to see through
             return True
+        if runs.two_speeds:  # an end that has shown only one of them has no sure level
+            return False
         well_known = min(len(runs.readings[first]), len(runs.readings[last])) >= 2 * THRESHOLDS.trusted_runs
-        return well_known and runs.level(last) - runs.level(first) > THRESHOLDS.better_sigmas * posterior.noise
+        is_better = runs.level(last) - runs.level(first) > THRESHOLDS.better_sigmas * posterior.noise
+        # Disturbed runs are slow, so one fast run of the good end outweighs its median.
+        return well_known and is_better and max(runs.readings[first]) < runs.level(last)
 
     def _check_for_drift(self, posterior: Posterior) -> None:
         if not self._failures and self._runs.reference is None:
@@ -167,12 +187,13 @@ class Search:
     def _third_level(self, posterior: Posterior) -> int | None:
         """A commit that is clearly like neither end, which shows that the range holds more than one step."""
         runs, (first, *inner, last) = self._runs, posterior.commits
-        level, margin = runs.level, self._clear_difference(posterior.noise)
+        margin = self._clear_difference(posterior.noise)
         for commit in inner:
-            while runs.is_usable(commit) and all(abs(level(commit) - level(end)) > margin for end in (first, last)):
+            while runs.is_usable(commit) and all(runs.differ(commit, end, margin) for end in (first, last)):
                 if len(runs.readings[commit]) >= 2 * THRESHOLDS.trusted_runs:
                     return commit
                 runs.take(commit)
+                runs.look_for_two_speeds(now=True)
         return None
 
     def _further_steps(self, first: int, last: int) -> list[Step]:

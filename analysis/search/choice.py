@@ -37,12 +37,12 @@ class Chooser:
         favourite = int(np.searchsorted(self._prior, middle))
         return next(filter(self._runs.is_untried, (favourite, favourite - 1)), commit)
 
-    def to_compare(self, posterior: Posterior, comparisons: int) -> int:
+    def to_compare(self, posterior: Posterior, may_build: bool) -> int:
         """The commit whose run most reduces the variance of the difference between the good side and the bad."""
         first, last, bad = posterior.commits[0], posterior.commits[-1], chances_of_bad(posterior.intervals)
         options = [(c, bad[i], posterior.runs[i]) for i, c in enumerate(posterior.commits) if self._runs.is_usable(c)]
         # An end's own speed can hide a step, so in the end the commits beside the ends get a say.
-        if comparisons > THRESHOLDS.runs_of_ends_alone and len(posterior.commits) < 2 + THRESHOLDS.commits_beside_ends:
+        if may_build:
             for commits, side in ((range(first, last), 0), (range(last, first, -1), 1)):
                 if (commit := next(filter(self._runs.is_untried, commits), None)) is not None:
                     options.append((commit, side, 0))
@@ -63,7 +63,7 @@ class Chooser:
         positions = np.array(measured, dtype=float) if prior is None else prior[measured]
         intervals = posterior.weigh(np.diff(positions))
         middle = float(np.interp(0.5, chances_of_bad(intervals), positions))
-        centre = round(middle) if prior is None else int(np.abs(prior - middle).argmin())
+        centre = max(_commit_at(middle, prior), self._earliest_safe(measured, positions, intervals, prior))
 
         gains = posterior.information_of_rerun(intervals) * [self._runs.is_usable(commit) for commit in measured]
         usual_gain = gains.max()  # at the usual cost of a build, so that slow builds do not end a search early
@@ -77,6 +77,14 @@ class Chooser:
             gains = np.concatenate([gains, (nats / (batches + unbuilt * self._build_cost())).max(axis=1)])
             usual_gain = max(usual_gain, (nats / (batches + unbuilt * THRESHOLDS.usual_build_cost)).max())
         return [*measured, *new][int(gains.argmax())] if usual_gain >= least_gain else None
+
+    def _earliest_safe(self, measured: list[int], positions: Array, intervals: Array, prior: Array | None) -> int:
+        """A good commit clears all before it, but a bad one does not convict all after it: its drop may have been
+        reverted, and have come again. So the bad side grows by strides that such a good stretch would seldom fit into.
+        """
+        edge = int(np.argmax(chances_of_bad(intervals) > 0.5))
+        stride = THRESHOLDS.stride_share * (positions[-1] - positions[0])
+        return min(_commit_at(positions[edge] - stride, prior), measured[edge] - THRESHOLDS.least_stride)
 
     def _worth_building(self, measured: list[int], centre: int) -> Iterator[tuple[int, float]]:
         """In each stretch of untried commits, the one nearest the centre, and the chance that it can be measured."""
@@ -92,3 +100,7 @@ class Chooser:
                         min(max(centre, low), high),
                         THRESHOLDS.broken_discount ** len(broken) if enclosed else 1,
                     )
+
+
+def _commit_at(position: float, prior: Array | None) -> int:
+    return round(position) if prior is None else int(np.abs(prior - position).argmin())

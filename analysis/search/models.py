@@ -4,7 +4,6 @@ A model is a grid over three unknowns: the noise between runs, the spread of the
 and the level. `prior` is over all three at the good end, and `drops` gives the chance of each fall between two levels.
 """
 
-import math
 from collections.abc import Sequence
 from statistics import median
 from typing import NamedTuple
@@ -13,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..stats.noise import differences, robust_spread
+from .speeds import Speeds
 from .thresholds import THRESHOLDS
 
 Array = NDArray[np.float64]
@@ -25,28 +25,31 @@ class Scale(NamedTuple):
 
     low: float
     high: float
-    noise: float
+    speeds: Speeds
 
     @classmethod
-    def of(cls, builds: Sequence[Sequence[float]]) -> "Scale":
+    def of(cls, builds: Sequence[Sequence[float]], two: Speeds | None = None) -> "Scale":
         trusted = [values for values in builds if len(values) >= THRESHOLDS.trusted_runs]
-        levels = [median(values) for values in trusted or builds]
         noise = robust_spread(difference for values in builds for difference in differences(values))
-        return cls(min(levels), max(levels), noise / THRESHOLDS.outlier_inflation)
+        speeds = two or Speeds(noise / THRESHOLDS.outlier_inflation)
+        levels = [speeds.level(values) for values in trusted or builds]
+        return cls(min(levels), max(levels), speeds)
 
     @property
     def unit(self) -> float:
         """The noise, unless it is too small to matter beside the differences."""
-        return max(self.noise, (self.high - self.low) / 20) or 1.0
+        return max(self.speeds.noise, (self.high - self.low) / 20) or 1.0
 
     def resembles(self, other: "Scale") -> bool:
         """Whether one grid serves for both, which saves computing it again."""
         moved = max(abs(self.low - other.low), abs(self.high - other.high))
-        return moved < 0.7 * self.unit and 0.8 < other.unit / self.unit < 1.25
+        moved = max(moved, abs(self.speeds.gap - other.speeds.gap))
+        same_share = self.speeds.slow_share == other.speeds.slow_share
+        return same_share and moved < 0.7 * self.unit and 0.8 < other.unit / self.unit < 1.25
 
 
 class FigureModel:
-    """Gaussian noise with Cauchy outliers, about a level that each build misses by a Gaussian offset of its own.
+    """Runs scatter as `Speeds` says, about a level that each build misses by a Gaussian offset of its own.
 
     Outliers as one part of a mixture follow Box and Tiao, Biometrika 55 (1968). The noise and the drop have Jeffreys'
     prior for a scale: every order of magnitude is as likely as the next.
@@ -61,6 +64,8 @@ class FigureModel:
         offset_prior = np.array(THRESHOLDS.offset_prior)[:, None]
         self.prior = np.gradient(np.log(_NOISES))[:, None, None] * offset_prior * np.ones_like(self.levels)
 
+        self.doubt = np.array(THRESHOLDS.doubting_offset_prior) / THRESHOLDS.offset_prior
+
         spacing = self.levels[1] - self.levels[0]
         fall = self.levels[:, None] - self.levels
         # This is 1 / size for a large drop, and fades out for one that vanishes in the noise.
@@ -72,14 +77,13 @@ class FigureModel:
         self._blur = np.hstack(list(blur))
         self._likelihoods: dict[tuple[float, ...], Array] = {}
 
+    def level(self, values: tuple[float, ...]) -> float:
+        return self.scale.speeds.level(values)
+
     def likelihood(self, values: tuple[float, ...]) -> Array:
         if values not in self._likelihoods:
-            (low, high), width = self._outliers, THRESHOLDS.outlier_sigmas
-            noises = self.noises[:, None]
-            z = (np.array(values)[:, None, None] - self.levels) / noises
-            usual = (1 - low - high) * np.exp(-0.5 * z**2) / math.sqrt(2 * math.pi)
-            outlying = np.where(z < 0, low, high) * 2 / (math.pi * width) / (1 + (z / width) ** 2)
-            logs = np.log((usual + outlying) / _NOISES[:, None]).sum(axis=0)
+            deviations = np.array(values)[:, None, None] - self.levels
+            logs = np.log(self.scale.speeds.density(deviations, self._outliers, self.noises[:, None])).sum(axis=0)
             self._likelihoods[values] = (np.exp(logs - logs.max()) @ self._blur).reshape(self.prior.shape) + 1e-30
         return self._likelihoods[values]
 
@@ -89,10 +93,13 @@ class FailureModel:
 
     # The arcsine transform gives a run the same noise at every rate: Anscombe, Biometrika 35 (1948).
     levels = np.arcsin(np.sqrt(_PASS_RATES))
-    noises, offsets = np.array([0.5]), np.array([0.0])
+    noises, offsets, doubt = np.array([0.5]), np.array([0.0]), np.array([1.0])
     prior = np.array([[THRESHOLDS.good_rate_prior]])
     _fails_twice_as_often = 2 * (1 - _PASS_RATES[:, None]) <= 1 - _PASS_RATES
     drops = np.array([_fails_twice_as_often * THRESHOLDS.bad_rate_prior])
+
+    def level(self, values: tuple[float, ...]) -> float:
+        return median(values)
 
     def likelihood(self, values: tuple[float, ...]) -> Array:
         passes = sum(values)

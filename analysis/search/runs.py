@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from statistics import fmean, median
 
 from ..stats.noise import from_differences
+from .speeds import Speeds, two_speeds
 from .thresholds import THRESHOLDS
 
 RunCommit = Callable[[int], float | None]
@@ -25,6 +26,8 @@ class Runs:
         self.count = 0
         self.readings: dict[int, tuple[float, ...]] = {}
         self.reference: int | None = None  # set once runs are paired with it
+        self.two_speeds: Speeds | None = None
+        self._fitted_at = 0  # the count of runs
         self._in_order: list[tuple[int, float]] = []
         self._signs: set[int] = {0, 1} if linear else set()
         self._unit = 1.0  # keeps squares within what a float holds
@@ -78,7 +81,21 @@ class Runs:
         return commit not in self.readings and self.is_usable(commit)
 
     def level(self, commit: int) -> float:
-        return median(self.readings[commit])
+        return self.two_speeds.level(self.readings[commit]) if self.two_speeds else median(self.readings[commit])
+
+    def is_above(self, commit: int, other: int, margin: float) -> bool:
+        """Whether it is clearly the faster. Not by the gap between two speeds, which a few runs can show by chance."""
+        difference = self.level(commit) - self.level(other)
+        return difference > margin and not (self.two_speeds and abs(difference - self.two_speeds.gap) < margin)
+
+    def differ(self, commit: int, other: int, margin: float) -> bool:
+        return self.is_above(commit, other, margin) or self.is_above(other, commit, margin)
+
+    def look_for_two_speeds(self, now: bool = False) -> None:
+        """Unless it was done a few runs ago. Runs that are read against a reference have no such groups."""
+        if self.reference is None and (now or self.count > 1.1 * self._fitted_at):
+            self._fitted_at = self.count
+            self.two_speeds = two_speeds(list(self.readings.values()))
 
     def since(self, commit: int) -> int:
         """Runs since this commit's last."""
@@ -98,18 +115,18 @@ class Runs:
         return self.reference is None and self._trend**2 > THRESHOLDS.trend_z**2 * self._trend_variance
 
     def has_moved(self, commit: int, tolerance: float) -> bool:
-        """Run a commit again. It has moved if several runs in a row are off to the same side."""
-        level, sides = self.level(commit), set()
-        for _ in range(THRESHOLDS.trusted_runs):
+        """Run a commit again. It has moved if more runs in a row are off to one side than two speeds would give."""
+        level, sides = median(self.readings[commit]), set()
+        for count in range(THRESHOLDS.drift_runs):
             self.take(commit)
             shift = self.readings[commit][-1] - level
             sides.add(shift > 0)
-            if abs(shift) <= tolerance or len(sides) > 1:
+            if abs(shift) <= (tolerance if count < THRESHOLDS.trusted_runs else tolerance / 2) or len(sides) > 1:
                 return False
         return True
 
     def pair_with(self, reference: int) -> None:
-        self.reference, self._in_order, self.readings = reference, [], {}
+        self.reference, self._in_order, self.readings, self.two_speeds = reference, [], {}, None
 
     def _reading(self, value: float) -> float:
         if self._signs == {1}:

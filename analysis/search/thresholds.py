@@ -13,6 +13,7 @@ class Thresholds:
     grid_noises: tuple[float, ...] = (0.55, 0.72, 0.87, 1, 1.17, 1.4, 1.9, 2.8, 4.5)  # times a rough estimate
     grid_offsets: tuple[float, ...] = (0, 0.25, 0.5, 1, 2.5, 6)  # likewise: the spread of the builds' own speeds
     offset_prior: tuple[float, ...] = (0.62, 0.14, 0.16, 0.05, 0.02, 0.01)
+    doubting_offset_prior: tuple[float, ...] = (0.4, 0.2, 0.28, 0.08, 0.03, 0.01)  # for the stated confidence alone
     outlier_inflation: float = 1.1  # outliers raise even a robust estimate of the noise by about this factor
     outlier_shares: tuple[float, float] = (0.05, 0.005)  # of runs that are far slower, and far faster
     paired_outlier_shares: tuple[float, float] = (0.06, 0.08)  # a run looks fast beside a disturbed reference run
@@ -20,6 +21,12 @@ class Thresholds:
     pass_rates: tuple[float, ...] = (0.002, 0.1, 0.25, 0.4, 0.55, 0.7, 0.8, 0.9, 0.95, 0.9995)  # the grid for a failure
     good_rate_prior: tuple[float, ...] = (0, 0.002, 0.002, 0.002, 0.002, 0.004, 0.008, 0.01, 0.02, 0.95)
     bad_rate_prior: tuple[float, ...] = (0.45, 0.07, 0.08, 0.09, 0.09, 0.09, 0.07, 0.05, 0.01, 0)
+
+    # Two speeds
+    slow_shares: tuple[float, ...] = (0.15, 0.3, 0.45, 0.6, 0.75)  # the grid for the share of runs in the slower group
+    gap_sigmas: float = 4.5  # groups that are closer act as one with more noise
+    one_speed_odds: float = 20  # which two speeds must overcome, since their gap is fitted to the same runs
+    runs_to_pair: int = 24  # of each commit, from which the gap is guessed
 
     # Comparing the ends
     odds: float = 4  # of a step in a range that somebody suspects
@@ -39,6 +46,9 @@ class Thresholds:
     runs_to_locate: int = 160  # and the cost of a build for each that `git bisect` would need
     times_more_for_failures: int = 5
     spare_builds: int = 21  # beyond those that `git bisect` would need
+    stride_share: float = 0.23  # of the range: the most that one bad run may add to the bad side
+    least_stride: int = 32  # commits
+    runs_to_prove: int = 80  # that a located step is one, and not the builds' own speeds
     broken_distance: int = 3  # each broken commit multiplies the distance that is kept from them
     broken_discount: float = 0.8  # and the chance that a commit between two of them builds
 
@@ -52,7 +62,8 @@ class Thresholds:
 
     # Drift
     trend_z: float = 3.8  # high, since the test is made after every run
-    reference_every: int = 8  # runs, or a quarter of all so far
+    reference_every: int = 12  # runs, or a quarter of all so far
+    drift_runs: int = 10  # in a row
     drift_sigmas: float = 2.5  # the reference has moved if by this much, and by `clear_share` of the step
 
     # Several steps

@@ -47,17 +47,17 @@ class Verdict:
 
 
 def likeliest_step(posterior: Posterior, *, shortlist: bool = True) -> Step:
-    start, end, covered = posterior.credible_interval(THRESHOLDS.covered)
+    start, end, _ = posterior.credible_interval(THRESHOLDS.covered)
     if shortlist and end - start > THRESHOLDS.shortlist:
         short_start, short_chance = posterior.likeliest_window(THRESHOLDS.shortlist)
         if short_chance >= THRESHOLDS.shortlist_chance:
-            start, end, covered = short_start, short_start + THRESHOLDS.shortlist, short_chance
+            start, end = short_start, short_start + THRESHOLDS.shortlist
     between = range(start + 1, end + 1)
     candidates = list(between) if len(between) <= _LONGEST_LIST else between
 
     good, bad, chance = posterior.credible_interval(0)
     if bad == good + 1 and chance * posterior.step_chance >= THRESHOLDS.named:
-        return Step(good, bad, candidates, first_bad=bad, confidence=chance * posterior.step_chance)
+        return Step(good, bad, candidates, first_bad=bad, confidence=posterior.confidence(good, bad))
     good = max(commit for commit in posterior.commits if commit <= start)
     bad = min(commit for commit in posterior.commits if commit >= end)
-    return Step(good, bad, candidates, first_bad=None, confidence=covered * posterior.step_chance)
+    return Step(good, bad, candidates, first_bad=None, confidence=posterior.confidence(start, end))

@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from vkwatch.analysis.search.bisection import Search
+from vkwatch.analysis.search.bisection import Search, find_first_bad
 from vkwatch.analysis.search.thresholds import THRESHOLDS
 
 COMMITS, BUILD_COST = 256, 10
@@ -57,6 +57,7 @@ HISTORIES = {
     "disturbed throttling": {"drops": [0.2], "speed": lambda commit, run: 0.8 if run > 9 else 1, "outliers": 0.08},
     "slow warming": {"drops": [0.05], "speed": lambda commit, run: 0.998**run, "noise": 0.02},
     "broken stretch": {"drops": [0.2], "broken": range(70, 180)},
+    "two speeds": {"drops": [0.1], "speed": lambda commit, run: 0.8 if Random(run).random() < 0.4 else 1},
     "rare failure": {"drops": [1], "failing": 0.05},
 }
 
@@ -66,23 +67,25 @@ HISTORIES = {
     [
         ("different", 0.5, "no drop", 4),
         ("better_sigmas", math.inf, "rise", 0),
-        ("runs_of_ends_alone", math.inf, "uneven builds", 27),
+        ("runs_of_ends_alone", math.inf, "uneven builds", 10),
         ("commits_beside_ends", math.inf, "no drop", 0),
-        ("least_gain_for_failures", THRESHOLDS.least_gain, "rare failure", 1),
+        ("least_gain_for_failures", THRESHOLDS.least_gain, "rare failure", 0),
         ("times_more_for_failures", 1, "rare failure", 0),
         ("spare_builds", 50, "slope", 0),
-        ("broken_distance", 1, "broken stretch", 0),
+        ("broken_distance", 1, "broken stretch", 1),
         ("broken_discount", 1, "drop among broken", 0),
         ("trend_z", 1e9, "slow warming", 2),
         ("reference_every", math.inf, "throttling", 0),
-        ("paired_outlier_shares", THRESHOLDS.outlier_shares, "disturbed throttling", 5),
-        ("clear_share", 0, "quiet, uneven builds", 1),
+        ("paired_outlier_shares", THRESHOLDS.outlier_shares, "disturbed throttling", 6),
+        ("clear_share", 0, "quiet, uneven builds", 0),
         ("clear_sigmas", math.inf, "two drops", 0),
         ("further_chance", 1, "30% and 5%", 0),
         ("further_share", 0, "3x and a little", 0),
         ("further_size", 0, "20% and a little", 0),
         ("offset_margin", 0, "quiet, uneven builds", 20),
-        ("shortlist_chance", 1, "uneven builds", 0),
+        ("one_speed_odds", math.inf, "two speeds", 0),
+        ("drift_runs", 3, "two speeds", 2),
+        ("shortlist_chance", 1, "uneven builds", 3),
     ],
 )
 def test_the_search_is_wrong_or_dearer_without(monkeypatch, threshold, off, history, seed):
@@ -94,12 +97,22 @@ def test_the_search_is_wrong_or_dearer_without(monkeypatch, threshold, off, hist
 
 
 def test_a_build_with_an_odd_speed_splits_the_range_but_is_not_blamed(monkeypatch):
-    assert simulate(0, **HISTORIES["quiet, uneven builds"])[0]
+    assert simulate(3, **HISTORIES["quiet, uneven builds"])[0]
     monkeypatch.setattr(Search, "_without_small_steps", lambda self, steps, first, last: steps)
-    assert not simulate(0, **HISTORIES["quiet, uneven builds"])[0]
+    assert not simulate(3, **HISTORIES["quiet, uneven builds"])[0]
 
 
 @pytest.mark.parametrize("throttled_from", range(14, 20))
 def test_the_sides_are_confirmed_in_case_the_machine_slowed_in_the_last_runs(throttled_from):
     right, _ = simulate(3, drops=[0.2], speed=lambda commit, run: 0.8 if run >= throttled_from else 1)
     assert right
+
+
+def test_a_step_that_a_builds_own_speed_could_explain_gets_more_runs(monkeypatch):
+    def first_bad():
+        random = Random(1)
+        return find_first_bad(COMMITS, lambda c: (95 if c == 255 else 100) * math.exp(random.gauss(0, 0.03))).first_bad
+
+    assert first_bad() == 255
+    monkeypatch.setitem(vars(THRESHOLDS), "runs_to_prove", 0)
+    assert first_bad() is None

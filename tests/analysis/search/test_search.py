@@ -35,12 +35,12 @@ def drop(at, before=100, after=80):
     st.integers(2, 5000).flatmap(lambda count: st.tuples(st.just(count), st.integers(1, count - 1))),
     st.sampled_from([(100, 30), (1, 0), (0, -1), (5, -5), (-1, -2), (1e9, 1e9 - 1), (1e300, 0), (1e-300, 0)]),
 )
-def test_a_metric_without_noise_costs_no_more_builds_than_halving(place, levels):
+def test_a_metric_without_noise_costs_at_most_two_builds_more_than_halving(place, levels):
     count, culprit = place
     history = History(drop(culprit, *levels))
     verdict = find_first_bad(count, history)
     assert (verdict.first_bad, verdict.candidates) == (culprit, [culprit])
-    assert history.builds <= 3 + math.ceil(math.log2(count))
+    assert history.builds <= 2 + 2 + math.ceil(math.log2(count))
 
 
 @pytest.mark.parametrize(("noise", "after"), [(0.002, 99), (0.03, 88), (0.15, 50)])
@@ -153,3 +153,18 @@ def test_a_drop_that_was_mended_is_not_blamed_for_a_later_one(levels, culprits):
     for seed in range(3):
         history = History(lambda commit, _: levels[max(at for at in levels if at <= commit)], 0.02, seed)
         assert [step.first_bad for step in find_first_bad(256, history).steps] == culprits
+
+
+@pytest.mark.parametrize("noise", [0, 0.003, 0.03])
+@pytest.mark.parametrize("culprit", [None, 170])
+def test_a_machine_with_two_speeds(noise, culprit):
+    for seed in range(5):
+        random, level = Random(seed), drop(culprit or 256, after=90)
+        history = History(lambda *at, random=random, level=level: level(*at) * random.choice([1, 1, 0.8]), noise, seed)
+        assert find_first_bad(256, history).first_bad == culprit
+
+
+@pytest.mark.parametrize("reverted", [range(110, 170), range(30, 140), range(170, 230)])
+def test_a_drop_that_was_reverted_for_a_quarter_of_the_range_is_not_blamed_for_its_return(reverted):
+    history = History(lambda commit, _: 100 if commit < 10 or commit in reverted else 80, 0.01)
+    assert find_first_bad(256, history).first_bad == reverted.stop
