@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date
+from functools import cache
 from typing import Any, NamedTuple
 
 from ...data.model.runs import Build, Shapes
@@ -92,9 +93,15 @@ def _project_device(pairs: Sequence[tuple[Sample, Sample | None]]) -> Iterator[P
     rates_a, rates_b = (_rates(side) for side in zip(*transfers, strict=True))
     first_a, first_b = transfers[0]
 
+    @cache  # a device's models share most tests and shapes
+    def copies(tokens: Tokens, shapes: Shapes, settings: frozenset[tuple[str, str]]) -> tuple[float, float, float]:
+        count, time_a = _mean_graph(tokens, shapes, dict(settings), first_a.build, rates_a)
+        _, time_b = _mean_graph(tokens, shapes, dict(settings), first_b.build, rates_b)
+        return count, time_a, time_b
+
     def project(series: Series, tokens: Tokens, speeds: Sequence[float], measured: float | None) -> Projection:
-        count, time_a = _mean_graph(tokens, series, first_a.build, rates_a)
-        _, time_b = _mean_graph(tokens, series, first_b.build, rates_b)
+        shapes = (series.model_facts and series.model_facts.shapes) or _USUAL_SHAPES
+        count, time_a, time_b = copies(tokens, shapes, frozenset(series.settings.items()))
         graphs = [(speed, tokens.graph_microseconds(speed, series.settings)) for speed in speeds]
         ratios = [(speed, graph / (max(graph - time_a, 0) + time_b)) for speed, graph in graphs]
         return Projection(series, tokens.name, count, time_a - time_b, ratios, measured)
@@ -119,11 +126,12 @@ def _rates(samples: Iterable[Sample]) -> Rates:
     return rates
 
 
-def _mean_graph(tokens: Tokens, series: Series, build: Build, rates: Rates) -> tuple[float, float]:
+def _mean_graph(
+    tokens: Tokens, shapes: Shapes, settings: Mapping[str, str], build: Build, rates: Rates
+) -> tuple[float, float]:
     """How many copies a graph of this test makes, and their time. Each phase is taken at its middle."""
-    shapes = (series.model_facts and series.model_facts.shapes) or _USUAL_SHAPES
-    flash_attention = series.settings.get("flash_attn", "0") != "0"
-    batches = Tokens(tokens.prompt, 0).graphs(series.settings)
+    flash_attention = settings.get("flash_attn", "0") != "0"
+    batches = Tokens(tokens.prompt, 0).graphs(settings)
     phases = [(tokens.generated, 1, tokens.depth + tokens.prompt + tokens.generated // 2)]
     if batches:
         size = tokens.prompt // batches
