@@ -2,6 +2,7 @@
 
 summaries, series/   what each series says by itself: its findings
 fleet, grouping      which findings are believed, and which of them are one change
+discoveries          how many suspicions a large fleet can list
 ends                 series that a twin replaced, or that stopped
 triaged              which findings belong to the changes that people have judged
 cause                code or machine, from controls, `environments` and `libraries`

@@ -6,6 +6,7 @@
 - `histories`: runs in the order of history, with one value for each build.
 - `scatter`: each series' noise, and its outliers.
 - `steps`: where speed steps, and how surely.
+- `reruns`: which results are worth a rerun, and which drops their reruns bear out.
 - `speed`: those steps as regressions, recoveries and improvements.
 - `drift`, `failures`, `placement`, `pairs`, `joins`: the other kinds of finding.
 - `ops`: what an op's findings mean for its graph.
