@@ -11,14 +11,14 @@ from xml.sax.saxutils import escape
 from platformdirs import user_config_path
 
 from ...collectors.machine.process import run_process
-from ...collectors.machine.system import find_program, shell_command, system_and_architecture
+from ...collectors.machine.system import LIBRARY_PATH_VARIABLE, find_program, shell_command, system_and_architecture
 from ...data.errors import VkwatchError
 
 NAME = "vkwatch-nightly"
 
 # A timer starts with next to no environment. These decide what is measured, how it is built and where it goes.
 _KEPT_PREFIXES = ("VKWATCH_", "VK_", "GGML_VK_VISIBLE_DEVICES", "VULKAN_SDK", "HF_", "XDG_CACHE_", "XDG_DATA_HOME")
-_KEPT_NAMES = ("PATH", "LD_LIBRARY_PATH", "XDG_CONFIG_HOME", "HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy")
+_KEPT_NAMES = ("PATH", LIBRARY_PATH_VARIABLE, "XDG_CONFIG_HOME", "HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy")
 
 _SERVICE = """\
 [Unit]
