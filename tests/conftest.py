@@ -20,7 +20,8 @@ def isolated(tmp_path, monkeypatch):
     """No test sees the user's store, settings or caches, or leaves anything in the checkout."""
     for name in [name for name in os.environ if name.startswith(("GGML_", "GITHUB_", "VKWATCH_T"))]:
         monkeypatch.delenv(name)
-    monkeypatch.delenv("VKWATCH_CONFIG", raising=False)
+    for name in ("VKWATCH_CONFIG", "GITLAB_CI", "BUILDKITE", "CIRCLECI", "TF_BUILD", "CODEBUILD_BUILD_ID"):
+        monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("VKWATCH_DB", str(tmp_path / "store.duckdb"))
     monkeypatch.setenv("VKWATCH_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("VKWATCH_LOCK", str(tmp_path / "machine.lock"))
