@@ -1,7 +1,7 @@
 """Pure functions, with no I/O, that turn series into findings.
 
 stats/ has the noise model and the step detector. On them rest changes/ (what moved in a history), compare/ (two sides)
-and search/ (the first bad commit). profile/ tells which op took the time, and memory/ predicts where ggml puts a buffer.
+and search/ (the first bad commit). profile/ tells which op took the time, and memory/ where ggml puts a buffer.
 """
 
 from importlib import import_module
