@@ -12,6 +12,7 @@ from ...analysis.profile.names import parse_op
 from ...data.model.profiles import PROFILE, OpTiming, Profile, graph_key
 from ...data.model.samples import Bandwidth
 from ...data.model.series import Series
+from ...data.model.test_names import parse_test
 from ...data.model.value import build_value
 from ...data.store.charts import History
 from ...data.store.ops import newest_builds
@@ -71,10 +72,21 @@ class Graph(NamedTuple):
         return sorted(found, key=lambda kernel: (-kernel.shortfall, -kernel.share))
 
 
+def ops_of(snapshot: Snapshot, model: str | None, test: str | None) -> dict[int, Series]:
+    """Each generated token runs the same graph, so tg32 brings tg128 with it."""
+
+    def graph(name: str | None) -> object:
+        tokens = parse_test(name)
+        return tokens.depth if tokens and not tokens.prompt else name
+
+    tests = {each.test for each in snapshot.graphs.values() if each.model == model and graph(each.test) == graph(test)}
+    return {key: series for name in tests for key, series in snapshot.ops(model=model, test=name).items()}
+
+
 @cached_in_snapshot
 def graphs_of(snapshot: Snapshot, model: str | None, test: str | None, until: int | None) -> list[Graph]:
     """Each device's newest profile of a test, up to a build. The one with most to gain comes first."""
-    ops = snapshot.ops(model=model, test=test)
+    ops = ops_of(snapshot, model, test)
     machines = {series.machine for series in ops.values()}
     reads = {
         key: series
@@ -142,7 +154,10 @@ def limits_table(snapshot: Snapshot, graphs: Sequence[Graph], address: Callable[
         series = graph.profile.series
         badges = warning_badges([series], snapshot.is_simulated(series.machine))
         name = join(
-            link(graph_name(snapshot, series), address(graph)), muted(graph.profile.build.name), badges, separator=" "
+            link(graph_name(snapshot, series), address(graph)),
+            muted(series.test, graph.profile.build.name),
+            badges,
+            separator=" ",
         )
         read = format_value(graph.read.value, BANDWIDTH) if graph.read else muted("not measured")
         rows.append([name, read, *(_kernel_cell(own[name]) if name in own else None for name in columns)])

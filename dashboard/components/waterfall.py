@@ -41,7 +41,7 @@ def _steps(breakdown: Breakdown) -> list[Part]:
             kernels.append(_added_up(name, parts)._replace(verdict=verdict))
     kernels.sort(key=lambda part: -abs(part.added))
     least = THRESHOLDS.notable_share * breakdown.a.microseconds
-    steps = [part for part in kernels if part.verdict in _TONES or abs(part.added) >= least][:_KERNELS]
+    steps = [part for part in kernels if abs(part.added) >= least][:_KERNELS]
     if rest := [part for part in kernels if part not in steps]:
         steps.append(_added_up("other ops" if steps else "ops", rest))
     return [*steps, breakdown.outside] if breakdown.outside else steps
@@ -95,7 +95,7 @@ def _title(snapshot: Snapshot, series: Series, breakdown: Breakdown, address: Ad
     differing = [(first, second) for first, second in zip(*facts, strict=True) if first != second]
     sides = ", ".join(f"{first} (A) to {second} (B)" for first, second in differing)
     shared = [first for first, second in zip(*facts, strict=True) if first == second]
-    speed = f": {format_change(total.a / total.b)}" if breakdown.outside else ""
+    speed = f": speed {format_change(total.a / total.b)}" if breakdown.outside else ""
     title = f"{series.test or 'One graph'} on {series.device_name}{speed}"
     badges = warning_badges([series], snapshot.is_simulated(series.machine))
     more = link("Ops", page) if (page := ops_address(b.series, address, op=None)) else None

@@ -47,7 +47,7 @@ def page(snapshot: Snapshot) -> None:
         limits = ops.limits_table(snapshot, shown, lambda graph: view.link(graph=graph.id, ops_page=None))
         show(heading("Kernels against their limits"), ops.furthest(snapshot, graphs), limits, muted(prose(_LIMITS)))
         pager()
-    _show_graph(view, snapshot, graphs, snapshot.ops(model=model, test=test))
+    _show_graph(view, snapshot, graphs, ops.ops_of(snapshot, model, test))
     return view.offer_link_and_csv(ops.CSV_HEADER, lambda: ops.csv_rows(snapshot, graphs))
 
 
@@ -71,7 +71,7 @@ def _show_graph(view: View, snapshot: Snapshot, graphs: Sequence[ops.Graph], all
     with st.container(horizontal=True, vertical_alignment="bottom"):
         show(heading("Each op", profile.build.name, f"{format_value(profile.microseconds, 'µs')} in all"))
         with st.container(width=420):
-            offered = {each.id: ops.graph_name(snapshot, each.profile.series) for each in graphs}
+            offered = {each.id: _label(snapshot, each.profile.series) for each in graphs}
             view.select("Device", "graph", offered, graph.id, clears=("ops_page",))
     listed, pager = view.paged(timings, _OPS_ON_A_PAGE, "ops_page")
     build, mainline = snapshot.build_keys.get(profile.build), snapshot.machines[series.machine].builds
@@ -91,6 +91,10 @@ def _show_graph(view: View, snapshot: Snapshot, graphs: Sequence[ops.Graph], all
             )
     _show_history(view, snapshot, {key: each for key, each in all_ops.items() if each.op == op}, series)
     show(machine_remarks(snapshot, [series.machine]))
+
+
+def _label(snapshot: Snapshot, series: Series) -> str:
+    return ", ".join(filter(None, (ops.graph_name(snapshot, series), series.test)))
 
 
 def _show_history(view: View, snapshot: Snapshot, lines: Mapping[int, Series], first: Series) -> None:

@@ -2,7 +2,8 @@ import re
 
 import pytest
 
-from fleet import STEP, transfer_run
+from factories import MODEL, subject
+from fleet import STEP, build, transfer_run
 from fleet_profiles import PRODUCT, profile_runs
 from vkwatch.dashboard.components import evidence
 from vkwatch.dashboard.components.addresses import live
@@ -11,6 +12,7 @@ from vkwatch.dashboard.components.grid import grid_rows
 from vkwatch.dashboard.components.ops import furthest, graphs_of
 from vkwatch.dashboard.components.snapshot import take_snapshot
 from vkwatch.dashboard.report.site import write_site
+from vkwatch.data.model.runs import Measurement, Run
 from vkwatch.data.store.database import Store
 from vkwatch.data.store.ingest import add_runs
 
@@ -36,6 +38,15 @@ def test_the_kernel_with_most_to_gain_is_set_against_the_measured_bandwidth(prof
     )
     [earlier] = graphs_of(profiled, "8b slice", "tg32", profiled.find_build(f"b{STEP - 1}"))
     assert earlier.profile.ops["GLU"].graph_microseconds == pytest.approx(400, rel=0.01)
+
+
+def test_generation_is_one_graph_whatever_its_length(snapshot_of):
+    def run(machine, test):
+        op = subject(test, benchmark="profile", unit="us", better="lower", op="GLU", calls=1.0)
+        return Run(machine=machine, build=build(STEP), measurements=(Measurement(subject=op, value=9.0),))
+
+    snapshot = snapshot_of([run("a", "tg32"), run("b", "tg128"), run("c", "tg32 @ d512"), run("d", "pp32")])
+    assert {graph.profile.series.machine for graph in graphs_of(snapshot, MODEL.label, "tg32", None)} == {"a", "b"}
 
 
 def test_every_change_has_a_waterfall_whose_printed_parts_add_up(profiled):
