@@ -99,7 +99,9 @@ def stale_machines(snapshot: Snapshot) -> dict[str, Activity]:
 def _recoveries(snapshot: Snapshot, changes: Sequence[Change], address: Address) -> Markup | None:
     """The last that came back, of those that did so in their machine's recent builds."""
     recent = []
-    for change in (change for change in changes if change.state == "recovered" and change.is_bad and change.recovered):
+    for change in changes:
+        if not (change.state == "recovered" and change.is_bad and change.recovered):
+            continue
         machine, build = (
             snapshot.machines.get(change.shifts[0].series.machine),
             snapshot.build_keys.get(change.recovered),
