@@ -18,6 +18,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from random import Random
 
+from vkwatch.collectors.benchmarks.trial import Unsupported
+from vkwatch.collectors.benchmarks.workload import Workload
 from vkwatch.collectors.builds.source import Revision
 from vkwatch.data.model.changes import Change
 from vkwatch.data.model.hardware import Device
@@ -88,6 +90,7 @@ class Point:
     model: str
     revision: Revision
     source: Builds = field(default_factory=Builds, compare=False)
+    workload: Workload = field(default_factory=Workload, compare=False)
 
 
 class Fleet:
@@ -114,6 +117,8 @@ class Fleet:
         return Point(model, Builds().find(Build(number=self.processes[model].first_build + self.night)))
 
     def measure(self, point: Point, purpose: Purpose = "history") -> Run:
+        if point.workload.bench == "profile":
+            raise Unsupported("A simulated build has no op times.")
         process, build, rerun = self.processes[point.model], point.revision.build, purpose != "history"
         self.reruns += rerun
         run = Run(
