@@ -50,7 +50,8 @@ DETECTORS: dict[str, Detector] = {f.__name__: f for f in (vkwatch, reference, ot
 
 def evaluate(detect: Detector, data: list[Series]) -> tuple[float, float, float]:
     """F1 within five points, false alarms per 1,000 quiet points, and points a second."""
-    detect(data[0]["values"])  # imports and compilation stay out of the timing
+    for series in data[:20]:  # imports and compilation stay out of the timing
+        detect(series["values"])
     start = time.perf_counter()
     results = [(series, detect(series["values"])) for series in data]
     speed = sum(len(series["values"]) for series in data) / (time.perf_counter() - start)
