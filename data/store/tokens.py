@@ -67,11 +67,6 @@ def token_rights(store: Store, token: str | None) -> Rights | None:
     return Rights(*row) if row else None
 
 
-def token_owner(store: Store, token: str | None) -> str | None:
-    rights = token_rights(store, token)
-    return rights and rights.name
-
-
 def revoked_tokens(store: Store) -> list[tuple[Any, ...]]:
     """Whole rows, for `keep_revoked` in another store."""
     with store.session() as connection:

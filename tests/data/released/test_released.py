@@ -13,7 +13,7 @@ import pytest
 
 from vkwatch.data.store.bisections import list_bisections
 from vkwatch.data.store.queries import list_series
-from vkwatch.data.store.tokens import token_owner
+from vkwatch.data.store.tokens import token_rights
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/store.duckdb.gz"))
 
@@ -57,8 +57,8 @@ def test_a_store_keeps_its_changes_with_their_ids_and_triage(old_store, expected
 
 def test_a_store_keeps_its_bisections_and_tokens(old_store, expected, vkwatch):
     assert json.loads(msgspec.json.encode(list_bisections(old_store))) == expected["bisections"]
-    assert token_owner(old_store, expected["tokens"]["runner"])
-    assert not token_owner(old_store, expected["tokens"]["retired"])
+    assert token_rights(old_store, expected["tokens"]["runner"]).maintainer
+    assert not token_rights(old_store, expected["tokens"]["retired"])
     listed = {token["name"]: token["runs"] for token in vkwatch("token", "list", "--json").json}
     assert listed == {"retired": 0, "runner": 32}
 
