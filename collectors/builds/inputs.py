@@ -38,8 +38,10 @@ def read_inputs(tree: Path, build_folder: Path, target: str) -> Inputs:
 
     tracked = set(git.Git(tree).ls_files("-z").split("\0"))
     prefix = f"{tree.as_posix()}/"
-    records = "\n".join(_records(build_folder, target))
-    named = {str(Path(path).resolve()) for path in set(re.findall(rf"{re.escape(prefix)}[^\s:\"';]+", records))}
+    # ccache makes a header's path relative to the folder that the compiler ran in.
+    paths = re.compile(rf"(?:{re.escape(prefix)}|(?<!\S)\.\./)[^\s:\"';]+")
+    written = {base / path for base, text in _records(build_folder, target) for path in set(paths.findall(text))}
+    named = {path.resolve().as_posix() for path in written}
     files = {path.removeprefix(prefix) for path in named} & tracked
     used = {_folder(path) for path in files if not _BUILD_SCRIPT.search(path)}
     if not used or " " in prefix:
@@ -49,19 +51,25 @@ def read_inputs(tree: Path, build_folder: Path, target: str) -> Inputs:
     return Inputs(frozenset(files), frozenset(map(_folder, tracked)), frozenset(used))
 
 
-def _records(folder: Path, target: str) -> Iterable[str]:
+def _records(folder: Path, target: str) -> list[tuple[Path, str]]:
+    """Texts that name inputs, each with the folder that its relative paths start from."""
     if (folder / "build.ninja").exists():
         ninja = CMakeCache.read(folder).get("CMAKE_MAKE_PROGRAM") or "ninja"
         answers = [
             subprocess.run([ninja, "-t", *tool], cwd=folder, capture_output=True, text=True, errors="replace")
             for tool in (["inputs", target, "build.ninja"], ["deps"])
         ]
-        return [] if any(answer.returncode for answer in answers) else [answer.stdout for answer in answers]
+        return [] if any(answer.returncode for answer in answers) else [(folder, answer.stdout) for answer in answers]
     headers = list(folder.rglob("*.o.d"))
     built = {parent for path in headers for parent in path.parents if parent.suffix == ".dir"}
     built |= {path.parent for path in folder.rglob("build.make") if not any(path.parent.glob("link.txt"))}
     rules = [*(place / "build.make" for place in built), folder / "CMakeFiles/Makefile.cmake"] if headers else []
-    return [path.read_text(errors="replace") for path in (*headers, *rules) if path.exists()]
+    return [(_compiled_in(path), path.read_text(errors="replace")) for path in (*headers, *rules) if path.exists()]
+
+
+def _compiled_in(record: Path) -> Path:
+    """Make compiles a target in the folder that holds its CMakeFiles."""
+    return next((parent.parent for parent in record.parents if parent.name == "CMakeFiles"), record.parent)
 
 
 def _folder(path: str) -> str:
