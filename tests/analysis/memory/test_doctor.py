@@ -50,7 +50,7 @@ def test_a_pasted_dump_reads_like_a_clean_one(paste):
 def test_real_vulkaninfo_agrees_with_vulkan(tmp_path):
     real_vulkaninfo("--html")
     summary_first = real_vulkaninfo("--summary") + real_vulkaninfo()
-    expected = [structs.replace(gpu, api_version=None, buffer_types=None) for gpu in list_gpus()]
+    expected = [structs.replace(gpu, serial=None, api_version=None, buffer_types=None) for gpu in list_gpus()]
     for dump in (real_vulkaninfo(), summary_first, (tmp_path / "vulkaninfo.html").read_bytes()):
         assert read_vulkaninfo(dump) == (expected, [])
 

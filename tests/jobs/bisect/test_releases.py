@@ -100,7 +100,7 @@ def test_the_offered_command_works_as_pasted_on_a_machine_with_no_store_or_setti
     Path("vkwatch.toml").write_text('[policies.mine]\nvariables = ["KNOB=a b"]\n')
     revisions = ["--rev", "b9000,b9002,b9004,b9008"]
     vkwatch("run", *revisions, "--policy", "mine", "--model", "slice:tiny", "--test", "pp512", "--", "-ub", 64)
-    [change] = current_changes(store)
+    [change] = (change for change in current_changes(store) if not change.shifts[0].series.op)
 
     command = bisect_command(store, change)
 
