@@ -82,7 +82,7 @@ class Variants:
             raise VkwatchError(f"{self.history.root} has no remote to fetch {references[-1]} from.")
         with self._scratch() as (command, _):
             try:
-                rows = [line.split() for line in command.ls_remote("--", remote, *references).splitlines()]
+                rows = [line.split() for line in str(command.ls_remote("--", remote, *references)).splitlines()]
                 commits = {name: commit for commit, name in rows}
                 if missing := [name for name in references if name not in commits]:
                     raise VkwatchError(f"The remote {remote} has no {missing[0]}.")

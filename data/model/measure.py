@@ -21,7 +21,10 @@ class Measure(NamedTuple):
 
     @property
     def kind(self) -> Kind:
-        return next((kind for kind, units in _UNITS.items() if units.fullmatch(self.unit or "")), "other")
+        for kind, units in _UNITS.items():
+            if units.fullmatch(self.unit or ""):
+                return kind
+        return "other"
 
     @property
     def has_direction(self) -> bool:

@@ -27,7 +27,8 @@ def clearest(bisector: Bisector, spans: Sequence[CommitRange]) -> CommitRange:
     for span, error in errors:
         bisector.note(f"{span.base.workload.model} was left out. {str(error).splitlines()[0]}")
 
-    def priority(span: CommitRange, first: int, last: int, count: int) -> tuple[bool, bool, float]:
+    def priority(ends: tuple[CommitRange, int, int], count: int) -> tuple[float, ...]:
+        span, first, last = ends
         for so_far in range(1, count + 1):
             for end in (first, last):
                 runs.at(span, end, so_far)
@@ -37,7 +38,7 @@ def clearest(bisector: Bisector, spans: Sequence[CommitRange]) -> CommitRange:
         figures = bisector.figures(span, first, last)
         return False, *(figures[0].priority if figures else (False, 0))
 
-    usable.sort(key=lambda ends: priority(*ends, _FIRST_RUNS), reverse=True)
-    chosen, _, _ = max(usable[:_FINALISTS], key=lambda ends: priority(*ends, THRESHOLDS.trusted_runs))
+    usable.sort(key=lambda ends: priority(ends, _FIRST_RUNS), reverse=True)
+    chosen, _, _ = max(usable[:_FINALISTS], key=lambda ends: priority(ends, THRESHOLDS.trusted_runs))
     bisector.note(f"The search ran on {chosen.base.workload.model}, whose ends differ most clearly.")
     return chosen
