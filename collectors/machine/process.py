@@ -61,7 +61,13 @@ class Process(ExitStack):
         self._mark = f"VKWATCH_PROCESS_{uuid.uuid4().hex.upper()}"
         self._older = set(psutil.pids())
         env = {**(os.environ if env is None else env), self._mark: "1"}
-        env |= system.loader_variables(env)
+        try:
+            self._start(command, env | system.loader_variables(env), cwd)
+        except BaseException:  # Ctrl-C can come before the `with` block has begun
+            self._kill_marked()
+            raise
+
+    def _start(self, command: Command, env: Mapping[str, str], cwd: Path | None) -> None:
         started = time.perf_counter()
         self._popen = subprocess.Popen(
             system.for_the_shell(command, env) if isinstance(command, str) else command,

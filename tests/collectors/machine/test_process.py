@@ -3,21 +3,25 @@ import sys
 import time
 from pathlib import Path
 
-import psutil
+import pytest
 
+from processes import ends
 from vkwatch.collectors.machine import process
 from vkwatch.collectors.machine.process import KEPT_BYTES, run_process
 
 
-def ends(pid):
-    for _ in range(500):
-        try:
-            if psutil.Process(pid).status() == psutil.STATUS_ZOMBIE:
-                return True
-        except psutil.NoSuchProcess:
-            return True
-        time.sleep(0.02)
-    return False
+def test_ctrl_c_just_after_the_start_ends_the_program(monkeypatch):
+    started = []
+
+    def interrupt(pid):
+        started.append(pid)
+        time.sleep(0.2)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(process.system, "process_tree", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        run_process(["sleep", "60"])
+    assert ends(*started)
 
 
 def test_a_hang_times_out_and_its_whole_tree_ends():

@@ -8,9 +8,9 @@ import subprocess
 import time
 from pathlib import Path
 
-import psutil
 import pytest
 
+from processes import ends
 from vkwatch.data.store.bisections import list_bisections
 
 CRASH = "echo 'ggml-backend.cpp:1850: GGML_ASSERT(fits) failed' >&2; exit 134"
@@ -265,7 +265,7 @@ def test_ctrl_c_ends_the_build(repo, tmp_path):
             time.sleep(0.05)
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 130
-    assert [psutil.pid_exists(int(pid)) for pid in pids.read_text().split()] == [False]
+    assert [ends(int(pid)) for pid in pids.read_text().split()] == [True]
 
 
 @pytest.mark.parametrize(("culprit", "most_builds"), [(41, 5), (7, 11)])
