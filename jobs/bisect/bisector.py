@@ -86,6 +86,10 @@ class Bisector:
         op = None if span.base.workload.command else self.op  # a command has one figure, and the op only steers
         return moved_figures(self.runs.at(span, first), self.runs.at(span, last), self.figure, op)
 
+    def comes_first(self, span: Range, failure: FailureSymptom, end: int) -> bool:
+        """Whether a failure is bisected before any figure: it was asked for, or that end never passes."""
+        return bool(self.signature) or not any(self.runs.readings(span, failure, end))
+
     def _search_by_op(self, span: Range, symptom: Symptom, first: int, last: int) -> list[Finding]:
         """An op's time stands far above its noise. Its steps are the answer only if the speed changes there too."""
         if not self.by_op or symptom.subject.benchmark != SPEED or last - first < 2:
@@ -179,7 +183,7 @@ class Bisector:
 
         searched: list[tuple[int, str]] = []
         for end in (last, first):
-            if (failure := failure_at(end)) and (self.signature or not any(self.runs.readings(span, failure, end))):
+            if (failure := failure_at(end)) and self.comes_first(span, failure, end):
                 searched.append((end, failure.name))
                 yield failure
         for figure in [] if self.signature else self.figures(span, first, last):

@@ -33,7 +33,7 @@ def clearest(bisector: Bisector, spans: Sequence[CommitRange]) -> CommitRange:
             for end in (first, last):
                 runs.at(span, end, so_far)
         failure = commonest_failure(runs.at(span, last), bisector.signature)
-        if failure and (bisector.signature or not any(runs.readings(span, failure, last))):
+        if failure and bisector.comes_first(span, failure, last):
             return True, True, 0
         figures = bisector.figures(span, first, last)
         return False, *(figures[0].priority if figures else (False, 0))
