@@ -69,7 +69,6 @@ def _cells(row: dict[str, Any]) -> list[object]:
     settings = ({"memory": memory} if memory else {}) | row["settings"]
     row = row | {
         "device": f"{row['device']} [software]" if row["memory_class"] == "software" else row["device"],
-        "backend": None if "Vulkan" in (row["backend"] or "") else row["backend"],  # which the driver says already
         "model": f"{model} (random weights)".lstrip() if row["random_weights"] and "random" not in model else model,
         "settings": format_settings(settings),
         "size": row["size_bytes"] and format_bytes(row["size_bytes"]),

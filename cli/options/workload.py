@@ -116,11 +116,11 @@ class Measuring:
     def benchmark(self) -> str:
         return self.bench or ("command" if self.command else "llama-bench")
 
-    def source(self, or_repository: bool = False) -> BuildSource:
-        """With neither --repo nor --bin: the current folder's repository if asked, else the program on the PATH."""
+    def source(self) -> BuildSource:
+        """With neither --repo nor --bin: the current folder's repository if told how to build, else the PATH."""
         origin, target = self.origin, find_benchmark(self.benchmark).target
         if not (origin.repo or origin.bin or origin.releases):
-            if or_repository or self.says_how_to_build:
+            if self.says_how_to_build:
                 origin = replace(origin, repo=str(Path.cwd()), cwd=None)
             elif target:
                 origin = replace(origin, bin=str(require_program(target).resolve().parent))
