@@ -90,6 +90,9 @@ def explain(rows: Sequence[Row], graphs: Sequence[GraphPair], alpha: float) -> t
 
 def has_suspects(a: Graph, b: Graph, breakdown: Breakdown) -> bool:
     """Whether an op that is not yet flagged would be, if it were the only one tested. More runs will settle that."""
+    if len(a.runs.values) == len(b.runs.values) == 1:
+        least = THRESHOLDS.suspect_share * a.profile.microseconds
+        return any(abs(op.added) >= max(least, THRESHOLDS.lone_suspicion * op.a) for op in breakdown.ops if op.speedup)
     lenient = break_down(a.profile, b.profile, alpha=THRESHOLDS.suspicion * len(breakdown.ops))
     flagged = {part.name for part in breakdown.ops if part.verdict in ("slower", "faster")}
     undecided = lenient._replace(ops=[part for part in lenient.ops if part.name not in flagged])

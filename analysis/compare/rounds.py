@@ -75,8 +75,10 @@ class _Standing:
         rows = [row for row in rows if row.a in samples]
         if self.rounds < (THRESHOLDS.least_rounds if any(row.ratio for row in rows) else 2):
             return True
-        suspect = (has_suspects(a, b, each) for a, b in self.graphs for each in breakdowns if each.a is a.profile)
-        return any(row.answer not in SETTLED for row in rows) or any(suspect)
+        return any(row.answer not in SETTLED for row in rows) or self.is_suspect(breakdowns)
+
+    def is_suspect(self, breakdowns: Sequence[Breakdown]) -> bool:
+        return any(has_suspects(a, b, each) for a, b in self.graphs for each in breakdowns if each.a is a.profile)
 
 
 def settle(
@@ -89,7 +91,8 @@ def settle(
 ) -> Settlement:
     """A round runs both sides of an unsettled contest, in random order, so that drift favours neither.
 
-    Profiles repeat best, so their first rounds go before the speeds' second: a slower op is named soonest that way.
+    Profiles repeat best, so their first rounds go before the speeds' second, and those with a suspect op before the
+    others: a slower op is named soonest that way.
     """
     chance, standings = chance or random.Random(), [_Standing(contest) for contest in contests]
     unsettled = playing = standings
@@ -110,7 +113,8 @@ def settle(
         rows, breakdowns = judge_with_ops(pairs, graphs, budget.alpha, margin)
         unsettled = [standing for standing in unsettled if standing.needs_more(rows, breakdowns)]
         waiting = [standing for standing in unsettled if standing.rounds < budget.runs]
-        playing = [each for each in waiting if each.graphs and each.rounds < THRESHOLDS.least_rounds] or waiting
+        profiles = [each for each in waiting if each.graphs and each.rounds < THRESHOLDS.early_rounds]
+        playing = [each for each in profiles if each.is_suspect(breakdowns)] or profiles or waiting
         rounds, seconds = max((each.rounds for each in standings), default=0), sum(each.seconds for each in standings)
         ending = ending or _ending(unsettled, playing, budget.seconds - seconds)
         found = Settlement([each.pairs for each in standings], graphs, rows, breakdowns, rounds, seconds, ending or "")

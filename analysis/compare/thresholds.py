@@ -19,6 +19,8 @@ class Thresholds(NamedTuple):
     # A profile is measured again while an op is suspect: it moved by this share of its graph, with a p below this.
     suspect_share: float = 0.0025
     suspicion: float = 0.01
+    lone_suspicion: float = 0.07  # after one run a side, by how much of its own time it must have moved
+    early_rounds: int = 4  # so many rounds of a suspect profile go before all else
     costly_share: float = 0.005  # of its graph's time: a kernel that lost less does not make B worse
 
     # With nothing better to go by, a run may be off by this factor and by this many deviations more.

@@ -113,3 +113,14 @@ def test_a_slower_op_is_named_before_the_speeds_are_measured_again():
     speeds = [lambda: make_run(seconds=5)] * 2
     found = settle([speeds, ops], Budget(seconds=20), chance=chance)
     assert (verdicts(found.breakdowns[0])["GLU"], len(found.rows[0].a.values)) == ("slower", 1)
+
+
+def test_a_profile_with_a_suspect_op_is_repeated_before_the_quiet_ones():
+    chance = random.Random(0)
+
+    def side(test, glu):
+        return lambda: replace(profile_run(OPS | {"GLU": glu}, chance, test=test), seconds=1)
+
+    quiet = [(side(f"pp{size}", 220), side(f"pp{size}", 220)) for size in range(1, 9)]
+    found = settle([*quiet, (side("pp512", 220), side("pp512", 242))], Budget(seconds=24), chance=chance)
+    assert [each.b.series.test for each in found.breakdowns if verdicts(each)["GLU"] == "slower"] == ["pp512"]
