@@ -17,6 +17,7 @@ TABLE_ROWS = 200
 _HEADER = (
     "machine",
     "device",
+    "backend",
     "driver",
     "policy",
     "benchmark",

@@ -24,8 +24,8 @@ from ..profile.names import parse_op
 from .environments import across_join, of_the_machine
 from .thresholds import THRESHOLDS
 
-SHIFT_COLUMNS = ("Machine", "Device", "Driver", "Policy", "Model", "Test", "Builds", "Before", "After", "Change")
-FIGURE_COLUMNS = SHIFT_COLUMNS[-3:]
+FIGURE_COLUMNS = ("Before", "After", "Change")
+SHIFT_COLUMNS = ("Machine", "Device", "Backend", "Driver", "Policy", "Model", "Test", "Builds", *FIGURE_COLUMNS)
 _MARKDOWN_ROWS = 30
 _QUOTED = re.compile(r"tg\d+|pp512")
 _FAILURES = {
@@ -119,7 +119,7 @@ def shift_row(shift: Shift) -> tuple[str | None, ...]:
     amount = format_change(shift.ratio) if shift.ratio and shift.ratio > 0 else None
     unsaid = series.model_facts and series.model_facts.random_weights and "random weights" not in str(series.model)
     model = f"{series.model} (random weights)" if unsaid else series.model
-    about = series.machine, series.device, series.driver, series.policy, model, test
+    about = series.machine, series.device, series.backend, series.driver, series.policy, model, test
     return *about, format_span(shift.start, shift.end), before, after, amount
 
 
@@ -128,6 +128,9 @@ def _headline(change: Change, limits: list[str]) -> str:
     devices = list({_device_key(series): series.device_name for series in hit}.values())
     where = f" on {devices[0]}" + (f" and {counted(len(devices) - 1, 'other device')}" if devices[1:] else "")
     where = "" if devices == [UNKNOWN_MACHINE] else where
+    backends = _distinct(series.backend for series in hit)
+    if backends and "Vulkan" not in backends and backends != devices:  # a reader takes Vulkan for granted
+        where += f" under {listed(backends)}"
     if change.failure:
         program = "llama-server" if lead.series.benchmark == "server" else "llama.cpp"
         subject = lead.series.test_name if lead.series.test and change.failure.kind != "build" else program

@@ -15,6 +15,7 @@ OnlyDriver = Annotated[str | None, Option("--driver", help="Only this driver.")]
 _FILTERS = {  # by Selection's fields
     "machine": Annotated[str | None, Option("--machine", help="Only this machine.")],
     "device": Annotated[str | None, Option("--device", help="Only devices with this in their name.")],
+    "backend": Annotated[str | None, Option("--backend", help="Only this backend, such as Vulkan or ROCm.")],
     "driver": OnlyDriver,
     "policy": Annotated[str | None, Option("--policy", help="Only this policy.")],
     "benchmark": Annotated[str | None, Option("--bench", help="Only this benchmark.")],

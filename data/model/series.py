@@ -129,7 +129,7 @@ class Series(Record, frozen=True, kw_only=True):
 
     def as_json(self) -> dict[str, Any]:
         """What the public JSON of a change and of a comparison both say of it."""
-        where = "machine", "device", "driver", "policy"
+        where = "machine", "device", "backend", "driver", "policy"
         what = "benchmark", "model", "test", "size_bytes", "settings", "unit", "op", "calls"
         return {name: getattr(self, name) for name in (*where, *what)}
 

@@ -13,7 +13,7 @@ from .database import Store, naive_utc
 Clause = tuple[str, list[object]]
 
 # The fields of a Selection that users can set, on the command line and in the API.
-FILTERS = ("machine", "device", "driver", "policy", "benchmark", "model", "test", "build")
+FILTERS = ("machine", "device", "backend", "driver", "policy", "benchmark", "model", "test", "build")
 _CURRENT_IDS = (
     "SELECT coalesce(successor, id) FROM unnest(?::VARCHAR[]) AS asked(id) LEFT JOIN former_series USING (id)"
 )
@@ -25,6 +25,7 @@ class Selection:
 
     machine: str | None = None
     device: str | None = None
+    backend: str | None = None
     driver: str | None = None
     policy: str | None = None
     benchmark: str | None = None
@@ -42,6 +43,7 @@ class Selection:
         whole = ("machine", "driver", "policy", "benchmark", "test")
         return _all_of(
             *((f"lower(series.{name}) = lower(?)", getattr(self, name)) for name in whole),
+            ("lower(series.record->>'backend') = lower(?)", self.backend),
             ("contains(lower(series.device), lower(?))", self.device),
             ("contains(lower(series.model), lower(?))", self.model),
             (f"series.id IN ({_CURRENT_IDS})", self.series and list(self.series)),

@@ -180,3 +180,20 @@ def test_a_problem_is_reported_at_its_line():
     assert len(list(whole)) == 1
     assert [remark.line for report in whole.files for remark in report.skipped] == [3, 2]
     assert whole.files[1].skipped[0].text == "JSON may nest at most 64 deep"
+
+
+def test_a_list_a_filter_and_a_change_name_the_backend(add, vkwatch):
+    for backend, drop in (("Vulkan", 1), ("ROCm", 3)):
+        rows = [
+            record(backends=backend, gpu_info="Card 1", build_commit=f"abc{n}", build_number=n, value=speed + n % 3)
+            for n in range(5000, 5012)
+            for speed in [900 if n < 5006 else 900 / drop]
+        ]
+        add(as_jsonl(rows))
+    assert [line.split()[3] for line in vkwatch("results", "--build", "b5000").stdout.splitlines()[1:]] == [
+        "Vulkan",
+        "ROCm",
+    ]
+    [change] = vkwatch("changes", "--backend", "rocm", "--json").json
+    assert "on Card 1 under ROCm" in change["headline"]
+    assert change["series"][0]["backend"] == "ROCm"
