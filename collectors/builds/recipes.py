@@ -20,6 +20,7 @@ from ..machine.system import find_program, usable_cores, usable_memory_bytes
 from ..machine.toolchain import logged_toolchain
 from .cmake import CACHE_FILE, CMakeCache, as_declared, find_cache
 from .settings import BuildSettings
+from .shaders.launcher import caching_glslc
 from .source import Origin
 
 _USER_PRESETS = "CMakeUserPresets.json"
@@ -160,6 +161,8 @@ class AsConfigured(CMake):
             # A file that the commit holds is read from the commit, and any other from where it is.
             if Path(value).is_relative_to(self.root) and (own := tree / Path(value).relative_to(self.root)).exists():
                 value = str(own)
+            elif name == VULKAN.build_tools["glslc"]:
+                value = caching_glslc(value, tree / ".git")
             arguments.append(f"-D{name}={value}" if kind == "UNINITIALIZED" else f"-D{name}:{kind}={value}")
         return arguments
 

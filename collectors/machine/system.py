@@ -23,6 +23,7 @@ else:
 _WINDOWS, _MACOS = sys.platform == "win32", sys.platform == "darwin"
 
 LIBRARY_PATH_VARIABLE = "PATH" if _WINDOWS else "DYLD_LIBRARY_PATH" if _MACOS else "LD_LIBRARY_PATH"
+RUNS_SCRIPTS = not _WINDOWS  # whether a file that begins with #! can stand in for a program
 C_LIBRARY = "ucrtbase" if _WINDOWS else None  # as ctypes.CDLL takes it
 # The same folder for every user. The temporary one is not, since it differs between users and between CI jobs.
 SHARED_FOLDER = Path(os.environ.get("PROGRAMDATA", "C:/ProgramData") if _WINDOWS else "/tmp")
