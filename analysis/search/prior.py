@@ -30,10 +30,11 @@ def weight_by_paths(paths: Sequence[str] | None, backend: str) -> float:
     return THRESHOLDS.backend_weight if any(backend.lower() in path.lower() for path in code) else 1.0
 
 
-def is_shader_of(path: str, op: str) -> bool:
+def is_shader_of(path: str, op: str, backend: str) -> bool:
     """Whether a file is likely to be one of this op's shaders, which are named much as the perf logger names it."""
     folder, _, name = path.lower().rpartition("/")
-    return "shaders" in folder and re.search(_SHADERS.get(op, re.escape(op.lower())), name) is not None
+    is_shader = "shaders" in folder and backend.lower() in folder  # other backends have shaders of the same names
+    return is_shader and re.search(_SHADERS.get(op, re.escape(op.lower())), name) is not None
 
 
 def favour(weights: Sequence[float], commits: Collection[int]) -> list[float]:

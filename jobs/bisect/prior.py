@@ -35,7 +35,8 @@ def prior_weights(
         touching = span.base.source.touching(
             op.removesuffix("_EXT"), f"*ggml-{VULKAN.name.lower()}.cpp", oldest, newest
         )
-        shaders = {index for index, commit in commits if any(is_shader_of(path, op) for path in commit.paths or ())}
+        changed = ((index, path) for index, commit in commits for path in commit.paths or ())
+        shaders = {index for index, path in changed if is_shader_of(path, op, VULKAN.name)}
         weights = favour(weights, shaders | {index for index, commit in commits if commit.key in touching})
     return favour_stored_steps(weights, _stored_values(runs, span, symptom), ratio)
 

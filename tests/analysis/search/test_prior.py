@@ -1,6 +1,6 @@
 import pytest
 
-from vkwatch.analysis.search.prior import favour, favour_stored_steps, weight_by_paths
+from vkwatch.analysis.search.prior import favour, favour_stored_steps, is_shader_of, weight_by_paths
 
 
 def test_the_backends_files_are_the_most_suspect_and_prose_the_least():
@@ -9,6 +9,12 @@ def test_the_backends_files_are_the_most_suspect_and_prose_the_least():
         for paths in (["ggml/src/ggml-vulkan/a.comp", "README.md"], ["src/llama.cpp"], None, ["docs/vulkan.txt"])
     )
     assert backend > other == unknown > prose > 0
+
+
+def test_only_the_backends_own_shaders_are_an_ops():
+    assert is_shader_of("ggml/src/ggml-vulkan/vulkan-shaders/glu_main.glsl", "SWIGLU", "Vulkan")
+    assert not is_shader_of("ggml/src/ggml-vulkan/vulkan-shaders/rope_neox.comp", "SWIGLU", "Vulkan")
+    assert not is_shader_of("ggml/src/ggml-webgpu/wgsl-shaders/glu.wgsl", "SWIGLU", "Vulkan")
 
 
 def test_favoured_commits_together_are_twice_as_suspect_as_the_rest():
