@@ -25,6 +25,7 @@ from ..data.text import counted, format_bytes, markdown_text
 from ..jobs.bisect.change import request_for
 from ..jobs.bisect.job import FURTHEST, Request, bisect
 from ..jobs.bisect.ranges import SettingRange
+from ..jobs.bisect.symptoms import Focus
 from ..jobs.measure.measurer import Measurer
 from ..jobs.measure.points import Point
 from .options.common import Db, Json, open_store, print_json, print_text, say
@@ -95,14 +96,12 @@ def command(
         points = _points(measurer, measuring, bad or "HEAD")
         start = _end(points[0].source, good, step=-1) if good else None
         request = Request(point=points[0], suite=[point.workload for point in points], good=start)
+    stored = request.focus
     request = replace(
         request,
         releases=releases,
         seconds=seconds,
-        figure=track or request.figure,
-        signature=signature or request.signature,
-        op=op or request.op,
-        by_op=not track,
+        focus=Focus(track or stored.figure, signature or stored.signature, op or stored.op, by_op=not track),
         furthest=furthest,
         workarounds=workarounds,
         invocation=shell_command(["vkwatch", *(word for word in sys.argv[1:] if word not in _NOT_TO_REPEAT)]),

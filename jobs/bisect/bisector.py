@@ -20,6 +20,7 @@ from .runs import RunLog
 from .symptoms import (
     FailureSymptom,
     FigureSymptom,
+    Focus,
     Symptom,
     commonest_failure,
     failure_in,
@@ -39,13 +40,10 @@ class _NoRelease(Exception):
 @dataclass(frozen=True)
 class Bisector:
     runs: RunLog
+    focus: Focus
     on_guess: Callable[[Finding], None]
     note: Callable[[str], None]
     on_same: Callable[[FigureSymptom, list[float], list[float]], None]  # with the ends' values, where they are alike
-    figure: str | None = None  # the name of the only figure to bisect
-    signature: str | None = None  # part of that of the only failure to bisect
-    op: str | None = None  # part of the name of the only op to bisect
-    by_op: bool = True  # whether an op that explains a speed may be bisected in its place
     bad_is_older: bool = False
     losses_only: bool = False
 
@@ -83,16 +81,16 @@ class Bisector:
                 return found
 
     def figures(self, span: Range, first: int, last: int) -> list[FigureSymptom]:
-        op = None if span.base.workload.command else self.op  # a command has one figure, and the op only steers
-        return moved_figures(self.runs.at(span, first), self.runs.at(span, last), self.figure, op)
+        op = None if span.base.workload.command else self.focus.op  # a command has one figure: the op only steers
+        return moved_figures(self.runs.at(span, first), self.runs.at(span, last), self.focus.figure, op)
 
     def comes_first(self, span: Range, failure: FailureSymptom, end: int) -> bool:
         """Whether a failure is bisected before any figure: it was asked for, or that end never passes."""
-        return bool(self.signature) or not any(self.runs.readings(span, failure, end))
+        return bool(self.focus.signature) or not any(self.runs.readings(span, failure, end))
 
     def _search_by_op(self, span: Range, symptom: Symptom, first: int, last: int) -> list[Finding]:
         """An op's time stands far above its noise. Its steps are the answer only if the speed changes there too."""
-        if not self.by_op or symptom.subject.benchmark != SPEED or last - first < 2:
+        if not self.focus.by_op or symptom.subject.benchmark != SPEED or last - first < 2:
             return []
         whole = breakdown_between(self.runs, span, symptom, first, last)
         if not (whole and whole.outside and (key := explaining_op(whole))):
@@ -109,7 +107,7 @@ class Bisector:
     def _search(self, span: Range, symptom: Symptom, first: int, last: int) -> list[Finding]:
         weights, built, needs_builds = None, set(), False
         if isinstance(span, CommitRange):
-            weights = prior_weights(self.runs, span, symptom, first, last, symptom.subject.op or self.op)
+            weights = prior_weights(self.runs, span, symptom, first, last, symptom.subject.op or self.focus.op)
             built = {index for index in range(len(span)) if not span.point(index).needs_building}
             needs_builds = len(built) < len(span)
         is_failure = isinstance(symptom, FailureSymptom)
@@ -179,14 +177,14 @@ class Bisector:
                 self.runs.at(span, index, count)
 
         def failure_at(end: int) -> FailureSymptom | None:
-            return commonest_failure(self.runs.at(span, end), self.signature, improvement=end == first)
+            return commonest_failure(self.runs.at(span, end), self.focus.signature, improvement=end == first)
 
         searched: list[tuple[int, str]] = []
         for end in (last, first):
             if (failure := failure_at(end)) and self.comes_first(span, failure, end):
                 searched.append((end, failure.name))
                 yield failure
-        for figure in [] if self.signature else self.figures(span, first, last):
+        for figure in [] if self.focus.signature else self.figures(span, first, last):
             yield figure
             # The first few runs may have pointed the wrong way.
             for again in self.figures(span, first, last):

@@ -18,6 +18,7 @@ from ..measure.measurer import Measurer
 from ..measure.points import Point
 from ..measure.policies import custom_policies
 from .job import Request, bisect
+from .symptoms import Focus
 
 
 def bisect_change(measurer: Measurer, change: Change, seconds: float = math.inf) -> Bisection:
@@ -38,13 +39,14 @@ def request_for(
     shift, point = next(recalled, None) or _from_elsewhere(measurer, change, source, workload)
     source = source or point.source
     start = change.start or shift.start
-    signature = change.failure.signature if change.failure else None
+    if change.failure:
+        focus = Focus(signature=change.failure.signature)
+    else:
+        focus = Focus(figure=None if point.workload.command else shift.series.test, op=shift.series.op)
     return Request(
         point=replace(point, source=source, revision=_find(source, change.end)),
         good=start and _find(source, start),
-        figure=None if signature or point.workload.command else shift.series.test,
-        signature=signature,
-        op=None if signature else shift.series.op,
+        focus=focus,
         change=change.id,
         invocation=f"vkwatch bisect {change.id}",
     )

@@ -94,7 +94,7 @@ def _starts_better(bisector: Bisector, span: CommitRange) -> bool:
     if any(is_skipped(runs.at(span, end, 1)[-1]) for end in (last, 0)):
         return False
     new, old = (runs.at(span, end, THRESHOLDS.trusted_runs) for end in (last, 0))
-    if (failure := commonest_failure(new, bisector.signature)) and all(map(failure.read, old)):
+    if (failure := commonest_failure(new, bisector.focus.signature)) and all(map(failure.read, old)):
         return True
     for figure in bisector.figures(span, 0, last):
         before, after = runs.readings(span, figure, 0), runs.readings(span, figure, last)

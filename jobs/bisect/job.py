@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from itertools import count
 
@@ -27,7 +27,7 @@ from .history import clearest_model, ordered, search_history, step_back
 from .ranges import SettingRange
 from .report import bug_report, build_name, known_so_far, no_difference, outcome, time_went, verdict, what_to_try_next
 from .runs import RunLog
-from .symptoms import FailureSymptom, FigureSymptom
+from .symptoms import FailureSymptom, FigureSymptom, Focus
 
 FURTHEST = 1024  # commits to step back
 _SAVE_SECONDS = 2
@@ -40,10 +40,7 @@ class Request:
     good: Revision | None = None
     setting: SettingRange | None = None  # to search in place of revisions
     releases: BuildSource | None = None  # ready-made binaries that can narrow a repository's range
-    figure: str | None = None  # the name of the only figure to bisect
-    signature: str | None = None  # part of that of the only failure to bisect
-    op: str | None = None  # part of the name of the only op to bisect
-    by_op: bool = True  # whether an op that explains a speed may be bisected in its place
+    focus: Focus = field(default_factory=Focus)
     furthest: int = FURTHEST
     workarounds: bool = True
     change: str | None = None  # the id of the change to explain
@@ -107,7 +104,7 @@ class _Job:
             good=request.good and request.good.build,
             bad=request.point.revision.build,
             commits=0,
-            subject=request.figure or request.point.workload.bench,
+            subject=request.focus.figure or request.point.workload.bench,
             headline="Comparing the ends.",
         )
         if self.runs.all:
@@ -150,16 +147,7 @@ class _Job:
     def _search(self) -> list[Finding]:
         request, point = self.request, self.request.point
         points = [replace(point, workload=workload) for workload in request.suite] or [point]
-        bisector = Bisector(
-            self.runs,
-            self._on_guess,
-            self._note,
-            self._on_same,
-            figure=request.figure,
-            signature=request.signature,
-            op=request.op,
-            by_op=request.by_op,
-        )
+        bisector = Bisector(self.runs, request.focus, self._on_guess, self._note, self._on_same)
         if span := request.setting:
             self.update(good=span.build(0), bad=span.build(len(span) - 1), commits=len(span))
             return bisector.bisect(span)

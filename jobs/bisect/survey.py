@@ -32,7 +32,7 @@ def clearest(bisector: Bisector, spans: Sequence[CommitRange]) -> CommitRange:
         for so_far in range(1, count + 1):
             for end in (first, last):
                 runs.at(span, end, so_far)
-        failure = commonest_failure(runs.at(span, last), bisector.signature)
+        failure = commonest_failure(runs.at(span, last), bisector.focus.signature)
         if failure and bisector.comes_first(span, failure, last):
             return True, True, 0
         figures = bisector.figures(span, first, last)

@@ -18,6 +18,15 @@ from ...data.text import format_bytes, listed
 _CLEAR = 2  # see FigureSymptom.clarity
 
 
+class Focus(NamedTuple):
+    """What the user asked to bisect. By default, it is whatever differs most between the ends."""
+
+    figure: str | None = None  # the name of the only figure to bisect
+    signature: str | None = None  # part of the signature of the only failure to bisect
+    op: str | None = None  # part of the name of the only op to bisect
+    by_op: bool = True  # whether an op that explains a speed may be bisected in its place
+
+
 class FigureKey(NamedTuple):
     """Identifies a figure across commits. A Subject cannot, since the settings that a program reports change."""
 
