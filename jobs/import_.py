@@ -1,20 +1,24 @@
 """Read files, folders and pastes into runs, and say what was read and what was not."""
 
+import copy
 import re
 import secrets
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
+from functools import cached_property
 from itertools import chain, combinations
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from msgspec.structs import replace
 
 from ..analysis.memory.policies import all_policies
+from ..collectors.machine.system import usable_cores
+from ..collectors.machine.workers import WorkerLost, map_in_workers
 from ..collectors.readers.context.outcome import is_only_quoted
 from ..collectors.readers.context.profiles import SPEEDS_LEFT_OUT
-from ..collectors.readers.files import read_blocks, read_streams
+from ..collectors.readers.files import read_blocks, read_streams, spans_of
 from ..collectors.readers.folder import Folder, Input, Source, inputs_in, read_stream, two_streams
 from ..collectors.readers.options import Options, parse_build
 from ..collectors.readers.report import FileReport, Remark
@@ -36,6 +40,8 @@ from .measure.policies import custom_policies
 __all__ = ["FileReport", "Options", "Reading", "Remark", "Source", "read_stream", "read_through", "store_reading"]
 
 _MEASUREMENTS_AT_ONCE = 200_000
+_SPAN_BYTES = 64 * 2**20  # of a large file, for one worker at a time
+_MOST_WORKERS = 4  # more would only wait for the store
 _LONG_WRITE_BYTES = 2_000_000  # about 15,000 rows; more go to a draft of the store, so that its readers never wait
 _ONLY_MENTIONS = "it only mentions an error, and is not read as a failed run"
 _ONLY_A_HEADER = "it has a header, but no results and no sign of a failure"
@@ -63,7 +69,7 @@ class Reading:
         self._two_streams = two_streams(self.inputs, known_pair=False) if len(self.inputs) == 2 else None
 
     def __iter__(self) -> Iterator[Run]:
-        assigner = Assigner(self.options, all_policies(custom_policies()), self._build_option_corrects())
+        assigner = Assigner(self.options, all_policies(custom_policies()), self.build_option_corrects)
         seen = Seen()
         self.files, self.mapped = [], assigner.mapped
         for source in self.inputs:
@@ -94,6 +100,18 @@ class Reading:
     @property
     def partial(self) -> bool:
         return any(report.skipped for report in self.files)
+
+    def in_spans(self) -> list["Reading"]:
+        """A reading of each span, if the input is one large file that can be cut."""
+        source, spans, readings = self.inputs[0], [], []
+        if len(self.inputs) == 1 and isinstance(source.content, Path):
+            with suppress(OSError), source.open() as file:
+                spans = spans_of(file, _SPAN_BYTES)
+        for span in spans:
+            readings.append(reading := copy.copy(self))
+            reading.inputs = [source._replace(span=span)]
+            reading.build_option_corrects = self.build_option_corrects
+        return readings
 
     def _blocks(self, source: Input, file: IO[bytes], report: FileReport) -> Iterator[list[Block]]:
         place = source.content.parent if isinstance(source.content, Path) else None
@@ -136,7 +154,8 @@ class Reading:
             report.machines[run.machine] = "--machine" if machine else "the bundle"
             yield run
 
-    def _build_option_corrects(self) -> bool:
+    @cached_property
+    def build_option_corrects(self) -> bool:
         """--build corrects an input that is all of one build. Otherwise it only fills in where none is named."""
         if self.options.build is None or parse_build(self.options.build).label:
             return False
@@ -184,7 +203,7 @@ def store_reading(store: Store, reading: Reading, uploader: str | None = None) -
             return add_batch(target, batch, uploader, reading.id)
 
     with ExitStack() as stack, ThreadPoolExecutor(1) as writer:  # DuckDB takes one part while Python reads the next
-        for batch in _batches(tell_twins_apart(store, reading)):
+        for batch in stack.enter_context(closing(_batches_of(store, reading))):
             if storing is None and len(batch.measurements) > _LONG_WRITE_BYTES:
                 target = stack.enter_context(drafting(store))
             added += storing.result() if storing else Added(0, 0)
@@ -193,6 +212,53 @@ def store_reading(store: Store, reading: Reading, uploader: str | None = None) -
             return added + storing.result()
     with store.transaction():  # makes the store, so that a script can go on to read it
         return added
+
+
+class _Span(NamedTuple):
+    """What a worker made of its part of a file."""
+
+    batches: list[Batch]
+    report: FileReport
+    lines: int
+    beginnings: set[str]  # of its runs' ids; runs that begin alike are numbered in the order of the whole file
+
+
+def _batches_of(store: Store, reading: Reading) -> Generator[Batch, None, None]:
+    """Workers read a large file's spans for as long as none has a bearing on the next.
+
+    Otherwise this process reads it all. What the workers gave is then in the store already, under the same ids.
+    """
+    workers = min(usable_cores(), _MOST_WORKERS)
+    if workers > 1 and reading.inputs and (parts := reading.in_spans()):
+        report, lines, beginnings = FileReport(reading.inputs[0].name), 0, set[str]()
+        with suppress(WorkerLost), closing(map_in_workers(_read_span, parts, workers)) as spans:
+            for part, span in zip(parts, spans, strict=False):
+                # A line that is no row may name the device or the policy of the rows after it.
+                only_rows = span.report.measurements == span.lines
+                if not (only_rows or part is parts[-1]) or not beginnings.isdisjoint(span.beginnings):
+                    break
+                yield from span.batches
+                report.extend(span.report, lines)
+                lines += span.lines
+                beginnings |= span.beginnings
+            else:
+                reading.files = [report]
+                return
+    yield from _batches(tell_twins_apart(store, reading))
+
+
+def _read_span(reading: Reading) -> _Span:
+    beginnings = set[str]()
+
+    def runs() -> Iterator[Run]:
+        for run in reading:
+            beginnings.add(run.id.rpartition(".")[0])
+            yield run
+
+    batches = list(_batches(runs()))
+    with reading.inputs[0].open() as file:
+        lines = sum(1 for _ in file)
+    return _Span(batches, reading.files[0], lines, beginnings)
 
 
 def _batches(runs: Iterable[Run]) -> Iterator[Batch]:

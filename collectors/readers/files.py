@@ -6,7 +6,9 @@ import io
 import re
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
+from itertools import pairwise
 from typing import IO, Any
 
 import msgspec
@@ -51,12 +53,47 @@ def read_blocks(file: IO[bytes], report: FileReport) -> Iterator[list[Block]]:
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise VkwatchError(f"not a whole gzip file: {error}") from error
         yield _text(unpacked, report)
-    elif is_large and b'"avg_ts"' in start and b'}\n{"' in start.replace(b"\r", b""):
+    elif is_large and _is_json_lines(start):
         yield from _pieces(file, report, None)
     elif is_large and b"avg_ts" in first_line and (table := table_from_header(decode_text(first_line), "")):
         yield from _pieces(file, report, table)
     else:
         yield _text(file.read(MAX_TEXT_BYTES + 1), report)
+
+
+def spans_of(file: IO[bytes], span_bytes: int) -> list[range]:
+    """Cut a file of llama-bench's JSON rows into spans of about this size, each of which begins with a new run.
+
+    There are none for another kind of file, or where the build and the hardware seldom change.
+    """
+    size = file.seek(0, io.SEEK_END)
+    count = round(size / span_bytes)
+    file.seek(0)
+    if count < 2 or size > MAX_FILE_BYTES or not _is_json_lines(file.read(_PIECE_BYTES)):
+        return []
+    edges = [0]
+    for number in range(1, count):
+        if (edge := _next_run(file, size * number // count)) is None or edge <= edges[-1]:
+            return []
+        edges.append(edge)
+    return [range(start, end) for start, end in pairwise([*edges, size])]
+
+
+def _is_json_lines(start: bytes) -> bool:
+    return b'"avg_ts"' in start and b'}\n{"' in start.replace(b"\r", b"")
+
+
+def _next_run(file: IO[bytes], offset: int) -> int | None:
+    """Where a row soon after the offset has another build or other hardware than the row above it."""
+    file.seek(offset)
+    broken, *lines = file.read(4 * _PIECE_BYTES).splitlines(keepends=True)
+    offset += len(broken)
+    with suppress(msgspec.DecodeError, UnicodeError, RecursionError, BadRow):
+        for above, line in pairwise(lines):
+            offset += len(above)
+            if len({row.origin for row in _json_rows(above + line)}) > 1:
+                return offset
+    return None
 
 
 def read_streams(output: str, errors: str, report: FileReport, known_pair: bool = True) -> list[Block]:

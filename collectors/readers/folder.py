@@ -50,10 +50,15 @@ class Input(NamedTuple):
     content: Path | Source
     in_folder: bool = False
     paste: str | None = None  # the machine of a pasted text
+    span: range | None = None  # the bytes of a file on disk that are read, if not all
 
     def open(self) -> IO[bytes]:
         if isinstance(self.content, Path):
-            return self.content.open("rb")
+            if self.span is None:
+                return self.content.open("rb")
+            with self.content.open("rb") as file:
+                file.seek(self.span.start)
+                return io.BytesIO(file.read(len(self.span)))
         if len(self.content.data) > MAX_TEXT_BYTES:
             raise VkwatchError(TEXT_TOO_LARGE)
         return io.BytesIO(self.content.data)

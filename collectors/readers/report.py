@@ -41,6 +41,19 @@ class FileReport:
         if name not in self.formats:
             self.formats.append(name)
 
+    def extend(self, later: "FileReport", lines_before: int) -> None:
+        """Add the report on a later span of the same file."""
+        for name in later.formats:
+            self.add_format(name)
+        self.runs += later.runs
+        self.measurements += later.measurements
+        self.failures += later.failures
+        self.machines |= later.machines
+        self.labels |= later.labels
+        for say, remarks in ((self.note, later.notes), (self.skip, later.skipped)):
+            for remark in remarks:
+                say(remark.line and remark.line + lines_before, remark.text)
+
     def add_run(self, run: Run) -> Run:
         self.runs += 1
         self.measurements += len(run.measurements)

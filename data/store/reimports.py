@@ -20,6 +20,7 @@ from .derive import touch
 
 UNMAPPED = "The build's label is the file's own."
 _encode = msgspec.json.Encoder().encode
+_HASHES = {size: blake2b(digest_size=size) for size in (6, 7, 9)}  # a copy takes half as long as a new one
 
 
 class _Version(NamedTuple):
@@ -36,12 +37,18 @@ def content_id(
     beginning: object, build: Build, policy: Policy, content: object, repeats: Counter[bytes]
 ) -> tuple[str, int]:
     """STEM.NUMBER.REST, and how many runs in `repeats` began alike. The stem comes from the first row alone."""
-    stem = blake2b(_encode(beginning), digest_size=9).hexdigest()
+    stem = _hash(_encode(beginning), 9).hex()
     identity = _encode((stem, build, policy.name))
     repeat = repeats.get(identity, 0)
     repeats[identity] = repeat + 1
-    rest = blake2b(identity + _encode(content), digest_size=6).hexdigest()
+    rest = _hash(identity + _encode(content), 6).hex()
     return f"{stem}{f'-{repeat}' if repeat else ''}.{build.number or 0}.{rest}", repeat
+
+
+def _hash(data: bytes, size: int) -> bytes:
+    state = _HASHES[size].copy()
+    state.update(data)
+    return state.digest()
 
 
 def leave_out_superseded(connection: Connection, batch: Batch, uploader: str | None) -> dict[str, int]:
@@ -92,7 +99,7 @@ def leave_out_superseded(connection: Connection, batch: Batch, uploader: str | N
 
 def printout_of(written: object) -> int:
     """A number for a process's output, which JSON can carry."""
-    return int.from_bytes(blake2b(_encode(written), digest_size=7).digest()) >> 3
+    return int.from_bytes(_hash(_encode(written), 7)) >> 3
 
 
 def earlier_copies(

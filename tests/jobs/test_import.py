@@ -84,6 +84,24 @@ def test_an_import_stored_in_parts_loses_nothing(store, add, monkeypatch):
     assert list(load_runs(store)) == list(reading(text))
 
 
+@pytest.mark.parametrize(
+    ("place", "inserted", "by_workers"),
+    [(80, '{"build_commit": "abc', True), (40, banner(), False), (78, as_jsonl(records()), False)],
+    ids=["cut off", "a log among the rows", "a run twice"],
+)
+def test_workers_read_a_large_file_as_one_process_does(store, tmp_path, monkeypatch, place, inserted, by_workers):
+    rows = as_jsonl(row for number in range(5000, 5040) for row in records(build_number=number)).splitlines(True)
+    (path := tmp_path / "rows.jsonl").write_text("".join([*rows[:place], inserted, *rows[place:]]))
+    alone, shared = Reading([path]), Reading([path])
+    runs = list(alone)
+    monkeypatch.setattr(import_, "_SPAN_BYTES", path.stat().st_size // 3)
+    monkeypatch.setattr(import_, "usable_cores", lambda: 2)
+    monkeypatch.setattr(import_, "tell_twins_apart", None if by_workers else import_.tell_twins_apart)
+    assert store_reading(store, shared) == Added(len(runs), sum(len(run.measurements) for run in runs))
+    assert list(load_runs(store)) == runs
+    assert shared.files == alone.files
+
+
 def test_private_text_in_any_field_is_scrubbed(store, add):
     add(as_jsonl([record(), record(0, 128, cache="/home/ann/cache") | {"cwd": "/home/ann/work", "api_token": "1234"}]))
     [run] = load_runs(store)
