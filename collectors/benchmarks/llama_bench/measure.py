@@ -40,6 +40,8 @@ from .flags import (
 SLICE_DEPTH = 4096  # tokens in the cache, for the second half of a slice's tests
 
 _UNKNOWN_TO_THE_BUILD = re.compile(r"unknown model architecture|invalid ggml type|type < GGML_TYPE_COUNT")
+_WITHOUT_AND_WITH = ["0", "auto"]  # flash attention
+_AUTOMATIC_CONTEXT = re.compile(r"flash_attn += auto")
 _usages: dict[tuple[str, int], str] = {}
 
 
@@ -74,6 +76,9 @@ def measure_with_log(trial: Trial) -> tuple[Outcome, str]:
     usage = _usage(program, trial)
     lacking = [name for name in _slice_defaults(trial) if FLAGS[name].short not in known_flags(usage)]
     request = translated(_request(trial, without=lacking), usage)
+    both_ways = _runs_both_ways(trial, request, usage)
+    if both_ways:
+        request = request._replace(values=request.values | {"flash_attn": _WITHOUT_AND_WITH})
     flags, wanted = flags_for(request, usage), _subjects(trial, request)
     with _without_commas(trial.model.path) as path:
         # Only the verbose log says where the model went.
@@ -105,20 +110,23 @@ def measure_with_log(trial: Trial) -> tuple[Outcome, str]:
         left = [as_run(subject, device=ran_on or subject.device) for subject in _unmeasured(wanted, measured)]
         # If it printed every row and then crashed, there is no telling which test did the harm.
         measurements = [*measurements, *unfinished(left)] if left else unfinished(m.subject for m in measurements)
-    elif len({tuple(m.subject.settings.items()) for m in measured}) == 1:  # a sweep has no single placement
-        largest = max(zip(rows, measurements, strict=True), key=lambda pair: _tokens(pair[0]))[1].subject
-        measurements += placement_measurements(finished.stderr, replace(largest, device=gpus.offered or largest.device))
+    else:
+        placed, log = list(zip(rows, measurements, strict=True)), finished.stderr
+        if both_ways:
+            placed = [(row, m) for row, m in placed if m.subject.settings.get("flash_attn") != "auto"]
+            log = _AUTOMATIC_CONTEXT.split(log, maxsplit=1)[0]
+        if len({tuple(m.subject.settings.items()) for _, m in placed}) == 1:  # a sweep has no single placement
+            largest = max(placed, key=lambda pair: _tokens(pair[0]))[1].subject
+            measurements += placement_measurements(log, replace(largest, device=gpus.offered or largest.device))
     build = build_of(rows[0]) if measured else None
     note = " ".join(f"This build has no {FLAGS[name].long}, so slices are measured without." for name in lacking)
-    if "flash_attn" not in request.values and has_auto_flash_attention(usage):
-        note += " Flash attention was off, as in older builds. This one uses it by default: add `-- -fa 0,auto`."
     outcome = Outcome(
         measurements=measurements,
         failure=failure,
         command=finished.command,
         facts=gpus.facts,
         build=build,
-        note=note.strip() or None,
+        note=note or None,
     )
     return outcome, finished.stderr
 
@@ -139,6 +147,12 @@ def _slice_defaults(trial: Trial) -> dict[str, list[str]]:
         defaults["n_depth"] = ["0", str(SLICE_DEPTH)]
     asked = request_of(workload).values
     return {name: values for name, values in defaults.items() if name not in asked}
+
+
+def _runs_both_ways(trial: Trial, request: Request, usage: str) -> bool:
+    """Where a build's default is `-fa auto`, a real model runs so. It also runs without, to compare with older ones."""
+    is_real = trial.model is not None and not trial.model.facts.random_weights
+    return is_real and "flash_attn" not in request.values and has_auto_flash_attention(usage)
 
 
 def _device_in_row(row: dict[str, object], trial: Trial) -> Device | None:

@@ -1,5 +1,9 @@
+import dataclasses
 import os
+import sys
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from vkwatch.collectors.benchmarks.llama_bench.measure import measure
 from vkwatch.collectors.benchmarks.trial import Trial
@@ -29,3 +33,31 @@ def test_a_lone_llama_program_measures_a_path_with_commas_with_the_flags_of_anot
     subject = outcome.measurements[0].subject
     assert (outcome.failure, subject.model.file, subject.backend) == (None, "a,b.gguf", "CPU")
     assert (subject.settings["flash_attn"], subject.settings["use_mmap"]) == ("1", "0")
+
+
+AUTOMATIC_BENCH = """\
+import json, sys
+if "--help" in sys.argv:
+    sys.exit(print("-p --n-prompt -n -r\\n-fa, --flash-attn <on|off|auto>"))
+for way in sys.argv[sys.argv.index("-fa") + 1].split(","):
+    print("flash_attn    =", way, file=sys.stderr)
+    print("llama_context: Vulkan0 compute buffer size =", 2 if way == "auto" else 1, "MiB", file=sys.stderr)
+    print(json.dumps(dict(n_gpu_layers=0, flash_attn=-1 if way == "auto" else int(way), n_gen=2, avg_ts=5.0)))
+"""
+
+
+def test_a_real_model_runs_with_and_without_flash_attention_where_that_is_automatic(tmp_path):
+    (program := tmp_path / "llama-bench").write_text(f"#!{sys.executable} -IS\n{AUTOMATIC_BENCH}")
+    program.chmod(0o755)
+    random = open_model("random:tiny", print)
+    real = dataclasses.replace(random, facts=replace(random.facts, random_weights=False))
+
+    def measured(model, *arguments):
+        workload, binaries = Workload(tests=("tg2",), arguments=arguments), Binaries(build=Build(), folder=tmp_path)
+        trial = Trial(workload=workload, binaries=binaries, policy=Policy(), gpu=None, gpus=(), env={}, model=model)
+        return {(m.subject.test, m.subject.settings["flash_attn"], m.value) for m in measure(trial).measurements}
+
+    without = measured(random)
+    assert {("tg2", "0", 5), ("compute on Vulkan0", "0", 2**20)} <= without
+    assert measured(real) == without | {("tg2", "auto", 5)}
+    assert measured(real, "-fa", "0") == without
