@@ -85,9 +85,10 @@ def command(
         limits = Budget(runs or usual.runs, usual.seconds if budget is None else budget)
         measurer, devices = measuring.measurer(open_store(db)), measuring.device or ([driver] if driver else [])
         first, second = contenders(measuring, sides, rev, head)
-        comparison = compare_now(
-            measurer, first, second, measuring.workloads(), devices, limits, margin / 100, print_progress
-        )
+        workloads = measuring.checked_by_default().workloads()
+        measurer.checks.baseline = first.source, first.revision
+        comparison = compare_now(measurer, first, second, workloads, devices, limits, margin / 100, print_progress)
+        comparison.notes.extend(measurer.checks.notes)
     else:
         comparison = _from_store(open_store(db, create=False), sides, _selection(measuring, driver), margin / 100)
     if not (comparison.rows or comparison.breakdowns):

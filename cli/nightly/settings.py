@@ -81,7 +81,7 @@ def _entries(
     own = _parse_entry({"device": settings.device} | table)
     if find_benchmark(own.benchmark).uses_model and not own.model:
         own = replace(own, model=_parse_entry({"model": settings.model}).model)
-    measuring = replace(own, **dict(_overrides(flags, own.benchmark, alone)))
+    measuring = replace(own, **dict(_overrides(flags, own.benchmark, alone))).checked_by_default()
     if not (find_benchmark(measuring.benchmark).uses_model or measuring.command):
         measuring = replace(measuring, model=None)
     policies = measuring.policies() if measuring.policy or measuring.memory_order else None

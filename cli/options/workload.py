@@ -59,6 +59,9 @@ class Measuring:
     repetitions: Annotated[int | None, Option(min=1, help="Samples inside each process.")] = None
     timeout: Annotated[float, Option(min=0.001, help="Seconds that one process may take.")] = Workload().timeout
     check: Annotated[str | None, Option(help="A shell command; where it fails, runs are wrong_output.")] = None
+    check_output: Annotated[
+        bool | None, Option(help="Check logits against the CPU's. Default: in compare, nightly and tune.")
+    ] = None
     size: Annotated[Texts, Option(help="Transfers: sizes, such as 2KiB,64MiB.")] = None
     memory_order: Annotated[str | None, Option(help="transfer: an order to try, such as 'HV+HC+CA > DL'.")] = None
     prompt_tokens: Annotated[int | None, Option(min=1, help="server: the length of each prompt.")] = None
@@ -112,6 +115,9 @@ class Measuring:
                 return here
         return dataclasses.replace(self, releases=True)
 
+    def checked_by_default(self) -> "Measuring":
+        return dataclasses.replace(self, check_output=self.check_output is not False)
+
     @property
     def benchmark(self) -> str:
         return self.bench or ("command" if self.command else "llama-bench")
@@ -143,6 +149,7 @@ class Measuring:
         workload = replace(
             Workload(**as_given),
             bench=bench,
+            check_output=bool(self.check_output) and find_benchmark(bench).has_logits,
             arguments=tuple(arguments),
             tests=split_commas(self.test),
             sizes=tuple(map(parse_bytes, split_commas(self.size))),

@@ -67,6 +67,9 @@ def command(
     elif collected.runs:
         print_summary(collected.runs)
     say_failures(collected.runs)
+    for note in measurer.checks.notes:
+        if not any(note in (run.note or "") for run in collected.runs):
+            say(note)
     for reason in collected.unsupported:
         say(f"Not measured. {reason}")
     for change in changes:

@@ -28,6 +28,7 @@ Results = list[tuple[float | None, Run]]  # each run, with its figure
 class _Row(NamedTuple):
     build: str
     device: str
+    backend: str
     policy: str
     model: str
     settings: str
@@ -125,6 +126,7 @@ def _row(run: Run, measurement: Measurement) -> _Row:
     return _Row(
         build=_name(run.build),
         device=short_name(device.name) + software if device else "",
+        backend=subject.backend or "",
         policy=run.policy.name,
         model=(model.label or model.file or "") if model else "",
         settings=format_settings({name: value for name, value in settings.items() if usual.get(name) != value}),

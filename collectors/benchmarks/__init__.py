@@ -1,7 +1,7 @@
 """The benchmarks. A new one is a module that meets `trial.BenchmarkModule`, and a line in the table below.
 
-`workload` says what to measure, `trial` is the contract, `environment` gives a process its variables, and `verify`
-runs the user's check of its output. `copies` is what the two transfer benchmarks share.
+`workload` says what to measure, `trial` is the contract, and `environment` gives a process its variables. `logits`
+checks a model's output, and `verify` runs the user's own check. `copies` is what the two transfer benchmarks share.
 """
 
 from dataclasses import dataclass
@@ -20,6 +20,7 @@ class Benchmark:
     target: str | None = None  # the program to build; None builds everything
     uses_build: bool = True
     uses_model: bool = False
+    has_logits: bool = False  # whether its settings are llama-bench's, so that `logits` can check them
     needs_gpu: bool = True
     # With no --device: measure each GPU in turn, offer them all to the program, or name none for it.
     devices: Literal["each", "all", "none"] = "each"
@@ -34,9 +35,13 @@ class Benchmark:
 BENCHMARKS = {
     "transfer": Benchmark("transfer", uses_build=False, processes=1, warm_up=False),
     "ggml-transfer": Benchmark("ggml_transfer", target="llama-bench", warm_up=False),
-    "llama-bench": Benchmark("llama_bench.measure", target="llama-bench", uses_model=True, needs_gpu=False),
+    "llama-bench": Benchmark(
+        "llama_bench.measure", target="llama-bench", uses_model=True, has_logits=True, needs_gpu=False
+    ),
     # A shader that compiles late spoils one repetition, which the median leaves out.
-    "profile": Benchmark("profile", target="llama-bench", uses_model=True, needs_gpu=False, warm_up=False),
+    "profile": Benchmark(
+        "profile", target="llama-bench", uses_model=True, has_logits=True, needs_gpu=False, warm_up=False
+    ),
     "server": Benchmark("server", target="llama-server", uses_model=True, needs_gpu=False, devices="all"),
     "command": Benchmark("command", needs_gpu=False, devices="none"),
 }

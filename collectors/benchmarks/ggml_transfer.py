@@ -24,7 +24,7 @@ def measure(trial: Trial) -> Outcome:
     backend, libraries = f"Vulkan{trial.gpus.index(gpu_of(trial))}", ggml_libraries(trial.binaries.libraries)
     readings, finished = run_child(trial, "ggml", _plan(trial, trial.device), libraries=libraries, backend=backend)
     if finished.returncode == TOO_OLD:
-        raise Unsupported(f"{trial.binaries.build.name} lacks ggml's device API, which dates from October 2024.")
+        raise Unsupported(f"{trial.build_name} lacks ggml's device API, which dates from October 2024.")
     no_device = finished.returncode == NO_DEVICE
     failure = make_failure("cpu_fallback", "ggml found no Vulkan device", finished.log) if no_device else None
     used = [listed for listed in listed_devices(finished.stderr) if listed.handle == backend]

@@ -56,7 +56,7 @@ def measure(trial: Trial) -> Outcome:
         measurements += (replace(op, extra=op.extra | extra) for op in _ops(test.subject, part))
     if not measurements:
         raise Unsupported(
-            f"{trial.binaries.build.name} printed no op times. They need the Vulkan backend, from about b5520."
+            f"{trial.build_name} printed no op times. They need the Vulkan backend, from about b5520."
         )
     return dataclasses.replace(outcome, measurements=measurements)
 

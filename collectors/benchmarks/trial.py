@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Protocol
 
 from ...data.errors import VkwatchError
 from ...data.model.hardware import Device, Gpu
 from ...data.model.runs import Build, Failure, Measurement, Policy, Subject
 from ...data.model.series import Series
+from ...data.privacy import scrub
 from ..builds.source import Binaries
 from ..machine.failures import find_failure, timeout_failure
 from ..machine.process import Command, Finished, run_process
@@ -15,7 +17,8 @@ from ..machine.system import find_program, require_program
 from ..models.files import ModelFile
 from .workload import Workload
 
-_LLAMA_COMMANDS = {"llama-bench": "bench", "llama-server": "serve"}
+_LLAMA_COMMANDS = {"llama-bench": "bench", "llama-server": "serve", "llama-perplexity": "perplexity"}
+_usages: dict[tuple[int | str, ...], str] = {}
 
 
 class Unsupported(VkwatchError):
@@ -36,12 +39,26 @@ class Trial:
     def device(self) -> Device | None:
         return self.gpu.device if self.gpu else None
 
+    @property
+    def build_name(self) -> str:
+        """For a sentence. Binaries that do not say what they are go by their folder."""
+        build, folder = self.binaries.build, self.binaries.folder
+        return scrub(str(folder)) if folder and build == Build() else build.name
+
     def program(self, name: str) -> list[str]:
         """The words that start a program. A build may have only `llama`, which offers the others as commands."""
         folder = self.binaries.folder
         if name in _LLAMA_COMMANDS and not find_program(name, folder) and (llama := find_program("llama", folder)):
             return [str(llama), _LLAMA_COMMANDS[name]]
         return [str(require_program(name, folder))]
+
+    def usage(self, program: Sequence[str]) -> str:
+        """Its --help, which says what flags this build takes."""
+        key = *program, Path(program[0]).stat().st_mtime_ns
+        if key not in _usages:
+            timeout = min(60, self.workload.timeout)
+            _usages[key] = run_process([*program, "--help"], env=self.env, timeout=timeout).stdout
+        return _usages[key]
 
     def run(self, command: Command) -> Finished:
         return run_process(command, env=self.env, cwd=self.binaries.checkout, timeout=self.workload.timeout)

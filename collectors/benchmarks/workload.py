@@ -15,6 +15,7 @@ class Workload(Record, frozen=True, kw_only=True):
     arguments: tuple[str, ...] = ()  # passed to the program as they are
     timeout: float = 1800  # seconds, for one process
     check: str | None = None  # a shell command; where it fails, the run is wrong_output
+    check_output: bool = False  # whether logits that are not the CPU's make it so too
 
     # llama-bench, profile and server
     model: str | None = None  # as models/files.py opens it; None for random weights

@@ -16,11 +16,9 @@ from ...analysis.memory.policies import POLICIES, why_unsupported
 from ...analysis.memory.switches import transfer_only
 from ...collectors.benchmarks.environment import process_environment, why_ignored
 from ...collectors.benchmarks.trial import Outcome, Trial, Unsupported, unfinished
-from ...collectors.benchmarks.verify import check_output, without_figures
 from ...collectors.benchmarks.workload import Workload
 from ...collectors.builds import open_source
 from ...collectors.builds.source import Binaries, BuildSource, Origin
-from ...collectors.builds.tools import prepare_tools
 from ...collectors.machine.devices import holding_a_model
 from ...collectors.machine.fingerprint import environment_facts
 from ...collectors.machine.lock import machine_lock
@@ -32,11 +30,12 @@ from ...data.bundle import append_to_bundle
 from ...data.errors import VkwatchError
 from ...data.model.hardware import Fingerprint, Gpu
 from ...data.model.record import digest
-from ...data.model.runs import Build, Environment, Failure, Purpose, Run
+from ...data.model.runs import Build, Environment, Purpose, Run
 from ...data.model.series import Series
 from ...data.store.database import Store
 from ...data.store.ingest import add_runs
 from ...data.store.measured_points import POINT, newest_points
+from .checks import Checks
 from .machine import Machine
 from .points import Point, SavedPoint, load_point, save_point
 from .suite import default_suite
@@ -55,11 +54,11 @@ class Measurer:
         self.store, self.out, self.say = store, out, say
         self._given_name, self._say_once = machine, cache(say)
         self._here = Machine(say, store, is_named=machine is not None)
+        self.checks = Checks(self._trial, self._say_once)
         self._locks: list[ExitStack] = []
         self._sources: dict[Origin, BuildSource] = {}
         self._model_paths: dict[str, str] = {}
         self._warm: set[str] = set()
-        self._checks: dict[str, Failure | None] = {}
         self._libraries: dict[str, dict[str, str]] = {}
 
     def __enter__(self) -> "Measurer":
@@ -111,7 +110,9 @@ class Measurer:
         with self:
             if point.needs_building:
                 self.say(f"{point.source.activity} {point.revision.build.name}  {point.revision.title}".rstrip())
-            return point.source.prepare(point.revision, point.benchmark.target)
+            binaries = point.source.prepare(point.revision, point.benchmark.target)
+            self.checks.prepare(point, binaries)
+            return binaries
 
     def warm_up(self, point: Point) -> None:
         """Now, where `measure` would otherwise do it first."""
@@ -129,8 +130,9 @@ class Measurer:
         job: str | None = None,
         warm_up: bool = True,
         id: str | None = None,
+        keep: bool = True,
     ) -> Run:
-        """Build if need be, warm up the first time, run one process and store it. Raises `Unsupported`."""
+        """Build if need be, warm up the first time, run one process, check it and keep it. Raises `Unsupported`."""
         benchmark, saved = point.benchmark, self._to_save(point)
         self._sources[point.source.origin] = point.source
         if benchmark.uses_build and transfer_only(point.policy) and (reason := why_unsupported(point.policy, None)):
@@ -146,7 +148,7 @@ class Measurer:
             else:
                 outcome = benchmark.module.measure(trial)
             seconds = time.perf_counter() - started
-            outcome = self._checked(outcome, point, trial, digest(saved))
+            outcome = self.checks.apply(outcome, point, trial, digest(saved))
             mark = {POINT: save_point(saved)}
             run = Run(
                 id=id or uuid.uuid4().hex,
@@ -163,12 +165,17 @@ class Measurer:
                 job=job,
                 note=" ".join(filter(None, (note, outcome.note))) or None,
             )
-            try:
-                if self.out:
-                    append_to_bundle(self.out, [run])
-            finally:
-                add_runs(self.store, [run])
+            if keep:
+                self.keep(run)
         return run
+
+    def keep(self, run: Run) -> None:
+        """Store it, and add it to the bundle if there is one."""
+        try:
+            if self.out:
+                append_to_bundle(self.out, [run])
+        finally:
+            add_runs(self.store, [run])
 
     def recall(self, series: Sequence[Series], build: Build | None = None) -> list[Point]:
         """The fewest points that measure these series again, each at `build` or the revision last measured.
@@ -237,18 +244,6 @@ class Measurer:
             brief = replace(trial, workload=structs.replace(trial.workload, repetitions=1))
             point.benchmark.module.measure(brief)
             self._warm.add(key)
-
-    def _checked(self, outcome: Outcome, point: Point, trial: Trial, key: str) -> Outcome:
-        if outcome.failure or not trial.workload.check:
-            return outcome
-        if key not in self._checks:
-            tools = prepare_tools(point.source, point.revision, trial.workload.check) if point.benchmark.target else []
-            env = trial.env
-            for tool in tools:  # a repository's build has only the benchmark's own program
-                env = process_environment(env, tool, point.policy, (), None)
-            unbuilt = next((tool.failure for tool in tools if tool.failure), None)
-            self._checks[key] = unbuilt or check_output(replace(trial, env=env))
-        return without_figures(outcome, failure) if (failure := self._checks[key]) else outcome
 
     def _environment(self, trial: Trial, outcome: Outcome, target: str | None) -> Environment:
         fingerprint, device = self._here.seen_by(trial.policy), outcome.measurements[0].subject.device

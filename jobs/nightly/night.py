@@ -156,6 +156,8 @@ class Night:
                 runs[start:] = collected.runs  # with those from before an interruption
                 for reason in collected.unsupported:
                     self._note(f"Not measured. {reason}")
+                for note in self.measurer.checks.caveats:
+                    self._note(note)
                 if entry.benchmark.uses_build and collected.runs:
                     repeatable.append(entry)
         return repeatable

@@ -14,7 +14,7 @@ from .outcome import Outcome
 _MAX_BYTES = 1_000_000  # GitHub drops a summary of more than 1 MiB
 _MAX_DETAILED = 10
 _LOG_LINES = 15
-_RESULT_COLUMNS = ("Device", "Policy", "Benchmark", "Model", "Test", "Median", "Runs")
+_RESULT_COLUMNS = ("Device", "Backend", "Policy", "Benchmark", "Model", "Test", "Median", "Runs")
 
 
 def summary_markdown(outcome: Outcome) -> str:
@@ -96,7 +96,8 @@ def _result_rows(results: Sequence[Result]) -> list[Sequence[object]]:
     for series, value, runs in sorted(results, key=lambda result: result.series.size_bytes or 0):
         if value is not None and series.measure.has_direction and "memory" not in series.settings and not series.op:
             device = series.device_name + (", a software device" if series.memory_class == "software" else "")
-            cells, settings = (device, series.policy, series.benchmark, series.model), format_settings(series.settings)
+            cells = device, series.backend, series.policy, series.benchmark, series.model
+            settings = format_settings(series.settings)
             test = scrub(f"{series.test_name} {settings}")
             all_but_size = cells, series.device_id, series.driver, series.test, settings, series.unit
             rows[all_but_size] = [*cells, test, series.measure.format(value), runs]

@@ -18,7 +18,6 @@ from ...backends.log import placement_measurements
 from ...backends.vulkan import VULKAN, named_device
 from ...machine.devices import expected_device, logged_gpus, remember_device
 from ...machine.failures import cpu_fallback, make_failure
-from ...machine.process import run_process
 from ...machine.system import link_file
 from ...models.model_file import parts_of
 from ...readers.formats.llama_bench import build_of, json_rows, measurement_of
@@ -42,7 +41,6 @@ SLICE_DEPTH = 4096  # tokens in the cache, for the second half of a slice's test
 _UNKNOWN_TO_THE_BUILD = re.compile(r"unknown model architecture|invalid ggml type|type < GGML_TYPE_COUNT")
 _WITHOUT_AND_WITH = ["0", "auto"]  # flash attention
 _AUTOMATIC_CONTEXT = re.compile(r"flash_attn += auto")
-_usages: dict[tuple[str, int], str] = {}
 
 
 def subjects(trial: Trial) -> list[Subject]:
@@ -73,7 +71,7 @@ def measure(trial: Trial) -> Outcome:
 def measure_with_log(trial: Trial) -> tuple[Outcome, str]:
     assert trial.model
     program = trial.program("llama-bench")
-    usage = _usage(program, trial)
+    usage = trial.usage(program)
     lacking = [name for name in _slice_defaults(trial) if FLAGS[name].short not in known_flags(usage)]
     request = translated(_request(trial, without=lacking), usage)
     both_ways = _runs_both_ways(trial, request, usage)
@@ -85,7 +83,7 @@ def measure_with_log(trial: Trial) -> tuple[Outcome, str]:
         finished = trial.run([*program, "-m", path, *flags, "-o", "json", "-v"])
     failure, rows, measured = failure_of(finished), json_rows(finished.stdout), []
     if failure and trial.model.facts.slice and _UNKNOWN_TO_THE_BUILD.search(finished.log):
-        raise Unsupported(f"{trial.binaries.build.name} is too old to load {trial.model.facts.slice.model}.")
+        raise Unsupported(f"{trial.build_name} is too old to load {trial.model.facts.slice.model}.")
     try:
         measured += map(measurement_of, rows)
     except VkwatchError as error:
@@ -161,13 +159,6 @@ def _device_in_row(row: dict[str, object], trial: Trial) -> Device | None:
     if "gpu_info" not in row or (offered and row["gpu_info"] == offered.name):
         return offered
     return named_device(str(row["gpu_info"])) if row["gpu_info"] else None
-
-
-def _usage(program: list[str], trial: Trial) -> str:
-    key = program[0], Path(program[0]).stat().st_mtime_ns
-    if key not in _usages:
-        _usages[key] = run_process([*program, "--help"], env=trial.env, timeout=min(60, trial.workload.timeout)).stdout
-    return _usages[key]
 
 
 @contextmanager

@@ -1,0 +1,139 @@
+"""The checks of a job's output: its logits, and the user's own command. Each runs once, however many processes do."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from ...collectors.benchmarks.environment import process_environment
+from ...collectors.benchmarks.trial import Outcome, Trial, Unsupported
+from ...collectors.benchmarks.verify import check_output, without_figures
+from ...collectors.builds.programs import mentions
+from ...collectors.builds.source import Binaries, BuildSource, Revision
+from ...collectors.builds.tools import prepare_tools
+from ...collectors.machine.failures import make_failure
+from ...collectors.machine.system import find_program
+from ...data.model.record import digest
+from ...data.model.runs import Failure
+from ...data.text import format_settings, listed
+from .points import Point
+
+if TYPE_CHECKING:
+    from ...collectors.benchmarks.logits.check import Checker, Reading
+
+_PROGRAM = "llama-perplexity"
+
+
+class Checks:
+    def __init__(self, trial_of: Callable[[Point, Binaries], Trial], say: Callable[[str], None]) -> None:
+        self._trial_of, self._say = trial_of, say
+        # The build whose logits count as right. With none, each build is held to its own on the CPU.
+        self.baseline: tuple[BuildSource, Revision] | None = None
+        self.readings: dict[str, list[Reading]] = {}
+        self._unchecked: dict[str, str] = {}
+        self._commands: dict[str, Failure | None] = {}
+
+    def prepare(self, point: Point, binaries: Binaries) -> Binaries | None:
+        """The program that gives logits, if it is wanted. It is built now, while the tree holds this commit."""
+        if not (point.workload.check_output and point.benchmark.has_logits and binaries.folder):
+            return None
+        # A project that is not llama.cpp has no such target, and asking for one would cost it a clean build.
+        if not (
+            point.source.is_cached(point.revision, _PROGRAM) or mentions(binaries.folder.iterdir(), "llama_decode")
+        ):
+            return None
+        tool = point.source.prepare(point.revision, _PROGRAM)
+        return tool if tool.folder and any(find_program(name, tool.folder) for name in (_PROGRAM, "llama")) else None
+
+    def apply(self, outcome: Outcome, point: Point, trial: Trial, identity: str) -> Outcome:
+        """The outcome as it is, with a note if it could not be checked, or as a failure."""
+        if outcome.failure:
+            return outcome
+        if trial.workload.check and (failure := self._run_command(point, trial, identity)):
+            return without_figures(outcome, failure)
+        if not (trial.workload.check_output and point.benchmark.has_logits):
+            return outcome
+        settings = {digest(m.subject.settings): m.subject.settings for m in outcome.measurements}
+        try:
+            readings = [reading for one in settings.values() for reading in self._read_logits(point, trial, one)]
+        except Unsupported as reason:
+            return replace(outcome, note=" ".join(filter(None, (outcome.note, str(reason)))))
+        wrong = [reading for reading in readings if reading.difference.is_wrong]
+        return without_figures(outcome, _wrong_logits(wrong)) if wrong else outcome
+
+    @property
+    def caveats(self) -> list[str]:
+        """What could not be checked, and where the reference itself has changed."""
+        return [*dict.fromkeys(self._unchecked.values()), *(self._checker.changed.values() if self.readings else ())]
+
+    @property
+    def notes(self) -> list[str]:
+        """The caveats and, if it is so, that nothing was wrong. What was wrong is in the runs, as failures."""
+        differences = [reading.difference for readings in self.readings.values() for reading in readings]
+        if not differences or any(difference.is_wrong for difference in differences):
+            return self.caveats
+        subject = "The other logits" if self._unchecked else "The logits"
+        return [*self.caveats, f"{subject} match the CPU's, for prompts and for generation."]
+
+    @cached_property
+    def _checker(self) -> "Checker":
+        from ...collectors.benchmarks.logits.check import Checker  # with NumPy, slow to import
+
+        return Checker(self._say)
+
+    def _run_command(self, point: Point, trial: Trial, identity: str) -> Failure | None:
+        if identity not in self._commands:
+            command = trial.workload.check or ""
+            tools = prepare_tools(point.source, point.revision, command) if point.benchmark.target else []
+            env = trial.env
+            for tool in tools:  # a repository's build has only the benchmark's own program
+                env = process_environment(env, tool, point.policy, (), None)
+            unbuilt = next((tool.failure for tool in tools if tool.failure), None)
+            self._commands[identity] = unbuilt or check_output(replace(trial, env=env))
+        return self._commands[identity]
+
+    def _read_logits(self, point: Point, trial: Trial, settings: dict[str, str]) -> list["Reading"]:
+        from ...collectors.benchmarks.logits.check import jobs_for
+
+        def judges() -> Iterator[Trial]:
+            if self.baseline:
+                source, revision = self.baseline
+                baseline = replace(point, source=source, revision=revision)
+                if tool := self.prepare(baseline, source.prepare(revision, point.benchmark.target)):
+                    yield self._trial_of(baseline, tool)
+            yield own
+
+        jobs, model = jobs_for(trial, settings), trial.model and trial.model.facts.digest
+        key = digest([point.revision.key, point.policy, [gpu.index for gpu in trial.gpus], model, jobs])
+        if key not in self.readings and key not in self._unchecked:
+            try:
+                if not (tool := self.prepare(point, trial.binaries)):
+                    raise Unsupported(f"it has no {_PROGRAM} beside its llama-bench")
+                self._say("Checking each build's logits against the CPU's. --no-check-output skips this.")
+                own, changes = self._trial_of(point, tool), len(self._checker.changed)
+                readings = self._checker.check(own, jobs, judges)
+                if self.baseline and len(self._checker.changed) > changes:
+                    self.readings.clear()  # the reference that cleared them was not the baseline's
+                self.readings[key] = readings
+            except Unsupported as reason:
+                self._unchecked[key] = f"The output of {trial.build_name} was not checked: {reason}."
+        if key in self._unchecked:
+            raise Unsupported(self._unchecked[key])
+        return self.readings[key]
+
+
+def _wrong_logits(wrong: list["Reading"]) -> Failure:
+    from ...collectors.benchmarks.logits.check import GARBAGE, LIMIT
+
+    lines = []
+    for reading in wrong:
+        usual, high, allowance = reading.difference
+        settings = format_settings(dict(reading.job.settings)) or "the usual settings"
+        lines += [
+            f"{reading.job.tokens} tokens in batches of {reading.job.batch}, with {settings}, "
+            f"against {reading.reference} on the CPU:",
+            f"  three tokens in four have an error above {usual:.2g}, where {LIMIT + allowance:.2g} is allowed,",
+            f"  and one in ten above {high:.2g}, where {GARBAGE + allowance:.2g} is allowed.",
+        ]
+    paths = listed(sorted({reading.path for reading in wrong}, reverse=True))
+    return make_failure("wrong_output", f"wrong logits in {paths}", "\n".join(lines))
