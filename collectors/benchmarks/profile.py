@@ -55,9 +55,7 @@ def measure(trial: Trial) -> Outcome:
         extra = {ONE_LAYER: one_layer[key]} if (key := _key(test)) in one_layer else {}
         measurements += (replace(op, extra=op.extra | extra) for op in _ops(test.subject, part))
     if not measurements:
-        raise Unsupported(
-            f"{trial.build_name} printed no op times. They need the Vulkan backend, from about b5520."
-        )
+        raise Unsupported(f"{trial.build_name} printed no op times. They need the Vulkan backend, from about b5520.")
     return dataclasses.replace(outcome, measurements=measurements)
 
 
