@@ -16,7 +16,6 @@ from pathlib import Path
 from planted_shader import plant
 
 from vkwatch.cli.options.workload import Measuring
-from vkwatch.collectors.benchmarks.logits.check import GARBAGE, LIMIT
 from vkwatch.data.store.database import Store
 from vkwatch.jobs.measure.collect import plan
 from vkwatch.jobs.measure.measurer import Measurer
@@ -37,13 +36,13 @@ def check(title: str, store: Store, is_healthy: bool, **options: object) -> bool
         seconds = time.monotonic() - started - run.seconds
         readings = [reading for found in measurer.checks.readings.values() for reading in found]
         errors = "  ".join(f"{r.path} {r.difference.usual:.4f} {r.difference.high:.4f}" for r in readings)
-        allowance = max((reading.difference.allowance for reading in readings), default=0)
+        limit = max((reading.difference.usual_limit for reading in readings), default=0)
         speeds = [m.value or m.extra.get("measured") for m in run.measurements if m.subject.unit == "t/s"]
         verdict = run.failure.signature if run.failure else "right" if readings else run.note
         is_wrong = bool(run.failure and run.failure.kind == "wrong_output")
         all_right &= bool(readings) and is_wrong != is_healthy
         print(
-            f"{title:32} {Path(point.workload.model).name:20} {errors}  +{allowance:.3f}  {seconds:4.1f} s  "
+            f"{title:32} {Path(point.workload.model).name:20} {errors}  limit {limit:.4f}  {seconds:4.1f} s  "
             f"t/s {' '.join(f'{speed or 0:.4g}' for speed in speeds)}  {verdict}",
             flush=True,
         )
@@ -58,7 +57,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=100)
     arguments = parser.parse_args()
     deadline, last = time.monotonic() + arguments.seconds, arguments.builds[-1]
-    print(f"Errors that 3 tokens in 4 and 1 in 10 exceed (limits {LIMIT} and {GARBAGE}), allowance, time of the check")
+    print("The errors that 3 tokens in 4 and 1 in 10 exceed, the limit for the first, and the time of the check")
     with tempfile.TemporaryDirectory() as folder:
         store = Store(Path(folder, "store.duckdb"))
         results = [

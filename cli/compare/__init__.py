@@ -81,6 +81,7 @@ def command(
         from ...jobs.compare.live import compare_now
         from .contenders import contenders
 
+        measuring.refuse_idle_options()
         usual = QUICK if measuring.quick else USUAL
         limits = Budget(runs or usual.runs, usual.seconds if budget is None else budget)
         measurer, devices = measuring.measurer(open_store(db)), measuring.device or ([driver] if driver else [])

@@ -23,6 +23,7 @@ from .sides import folder_of, words_of
 _MAINLINE = re.compile(r"(\w+/)?(master|main)")
 # What llama-bench's -dev calls a backend's first device, where that is not the backend's name and a 0.
 _DEVICES = {"CPU": "none", "Metal": "MTL0"}
+_OP_DEVICES = _DEVICES | {"CPU": "CPU"}  # for test-backend-ops' -b
 
 
 def contenders(measuring: Measuring, sides: Sequence[Side], rev: str | None, head: str | None) -> list[Contender]:
@@ -81,9 +82,11 @@ def _pull_request(source: BuildSource, a: Side, b: Side, read: str | None) -> di
 
 def _arguments(measuring: Measuring, side: Side) -> tuple[str, ...]:
     words = words_of(side.flags)
+    if measuring.benchmark == "ops" and not words:
+        return ("-b", _OP_DEVICES.get(side.backend, f"{side.backend}0")) if side.backend else ()
     if (words or side.backend) and measuring.benchmark not in ("llama-bench", "profile"):
         raise VkwatchError(
-            f"flags= and backend= are for llama-bench, so they cannot go with --bench {measuring.benchmark}."
+            f"{'flags' if words else 'backend'}= does nothing for --bench {measuring.benchmark}. It is for llama-bench."
         )
     if twice := split_arguments(tuple(measuring.arguments or ())).values.keys() & (side.settings or {}):
         raise VkwatchError(f"{SETTING_FLAGS[min(twice)].short} is both in a side's flags and after --. Give it once.")

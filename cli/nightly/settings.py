@@ -18,7 +18,12 @@ from ...jobs.nightly.suite import SuiteEntry
 from ..options.workload import Measuring
 
 # Flags that would be errors for the other benchmarks of a suite.
-_MEANT_FOR = {"test": ("llama-bench", PROFILE), "arguments": ("llama-bench", PROFILE), "memory_order": ("transfer",)}
+_MEANT_FOR = {
+    "test": ("llama-bench", PROFILE),
+    "arguments": ("llama-bench", PROFILE),
+    "memory_order": ("transfer",),
+    "op": ("ops",),
+}
 _LIST_OPTIONS = ("policy", "device", "model", "test", "size")
 _NIGHT_OPTIONS = (
     "bin",
@@ -64,7 +69,7 @@ def _config_folder() -> Path:
 def suite_of(settings: NightlySettings, flags: Measuring, processes: int | None) -> list[SuiteEntry]:
     """--bench or --command replaces the suite. Other flags override each entry that they make sense for."""
     usual = [{"bench": "llama-bench"}, {"bench": PROFILE}, {"bench": "ggml-transfer"}, {"bench": "transfer"}]
-    tables = [{"bench": flags.benchmark}] if flags.bench or flags.command else settings.suite or usual
+    tables = [{"bench": flags.benchmark}] if flags.bench or flags.command or flags.op else settings.suite or usual
     entries = []
     for number, table in enumerate(tables, 1):
         try:
@@ -82,7 +87,7 @@ def _entries(
     if find_benchmark(own.benchmark).uses_model and not own.model:
         own = replace(own, model=_parse_entry({"model": settings.model}).model)
     measuring = replace(own, **dict(_overrides(flags, own.benchmark, alone))).checked_by_default()
-    if not (find_benchmark(measuring.benchmark).uses_model or measuring.command):
+    if not (find_benchmark(measuring.benchmark).uses_model or measuring.command or measuring.benchmark == "ops"):
         measuring = replace(measuring, model=None)
     policies = measuring.policies() if measuring.policy or measuring.memory_order else None
     processes = processes or msgspec.convert(table.get("processes"), Processes) or settings.processes

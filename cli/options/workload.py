@@ -15,7 +15,7 @@ from typer import Argument, Option
 
 from ...analysis.memory.policies import find_policy
 from ...analysis.memory.switches import MEMORY_ORDER
-from ...collectors.benchmarks import BENCHMARKS, find_benchmark
+from ...collectors.benchmarks import BENCHMARKS, SERIES_NAMES, find_benchmark
 from ...collectors.benchmarks.workload import Workload
 from ...collectors.builds import open_source
 from ...collectors.builds.source import BuildSource, Origin
@@ -55,12 +55,15 @@ class Measuring:
     machine: Annotated[str | None, Option(help="This machine's name. Default: made from its hardware.")] = None
     model: Annotated[Texts, Option(help="A GGUF, hf:OWNER/REPO[:QUANT] or slice:NAME. Default: slices.")] = None
     test: Annotated[Texts, Option(help="Such as pp512, tg128, pp512+tg128, tg128@d4096 or host_read.")] = None
+    op: Annotated[
+        str | None, Option(help="ops: which, as MUL_MAT, ADD,MUL, 'MUL_MAT q4_K n=512' or 'SWIGLU 14336x512'.")
+    ] = None
     quick: Annotated[bool, Option("--quick", help="Smaller tests, and fewer of them.")] = False
     repetitions: Annotated[int | None, Option(min=1, help="Samples inside each process.")] = None
     timeout: Annotated[float, Option(min=0.001, help="Seconds that one process may take.")] = Workload().timeout
     check: Annotated[str | None, Option(help="A shell command; where it fails, runs are wrong_output.")] = None
     check_output: Annotated[
-        bool | None, Option(help="Check logits against the CPU's. Default: in compare, nightly and tune.")
+        bool | None, Option(help="Check results against the CPU's. Default: in compare, nightly, tune and ops.")
     ] = None
     size: Annotated[Texts, Option(help="Transfers: sizes, such as 2KiB,64MiB.")] = None
     memory_order: Annotated[str | None, Option(help="transfer: an order to try, such as 'HV+HC+CA > DL'.")] = None
@@ -68,7 +71,8 @@ class Measuring:
     reply_tokens: Annotated[int | None, Option(min=1, help="server: the length of each reply.")] = None
     turns: Annotated[int | None, Option(min=1, help="server: turns in the conversation.")] = None
     command: Annotated[
-        str | None, Option(help="A shell command, run in the checked-out commit. Its last number is the metric.")
+        str | None,
+        Option(help="A shell command, run in the commit. It prints a figure, or what import reads."),
     ] = None
     metric: Annotated[str | None, Option(help="command: a regular expression that captures the metric.")] = None
     wall_time: Annotated[bool, Option("--wall-time", help="command: measure how long it takes.")] = False
@@ -120,7 +124,20 @@ class Measuring:
 
     @property
     def benchmark(self) -> str:
-        return self.bench or ("command" if self.command else "llama-bench")
+        if self.bench:
+            return SERIES_NAMES.get(self.bench, self.bench)
+        return "command" if self.command else "ops" if self.op is not None else "llama-bench"
+
+    def _checks_output(self) -> bool:
+        check = find_benchmark(self.benchmark).check
+        return bool(check) and (check == "ops" if self.check_output is None else self.check_output)
+
+    def refuse_idle_options(self) -> None:
+        """An option that this benchmark ignores would leave the user believing that it had acted."""
+        if self.op is not None and self.benchmark != "ops":
+            raise VkwatchError(f"--op chooses cases of --bench ops, and does nothing for {self.benchmark}.")
+        if self.check_output and not find_benchmark(self.benchmark).check:
+            raise VkwatchError(f"vkwatch has no output check for {self.benchmark}. Give your own with --check COMMAND.")
 
     def source(self) -> BuildSource:
         """With neither --repo nor --bin: the current folder's repository if told how to build, else the PATH."""
@@ -149,14 +166,15 @@ class Measuring:
         workload = replace(
             Workload(**as_given),
             bench=bench,
-            check_output=bool(self.check_output) and find_benchmark(bench).has_logits,
+            check_output=self._checks_output(),
+            op=self.op if bench == "ops" else None,  # a bisect also takes it for an op of a profile
             arguments=tuple(arguments),
             tests=split_commas(self.test),
             sizes=tuple(map(parse_bytes, split_commas(self.size))),
             better="lower" if self.lower_is_better or self.wall_time else "higher",
         )
         if not models:
-            return [replace(workload, model=None, with_profiles=not (self.bench or self.command))]
+            return [replace(workload, model=None, with_profiles=not self.bench and bench == "llama-bench")]
         return [replace(workload, model=name) for name in dict.fromkeys(anchored(m, Path.cwd()) for m in models)]
 
     def policies(self) -> list[Policy]:

@@ -36,6 +36,7 @@ def command(
     if rev and measuring.arguments:  # as in --rev b4678 b4700
         further = list(takewhile(lambda word: not word.startswith("-"), measuring.arguments))
         rev, measuring = [*rev, *further], replace(measuring, arguments=measuring.arguments[len(further) :])
+    measuring.refuse_idle_options()
     workloads, policies = measuring.workloads(), measuring.policies()
     if measuring.repo and measuring.bin:
         raise VkwatchError("Give --repo to build commits or --bin for ready-made binaries, not both.")

@@ -1,7 +1,8 @@
 """The benchmarks. A new one is a module that meets `trial.BenchmarkModule`, and a line in the table below.
 
 `workload` says what to measure, `trial` is the contract, and `environment` gives a process its variables. `logits`
-checks a model's output, and `verify` runs the user's own check. `copies` is what the two transfer benchmarks share.
+checks a model's output, and `verify` runs the user's own check. `copies` is what the two transfer benchmarks share,
+and `printed_figure` reads the output of a `command`.
 """
 
 from dataclasses import dataclass
@@ -20,7 +21,7 @@ class Benchmark:
     target: str | None = None  # the program to build; None builds everything
     uses_build: bool = True
     uses_model: bool = False
-    has_logits: bool = False  # whether its settings are llama-bench's, so that `logits` can check them
+    check: Literal["logits", "ops"] | None = None  # how its output can be checked
     needs_gpu: bool = True
     # With no --device: measure each GPU in turn, offer them all to the program, or name none for it.
     devices: Literal["each", "all", "none"] = "each"
@@ -36,18 +37,21 @@ BENCHMARKS = {
     "transfer": Benchmark("transfer", uses_build=False, processes=1, warm_up=False),
     "ggml-transfer": Benchmark("ggml_transfer", target="llama-bench", warm_up=False),
     "llama-bench": Benchmark(
-        "llama_bench.measure", target="llama-bench", uses_model=True, has_logits=True, needs_gpu=False
+        "llama_bench.measure", target="llama-bench", uses_model=True, check="logits", needs_gpu=False
     ),
     # A shader that compiles late spoils one repetition, which the median leaves out.
     "profile": Benchmark(
-        "profile", target="llama-bench", uses_model=True, has_logits=True, needs_gpu=False, warm_up=False
+        "profile", target="llama-bench", uses_model=True, check="logits", needs_gpu=False, warm_up=False
     ),
+    "ops": Benchmark("ops.measure", target="test-backend-ops", check="ops", needs_gpu=False, warm_up=False),
     "server": Benchmark("server", target="llama-server", uses_model=True, needs_gpu=False, devices="all"),
     "command": Benchmark("command", needs_gpu=False, devices="none"),
 }
+SERIES_NAMES = {"test-backend-ops": "ops"}  # where a series names its benchmark otherwise, as imported ones do
 
 
 def find_benchmark(name: str) -> Benchmark:
+    name = SERIES_NAMES.get(name, name)
     if name not in BENCHMARKS:
         raise VkwatchError(f"There is no benchmark called {name}. Choose from {', '.join(BENCHMARKS)}.")
     return BENCHMARKS[name]

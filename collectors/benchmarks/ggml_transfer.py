@@ -51,4 +51,4 @@ def ggml_libraries(folders: Sequence[Path]) -> list[str]:
         files = {library_name(path): str(path) for path in sorted(folder.glob("*ggml*"), reverse=True)}
         if "ggml" in files:
             return [files[name] for name in ("ggml-base", "ggml") if name in files]
-    raise Unsupported("ggml-transfer needs a build with shared libraries, and this one has no libggml.")
+    raise Unsupported("This needs a build with shared libraries (BUILD_SHARED_LIBS), and that one has no libggml.")

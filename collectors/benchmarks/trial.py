@@ -73,6 +73,7 @@ class Outcome:
     command: str | None = None
     facts: dict[str, str] = field(default_factory=dict)  # for the environment
     note: str | None = None
+    remark: str | None = None  # said once in a job, and not stored
     build: Build | None = None  # what the program says that it is
 
 

@@ -15,13 +15,17 @@ class Workload(Record, frozen=True, kw_only=True):
     arguments: tuple[str, ...] = ()  # passed to the program as they are
     timeout: float = 1800  # seconds, for one process
     check: str | None = None  # a shell command; where it fails, the run is wrong_output
-    check_output: bool = False  # whether logits that are not the CPU's make it so too
+    check_output: bool = False  # whether logits or ops that are not the CPU's make it so too
 
     # llama-bench, profile and server
     model: str | None = None  # as models/files.py opens it; None for random weights
     with_profiles: bool = False  # whether the default suite, which takes the place of no model, has them
     settings: dict[str, str] = field(default_factory=dict)  # one value each, by llama-bench's JSON names
     repetitions: int | None = None  # samples inside one process
+
+    # ops
+    op: str | None = None  # as ops/choice.py reads it
+    cases: tuple[str, ...] = ()  # of those, only these, by their whole names
 
     # transfer and ggml-transfer
     sizes: tuple[int, ...] = ()

@@ -1,4 +1,4 @@
-"""The checks of a job's output: its logits, and the user's own command. Each runs once, however many processes do."""
+"""The checks of a job's output: logits, ops, and the user's own command. Each runs once for all its processes."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -30,12 +30,13 @@ class Checks:
         # The build whose logits count as right. With none, each build is held to its own on the CPU.
         self.baseline: tuple[BuildSource, Revision] | None = None
         self.readings: dict[str, list[Reading]] = {}
-        self._unchecked: dict[str, str] = {}
+        self._unchecked: dict[str, tuple[Unsupported, str]] = {}  # each reason, and its sentence
+        self._ops: dict[str, Failure | None] = {}
         self._commands: dict[str, Failure | None] = {}
 
     def prepare(self, point: Point, binaries: Binaries) -> Binaries | None:
         """The program that gives logits, if it is wanted. It is built now, while the tree holds this commit."""
-        if not (point.workload.check_output and point.benchmark.has_logits and binaries.folder):
+        if not (point.workload.check_output and point.benchmark.check == "logits" and binaries.folder):
             return None
         # A project that is not llama.cpp has no such target, and asking for one would cost it a clean build.
         if not (
@@ -51,29 +52,35 @@ class Checks:
             return outcome
         if trial.workload.check and (failure := self._run_command(point, trial, identity)):
             return without_figures(outcome, failure)
-        if not (trial.workload.check_output and point.benchmark.has_logits):
+        if not (trial.workload.check_output and point.benchmark.check):
             return outcome
-        settings = {digest(m.subject.settings): m.subject.settings for m in outcome.measurements}
         try:
-            readings = [reading for one in settings.values() for reading in self._read_logits(point, trial, one)]
+            if identity in self._unchecked:
+                raise self._unchecked[identity][0]
+            is_ops = point.benchmark.check == "ops"
+            failure = self._check_ops(trial, identity) if is_ops else self._check_logits(outcome, point, trial)
         except Unsupported as reason:
-            return replace(outcome, note=" ".join(filter(None, (outcome.note, str(reason)))))
-        wrong = [reading for reading in readings if reading.difference.is_wrong]
-        return without_figures(outcome, _wrong_logits(wrong)) if wrong else outcome
+            note = f"The output of {trial.build_name} was not checked: {reason}."
+            self._unchecked[identity] = reason, note
+            return replace(outcome, note=" ".join(filter(None, (outcome.note, note))))
+        return without_figures(outcome, failure) if failure else outcome
 
     @property
     def caveats(self) -> list[str]:
         """What could not be checked, and where the reference itself has changed."""
-        return [*dict.fromkeys(self._unchecked.values()), *(self._checker.changed.values() if self.readings else ())]
+        unchecked = dict.fromkeys(note for _, note in self._unchecked.values())
+        return [*unchecked, *(self._checker.changed.values() if self.readings else ())]
 
     @property
     def notes(self) -> list[str]:
         """The caveats and, if it is so, that nothing was wrong. What was wrong is in the runs, as failures."""
         differences = [reading.difference for readings in self.readings.values() for reading in readings]
-        if not differences or any(difference.is_wrong for difference in differences):
-            return self.caveats
-        subject = "The other logits" if self._unchecked else "The logits"
-        return [*self.caveats, f"{subject} match the CPU's, for prompts and for generation."]
+        notes, the = self.caveats, "The other" if self._unchecked else "The"
+        if differences and not any(difference.is_wrong for difference in differences):
+            notes.append(f"{the} logits match the CPU's, for prompts and for generation.")
+        if self._ops and not any(self._ops.values()):
+            notes.append(f"{the} ops pass the checks of test-backend-ops.")
+        return notes
 
     @cached_property
     def _checker(self) -> "Checker":
@@ -92,6 +99,20 @@ class Checks:
             self._commands[identity] = unbuilt or check_output(replace(trial, env=env))
         return self._commands[identity]
 
+    def _check_ops(self, trial: Trial, identity: str) -> Failure | None:
+        from ...collectors.benchmarks.ops.measure import check
+
+        if identity not in self._ops:
+            self._say("Checking each build's ops against the CPU's. --no-check-output skips this.")
+            self._ops[identity] = check(trial)
+        return self._ops[identity]
+
+    def _check_logits(self, outcome: Outcome, point: Point, trial: Trial) -> Failure | None:
+        swept = {digest(m.subject.settings): m.subject.settings for m in outcome.measurements}
+        readings = (reading for settings in swept.values() for reading in self._read_logits(point, trial, settings))
+        wrong = [reading for reading in readings if reading.difference.is_wrong]
+        return _wrong_logits(wrong) if wrong else None
+
     def _read_logits(self, point: Point, trial: Trial, settings: dict[str, str]) -> list["Reading"]:
         from ...collectors.benchmarks.logits.check import jobs_for
 
@@ -105,35 +126,28 @@ class Checks:
 
         jobs, model = jobs_for(trial, settings), trial.model and trial.model.facts.digest
         key = digest([point.revision.key, point.policy, [gpu.index for gpu in trial.gpus], model, jobs])
-        if key not in self.readings and key not in self._unchecked:
-            try:
-                if not (tool := self.prepare(point, trial.binaries)):
-                    raise Unsupported(f"it has no {_PROGRAM} beside its llama-bench")
-                self._say("Checking each build's logits against the CPU's. --no-check-output skips this.")
-                own, changes = self._trial_of(point, tool), len(self._checker.changed)
-                readings = self._checker.check(own, jobs, judges)
-                if self.baseline and len(self._checker.changed) > changes:
-                    self.readings.clear()  # the reference that cleared them was not the baseline's
-                self.readings[key] = readings
-            except Unsupported as reason:
-                self._unchecked[key] = f"The output of {trial.build_name} was not checked: {reason}."
-        if key in self._unchecked:
-            raise Unsupported(self._unchecked[key])
+        if key not in self.readings:
+            if not (tool := self.prepare(point, trial.binaries)):
+                raise Unsupported(f"it has no {_PROGRAM} beside its llama-bench")
+            self._say("Checking each build's logits against the CPU's. --no-check-output skips this.")
+            own, changes = self._trial_of(point, tool), len(self._checker.changed)
+            readings = self._checker.check(own, jobs, judges)
+            if self.baseline and len(self._checker.changed) > changes:
+                self.readings.clear()  # the reference that cleared them was not the baseline's
+            self.readings[key] = readings
         return self.readings[key]
 
 
 def _wrong_logits(wrong: list["Reading"]) -> Failure:
-    from ...collectors.benchmarks.logits.check import GARBAGE, LIMIT
-
     lines = []
     for reading in wrong:
-        usual, high, allowance = reading.difference
+        usual, high, usual_limit, high_limit = reading.difference
         settings = format_settings(dict(reading.job.settings)) or "the usual settings"
         lines += [
             f"{reading.job.tokens} tokens in batches of {reading.job.batch}, with {settings}, "
             f"against {reading.reference} on the CPU:",
-            f"  three tokens in four have an error above {usual:.2g}, where {LIMIT + allowance:.2g} is allowed,",
-            f"  and one in ten above {high:.2g}, where {GARBAGE + allowance:.2g} is allowed.",
+            f"  three tokens in four have an error above {usual:.2g}, where {usual_limit:.2g} is allowed,",
+            f"  and one in ten above {high:.2g}, where {high_limit:.2g} is allowed.",
         ]
     paths = listed(sorted({reading.path for reading in wrong}, reverse=True))
     return make_failure("wrong_output", f"wrong logits in {paths}", "\n".join(lines))

@@ -58,6 +58,7 @@ class Measurer:
         self._locks: list[ExitStack] = []
         self._sources: dict[Origin, BuildSource] = {}
         self._model_paths: dict[str, str] = {}
+        self._remarked: set[str | None] = set()
         self._warm: set[str] = set()
         self._libraries: dict[str, dict[str, str]] = {}
 
@@ -148,6 +149,9 @@ class Measurer:
             else:
                 outcome = benchmark.module.measure(trial)
             seconds = time.perf_counter() - started
+            if outcome.remark and point.workload.command not in self._remarked:
+                self._remarked.add(point.workload.command)
+                self.say(outcome.remark)
             outcome = self.checks.apply(outcome, point, trial, digest(saved))
             mark = {POINT: save_point(saved)}
             run = Run(

@@ -15,6 +15,7 @@ import numpy as np
 
 from ....data.config import cache_path
 from ....data.model.record import digest
+from ....data.model.runs import Model
 from ....data.model.series import USUAL_SETTINGS
 from ..trial import Trial, Unsupported
 from .perplexity import SETTINGS, Job, Logits, compute
@@ -22,6 +23,7 @@ from .perplexity import SETTINGS, Job, Logits, compute
 LIMIT = 0.03  # for the error that three tokens in four exceed
 GARBAGE = 0.75  # for the error that one token in ten exceeds. Zeros have an error of 1, and unrelated logits of 2
 
+_NARROW = 1024  # an embedding's length
 _EXACT_CACHES = ("f16", "bf16", "f32")
 _LONGEST_PROMPT = 2048
 _SHORT_TEXT = 32  # tokens, for generation, and for a prompt on a software device
@@ -32,11 +34,12 @@ class Difference(NamedTuple):
 
     usual: float
     high: float
-    allowance: float = 0  # what a quantised KV cache adds to both limits
+    usual_limit: float = LIMIT
+    high_limit: float = GARBAGE
 
     @property
     def is_wrong(self) -> bool:
-        return not (self.usual <= LIMIT + self.allowance and self.high <= GARBAGE + self.allowance)  # as NaN is
+        return not (self.usual <= self.usual_limit and self.high <= self.high_limit)  # so NaN is wrong
 
 
 class Reading(NamedTuple):
@@ -98,7 +101,8 @@ class Checker:
         def reading(references: list[Logits], name: str) -> Reading:
             # Rounding to a few bits magnifies small differences, but to no more than the rounding costs on the CPU.
             allowance = 2 * difference(references[-1], references[0]).usual
-            return Reading(job, difference(logits, references[-1])._replace(allowance=allowance), name)
+            usual, high, *_ = difference(logits, references[-1])
+            return Reading(job, Difference(usual, high, _limit(trial) + allowance, GARBAGE + allowance), name)
 
         cached = [found for one in wanted if (found := _load(_file(trial, one))) and _is_alike(found[0], logits)]
         if len(cached) == len(wanted):
@@ -131,6 +135,12 @@ class Checker:
             _save(file, logits, name)
             self._computed[key] = logits
         return self._computed[key]
+
+
+def _limit(trial: Trial) -> float:
+    """Rounding grows with the length of a sum. In a narrow model with random weights, so does a layer's effect."""
+    facts = trial.model.facts if trial.model else Model()
+    return LIMIT * min(1, facts.shapes.embedding / _NARROW) if facts.random_weights and facts.shapes else LIMIT
 
 
 def _centred(values: np.ndarray) -> np.ndarray:

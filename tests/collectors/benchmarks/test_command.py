@@ -29,3 +29,23 @@ def test_a_command_can_be_timed(vkwatch):
 def test_a_command_with_no_sure_figure_is_a_failure(vkwatch, command, failure):
     row = measure(vkwatch, command, code=2)
     assert (row["value"], row["failure"]) == (None, failure)
+
+
+def test_the_figure_taken_is_shown_and_a_time_is_better_when_lower(vkwatch):
+    process = vkwatch("run", "--command", "echo 'Time: 52.1 ± 0.3 ms'", "--quick", "--no-confirm")
+    assert process.stderr.count('Took 52.1 ms from "Time: 52.1 ± 0.3 ms", where lower is better.') == 1
+
+
+def test_a_table_that_import_knows_is_read_whole_and_a_failure_joins_its_series(vkwatch, tmp_path):
+    table = tmp_path / "table.md"
+    table.write_text(
+        "| model | size | params | backend | ngl | test | t/s |\n| - | - | - | - | - | - | - |\n"
+        "| llama 7B Q4_0 | 3.56 GiB | 6.74 B | Vulkan | 99 | pp512 | 900.50 ± 2.00 |\n"
+        "| llama 7B Q4_0 | 3.56 GiB | 6.74 B | Vulkan | 99 | tg128 | 52.10 ± 0.30 |\n\nbuild: 3c585b3 (9222)\n",
+        encoding="utf-8",
+    )
+    measure(vkwatch, "cat table.md")
+    table.unlink()
+    measure(vkwatch, "cat table.md", code=2)
+    rows = {(row["test"], row["value"]) for row in vkwatch("results", "--json").json}
+    assert rows == {("pp512", 900.5), ("tg128", 52.1), ("pp512", None), ("tg128", None)}
