@@ -21,8 +21,21 @@ from vkwatch.jobs.measure.collect import plan
 from vkwatch.jobs.measure.measurer import Measurer
 
 FAULTS = {"experts skipped in generation": "mul_mat_vec_id_q4_k.*", "Q4_K skipped in prompts": "matmul_q4_k.*"}
-SETTINGS = ["-fa 0", "-ctk q8_0 -ctv q8_0", "-ctk q4_0 -ctv q4_0", "-ub 16", "-ngl 2"]
-SWITCHES = ["DISABLE_FUSION", "FORCE_MMVQ", "DISABLE_MMVQ", "DISABLE_COOPMAT2", "DISABLE_F16", "PREFER_HOST_MEMORY"]
+NOISIEST = ["slice:llama-8b", "slice:gpt-oss-20b"]  # the longest sums, and the experts that weigh most
+# The likeliest to change the rounding come first.
+OTHERS = [
+    "-fa 0",
+    "FORCE_MMVQ",
+    "-ctk q4_0 -ctv q4_0",
+    "DISABLE_COOPMAT2",
+    "DISABLE_FUSION",
+    "-ub 16",
+    "DISABLE_MMVQ",
+    "DISABLE_F16",
+    "-ctk q8_0 -ctv q8_0",
+    "-ngl 2",
+    "PREFER_HOST_MEMORY",
+]
 
 
 def check(title: str, store: Store, is_healthy: bool, **options: object) -> bool:
@@ -66,11 +79,10 @@ def main() -> None:
         for number, (title, shaders) in enumerate(FAULTS.items()):
             planted = plant(last, Path(folder, str(number)), shaders)
             results.append(check(title, store, False, bin=planted, model=[arguments.experts]))
-        others = {flags: {"arguments": flags.split()} for flags in SETTINGS}
-        others |= {switch: {"policy": [f"GGML_VK_{switch}=1"]} for switch in SWITCHES}
-        for title, options in others.items():
+        for title in OTHERS:
+            options = {"arguments": title.split()} if title.startswith("-") else {"policy": [f"GGML_VK_{title}=1"]}
             if time.monotonic() < deadline:
-                results.append(check(title, store, True, bin=last, model=arguments.model, **options))
+                results.append(check(title, store, True, bin=last, model=arguments.model or NOISIEST, **options))
             else:
                 print(f"{title:32} no time was left")
     print("Every verdict was right." if all(results) else "Some verdicts were NOT right.")

@@ -2,16 +2,18 @@
 
     python benchmarks/planted_shader.py BIN FOLDER 'mul_mat_vec_id_q4_k.*'
 
-The SPIR-V is patched inside the copy's libggml-vulkan, which must be an ELF library. Needs binutils' nm.
+The SPIR-V is patched inside the copy's libggml-vulkan, which must be an ELF library.
 """
 
 import re
 import shutil
-import subprocess
+import struct
 import sys
 from array import array
+from collections.abc import Iterator
 from pathlib import Path
 
+DYNAMIC_SYMBOLS = 11
 MAGIC, HEADER_WORDS = 0x07230203, 5
 CONSTANTS = (43, 50, 52)  # OpConstant, OpSpecConstant and OpSpecConstantOp
 UNSIGNED_LESS_THAN, LOOP_MERGE, BRANCH_CONDITIONAL = 176, 246, 250
@@ -37,6 +39,16 @@ def skip_loops(words: array) -> int:
     return skipped
 
 
+def symbols(elf: bytearray) -> Iterator[tuple[str, slice]]:
+    """A 64-bit library's exported names, with their addresses. Those of constants are also their places in the file."""
+    table, count = struct.unpack_from("<Q12xH", elf, 40)
+    sections = [struct.unpack_from("<4xI16xQQI", elf, table + 64 * index) for index in range(count)]
+    _, start, length, link = next(section for section in sections if section[0] == DYNAMIC_SYMBOLS)
+    _, names, _, _ = sections[link]
+    for name, address, size in struct.iter_unpack("<I4xQQ", elf[start : start + length]):
+        yield elf[names + name : elf.index(0, names + name)].decode(), slice(address, address + size)
+
+
 def plant(original: Path, folder: Path, shaders: str) -> Path:
     """Returns the copy's folder of programs. `shaders` is a regular expression for their names in ggml."""
     for part in (original, original.parent / "lib"):
@@ -51,9 +63,7 @@ def plant(original: Path, folder: Path, shaders: str) -> Path:
 
     links = sorted(folder.glob("*/libggml-vulkan.so*"))
     content, skipped = bytearray(links[0].read_bytes()), 0
-    symbols = subprocess.run(["nm", "-DS", links[0]], capture_output=True, text=True, check=True).stdout
-    for address, size in re.findall(rf"^(\w+) (\w+) R (?:{shaders})_data$", symbols, re.MULTILINE):
-        place = slice(int(address, 16), int(address, 16) + int(size, 16))
+    for place in [place for name, place in symbols(content) if re.fullmatch(f"(?:{shaders})_data", name)]:
         words = array("I", content[place])
         assert words[0] == MAGIC
         skipped += skip_loops(words)
