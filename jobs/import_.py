@@ -51,6 +51,7 @@ _NOT_RESULTS = re.compile(
     r"|\.(?:py|sh|ps1|bat|toml|ya?ml|png|jpe?g|svg|gif|pdf|gguf|stderr|err|duckdb(?:\.\w+)?)$"
 )
 _NOT_LOGS = re.compile(r"(?i)(?:^|[/\\])(?:readme|changelog|todo)[^/\\]*$|\.(?:py|sh|ps1|bat)$")
+_DOCUMENTS = re.compile(r"(?i)(?:notes?|issues|summary|findings|faq|troubleshooting)[^/\\]*$|\.(?:md|rst|html)$")
 
 
 class Reading:
@@ -130,7 +131,8 @@ class Reading:
             blocks = [block for block in blocks if block.rows]
             if len(self.inputs) > 1 and not any(block.rows[0].value is not None for block in blocks):
                 is_side_file = folder.describes_others(source) and not report.formats
-                if is_side_file or _NOT_LOGS.search(source.name) or (blocks and all(map(_only_quotes, blocks))):
+                only_quotes = blocks and all(_only_quotes(block, source.name) for block in blocks)
+                if is_side_file or only_quotes or _NOT_LOGS.search(source.name):
                     report.part_of = "the files beside it" if blocks or is_side_file else None
                     if report.part_of:
                         report.note(None, _ONLY_MENTIONS if blocks else "it describes results, and holds none")
@@ -175,9 +177,12 @@ class Reading:
         return True
 
 
-def _only_quotes(block: Block) -> bool:
+def _only_quotes(block: Block, name: str) -> bool:
     failure = block.rows[0].failure
-    return failure is not None and not block.devices and is_only_quoted(failure)
+    if failure is None or block.devices:
+        return False
+    is_bare = block.rows[0].subject.benchmark == "log"  # no program's own output is around it
+    return is_only_quoted(failure) or (is_bare and _DOCUMENTS.search(name) is not None)
 
 
 def read_through(reading: Reading) -> None:

@@ -23,14 +23,22 @@ _NO_DEVICE_MEMORY = any_backend(lambda backend: backend.out_of_device_memory)
 _NO_BUFFER = r"(?:failed|unable) to allocate \w+ buffer"
 _BACKEND_ERROR = any_backend(lambda backend: backend.other_error)
 _ABORT_FRAME = r"\bggml_(?:abort|print_backtrace)(?: \(|\+0x| \+ \d)"  # in a backtrace, whatever the shell's language
+_ZSH = r"(?:zsh: |\[\d+\] +(?:[-+] +)?\d+ )"
 _SIGNALS = {
-    "SIGSEGV": r"Segmentation fault|(?:signal|with) SIGSEGV|(?i:access violation|0xc0000005)",
-    "SIGILL": r"Illegal instruction|(?:signal|with) SIGILL",
-    "SIGBUS": r"Bus error|(?:signal|with) SIGBUS",
-    "SIGFPE": r"Floating point exception|(?:signal|with) SIGFPE",
-    "SIGABRT": r"^Aborted\b|Aborted +\(core dumped\)|Abort trap|(?:signal|with) SIGABRT|" + _ABORT_FRAME,
-    "SIGKILL": r"^Killed\b|\d+ Killed\b",
+    "SIGSEGV": rf"Segmentation fault|{_ZSH}segmentation fault|(?:signal|with) SIGSEGV|(?i:access violation|0xc0000005)",
+    "SIGILL": rf"Illegal instruction|{_ZSH}illegal hardware instruction|(?:signal|with) SIGILL",
+    "SIGBUS": rf"Bus error|{_ZSH}bus error|(?:signal|with) SIGBUS",
+    "SIGFPE": rf"Floating point exception|{_ZSH}floating point exception|(?:signal|with) SIGFPE",
+    "SIGABRT": rf"^Aborted\b|\d Aborted\b|Aborted +\(core dumped\)|Abort trap|{_ZSH}(?:abort|IOT instruction)"
+    rf"|(?:signal|with) SIGABRT|{_ABORT_FRAME}",
+    "SIGKILL": rf"^Killed\b|\d+ Killed\b|{_ZSH}killed",
 }
+# A shell's word for a signal is in the user's language. These are the commoner translations of "core dumped".
+_CORE_DUMPED = (
+    r"\((?:core dumped|Speicherabzug geschrieben|`core' generado|core dump creato|imagem do núcleo gravada"
+    r"|zrzut pamięci|образ памяти сброшен на диск|核心已转储|コアダンプ)\)"
+)
+_HEAP_DAMAGED = r"^(?:double free or corruption|corrupted (?:size|double-linked)|(?:free|malloc)\(\): \w)"
 
 # The first rule that matches wins: a cause comes before the abort or the segmentation fault that follows it.
 _RULES: list[tuple[FailureKind, str, str]] = [
@@ -48,17 +56,24 @@ _RULES: list[tuple[FailureKind, str, str]] = [
     ("crash", r"what\(\): +(.*\S)", r"uncaught exception: \1"),
     ("crash", r"terminate called after throwing an instance of '([^']*)'", r"uncaught \1"),
     *(("crash", pattern, name) for name, pattern in _SIGNALS.items()),
+    ("crash", _HEAP_DAMAGED, "SIGABRT"),
+    ("crash", r"\bSYCL error\b", "SYCL error"),
+    ("crash", _CORE_DUMPED, "core dumped"),
     ("error", r"error: (failed to (?:load model|create context|run \w+|decode))", r"\1"),
     ("error", r"error: (invalid (?:device|parameter for argument): \S+)", r"\1"),
 ]
 # The rules are slow, so they read only the few lines that have a backend's message or a word that a rule needs.
 _SUSPECT_LINE = re.compile(
     r"rror|ail|ASSERT|allo|what\(|terminate|SIG|fault|Illegal|xception|Abort|Killed|iolation|0000005"
-    r"|ggml_abort|backtrace"
+    rf"|abort|backtrace|[Ee]xit|{_ZSH}|{_CORE_DUMPED}|{_HEAP_DAMAGED}"
     f"|{_DEVICE_LOST}|{_TOO_LARGE}|{_NO_HOST_MEMORY}|{_NO_DEVICE_MEMORY}|{_BACKEND_ERROR}"
 )
 _ABORT_MESSAGE = re.compile(r"^\S*" + _SOURCE + r"(.*\S)", re.MULTILINE)
-_WRAPPED_EXIT = re.compile(r"\bfailed \(exit (-?\d{1,10})\)")
+# Any status that a wrapper calls a failure; otherwise only a crash's, since a script's own status may mean anything.
+_WRAPPED_EXIT = re.compile(
+    r"\bfailed \(exit (-?\d{1,10})\)"
+    r"|(?i:\bexit(?:ed)?(?: with)?[ _]?(?:code|status)?)[:=]? *(13[245679]|-10737\d{5}|32212\d{5})\b"
+)
 
 
 def find_failure(log: str, returncode: int | None = None) -> Failure | None:
@@ -73,7 +88,7 @@ def find_failure(log: str, returncode: int | None = None) -> Failure | None:
                 return _aborted(log)
             return make_failure(kind, found if kind == "assert" else _without_particulars(found), log, match[0])
     if returncode is None and (wrapped := _WRAPPED_EXIT.search(suspect)):
-        returncode = int(wrapped[1])
+        returncode = int(wrapped[1] or wrapped[2])
     if returncode is None:
         return None
     status = f"exit status {returncode}" if returncode else "failed with no message"  # a wrapper can lose the status

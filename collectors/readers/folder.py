@@ -19,7 +19,7 @@ from ...data.model.runs import Build
 from ..backends import perf_logger
 from .fields import off_mainline, states_its_source
 from .files import MAX_TEXT_BYTES, TEXT_TOO_LARGE, read_blocks, read_streams
-from .labels import named_driver, named_gpu
+from .labels import named_driver, named_gpu, named_toolkit
 from .report import FileReport
 from .rows import Block, Hardware
 from .text import decode_text
@@ -28,7 +28,11 @@ _STREAM = re.compile(
     r"(?i)(?<![a-z])(?:std)?(?:out|err)(?![a-z])|[._-](?:log|perf|profile|meta|info|jsonl?|csv|md)(?=\.)"
 )
 _FULL_ROWS = (".json", ".jsonl", ".csv", ".sql")
-_SIDE_FILE = re.compile(r"(?i)(?<![a-z])(?:meta(?:data)?|info|env|manifest|provenance)(?![a-z])|\.(?:ya?ml|toml|ini)$")
+_DESCRIPTION = r"meta(?:data)?|info|env|manifest|provenance"
+_OF_THE_FOLDER = re.compile(rf"(?i)(?:(?:build|run|git)[-_.]?)?(?:{_DESCRIPTION})|build|version|source|git")
+_SIDE_FILE = re.compile(
+    rf"(?i)(?<![a-z])(?:{_DESCRIPTION})(?![a-z])|\.(?:ya?ml|toml|ini)$|^(?:build|version|source|git)\.(?:txt|json)$"
+)
 _FIELD = re.compile(
     r"""(?:^|[{,])[ \t]*["']?([\w. -]{1,60}?)["']?[ \t]*[:=][ \t]*["']?([^"',{}\r\n]{0,300})""", re.MULTILINE
 )
@@ -49,6 +53,7 @@ class Input(NamedTuple):
     name: str
     content: Path | Source
     in_folder: bool = False
+    folders: str = ""  # those between it and the folder that was given
     paste: str | None = None  # the machine of a pasted text
     span: range | None = None  # the bytes of a file on disk that are read, if not all
 
@@ -94,7 +99,8 @@ def inputs_in(given: Path | Source) -> Iterator[Input]:
         unreadable: list[OSError] = []
         for folder, folders, names in os.walk(given, onerror=unreadable.append):
             folders[:] = sorted(name for name in folders if not name.startswith("."))
-            yield from _files(Path(folder), names)
+            between = Path(folder).relative_to(given).as_posix()
+            yield from (file._replace(folders=between) for file in _files(Path(folder), names))
         yield from (_file(Path(error.filename)) for error in unreadable)
     elif given.is_fifo() or given.is_char_device():
         with given.open("rb") as pipe:
@@ -146,7 +152,9 @@ class Folder:
     def complete(self, file: Input, blocks: Sequence[Block], report: FileReport) -> None:
         """Add to a file's blocks what its name and its neighbours say."""
         path = PurePath(file.name)
-        driver = named_driver(path.stem) or named_driver(path.parent.name)
+        driver = (
+            named_driver(path.stem) or named_driver(path.parent.name) or named_toolkit(f"{file.folders}/{path.stem}")
+        )
         for block in blocks:
             if driver and not block.hinted.driver:
                 block.hinted = replace(block.hinted, driver=driver)
@@ -161,7 +169,8 @@ class Folder:
     def _fork(self, file: Input, blocks: Sequence[Block]) -> _Fork | None:
         """A fork prints numbers like a release's. A side file knows best, and a name is grounds for doubt."""
         words = _words(file)
-        if not (self._side_files or self._names_of_stock or any(map(_FORK_WORD.fullmatch, words))):
+        fork_word = next(filter(_FORK_WORD.fullmatch, [*words, *re.findall(r"[a-z\d]+", file.folders.lower())]), None)
+        if not (self._side_files or self._names_of_stock or fork_word):
             return None
         builds = {block.build_of(origin) for block in blocks for origin in {row.origin for row in block.rows}}
         if any(build.label for build in builds):
@@ -172,18 +181,18 @@ class Folder:
                 text for name, text in fields.items() if re.search("(?i)commit|sha|hash", name) and len(text) >= 7
             ]
             same_commit = only.commit and any(only.is_same(Build(commit=commit)) for commit in commits)
-            if (side.stem == file.stem or same_commit) and side.name != file.name and states_its_source(fields):
+            of_folder = only.commit and not commits and _OF_THE_FOLDER.fullmatch(PurePath(side.name).stem)
+            applies = side.stem == file.stem or same_commit or of_folder
+            if applies and side.name != file.name and states_its_source(fields):
                 label = off_mainline(fields)
                 return _Fork(label, "a file beside it names a branch or a fork") if label else None
         if all(build.number is None for build in builds) or not _STOCK.isdisjoint(words):
             return None
         for place, word in enumerate(words):
             stands_against_stock = (*words[:place], None, *words[place + 1 :]) in self._names_of_stock
-            if _FORK_WORD.fullmatch(word) or (
-                stands_against_stock and only.number and not re.fullmatch(r"b?\d+", word)
-            ):
-                return _Fork(word, "its name suggests a branch or a fork")
-        return None
+            if stands_against_stock and only.number and not re.fullmatch(r"b?\d+", word):
+                fork_word = fork_word or word
+        return _Fork(fork_word, "its name suggests a branch or a fork") if fork_word else None
 
     @cached_property
     def _names_of_stock(self) -> set[tuple[str | None, ...]]:

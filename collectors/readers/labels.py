@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from ...analysis.memory.policies import POLICIES
 from ...analysis.memory.switches import VARIABLES
 from ...data.model.runs import Build, Policy
+from ...data.privacy import scrub
 from ..backends.perf_logger import VARIABLE as PERF_LOGGER
 from ..backends.vulkan import SWITCH_PREFIX
 
@@ -24,7 +25,10 @@ _NOT_POLICY = re.compile("VISIBLE_DEVICES|LOGGER")
 _SWITCHES = {name for name, variable in VARIABLES.items() if variable.kind == "switch"}
 
 _GPU = re.compile(
-    r"(?i)(?<![\w.])(?:(?:RTX|GTX) ?(?:PRO )?A?\d{3,4}(?: ?Ti)?(?: ?Super)?|RX ?\d{3,4}(?: ?(?:XTX|XT|GRE|M))?"
+    r"(?i)(?<![\w.])(?:(?:RTX|GTX) ?(?:PRO )?A?\d{3,4}(?: ?Ti)?(?: ?Super)?(?: (?:Ada|Laptop|Mobile))?"
+    r"|Radeon (?:Pro )?(?:VII|[WV]X? ?\d{3,4})|(?:Quadro|Tesla) [A-Z]?\d{1,4}|Titan (?:Xp?|V|RTX)|NVIDIA [LT]\d{1,2}S?"
+    r"|Apple M[1-5](?! (?:Pro|Max|Ultra))|U?HD Graphics \d{3,4}|(?:MTT|Moore Threads) S\d+|BC-250|GB10|DGX Spark"
+    r"|RX ?\d{3,4}(?: ?(?:XTX|XT|GRE|M))?"
     r"|[5-9]\d[05]0 ?(?:XTX|XT|GRE)|Arc (?:Pro )?[AB]?\d{2,3}[VT]?"
     r"|(?-i:[AB][357][578]0|[AHV]100|H200|P40|[678][0-9]0M)"
     r"|80[456]0S|MI ?\d{2,3}X?|[RW](?:9700|7900|7800)|Vega ?\d{1,2}|Iris Xe|UHD \d{3}|Adreno \d{3}|Mali-G\d+"
@@ -32,12 +36,15 @@ _GPU = re.compile(
     r"|(?<![b#])(?<!build )[2-5]0[6-9]0(?: ?Ti| ?Super|(?=\W*$)))(?![\w]|\.\d)"
 )
 _DRIVER = re.compile(r"(?i)(?<![a-z\d])(?:RADV|AMDVLK|NVK|ANV|MoltenVK)(?![a-z\d])")
-_BACKEND_AND_MORE = re.compile(r"(?i)(Vulkan|ROCm|HIP|CUDA|SYCL|Metal|OpenCL)[ _(-]+([^,]+?)\)?")
+_BACKENDS = {name.lower(): name for name in ("Vulkan", "ROCm", "HIP", "CUDA", "SYCL", "Metal", "OpenCL")}
+_BACKEND = re.compile(rf"(?ai)(?<![a-z])({'|'.join(_BACKENDS)})(?![a-z])")
+_BACKEND_AND_MORE = re.compile(_BACKEND.pattern + r"(?:(?:[ _(/-]+|(?=\d))([^,]+?)\)?)?")
+_TOOLKIT = re.compile(r"(?ai)(?<![a-z])(rocm|cuda)[ _-]?(\d{1,2}(?:[._]\d{1,2}(?![\da-z])){0,2})(?![\da-z])")
 
 
 def tidy_label(text: str) -> str | None:
     """Without the markup and punctuation around it. `Before` is `before`, so that it is easy to type."""
-    label = " ".join(re.sub(r"[*`]|\(\s*\)|\[\s*\]", " ", text).split()).strip("#=_-–—:;,.<>| ")
+    label = " ".join(re.sub(r"[*`]|\(\s*\)|\[\s*\]", " ", scrub(text)).split()).strip("#=_-–—:;,.<>| ")
     if re.fullmatch(r"\([^()]*\)|\[[^][]*\]", label):
         label = label[1:-1].strip()
     return (label.lower() if label.isalpha() and len(label) > 2 and _WORD.fullmatch(label) else label[:80]) or None
@@ -95,6 +102,17 @@ def named_driver(text: str) -> str | None:
     return names.pop() if len(names) == 1 else None
 
 
+def named_toolkit(path: str) -> str | None:
+    """The one version of ROCm or CUDA that a path names, which is to those backends what a driver is to Vulkan."""
+    names = {f"{_BACKENDS[name.lower()]} {version.replace('_', '.')}" for name, version in _TOOLKIT.findall(path)}
+    return names.pop() if len(names) == 1 else None
+
+
+def names_hardware(text: str) -> bool:
+    """Whether these words name a GPU, a driver or a backend."""
+    return bool(_GPU.search(text) or _DRIVER.search(text) or _BACKEND.search(text))
+
+
 def only_driver(label: str) -> str | None:
     """The driver of a label that says nothing else."""
     rest = _DRIVER.sub("", label).lower().strip(" ()-_")
@@ -104,7 +122,7 @@ def only_driver(label: str) -> str | None:
 def backend_and_driver(backend: str | None) -> tuple[str | None, str | None]:
     """Scripts write "Vulkan RADV" or "ROCm 7.12" where llama-bench has the backend alone."""
     if parts := _BACKEND_AND_MORE.fullmatch(backend or ""):
-        return parts[1], only_driver(parts[2]) or backend
+        return _BACKENDS[parts[1].lower()], parts[2] and (only_driver(parts[2]) or backend)
     return backend, None
 
 

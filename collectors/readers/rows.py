@@ -32,6 +32,9 @@ class Origin(Struct, frozen=True, gc=False):
 
 
 NO_ORIGIN = Origin()
+KOBOLDCPP_REQUESTS = "koboldcpp requests"
+# Requests of one length can have any amount of context behind them.
+SERVING = ("llama-server", "llama-cli", KOBOLDCPP_REQUESTS)
 
 
 class Row(Struct, gc=False):
@@ -95,6 +98,7 @@ class Section:
     ended: Build | None = None  # its `build:` line, which shows that it finished
     caption: Caption | None = None
     introduction: list[str] = field(default_factory=list)  # the last few lines of prose above it
+    choices: list[str] = field(default_factory=list)  # as a Block's
     profiled: bool = False  # it ran under the perf logger, whether or not its graphs are here
 
     @property
@@ -116,12 +120,20 @@ class Block:
     build: Build = field(default_factory=Build)
     caption: Caption | None = None
     heading: str | None = None  # a caption that stands over several tables
+    command: str = ""
+    choices: list[str] = field(default_factory=list)  # the lines above it that say how it was set up
     label: str | None = None  # the caption, if it makes these rows a variant
     of_fork: bool = False  # its label is a fork's, whose numbers count another history
     may_vary: bool = False  # its author calls it a repeat, or it is a request to a server
     fingerprint: Fingerprint | None = None
     variables: dict[str, str] = field(default_factory=dict)
     facts: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def first_test(self) -> object:
+        """Equal for blocks that begin with the same test. Any two requests to one program may share a test."""
+        subject = self.rows[0].subject
+        return (subject.benchmark, subject.model) if subject.benchmark in SERVING else self.rows[0].key
 
     def add_settings(self, settings: dict[str, str]) -> None:
         self.rows = [row.with_subject(settings=row.subject.settings | settings) for row in self.rows]

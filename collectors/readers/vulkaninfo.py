@@ -86,10 +86,12 @@ def add_fingerprint(data: bytes, blocks: list[Block], report: FileReport) -> lis
     """Beside results, a dump describes their machine. By itself it is a run, whose figures are the heaps' sizes."""
     try:
         dump = read_vulkaninfo(data)
-    except VkwatchError:
-        if blocks:
-            return blocks
-        raise
+    except VkwatchError as error:
+        if not blocks:
+            raise
+        if "deviceName" in decode_text(data):
+            report.note(None, f"vulkaninfo's part was passed over: {error.problem}")
+        return blocks
     report.add_format("vulkaninfo")
     for problem in dump.skipped:
         report.note(None, problem)

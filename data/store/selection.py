@@ -40,9 +40,10 @@ class Selection:
 
     def on_series(self) -> Clause:
         """A condition on the table `series`."""
-        whole = ("machine", "driver", "policy", "benchmark", "test")
+        whole = ("machine", "driver", "policy", "test")
         return _all_of(
             *((f"lower(series.{name}) = lower(?)", getattr(self, name)) for name in whole),
+            ("lower(?) IN (lower(series.benchmark), replace(series.benchmark, 'test-backend-', ''))", self.benchmark),
             ("lower(series.record->>'backend') = lower(?)", self.backend),
             ("contains(lower(series.device), lower(?))", self.device),
             ("contains(lower(series.model), lower(?))", self.model),

@@ -1,9 +1,11 @@
 """The settings on a logged command line, and which combination of a sweep was running when its process failed."""
 
+import math
 import re
 from collections.abc import Sequence
+from itertools import chain
 
-from ..llama_bench import setting_text
+from ..llama_bench import base_name, setting_text
 from ..rows import Row
 from ..scan.captions import is_command
 
@@ -21,6 +23,12 @@ _FLAGS = {
     "no_kv_offload": "-nkvo|--no-kv-offload",
     "flash_attn": "-fa|--flash-attn",
 }
+_COMMAND_START = re.compile(r"(?<![^\s$>])(?:[A-Z][A-Z_\d]+=|[^\s$#>]{0,200}llama-[\w-]+(?:\.exe)?[\"']?(?:\s+-|\s*$))")
+# These choose the tests, the repetitions, the output or a prompt, or are read elsewhere.
+_NO_BEARING = re.compile(
+    r"(?:-[pndrfvosm]|-pg|-oe|--n-(?:prompt|gen|depth|predict)"
+    r"|--(?:model|repetitions|output\S*|progress|verbose|delay|prompt|file|seed|port|host))(?:[ =]|$)|GGML_VK_"
+)
 
 
 def find_command(lines: Sequence[str]) -> str:
@@ -42,6 +50,30 @@ def stated_settings(command: str) -> dict[str, list[str]]:
         if values:
             stated[name] = values if "llama-bench" in command else values[-1:]
     return stated
+
+
+def command_choices(command: str) -> list[str]:
+    """The variables, program and flags of a command that could change a speed, without the prompt and redirections."""
+    start = _COMMAND_START.search(command)
+    text = re.split(r" \d?[|>]| &>| #|;", command[start.start() :] if start else "")[0]
+    phrases = re.findall(r"--?[a-zA-Z][\w-]*(?:[ =]+(?!-[-a-zA-Z])\S+)?|\S+", re.sub("[\"'`]", "", text))
+    return [phrase.removeprefix("./") for phrase in phrases if not _NO_BEARING.match(phrase)]
+
+
+def stated_models(command: str) -> list[str]:
+    """The names of the model files on a command line, in order."""
+    lists = re.findall(r"\s(?:-m|--model)[ =]+[\"']?([^\s\"']+)", command)
+    return [name for paths in lists for path in paths.split(",") if (name := base_name(path[-400:]))]
+
+
+def model_at_failure(command: str, rows: Sequence[Row]) -> str | None:
+    """The file of the next of several models, if the rows show that the one before it had finished."""
+    models, tests = stated_models(command), _tests_for_each_combination(command, rows)
+    values = stated_settings(command).values()
+    if len(models) < 2 or not tests or any(map(_is_range, chain.from_iterable(values))):
+        return None
+    finished, begun = divmod(len(rows), tests * math.prod(map(len, values)))
+    return models[finished] if finished < len(models) and not begun else None
 
 
 def settings_at_failure(command: str, rows: Sequence[Row]) -> dict[str, str]:

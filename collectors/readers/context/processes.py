@@ -4,21 +4,22 @@ import dataclasses
 import re
 from collections.abc import Sequence
 from functools import lru_cache, partial
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 
 from msgspec.structs import replace
 
-from ....data.model.runs import Build
+from ....data.model.runs import Build, Model
 from ...backends import perf_logger
 from ...backends.backend import LoggedDevice
 from ...backends.log import listed_devices, used_devices
 from ...backends.vulkan import SWITCH_PREFIX, named_device
 from ...machine.failures import cpu_fallback
 from ...machine.toolchain import logged_toolchain
+from ..fields import logged_source, off_mainline
 from ..labels import assigned_variables, named_driver, named_gpu
 from ..llama_bench import IK_FORK
 from ..report import FileReport
-from ..rows import Block, Hardware, Row, Section
+from ..rows import SERVING, Block, Hardware, Row, Section
 from ..scan.captions import (
     SETS_VARIABLE,
     build_line,
@@ -29,15 +30,14 @@ from ..scan.captions import (
     is_command,
     process_starts,
     prose,
+    stated_choices,
     versions,
 )
-from .commands import find_command, settings_at_failure, stated_settings
+from .commands import find_command, model_at_failure, settings_at_failure, stated_settings
 from .outcome import NO_GPU, as_cpu_fallback, failed_row, logged_failure, logged_model, placement_rows
 from .profiles import join_streams, profile_rows
 from .repeats import keep_unlike_apart
 from .variants import label_blocks
-
-_SERVING = ("llama-server", "llama-cli")  # requests of one length can have any amount of context behind them
 
 
 def blocks_of(sections: Sequence[Section], report: FileReport, two_streams: bool = False) -> list[Block]:
@@ -56,10 +56,13 @@ def blocks_of(sections: Sequence[Section], report: FileReport, two_streams: bool
     exported: dict[str, str] = {}
     variables: dict[str, str] = {}
     gpu = heading = None  # each holds until the text names another
+    source: dict[str, str] = {}
+    forks: list[tuple[Block, str]] = []
     for process in processes:
         log, before = process.log, "\n".join(process.before)
         if not (process.reader or log):
             continue
+        source |= logged_source(process.before)
         listed = _devices(log)
         on_cpu = not listed and NO_GPU.search(log) is not None
         devices = listed or ([] if on_cpu else devices)
@@ -80,8 +83,9 @@ def blocks_of(sections: Sequence[Section], report: FileReport, two_streams: bool
         block = Block(
             process.line, rows, devices=devices, caption=process.caption, heading=heading, variables=variables
         )
-        block.may_vary = counts_repeats(process.introduction) or any(row.subject.benchmark in _SERVING for row in rows)
+        block.may_vary = counts_repeats(process.introduction) or any(row.subject.benchmark in SERVING for row in rows)
         block.hinted = Hardware(gpus=_unless_listed(gpu, devices), driver=named_driver(" ".join(titles)))
+        block.command, block.choices = find_command(process.before), process.choices
         block.omits_defaults = bool(process.reader and process.reader.omits_defaults)
         block.facts = facts if facts is not None else logged_toolchain(log)
         if len(devices) > 1 and (used := used_devices(log)):
@@ -94,11 +98,18 @@ def blocks_of(sections: Sequence[Section], report: FileReport, two_streams: bool
             block.build = replace(block.build, label=IK_FORK)
         if block.rows:
             blocks.append(block)
+            if branch := off_mainline(source):
+                forks.append((block, branch))
+        source |= logged_source(process.after)
         # The requests that a server answered are not undone by its crash.
         if _is_log(process) and (on_cpu or logged_failure(log, beside_results=True)):
             rows = _with_outcome(Section(process.line, log.split("\n")), on_cpu, has_results)
             blocks.append(dataclasses.replace(block, rows=rows, caption=None))
     label_blocks(blocks)
+    for block, branch in forks:
+        if not (block.label or block.build.label or block.rows[0].origin.label):
+            report.note(block.line, "its log names a branch or a fork, so it is kept off the mainline")
+            block.label, block.of_fork = branch, True
     return keep_unlike_apart(blocks, report)
 
 
@@ -117,7 +128,7 @@ def _processes(sections: Sequence[Section]) -> list[Section]:
     processes: list[Section] = []
     # Some authors put each `build:` line above its table.
     builds_first = build_line(sections[0].before) and not build_line(sections[-1].before)
-    for section in sections:
+    for section, below in zip_longest(sections, _gpus_below(sections)):
         gap, previous = section.before, processes[-1] if processes else None
         ended = build_line(gap)
         starts, introduction = process_starts(gap), gap
@@ -135,8 +146,8 @@ def _processes(sections: Sequence[Section]) -> list[Section]:
         if section.reader:
             if section.reader.in_log and (log_starts := process_starts(introduction)):
                 introduction = introduction[: log_starts[-1]]  # what a model wrote is no caption
-            section.before, section.introduction = processes[-1].before, prose(introduction)
-            section.caption = find_caption(section.introduction)
+            section.before, section.introduction = processes[-1].before, below or prose(introduction)
+            section.caption, section.choices = find_caption(section.introduction), stated_choices(introduction)
             section.ended = ended[1] if ended and ahead else None
             processes[-1] = section
     # A text can be one process's standard output, and then its standard error.
@@ -147,6 +158,14 @@ def _processes(sections: Sequence[Section]) -> list[Section]:
     if both_streams and not (first.ended and logged_failure(last.log, beside_results=True)):
         first.after += processes.pop().before
     return processes
+
+
+def _gpus_below(sections: Sequence[Section]) -> list[list[str]]:
+    """The caption of each table, if all are under their tables: the first has none above, and each a GPU below."""
+    if len(sections) < 3 or any(map(named_gpu, prose(sections[0].before))):
+        return []
+    captions = [prose(section.before) for section in sections[1:]]
+    return captions if all(len(lines) == 1 and any(map(named_gpu, headings(lines))) for lines in captions) else []
 
 
 def _drop_rows_printed_twice(sections: Sequence[Section], report: FileReport) -> None:
@@ -199,6 +218,8 @@ def _with_outcome(process: Section, on_cpu: bool, has_results: bool) -> list[Row
     if failure:
         under_header = bool(process.reader and process.reader.name == "llama-bench")
         failed = failed_row(failure, log, rows[-1] if rows else None, under_header)
-        settings = failed.subject.settings | settings_at_failure(find_command(process.before), rows)
-        rows = [*rows, failed.with_subject(settings=settings)]
+        command = find_command(process.before)
+        if file := model_at_failure(command, rows):
+            failed = failed.with_subject(model=Model(file=file))
+        rows = [*rows, failed.with_subject(settings=failed.subject.settings | settings_at_failure(command, rows))]
     return [*rows, *placement_rows(log, rows)]

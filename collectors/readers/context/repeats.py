@@ -5,11 +5,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import combinations, pairwise
 
-from ....data.model.runs import Build
+from msgspec import structs
+
+from ....data.model.runs import Build, Model
+from ....data.privacy import scrub
 from ..fields import choice, is_record
 from ..formats.columns import CONTEXTS, DEPTHS, column_name
 from ..report import FileReport
 from ..rows import Block, Row
+from .commands import command_choices, stated_models
 
 _FURTHEST_RATIO = 1.2  # between two runs of one test, beyond their own deviations
 _SHARE_OF_TESTS = 0.25  # a table with fewer that are further apart just has outliers
@@ -19,29 +23,36 @@ _MOST_TABLES = 20  # more than that were printed by a script's loop
 def keep_unlike_apart(blocks: Sequence[Block], report: FileReport) -> list[Block]:
     _by_headings(blocks)
     _by_extra_fields(blocks, report)
+    _by_models_on_commands(blocks)
+    _by_setups(blocks, report)
     tables = [table for block in blocks for table in _tables_in(block)]
     _by_values(tables, report)
     return tables
 
 
-def too_far_apart(one: Row, other: Row, ratio: float = _FURTHEST_RATIO) -> bool:
+def too_far_apart(one: Row, other: Row) -> bool:
     if one.value is None or other.value is None:
         return False
     low, high = sorted((abs(one.value), abs(other.value)))
-    return high > ratio * low and high - low > 3 * ((one.stddev or 0) + (other.stddev or 0))
+    return high > _FURTHEST_RATIO * low and high - low > 3 * ((one.stddev or 0) + (other.stddev or 0))
 
 
-def _place(block: Block, row: Row) -> object:
-    """Equal for rows that would be stored as repeats."""
-    logged = block.build, block.label, block.hinted, str(block.devices), block.handles, str(block.variables)
-    return logged, row.origin, row.key, str(row.subject.settings)
+def _place(block: Block) -> object:
+    """Equal for blocks that would be stored as repeats."""
+    row = block.rows[0]
+    return _source(block, row), block.first_test, str(row.subject.settings), row.subject.model
+
+
+def _source(block: Block, row: Row) -> object:
+    devices = tuple((listed.handle, listed.device) for listed in block.devices)
+    return block.build, block.label, block.hinted, devices, block.handles, str(block.variables), row.origin
 
 
 def _alike(blocks: Iterable[Block]) -> list[list[Block]]:
     groups: dict[object, list[Block]] = defaultdict(list)
     for block in blocks:
         if block.rows[0].value is not None:
-            groups[_place(block, block.rows[0])].append(block)
+            groups[_place(block)].append(block)
     return [group for group in groups.values() if len(group) > 1]
 
 
@@ -59,10 +70,15 @@ def _by_extra_fields(blocks: Sequence[Block], report: FileReport) -> None:
     for block in blocks:
         if not all(map(is_record, {name for row in block.rows for name in row.extra})):
             for row in block.rows:
-                groups[_place(block, row)].append(row)
+                # A wrapper's choices are settings already, but a row that lacks one would join any value of it.
+                own = {name: value for name, value in row.subject.settings.items() if name not in row.extra}
+                groups[_source(block, row), row.key, str(own)].append(row)
     telling: set[str] = set()
     for first, *others in groups.values():
         for other in others:
+            settled = first.subject.settings.keys() & other.subject.settings.keys()
+            if any(first.subject.settings[name] != other.subject.settings[name] for name in settled):
+                continue
             names = (name for name in first.extra | other.extra if first.extra.get(name) != other.extra.get(name))
             for name in set(names) - telling:
                 values = [row.extra.get(name, "") for row in (first, other)]
@@ -82,6 +98,46 @@ def _with_settings_from_extra(row: Row, names: set[str]) -> Row:
     values = {name: row.extra.get(name, "") for name in sorted(names)}
     settings = {name[:100]: choice(name, value) or str(value)[:60] for name, value in values.items()}
     return row.with_subject(settings=settings | row.subject.settings)
+
+
+def _by_models_on_commands(blocks: Sequence[Block]) -> None:
+    """Markdown shows no file, and two fine-tunes can share all that it does show."""
+    for group in _alike(blocks):
+        files = [stated_models(block.command) for block in group]
+        if all(len(names) == 1 for names in files) and any(names != files[0] for names in files):
+            for block, [file] in zip(group, files, strict=True):
+                block.rows = [
+                    row.with_subject(model=structs.replace(row.subject.model or Model(), file=file))
+                    for row in block.rows
+                ]
+
+
+def _by_setups(blocks: Sequence[Block], report: FileReport) -> None:
+    """Tables whose commands, stated setups or devices' abilities differ become variants, named by what differs."""
+    for group in _alike(blocks):
+        differences: list[list[str]] = [[] for _ in group]
+        for setups in zip(*map(_setups, group), strict=True):
+            if all(setups):  # a command that is not shown may have been the same
+                shared = set(setups[0]).intersection(*setups)
+                for own, setup in zip(differences, setups, strict=True):
+                    own += (phrase for phrase in setup if phrase not in shared)
+        for block, phrases in zip(group, differences, strict=True):
+            if phrases:
+                report.note(block.line, "tables that were not set up alike are kept apart, by what differs")
+                _set_apart(block, scrub(" ".join(phrases))[-80:])
+
+
+def _setups(block: Block) -> tuple[list[str], list[str], list[str]]:
+    abilities = [f"{name}: {value}" for listed in block.devices for name, value in listed.capabilities.items()]
+    return command_choices(block.command), block.choices, abilities
+
+
+def _set_apart(block: Block, name: str) -> None:
+    """A table that has labels already keeps them, so that they stay comparable."""
+    if block.label or block.rows[0].origin.label:
+        block.add_settings({"table": name.removeprefix("table ")})
+    else:
+        block.label = name
 
 
 def _tables_in(block: Block) -> list[Block]:
@@ -106,10 +162,7 @@ def _by_values(blocks: Sequence[Block], report: FileReport) -> None:
             continue
         report.note(group[1].line, "nothing tells these tables apart, but they are too unlike to be repeats")
         for number, block in enumerate(group, 1):
-            if block.label or block.rows[0].origin.label:
-                block.add_settings({"table": str(number)})
-            else:
-                block.label = f"table {number}"
+            _set_apart(block, f"table {number}")
 
 
 def _unlike(one: Block, other: Block) -> bool:

@@ -29,9 +29,8 @@ def label_blocks(blocks: Sequence[Block]) -> None:
         if caption and caption.is_label and not all(row.origin.label for row in block.rows):
             block.label = caption.text if _needs_label(caption.text, block, len(captions[block.build]) > 1) else None
         else:
-            alike[block.build, first.origin, first.key, str(block.devices), block.hinted, str(block.variables)].append(
-                block
-            )
+            logged = str(block.devices), block.hinted, str(block.variables)
+            alike[block.build, first.origin, block.first_test, logged].append(block)
     # Any caption will do where tables would otherwise pass for repeats.
     for group in alike.values():
         captioned = [(block, block.caption.text) for block in group if block.caption]

@@ -26,7 +26,12 @@ FORMATS = (
     Format(llama_bench.reader, "avg.ts"),
     Format(batched.reader, "/s", batched.spaced_headers),
     Format(backend_ops.reader, "op_name", printout=backend_ops.PerfPrintout, printed_words=("us/run",)),
-    Format(timings.reader, "timed_by", printout=timings.TimingPrintout, printed_words=("eval time", "Generation:")),
+    Format(
+        timings.reader,
+        "timed_by",
+        printout=timings.TimingPrintout,
+        printed_words=("eval time", "Generation:", "CtxLimit"),
+    ),
     Format(
         koboldcpp.reader, "processingspeed", printout=koboldcpp.BenchmarkPrintout, printed_words=("GenerationSpeed",)
     ),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ....data.model.series import USUAL_SETTINGS
-from ..labels import is_label, tidy_label
+from ..labels import is_label, names_hardware, tidy_label
 from ..llama_bench import IK_SETTINGS
 
 TEST = re.compile(r"(?:pp|tg) ?\d+(?: ?[+@] ?(?:pp|tg) ?\d+)?(?: ?@ ?d ?\d+)?", re.IGNORECASE)
@@ -79,11 +79,12 @@ _STDDEV = re.compile(r"(?<![a-z])(std(_?dev)?|stdev|sd)(?![a-z])|^(±|\+/?-)", r
 DERIVED_WORDS = (
     r"Δ|diff\w*|delta|speed.?up|slow.?down|change|ratio|gain|improve\w*|increase|decrease|uplift|boost|factor"
 )
-_DERIVED = re.compile(rf"%|Δ|(?<![a-z])({DERIVED_WORDS}|faster|slower|vs)(?![a-z])", re.IGNORECASE)
+_COMPARING_WORDS = "faster|slower|vs|rel|relative|pct|percent|overhead|penalty|scaling|winner"
+_DERIVED = re.compile(rf"%|Δ|(?<![a-z])({DERIVED_WORDS}|{_COMPARING_WORDS})(?![a-z])", re.IGNORECASE)
 # Another figure of the same run, as opposed to the same figure of another build.
 _METRIC = re.compile(
     r"(?i)(?<![a-z])(?:peak|min|max|median|p[59]\d|total|req|latency|ttf[tr]|tpot|itl|e2e|time|v?ram|memory|power|watts?"
-    r"|temp|ppl|perplexity|notes?|comments?|remarks?|status)(?![a-z])"
+    r"|temp|efficiency|energy|tokens|length|ppl|perplexity|notes?|comments?|remarks?|status)(?![a-z])"
 )
 _PHASE = re.compile(
     r"(?i)(?<![a-z])(?:(?P<pp>pp|prompt(?:[ _](?:processing|eval))?|prefill|processing)"
@@ -115,6 +116,8 @@ def column_name(cell: str) -> str:
 
 def column_names(header: Sequence[str]) -> list[str]:
     names = [column_name(cell) for cell in header]
+    if not names[0] and "label" not in names and TEST.search(header[1]):
+        names[0] = "label"  # the corner is left blank above rows such as "master" and "PR"
     if {"test", "operation"}.isdisjoint(names) and not any(map(TEST.search, header)):
         other = next((name for name in _TEST_BY_ANOTHER_NAME if name in names), None)
         return ["test" if name == other else name for name in names]
@@ -174,8 +177,6 @@ def value_columns(header: Sequence[str], names: Sequence[str]) -> list[ValueColu
 def _tests_across(parts: _Parts, names: Sequence[str]) -> list[ValueColumn]:
     """For a table with no column of tests. Its headings name them, or at least say prompt or generation."""
     has_depth = not (DEPTHS | CONTEXTS).isdisjoint(names)
-    if KNOWN.isdisjoint(names) and not has_depth:
-        return []
     parts = {place: part for place, part in parts.items() if names[place] not in DEPTHS | CONTEXTS}
     labels = {place: label for place, (label, _) in parts.items() if label and len(label) <= 60}
     if tests := {place: test[0] for place, label in labels.items() if (test := TEST.search(label))}:
@@ -183,10 +184,15 @@ def _tests_across(parts: _Parts, names: Sequence[str]) -> list[ValueColumn]:
             ValueColumn(p, tidy_label(labels[p].replace(test, " ")), "t/s", test.lower()) for p, test in tests.items()
         ]
     chosen = [place for place, (_, unit) in parts.items() if unit == "t/s"]
-    if not chosen and has_depth:
+    if not chosen:
         chosen = [place for place, label in labels.items() if not _METRIC.search(label) and not parts[place][1]]
-        if not any(_PHASE.search(labels[place]) or _has_label(labels[place]) for place in chosen):
+        phases = {place: _phase_column(place, *parts[place]).test for place in chosen}
+        if {"pp", "tg"} <= set(phases.values()):
+            chosen = [place for place in chosen if phases[place] != "speed"]
+        elif not (has_depth and any(phases[place] != "speed" or _has_label(labels[place]) for place in chosen)):
             return []
+    elif KNOWN.isdisjoint(names) and not has_depth and not any(_PHASE.search(labels.get(p, "")) for p in chosen):
+        return []
     columns = [_phase_column(place, *parts[place]) for place in _without_metrics(chosen, parts)]
     return columns if len(columns) > 1 else [column._replace(label=None) for column in columns]
 
@@ -211,8 +217,16 @@ def _without_metrics(chosen: list[int], parts: _Parts) -> list[int]:
 
 
 def _has_label(heading: str) -> bool:
-    """Also within a longer name, such as b5583-master."""
-    return is_label(re.sub("[-_]", " ", heading)) or is_label(heading)
+    """Also within a longer name, such as b5583-master. A GPU, a driver or a backend is one too."""
+    return is_label(re.sub("[-_]", " ", heading)) or is_label(heading) or names_hardware(heading)
+
+
+def named_test(name: str) -> tuple[str, str] | None:
+    """The test and the unit of a row that is named as a column would be: "Prompt processing (t/s)", "TTFT (ms)"."""
+    label, unit = _label_and_unit(name)
+    if label and (phase := _PHASE.fullmatch(label)) and unit in (None, "t/s"):
+        return "pp" if phase["pp"] else "tg", "t/s"
+    return (label, unit) if label and unit else None
 
 
 def _label_and_unit(cell: str) -> tuple[str | None, str | None]:

@@ -10,6 +10,7 @@ from typing import Any
 from ....data.model.record import digest
 from ....data.model.runs import Build, Measurement, Model, Subject
 from ....data.model.series import USUAL_SETTINGS
+from ..fields import off_mainline, states_its_source
 from ..llama_bench import IK_FORK, IK_SETTINGS, base_name, reported_build, setting_text, test_name
 from ..rows import Hardware, Origin, Reader, Row
 from ..syntax.cells import BadRow, parse_count, parse_name, parse_number
@@ -58,7 +59,7 @@ def reader(header: Sequence[str], _above: str = "") -> Reader | None:
 @lru_cache(maxsize=64)
 def _reader(header: tuple[str, ...]) -> Reader:
     settings = _setting_names(header)
-    subject_names = [key for key in header if key in _SUBJECT_FIELDS or key in settings]
+    subject_names = [key for key in header if key in _SUBJECT_FIELDS or key in settings or states_its_source([key])]
     build_names = [key for key in header if key in _BUILD_FIELDS]
     extra_names = [key for key in header if key and key not in _NOT_SETTINGS and key not in settings]
     subject_cells, build_cells, extra_cells = (_picker(header, n) for n in (subject_names, build_names, extra_names))
@@ -67,11 +68,12 @@ def _reader(header: tuple[str, ...]) -> Reader:
     stddev_at, samples_at, time_at = (header.index(key) if key in header else None for key in _OPTIONAL)
 
     @lru_cache(maxsize=2**16)
-    def describe(*cells: Any) -> tuple[Subject, str, Hardware]:
+    def describe(*cells: Any) -> tuple[Subject, str, Hardware, str | None]:
         fields = dict(zip(subject_names, cells, strict=True))
         subject = _subject(fields, settings)
         gpus, handles, cpu = (parse_name(fields.get(key)) for key in ("gpu_info", "devices", "cpu_info"))
-        return subject, digest(subject), Hardware(gpus=gpus, handles=None if handles == "auto" else handles, cpu=cpu)
+        hardware = Hardware(gpus=gpus, handles=None if handles == "auto" else handles, cpu=cpu)
+        return subject, digest(subject), hardware, off_mainline(fields)
 
     @lru_cache(maxsize=2**16)
     def build(*cells: Any) -> Build:
@@ -79,8 +81,8 @@ def _reader(header: tuple[str, ...]) -> Reader:
 
     def read(cells: Sequence[Any], decimal: str | None) -> tuple[Row]:
         try:
-            subject, key, hardware = describe(*subject_cells(cells))
-            origin = Origin(build(*build_cells(cells)), hardware)
+            subject, key, hardware, branch = describe(*subject_cells(cells))
+            origin = Origin(build(*build_cells(cells)), hardware, branch)
         except TypeError:
             raise BadRow("a setting or a name is a list or an object") from None
         if subject.model is None and origin.build.label:

@@ -36,22 +36,25 @@ from .columns import (
     ValueColumn,
     column_name,
     column_names,
+    named_test,
     time_unit,
     value_columns,
 )
 
 HEADER_PATTERN = (
     r"test|/s|metric|op_name|ggml op|(?:pp|tg) ?\d++(?!.*\d\.\d)"
-    r"|(?:^|[|\t,;])[ *\"]*(?:depth|context|ctx|benchmark|workload|scenario)\b"
+    r"|(?:^|[|\t,;])[ *\"]*(?:depth|context|ctx|benchmark|workload|scenario|prefill|prompt|processing|pp)\b"
 )
 
+_TOKENS_A_SECOND = r"(?i: ?(?:(?:tk?|tok|tokens?)/s(?:ec)?|tps))?"
 # Whatever stands between a mean with decimals and its deviation is a ± that some code page has mangled or lost,
 # unless it plainly joins two speeds.
 _SPEED = re.compile(
-    r"~?(?P<mean>[-+−]?(?:\d{1,3}(?: \d{3})+(?:[.,]\d+)?|\d[\d.,'’]*+)(?:[eE][-+]?\d+)?)(?: ?(?:t|tok)/s)?"
+    r"~?(?P<mean>[-+−]?(?:\d{1,3}(?: \d{3})+(?:[.,]\d+)?|\d[\d.,'’]*+)(?:[eE][-+]?\d+)?)"
+    rf"{_TOKENS_A_SECOND}"
     r"(?:(?: *\(?(?:±|\+/?-?) *|(?<=[.,]\d\d)(?! *(?:[-–/>→⇒~x]|=>|vs|to))[^\d().,]{1,14})"
     r"(?P<stddev>\d[\d.,]*+)\)?(?! *[%x×]))?"
-    r"(?: ?(?:t|tok)/s)?(?: *(?:\S+ -?nan|\(.*\)|[-+−][\d.]+ ?%|[^\w\s]{1,3}))?"
+    rf"{_TOKENS_A_SECOND}(?: *(?:\S+ -?nan|\(.*\)|[-+−][\d.]+ ?%|[^\w\s]{{1,3}}))?"
 )
 _AMOUNT = re.compile(r"(\d[\d.,]*) ?([KMGTB]?)(i?B)?")
 _NOT_MEASURED = {"", "-", "--", "---", "—", "–", "n/a", "na", "null", "none", "?", "nan", "unknown"}
@@ -101,7 +104,8 @@ class _Table:
         # llama-bench and its forks put their settings before the speed; what people add comes after it.
         unknown_end = 0 if self.plain else columns[0].place
         known = SETTINGS | DEPTHS | CONTEXTS if columns[0].test else SETTINGS
-        self.settings = [(p, key) for p, key in others if key in known or (key not in FACTS and p < unknown_end)]
+        unknown = [(p, key) for p, key in others if key not in FACTS and p < unknown_end and not _is_reading(key)]
+        self.settings = [(p, key) for p, key in others if key in known or (p, key) in unknown]
         self.extras = [place for place, key in others if (place, key) not in (*self.facts, *self.settings)]
         self.described = [place for place, _ in (*self.facts, *self.settings)]
         self.subject = lru_cache(maxsize=4096)(self._subject)
@@ -113,7 +117,7 @@ class _Table:
             raise BadRow("it is simulated, which only a bundle can carry")
         if derived := next((cells[place] for place in self.described if _DERIVED_ROW.fullmatch(cells[place])), None):
             raise DerivedRow(f"the row {quoted(derived)} is worked out from others, and was passed over")
-        settings = (*_exported(facts.get("settings")), *((key, cells[place]) for place, key in self.settings))
+        settings = (*_exported(facts.get("settings")), *((key, cells[p].strip("*`")) for p, key in self.settings))
         extra = {self.header[place]: cells[place] for place in self.extras if cells[place]}
         origin, time = _origin(facts, dict(settings)), facts.get("time")
         about = tuple((key, cell) for key, cell in facts.items() if key not in _RUN_FACTS)
@@ -154,7 +158,9 @@ class _Table:
         unit = parse_name(facts.get("unit")) or column.unit or ("t/s" if inference else time_unit(test or ""))
         operation = re.fullmatch(r"[A-Z][A-Z_\d]+\(.*\)", test or "") is not None
         if not (inference or operation or self.plain or column.unit or column.test):
-            raise BadRow(f"{quoted(test)} is not a test, such as pp512")
+            if not (named := named_test(test or "")):
+                raise BadRow(f"{quoted(test)} is not a test, such as pp512")
+            test, unit = named
         benchmark = "llama-bench" if inference else "test-backend-ops" if operation else "table"
         better = facts.get("better", "").lower()
         timed = _TIME_UNIT.fullmatch(unit) if unit else NAME_OF_TIME.search(test or "")
@@ -174,6 +180,11 @@ class _Table:
                 subject, op=facts["operation"][:2000], calls=parse_number(facts.get("calls", 1), "calls") or 1
             )
         return _at_depth(subject, DEPTHS | CONTEXTS if column.test else DEPTHS), digest(subject)
+
+
+def _is_reading(name: str) -> bool:
+    """Whether a column counts repeats or holds a time, and so tells no series apart."""
+    return name in ("run", "trial", "attempt", "round") or NAME_OF_TIME.search(name) is not None
 
 
 def _at_depth(subject: Subject, names: set[str]) -> Subject:

@@ -33,7 +33,6 @@ _DOUBTED = (
     "for a likely repeat, yet is stored as one, since nothing tells them apart. "
     "If they differ, import each with its own --driver, --policy, --machine or --build LABEL."
 )
-_DOUBTED_RATIO = 1.5
 _RUNS_COMPARED = 1000  # of one file; a larger one is a program's record, and has to be read quickly
 _TELLING_DIGITS = 8  # other than zeros; two processes do not print so many alike
 
@@ -214,7 +213,7 @@ class Assembler:
             if subject.unit == "t/s":
                 key = place, row.key, subject.device, subject.model, *subject.settings.values()
                 file, first = self.seen.firsts.setdefault(key, (self.report.name, row))
-                if too_far_apart(first, row, _DOUBTED_RATIO):
+                if too_far_apart(first, row):
                     where = "another of its rows" if file == self.report.name else file
                     self.report.note(run.block.line, f"it is too far from {where} {_DOUBTED}")
 

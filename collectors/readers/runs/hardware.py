@@ -19,7 +19,7 @@ from ..options import Options
 from ..rows import Block, Hardware
 
 _CPU_ONLY = {"CPU", "BLAS"}
-_DEVICE_COLUMNS = ("gpu", "gpu_name", "card", "graphics_card", "hardware", "platform")
+_DEVICE_COLUMNS = ("gpu", "gpu_name", "card", "graphics_card", "chip", "hardware", "platform")
 
 
 class Host(NamedTuple):
@@ -82,7 +82,8 @@ def on_device(subject: Subject, device: Device | None, labelled: str | None, hin
     if device and not device.driver and "driver" in settings:
         driver = driver or settings.pop("driver")
     if device:
-        usual = device.driver or (hinted if "Vulkan" in (backend or "Vulkan") else None)
+        hinted_backend = hinted.split()[0] if hinted and " " in hinted else "Vulkan"  # as in "ROCm 7.1"
+        usual = device.driver or (hinted if hinted_backend in (backend or "Vulkan") else None)
         device = replace(device, driver=labelled or driver or usual)
     elif driver:
         settings["driver"] = driver

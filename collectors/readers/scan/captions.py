@@ -7,6 +7,7 @@ from functools import lru_cache
 from ....data.model.runs import Build
 from ...backends import any_backend
 from ...backends.vulkan import SWITCH_PREFIX
+from ..fields import is_chosen
 from ..labels import is_label, named_policy, tidy_label
 from ..llama_bench import reported_build
 from ..rows import Caption
@@ -18,6 +19,8 @@ _VERSION = re.compile(
     r"|\bbuild(?:_info)? *: b(\d{1,9})-([0-9a-f]{4,64})"
 )
 _COMMAND = re.compile(r"(?:llama-[\w-]+|test-backend-ops)(?:\.exe)?[\"']? +(?:-|perf\b)|(?:[/\\]|=\S* )llama-bench\b")
+# A backtrace, and a shell's report of a crash, name the program too.
+_REPORT = re.compile(r"\[0x|\(core dumped\)|^(?:zsh|fish): |^\[\d+\] +(?:[-+] +)?\d+ [A-Za-z]|: line \d+: +\d+ [A-Z]")
 _BANNER = re.compile(any_backend(lambda backend: backend.banner) + r"|\b(device_info):")
 SETS_VARIABLE = re.compile(rf"^\W*(?:export|set|\$env:) ?{SWITCH_PREFIX}")
 _LOG = re.compile(
@@ -25,6 +28,7 @@ _LOG = re.compile(
     r"|Testing \d|built with|Vulkan Timings|\d+\.\d\d\.\d{3}|#\d+ |CREATE TABLE)"
     r"|^\s*(?:```|~~~)|not supported|\|.*\|| = |^\W*$"
 )
+_LINES_OF_SETUP = 20
 _ORDINARY_IN_A_SENTENCE = re.compile(r"(?i)\b(?:new|old|good|bad|current|latest|default|base|main|previous)\b")
 _COUNTER = re.compile(
     r"\b(?:run|try|attempt|iteration|round|pass|repeat|night|trial)s?\b\W*\d|\d\d:\d\d|\d{4}-?\d\d-?\d\d|\brerun\b",
@@ -86,7 +90,7 @@ def starts_another(gap: Sequence[str], anew: bool = False) -> bool:
 
 
 def is_command(line: str) -> bool:
-    return ("llama-" in line or "-ops" in line) and _COMMAND.search(line[:2000]) is not None and "[0x" not in line
+    return ("llama-" in line or "-ops" in line) and bool(_COMMAND.search(line[:2000])) and not _REPORT.search(line)
 
 
 def prose(lines: Sequence[str]) -> list[str]:
@@ -99,6 +103,16 @@ def headings(prose: Sequence[str]) -> list[str]:
     """The lines that introduce something, as opposed to sentences that discuss it."""
     lengths = ((line, 16 if _introduces(line) else 4 if line.endswith((".", "?", "!")) else 8) for line in prose)
     return [text for line, most in lengths if len(line.split()) <= most and (text := tidy_label(line))]
+
+
+def stated_choices(lines: Sequence[str]) -> list[str]:
+    """What the last of these lines say of how a run was set up, such as "Driver: 575.51" and "power limit 250W"."""
+    found = []
+    for line in lines[-_LINES_OF_SETUP:]:
+        text = tidy_label(line) if len(line) < 200 and not _LOG.search(line) and not _start_mark(line) else None
+        if text and is_chosen(text.partition(": ")[0]) and not _COUNTER.search(text) and re.search(r"\d|: ", text):
+            found.append(text)
+    return found
 
 
 def find_heading(prose: Sequence[str]) -> str | None:

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 from ..formats import FORMATS, find_reader
@@ -31,6 +31,7 @@ class Table:
     has_left_edge: bool = True
     decimal: str | None = None
     last: Sequence[str] = ()
+    described: set[tuple[str, ...]] = field(default_factory=set)  # each row so far, up to its test
 
     @property
     def name(self) -> str:
@@ -48,6 +49,8 @@ class Table:
                 _join(cells, self.header.index("ot"), len(cells) - width, "|")
         elif self.mark == " ":
             _join(cells, 0, len(cells) - width, " ")
+        elif self.header[-1] == "Flags":  # older koboldcpp does not quote its list of flags
+            _join(cells, width - 1, len(cells) - width, ", ")
         elif not any(cells[width:]):
             del cells[width:]
         return cells, remark
@@ -60,8 +63,18 @@ class Table:
             blank = next((place for place, cell in enumerate(cells) if cell not in _AS_ABOVE), 0)
             if any(map(TEST.fullmatch, cells)) or (self.mark in "|\t" and not re.match(r"[\d,]+\.\d", cells[blank])):
                 cells = [*self.last[:blank], *cells[blank:]]
-        self.last = cells
+        self.last = cells = self._with_merged_cells(cells) if self.mark in "|\t" else cells
         return self.reader.read(cells, self.decimal)
+
+    def _with_merged_cells(self, cells: list[str]) -> list[str]:
+        """Any blank before the test is as above too, unless the row would then say the same as an earlier one."""
+        test = next((place for place, cell in enumerate(cells) if TEST.fullmatch(cell)), 0)
+        above = self.last or cells
+        filled = [above[place] if cell in _AS_ABOVE else cell for place, cell in enumerate(cells[:test])]
+        if (*filled, cells[test]) not in self.described:
+            cells = [*filled, *cells[test:]]
+        self.described.add(tuple(cells[: test + 1]))
+        return cells
 
     def find_decimal_mark(self, lines: Sequence[str]) -> None:
         """Look through the lines below the header for a number that shows whether 1,234 is above a thousand."""
@@ -77,7 +90,8 @@ def table_from_header(line: str, above: str) -> Table | None:
     if len(line) > _MAX_LINE or not _HEADER_WORD.search(line.lower()):
         return None
     for mark, header in _likely_headers(line):
-        if reader := find_reader(header, above):
+        is_sentence = mark in ",;" and f"{mark} " in line and KNOWN.isdisjoint(map(column_name, header))
+        if not is_sentence and (reader := find_reader(header, above)):
             has_left_edge = line.partition("|")[0].strip("*` ") != header[0]
             return Table(mark, header, reader, line.rstrip().endswith("|"), has_left_edge)
     return None

@@ -215,7 +215,7 @@ class Scanner:
         adjoins = self.adjoins and (table.mark != "|" or line.lstrip().startswith("|"))
         if fits or table.mark in "|\t":
             return adjoins or (has_test and (table.mark in "|\t" or ", " not in line)) or line[0] == '"'
-        return adjoins and ", " not in line
+        return adjoins and 2 * line.count(", ") < cells - 1  # a sentence has a space after every comma
 
     def _insert(self, line: str) -> bool:
         try:

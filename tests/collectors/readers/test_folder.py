@@ -13,6 +13,7 @@ def imported(tmp_path):
     def runs(files, **options):
         (folder := tmp_path / "results").mkdir(exist_ok=True)
         for name, text in files.items():
+            (folder / name).parent.mkdir(exist_ok=True)
             (folder / name).write_text(text, encoding="utf-8")
         whole = Reading([folder], Options(**options))
         found = list(whole)
@@ -34,6 +35,13 @@ def imported(tmp_path):
         ({"0810-fixed.json": FORK, "0810-stock.json": STOCK, "0810-fixed.meta": "branch: master"}, "b5100"),
         ({"a.json": FORK, "b.meta": "branch: tuned\ncommit: def5100\n"}, "b5100"),
         ({"fixed.json": FORK}, "b5100"),
+        ({"my-fork/a.json": FORK}, "fork on abc5100"),
+        ({"a.json": FORK, "build.txt": "branch: tuned\n"}, "tuned on abc5100"),
+        ({"a.json": json.dumps(json.loads(FORK) | {"branch": "tuned"})}, "tuned on b5100"),
+        ({"a.log": f"ann@box:~/llama.cpp (tuned)$ ./llama-bench -r 1\n{FORK}"}, "tuned on abc5100"),
+        ({"a.log": f"$ git clone https://example.org/ann/llama.cpp\n{FORK}"}, "ann/llama.cpp on abc5100"),
+        ({"a.log": f"$ git checkout tuned\n$ git checkout b5100\n{FORK}"}, "b5100"),
+        ({"a.log": f"ann@box:~/llama.cpp (master)$ ./llama-bench -r 1\n{FORK}"}, "b5100"),
     ],
 )
 def test_a_fork_is_known_by_what_lies_around_it(imported, files, name):
@@ -52,6 +60,7 @@ def test_the_user_can_put_a_doubted_build_on_the_mainline(imported):
         ("a.meta", "note: earlier ErrorDeviceLost\n", 0),
         ("summary.json", json.dumps({"known": "GGML_ASSERT(x) failed"}, indent=1), 0),
         ("README.md", banner() + "Segmentation fault\n", 0),
+        ("KNOWN_ISSUES.md", "```\nggml.c:5: GGML_ASSERT(x) failed\n```\n", 0),
         ("crash.log", "Segmentation fault (core dumped)\n", 1),
         ("a.stderr", "terminate called after throwing an instance of 'vk::DeviceLostError'\n", 1),
     ],

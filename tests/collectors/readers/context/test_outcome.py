@@ -89,3 +89,26 @@ def test_a_report_in_words_alone_is_a_crash():
 def test_a_backend_s_fault_after_a_good_row(ending, kind):
     [run] = read(banner() + table(tg=None) + ending + "\n")
     assert ([m.value for m in run.measurements], run.failure.kind) == ([1234.56, None], kind)
+
+
+@pytest.mark.parametrize(
+    ("last_words", "signature"),
+    [
+        ("zsh: segmentation fault (core dumped)  ./llama-bench -r 1", "SIGSEGV"),
+        ("[1]    4242 IOT instruction (core dumped)  ./llama-bench -r 1", "SIGABRT"),
+        ("./run.sh: line 3:  4242 Aborted                 ./llama-bench -r 1", "SIGABRT"),
+        ("fish: Job 1, './llama-bench' terminated by signal SIGABRT (Abort)", "SIGABRT"),
+        ("Speicherzugriffsfehler (Speicherabzug geschrieben)", "core dumped"),
+        ("Error: Process completed with exit code 139.", "SIGSEGV"),
+        ("double free or corruption (out)", "SIGABRT"),
+        ("exit code: 0", None),
+    ],
+)
+def test_any_shell_s_report_of_a_crash_ends_the_process_above_it(last_words, signature):
+    [run] = read(f"{banner()}{table(tg=None)}{last_words}\n")
+    assert (run.failure and run.failure.signature) == signature
+
+
+def test_a_crash_after_the_last_test_of_a_model_is_the_next_model_s():
+    [run] = read(f"$ llama-bench -m a.gguf,b.gguf\n{banner()}{table()}Segmentation fault\n")
+    assert run.measurements[-1].subject.model.file == "b.gguf"

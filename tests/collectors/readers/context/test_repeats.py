@@ -69,8 +69,10 @@ def test_a_wrapper_s_choices_part_runs_and_its_readings_do_not(series):
     ("column", "cells", "values", "parts"),
     [
         ("profile", ("quiet", "turbo"), (100, 101), 2),
-        ("limit", (50, 120), (100, 200), 2),
-        ("limit", (50, 51), (100, 101), 1),
+        ("fans", (50, 120), (100, 200), 2),
+        ("fans", (50, 51), (100, 101), 1),
+        ("power_limit", (50, 51), (100, 101), 2),
+        ("mesa", ("25.0.7", "25.1.0"), (100, 101), 2),
         ("run", (1, 2), (100, 200), 1),
     ],
 )
@@ -99,3 +101,50 @@ def test_the_names_of_files_tell_gpus_and_drivers_apart():
     assert [s.device for s in subjects("rtx-3090.md", text=table())] == [None]
     rows = json.dumps([record(gpu_info="Card 1")])
     assert [s.device.driver for s in subjects("radv/a.json", "a-amdvlk.json", text=rows)] == ["RADV", "AMDVLK"]
+
+
+def test_captions_may_stand_under_their_tables():
+    runs = read(table() + "*Radeon VII*\n" + table() + "*Tesla T4*\n")
+    assert [run.measurements[0].subject.device.name for run in runs] == ["Radeon VII", "Tesla T4"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "labels"),
+    [
+        ("$ llama-bench -m a.gguf", "$ RADV_PERFTEST=x llama-bench -m a.gguf", [None, "RADV_PERFTEST=x"]),
+        ("/home/ann/a/llama-bench -r 1", "/home/ann/b/llama-bench -r 1", ["~/a/llama-bench", "~/b/llama-bench"]),
+        ("ann@box:~/a$ llama-bench -r 2 > 1.md", "ann@box:~/b$ llama-bench -r 5 | tee 2.md", [None, None]),
+        ("Driver: 560.35", "Driver: 575.51", ["Driver: 560.35", "Driver: 575.51"]),
+        ("power limit 250W", "power limit 350W", ["power limit 250W", "power limit 350W"]),
+        ("Temperature: 61", "Temperature: 67", [None, None]),
+    ],
+)
+def test_tables_of_one_build_are_parted_by_how_they_were_set_up(first, second, labels):
+    text = f"{first}\n{banner()}{table(build=5000)}{second}\n{banner()}{table(1300, build=5000)}"
+    assert [run.build.label for run in read(text)] == labels
+
+
+def test_tables_are_parted_by_what_the_device_could_do_and_by_the_model_on_the_command_line():
+    logs = [banner().replace("64\n", f"64 | matrix cores: {cores}\n") + table() for cores in ("none", "KHR_coopmat")]
+    assert builds("".join(logs)) == ["matrix cores: none", "matrix cores: KHR_coopmat"]
+    runs = read("".join(f"$ llama-bench -m models/{name}.gguf\n{table()}" for name in ("base", "coder")))
+    assert [run.measurements[0].subject.model.file for run in runs] == ["base.gguf", "coder.gguf"]
+
+
+@pytest.mark.parametrize(
+    ("wrapped", "name", "values"),
+    [
+        ({"quiet": [record()], "turbo": {"rows": [record()]}}, "group", ["quiet", "turbo"]),
+        ([{"env": words, "rows": [record()]} for words in (["A=1", "B=2"], [])], "env", ["A=1 B=2", "none"]),
+        ([{"env": env, "rows": [record()]} for env in ({"A": "1"}, {})], "env.A", ["1", "none"]),
+        ({"first": [record()], "second": [record(0, 128)]}, "group", [None, None]),
+    ],
+)
+def test_a_key_a_list_or_a_missing_field_parts_wrapped_rows(wrapped, name, values):
+    assert [m.subject.settings.get(name) for run in read(json.dumps(wrapped)) for m in run.measurements] == values
+
+
+@pytest.mark.parametrize(("backend", "driver"), [("ROCm", "ROCm 6.4.4"), ("Vulkan", None)])
+def test_a_toolkit_in_a_file_s_name_is_the_driver_of_its_backend(backend, driver):
+    [run] = read(as_jsonl([record(gpu_info="Card 1", backends=backend)]), name="llama__rocm6_4_4.jsonl")
+    assert run.measurements[0].subject.device.driver == driver

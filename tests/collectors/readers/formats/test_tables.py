@@ -69,3 +69,24 @@ def test_tests_can_run_across_a_table():
 def test_a_plain_table_knows_a_time(columns, cells, unit, better):
     [measurement] = read(f"build,test,{columns}\n7,{cells}\n")[0].measurements
     assert (measurement.value, measurement.subject.unit, measurement.subject.better) == (13, unit, better)
+
+
+@pytest.mark.parametrize(
+    ("rows", "found"),
+    [
+        ([",pp512", "master,9.5", "PR,10.5"], [("master", "pp512", 9.5), ("PR", "pp512", 10.5)]),
+        (["Context,Vulkan,ROCm", "4k,5.5,6.5"], [("Vulkan", "speed @ d4096", 5.5), ("ROCm", "speed @ d4096", 6.5)]),
+        (["Run,Prefill,Prefill time,Decode", "1,9.5T/s,2s,1.5 tokens/s"], [(None, "pp", 9.5), (None, "tg", 1.5)]),
+        (["Metric,old,new", "Token generation (t/s),5.5,6.5"], [("old", "tg", 5.5), ("new", "tg", 6.5)]),
+        (["test,old,new,Efficiency,Rel", "tg128,5.5,6.5,0.4,1.2"], [("old", "tg128", 5.5), ("new", "tg128", 6.5)]),
+    ],
+)
+def test_tables_that_people_make(rows, found):
+    runs = read(piped(*(row.split(",") for row in rows)))
+    assert [(run.build.label, m.subject.test, m.value) for run in runs for m in run.measurements] == found
+
+
+@pytest.mark.parametrize(("test", "second"), [("tg128", "1"), ("pp512", None)])
+def test_a_blank_before_the_test_is_as_above_unless_that_repeats_a_row(test, second):
+    runs = read(piped(("model", "fa", "test", "t/s"), ("a", "1", "pp512", "9.5"), ("a", "", test, "8.5")))
+    assert [m.subject.settings.get("flash_attn") for run in runs for m in run.measurements] == ["1", second]

@@ -75,3 +75,32 @@ def test_koboldcpp_s_csv_and_a_part_of_its_block():
     assert builds(parts) == ["1.97 results", "1.98 results"]
     bare = "".join(f"ProcessingSpeed: {speed}T/s\nGenerationSpeed: 2.5T/s\n\n" for speed in (600.5, 85.5, 80.5))
     assert builds(bare) == ["table 1", "table 2", "table 3"]
+
+
+def timing(prompt_tokens=62, milliseconds="150.17"):
+    return (
+        f"prompt eval time = 17.75 ms / {prompt_tokens} tokens ( 2.61 ms per token, 34.95 tokens per second)\n"
+        f"       eval time = {milliseconds} ms / 19 tokens ( 7.13 ms per token, 12.80 tokens per second)\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "tests"),
+    [
+        (timing().replace("\n", " "), ["pp62", "tg19"]),
+        (timing(milliseconds="0.00"), ["pp62"]),
+        ('{"content": "", "timings": {"prompt_n": 62, "prompt_per_second": 34.95}}', ["pp62"]),
+        ("CtxLimit:81/4096, Amt:19/99, Process:1.77s (34.95T/s), Generate:1.48s (12.80T/s), Total:3s", ["pp", "tg19"]),
+    ],
+)
+def test_a_request_s_speeds_however_they_are_printed(text, tests):
+    assert figures(read(text)) == [(test, 34.95 if test.startswith("pp") else 12.8, None) for test in tests]
+
+
+def test_captions_part_requests_of_any_length():
+    assert [run.build.label for run in read(f"Vulkan\n{timing()}ROCm\n{timing(70)}")] == ["Vulkan", "ROCm"]
+
+
+def test_koboldcpp_s_flags_may_hold_bare_commas():
+    [run] = read("Model,ProcessingSpeed,GenerationSpeed,Flags\nm,101.50,6.27,Args=['normal', '0'] Threads=8\n")
+    assert run.measurements[0].subject.settings == {"Args": "['normal', '0']", "n_threads": "8"}
