@@ -6,7 +6,7 @@ import re
 import socket
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -15,6 +15,7 @@ from .model.runs import Environment, Failure, Measurement, Policy, Run, Subject
 from .text import without_colours
 
 _SECRET_NAME = r"(?:[\w-]{0,60}(?:token|secret|password|passwd|(?:api|access|secret)[_-]?key|credentials?)|-?hft)"
+_SECRET_WORDS = ("token", "secret", "passw", "key", "credential", "hft", "bearer", "authorization")
 _IS_SECRET = re.compile(_SECRET_NAME, re.IGNORECASE).fullmatch
 # What comes before a secret: a flag, a variable, a field of JSON or a header.
 _BEFORE_SECRET = "|".join(
@@ -58,12 +59,20 @@ _FREE_TEXT: dict[type, tuple[str, ...]] = {
 }
 
 
+class _Rule(NamedTuple):
+    words: tuple[str, ...]  # every match holds one, in some case. The patterns are slow to compile and to run.
+    pattern: str
+    replacement: str
+
+
 @lru_cache(maxsize=8192)
 def scrub(text: str) -> str:
     """The text with what identifies a person or unlocks something replaced. Scrubbing twice changes nothing."""
     text = without_colours(text)  # a prompt's would hide its shape
-    for pattern, replacement in _rules():
-        text = pattern.sub(replacement, text)
+    folded = text.casefold()
+    for rule in _rules():
+        if any(word in folded for word in rule.words):
+            text = re.sub(rule.pattern, rule.replacement, text)
     return text
 
 
@@ -87,22 +96,26 @@ def _names_secret(name: str) -> bool:
 
 
 @cache
-def _rules() -> list[tuple[re.Pattern[str], str]]:
+def _rules() -> list[_Rule]:
     secrets = [value for name, value in os.environ.items() if _names_secret(name) and len(value) >= 8]
     host, user = socket.gethostname(), getpass.getuser()
     hosts = "|".join(map(re.escape, (host, host.partition(".")[0])))
     # Where the name could be an ordinary word, only its use as an address goes.
     host_rule = rf"(?<=@)(?:{hosts})\b" if host in _NOBODY else rf"(?<![\w.<-])(?:{hosts})(?![\w-])"
     user_rule = rf"(?<![\w.<-]){re.escape(user)}" + ("(?=@)" if user in _NOBODY else r"(?![\w-])")
-    rules = [
-        *((re.escape(secret), "<secret>") for secret in secrets),
-        (r"\b(?:hf_[A-Za-z0-9]{20,}|(?:gh[pousr]_|github_pat_|vkw_)[\w-]{16,})", "<secret>"),
-        (rf"((?<![\w-])(?:{_BEFORE_SECRET}))(?:(['\"])[^\n'\"]*\2|['\"]?[^\s'\"]+)", r"\1\2<secret>\2"),
-        (r"(?<=://)[^/\s@]+@", ""),
-        *((home, "~") for home in _HOMES),
-        *((prompt, "<user>@<host>") for prompt in _PROMPTS),
-        *([(rf"(?<![\w/]){re.escape(str(Path.home()))}(?![\w-])", "~")] if Path.home().name else []),
-        (host_rule, "<host>"),
-        (user_rule, "<user>"),
+    home = str(Path.home())
+    return [
+        *(_Rule((secret.casefold(),), re.escape(secret), "<secret>") for secret in secrets),
+        _Rule(("_",), r"\b(?:hf_[A-Za-z0-9]{20,}|(?:gh[pousr]_|github_pat_|vkw_)[\w-]{16,})", "<secret>"),
+        _Rule(
+            _SECRET_WORDS,
+            rf"((?<![\w-])(?:{_BEFORE_SECRET}))(?:(['\"])[^\n'\"]*\2|['\"]?[^\s'\"]+)",
+            r"\1\2<secret>\2",
+        ),
+        _Rule(("://",), r"(?<=://)[^/\s@]+@", ""),
+        *(_Rule(("users", "home", "media"), pattern, "~") for pattern in _HOMES),
+        *(_Rule(("@", "㉿", "$ "), prompt, "<user>@<host>") for prompt in _PROMPTS),
+        *([_Rule((home.casefold(),), rf"(?<![\w/]){re.escape(home)}(?![\w-])", "~")] if Path.home().name else []),
+        _Rule((host.partition(".")[0].casefold(),), host_rule, "<host>"),
+        _Rule((user.casefold(),), user_rule, "<user>"),
     ]
-    return [(re.compile(pattern), replacement) for pattern, replacement in rules]
