@@ -144,8 +144,12 @@ def test_the_unit_does_not_matter(seed, unit):
 def test_works_where_no_cache_can_be_written(tmp_path):
     (tmp_path / "file").touch()
     nowhere = {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator", "NUMBA_CACHE_DIR": f"{tmp_path}/file/cache"}
-    code = "from vkwatch.analysis import detect_changes as d; print([s.index for s in d([9] * 5 + [3] * 5000)])"
-    assert json.loads(subprocess.check_output([sys.executable, "-c", code], env=os.environ | nowhere)) == [5]
+    (tmp_path / "loop.py").write_text(
+        "from vkwatch.analysis.stats.compiling import quickest\n"
+        "compiled = quickest(lambda n: n + 1, points=10**6)\n"
+        "print([compiled(4), len(compiled.signatures)])"
+    )
+    assert json.loads(subprocess.check_output([sys.executable, "loop.py"], env=os.environ | nowhere)) == [5, 1]
 
 
 def test_a_little_work_loads_neither_numba_nor_scipy():
