@@ -18,7 +18,7 @@ from ..collectors.machine.system import usable_cores
 from ..collectors.machine.workers import WorkerLost, map_in_workers
 from ..collectors.readers.context.outcome import is_only_quoted
 from ..collectors.readers.context.profiles import SPEEDS_LEFT_OUT
-from ..collectors.readers.files import read_blocks, read_streams, spans_of
+from ..collectors.readers.files import count_lines, read_blocks, read_streams, spans_of
 from ..collectors.readers.folder import Folder, Input, Source, inputs_in, read_stream, two_streams
 from ..collectors.readers.options import Options, parse_build
 from ..collectors.readers.report import FileReport, Remark
@@ -201,22 +201,34 @@ def store_reading(store: Store, reading: Reading, uploader: str | None = None) -
     """
     added, storing, target = Added(0, 0), None, store
 
-    def store_part(batch: Batch, is_first: bool) -> Added:
+    def store_part(part: list[Batch], is_first: bool) -> Added:
         with target.transaction():
             if is_first:
                 record_import(target, reading.id, reading.options.given(), uploader)
-            return add_batch(target, batch, uploader, reading.id)
+            return sum((add_batch(target, batch, uploader, reading.id) for batch in part), Added(0, 0))
 
     with ExitStack() as stack, ThreadPoolExecutor(1) as writer:  # DuckDB takes one part while Python reads the next
-        for batch in stack.enter_context(closing(_batches_of(store, reading))):
-            if storing is None and len(batch.measurements) > _LONG_WRITE_BYTES:
+        for part in _parts(stack.enter_context(closing(_batches_of(store, reading)))):
+            if storing is None and len(part[0].measurements) > _LONG_WRITE_BYTES:
                 target = stack.enter_context(drafting(store))
             added += storing.result() if storing else Added(0, 0)
-            storing = writer.submit(store_part, batch, storing is None)
+            storing = writer.submit(store_part, part, storing is None)
         if storing:
             return added + storing.result()
     with store.transaction():  # makes the store, so that a script can go on to read it
         return added
+
+
+def _parts(batches: Iterable[Batch]) -> Iterator[list[Batch]]:
+    """The batches of each transaction. After a small one, DuckDB would compress the end of each table again."""
+    part: list[Batch] = []
+    for batch in batches:
+        part.append(batch)
+        if sum(each.size for each in part) >= _MEASUREMENTS_AT_ONCE:
+            yield part
+            part = []
+    if part:
+        yield part
 
 
 class _Span(NamedTuple):
@@ -262,7 +274,7 @@ def _read_span(reading: Reading) -> _Span:
 
     batches = list(_batches(runs()))
     with reading.inputs[0].open() as file:
-        lines = sum(1 for _ in file)
+        lines = count_lines(file)
     return _Span(batches, reading.files[0], lines, beginnings)
 
 

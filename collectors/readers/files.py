@@ -7,7 +7,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import pairwise
 from typing import IO, Any
 
@@ -79,6 +79,14 @@ def spans_of(file: IO[bytes], span_bytes: int) -> list[range]:
     return [range(start, end) for start, end in pairwise([*edges, size])]
 
 
+def count_lines(file: IO[bytes]) -> int:
+    return sum(map(_line_breaks, iter(partial(file.read, _PIECE_BYTES), b"")))
+
+
+def _line_breaks(piece: bytes) -> int:
+    return len(piece) - len(piece.replace(b"\n", b""))  # several times as fast as `count`
+
+
 def _is_json_lines(start: bytes) -> bool:
     return b'"avg_ts"' in start and b'}\n{"' in start.replace(b"\r", b"")
 
@@ -140,7 +148,7 @@ def _pieces(file: IO[bytes], report: FileReport, table: Table | None) -> Iterato
             first.continued = True
             first.devices, first.variables, first.facts = last.devices, last.variables, last.facts
         yield blocks
-        line += len(piece) - len(piece.replace(b"\n", b""))  # several times as fast as `count`
+        line += _line_breaks(piece)
         last = blocks[-1] if blocks else last
 
 

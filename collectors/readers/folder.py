@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path, PurePath
 from typing import IO, NamedTuple
 
@@ -59,11 +59,7 @@ class Input(NamedTuple):
 
     def open(self) -> IO[bytes]:
         if isinstance(self.content, Path):
-            if self.span is None:
-                return self.content.open("rb")
-            with self.content.open("rb") as file:
-                file.seek(self.span.start)
-                return io.BytesIO(file.read(len(self.span)))
+            return self.content.open("rb") if self.span is None else io.BytesIO(_span_of(self.content, self.span))
         if len(self.content.data) > MAX_TEXT_BYTES:
             raise VkwatchError(TEXT_TOO_LARGE)
         return io.BytesIO(self.content.data)
@@ -84,6 +80,13 @@ class Input(NamedTuple):
     def stem(self) -> str:
         """Equal for the files of one process: bench.jsonl, bench.stderr and bench.err.txt."""
         return _STREAM.sub("", PurePath(self.name).stem + ".").strip("._-")
+
+
+@lru_cache(maxsize=1)  # a worker goes through its span more than once
+def _span_of(path: Path, span: range) -> bytes:
+    with path.open("rb") as file:
+        file.seek(span.start)
+        return file.read(len(span))
 
 
 def read_stream(stream: IO[bytes]) -> Source:

@@ -74,6 +74,7 @@ class Batch:
     topics: list[Topic] = field(default_factory=list)
     runs: bytearray = field(default_factory=bytearray)
     measurements: bytearray = field(default_factory=bytearray)
+    size: int = 0  # in measurements
 
 
 class BatchBuilder:
@@ -94,7 +95,7 @@ class BatchBuilder:
     @property
     def batch(self) -> Batch:
         self._encode()
-        self._batch.builds = list(self._builds)
+        self._batch.builds, self._batch.size = list(self._builds), self.size
         return self._batch
 
     def add(self, run: Run) -> None:

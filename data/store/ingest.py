@@ -58,7 +58,7 @@ def add_batch(store: Store, batch: Batch, uploader: str | None = None, import_id
                 SELECT id, own, max(ordinal) AS last FROM known JOIN measurements ON run_key = key GROUP BY ALL
             ) WHERE run = id AND (ordinal <= last OR NOT own)
         """)
-        stale = leave_out_superseded(connection, batch, uploader)
+        stale = leave_out_superseded(connection, batch, uploader, import_id)
         [(runs, measurements)] = connection.execute(
             "SELECT (SELECT count(*) FROM incoming_runs), (SELECT count(*) FROM incoming_measurements)"
         ).fetchall()

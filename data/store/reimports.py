@@ -51,9 +51,14 @@ def _hash(data: bytes, size: int) -> bytes:
     return state.digest()
 
 
-def leave_out_superseded(connection: Connection, batch: Batch, uploader: str | None) -> dict[str, int]:
+def leave_out_superseded(
+    connection: Connection, batch: Batch, uploader: str | None, import_id: str | None
+) -> dict[str, int]:
     """Take the runs that another supersedes out of `incoming_runs`. Stored ones are returned, with their sizes."""
     # Two runs that one file holds side by side are two processes, however alike.
+    [(only_file,)] = connection.execute(
+        "SELECT CASE WHEN count(DISTINCT coalesce(source, '')) = 1 THEN first(source) END FROM incoming_runs"
+    ).fetchall()
     pairs = connection.execute(
         """
         WITH new AS MATERIALIZED (
@@ -62,8 +67,9 @@ def leave_out_superseded(connection: Connection, batch: Batch, uploader: str | N
         ), others AS MATERIALIZED (
             SELECT id, split_part(id, '.', 1) AS stem, split_part(id, '.', 2) AS number, known.source
             FROM runs LEFT JOIN known USING (id)
-            WHERE stem IN (SELECT stem FROM new) AND uploader IS NOT DISTINCT FROM ?
-            UNION ALL FROM new
+            WHERE NOT coalesce(import_id = $import AND runs.source = $file, false)
+                AND stem IN (SELECT stem FROM new) AND uploader IS NOT DISTINCT FROM $uploader
+            UNION ALL FROM new WHERE $file IS NULL
         ), pairs AS (
             SELECT new, others FROM new JOIN others USING (stem, number)
             UNION ALL SELECT new, others FROM new JOIN others USING (stem)
@@ -73,7 +79,7 @@ def leave_out_superseded(connection: Connection, batch: Batch, uploader: str | N
         )
         SELECT new.id, others.id FROM pairs WHERE new.source IS DISTINCT FROM others.source ORDER BY ALL
         """,
-        [uploader],
+        {"uploader": uploader, "import": import_id, "file": only_file},
     ).fetchall()
     if not pairs:
         return {}
