@@ -41,6 +41,7 @@ __all__ = ["FileReport", "Options", "Reading", "Remark", "Source", "read_stream"
 
 _MEASUREMENTS_AT_ONCE = 200_000
 _SPAN_BYTES = 64 * 2**20  # of a large file, for one worker at a time
+_SPANS_AT_ONCE = 4  # after a smaller transaction, DuckDB would compress the end of each table again
 _MOST_WORKERS = 4  # more would only wait for the store
 _LONG_WRITE_BYTES = 2_000_000  # about 15,000 rows; more go to a draft of the store, so that its readers never wait
 _ONLY_MENTIONS = "it only mentions an error, and is not read as a failed run"
@@ -102,12 +103,12 @@ class Reading:
     def partial(self) -> bool:
         return any(report.skipped for report in self.files)
 
-    def in_spans(self) -> list["Reading"]:
+    def in_spans(self, workers: int) -> list["Reading"]:
         """A reading of each span, if the input is one large file that can be cut."""
         source, spans, readings = self.inputs[0], [], []
         if len(self.inputs) == 1 and isinstance(source.content, Path):
             with suppress(OSError), source.open() as file:
-                spans = spans_of(file, _SPAN_BYTES)
+                spans = spans_of(file, _SPAN_BYTES, workers)
         for span in spans:
             readings.append(reading := copy.copy(self))
             reading.inputs = [source._replace(span=span)]
@@ -208,7 +209,7 @@ def store_reading(store: Store, reading: Reading, uploader: str | None = None) -
             return sum((add_batch(target, batch, uploader, reading.id) for batch in part), Added(0, 0))
 
     with ExitStack() as stack, ThreadPoolExecutor(1) as writer:  # DuckDB takes one part while Python reads the next
-        for part in _parts(stack.enter_context(closing(_batches_of(store, reading)))):
+        for part in stack.enter_context(closing(_parts(store, reading))):
             if storing is None and len(part[0].measurements) > _LONG_WRITE_BYTES:
                 target = stack.enter_context(drafting(store))
             added += storing.result() if storing else Added(0, 0)
@@ -217,18 +218,6 @@ def store_reading(store: Store, reading: Reading, uploader: str | None = None) -
             return added + storing.result()
     with store.transaction():  # makes the store, so that a script can go on to read it
         return added
-
-
-def _parts(batches: Iterable[Batch]) -> Iterator[list[Batch]]:
-    """The batches of each transaction. After a small one, DuckDB would compress the end of each table again."""
-    part: list[Batch] = []
-    for batch in batches:
-        part.append(batch)
-        if sum(each.size for each in part) >= _MEASUREMENTS_AT_ONCE:
-            yield part
-            part = []
-    if part:
-        yield part
 
 
 class _Span(NamedTuple):
@@ -240,28 +229,32 @@ class _Span(NamedTuple):
     beginnings: set[str]  # of its runs' ids; runs that begin alike are numbered in the order of the whole file
 
 
-def _batches_of(store: Store, reading: Reading) -> Generator[Batch, None, None]:
-    """Workers read a large file's spans for as long as none has a bearing on the next.
+def _parts(store: Store, reading: Reading) -> Generator[list[Batch], None, None]:
+    """The batches of each transaction. Workers read a large file's spans for as long as none has a bearing on the next.
 
     Otherwise this process reads it all. What the workers gave is then in the store already, under the same ids.
     """
     workers = min(usable_cores(), _MOST_WORKERS)
-    if workers > 1 and reading.inputs and (parts := reading.in_spans()):
-        report, lines, beginnings = FileReport(reading.inputs[0].name), 0, set[str]()
-        with suppress(WorkerLost), closing(map_in_workers(_read_span, parts, workers)) as spans:
-            for part, span in zip(parts, spans, strict=False):
+    if workers > 1 and reading.inputs and (readings := reading.in_spans(workers)):
+        report, part, lines, beginnings = FileReport(reading.inputs[0].name), [], 0, set[str]()
+        with suppress(WorkerLost), closing(map_in_workers(_read_span, readings, workers)) as spans:
+            for still_to_come, span in zip(reversed(range(len(readings))), spans, strict=False):
                 # A line that is no row may name the device or the policy of the rows after it.
                 only_rows = span.report.measurements == span.lines
-                if not (only_rows or part is parts[-1]) or not beginnings.isdisjoint(span.beginnings):
+                if (still_to_come and not only_rows) or not beginnings.isdisjoint(span.beginnings):
                     break
-                yield from span.batches
                 report.extend(span.report, lines)
+                part += span.batches
                 lines += span.lines
                 beginnings |= span.beginnings
+                # The last part is kept small, since nothing is left to read while it is stored.
+                if part and (still_to_come % _SPANS_AT_ONCE == 2 or not still_to_come):
+                    yield part
+                    part = []
             else:
                 reading.files = [report]
                 return
-    yield from _batches(tell_twins_apart(store, reading))
+    yield from ([batch] for batch in _batches(tell_twins_apart(store, reading)))
 
 
 def _read_span(reading: Reading) -> _Span:

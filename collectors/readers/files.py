@@ -3,12 +3,13 @@
 import csv
 import gzip
 import io
+import math
 import re
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import IO, Any
 
 import msgspec
@@ -17,6 +18,7 @@ from msgspec.structs import astuple
 from ...data.errors import VkwatchError
 from .context.processes import blocks_of
 from .formats import find_reader
+from .formats.llama_bench import row_reader
 from .report import FileReport
 from .rows import Block, Row
 from .scan.layouts import Table, table_from_header
@@ -32,6 +34,7 @@ TEXT_TOO_LARGE = f"text may have at most {MAX_TEXT_BYTES // 2**20} MiB. A JSONL,
 _PIECE_BYTES = 2**18  # its rows stay in the CPU's cache
 
 _CONTROL = re.compile("[\x01-\x06\x0e-\x1a]")
+_SETTINGS = re.compile(rb'"model_n_params": ?\d+, ?(?P<all>(?P<members>"[^][]*?), ?)"n_prompt":')
 _FLAT = str | int | float | bool | list[int | float] | None  # anything nested takes the slower way, which has a limit
 _decode_lines = msgspec.json.Decoder(dict[str, _FLAT]).decode_lines
 
@@ -61,15 +64,16 @@ def read_blocks(file: IO[bytes], report: FileReport) -> Iterator[list[Block]]:
         yield _text(file.read(MAX_TEXT_BYTES + 1), report)
 
 
-def spans_of(file: IO[bytes], span_bytes: int) -> list[range]:
-    """Cut a file of llama-bench's JSON rows into spans of about this size, each of which begins with a new run.
+def spans_of(file: IO[bytes], span_bytes: int, multiple: int) -> list[range]:
+    """Cut a file of llama-bench's JSON rows into equal spans, each of which begins with a new run.
 
-    There are none for another kind of file, or where the build and the hardware seldom change.
+    Their number is a multiple of `multiple`. There are none for a small file, another kind, or where the build and the
+    hardware seldom change.
     """
     size = file.seek(0, io.SEEK_END)
-    count = round(size / span_bytes)
+    count = math.ceil(size / span_bytes / multiple) * multiple
     file.seek(0)
-    if count < 2 or size > MAX_FILE_BYTES or not _is_json_lines(file.read(_PIECE_BYTES)):
+    if not span_bytes < size <= MAX_FILE_BYTES or not _is_json_lines(file.read(_PIECE_BYTES)):
         return []
     edges = [0]
     for number in range(1, count):
@@ -153,23 +157,39 @@ def _pieces(file: IO[bytes], report: FileReport, table: Table | None) -> Iterato
 
 
 def _json_rows(piece: bytes) -> list[Row]:
-    header = tuple(key for fields in _decode_lines(piece[: piece.find(b"\n") + 1]) for key in fields)
-    try:  # lines that all have the keys of the first decode three times as fast into a struct as into dicts
-        tables = [(header, map(astuple, _struct_decoder(header).decode_lines(piece)))]
-    except ValueError:
-        tables = [(tuple(fields), [tuple(fields.values())]) for fields in _decode_lines(piece)]
+    with suppress(ValueError):
+        return _like_rows(piece)
     rows: list[Row] = []
-    for header, records in tables:
-        if not (reader := find_reader(header)):
+    for fields in _decode_lines(piece):
+        if not (reader := find_reader(tuple(fields))):
             raise BadRow("it is no result")
-        rows += [row for cells in records for row in reader.read(cells, ".")]
+        rows += reader.read(tuple(fields.values()), ".")
     return rows
+
+
+def _like_rows(piece: bytes) -> list[Row]:
+    """Lines that all have the keys of the first decode three times as fast into a struct as into dicts.
+
+    Half of a line is its settings. Where all lines have the same, they are decoded once.
+    """
+    first = piece[: piece.find(b"\n") + 1]
+    [fields], shared = _decode_lines(first), {}
+    if "avg_ts" not in fields or not find_reader(tuple(fields)):
+        raise ValueError
+    if settings := _SETTINGS.search(first):
+        start, end = settings["all"][:40], settings["all"][40:]  # `replace` is slow to search for a long text
+        rest = b"".join(map(bytes.removeprefix, piece.split(start), repeat(end)))
+        if len(piece) - len(rest) == len(settings["all"]) * _line_breaks(piece):
+            piece, [shared] = rest, _decode_lines(b"{%s}" % settings["members"])
+    read = row_reader(tuple(fields), tuple(shared.items())).read
+    lines = _struct_decoder(tuple(key for key in fields if key not in shared)).decode_lines(piece)
+    return [row for cells in map(astuple, lines) for row in read(cells, ".")]
 
 
 @lru_cache(maxsize=16)
 def _struct_decoder(header: tuple[str, ...]) -> msgspec.json.Decoder[Any]:
     names = {f"field{place}": key for place, key in enumerate(header)}
-    fields = [(name, _FLAT) for name in names]
+    fields = [(name, tuple[float, ...] if key == "samples_ts" else _FLAT) for name, key in names.items()]
     return msgspec.json.Decoder(msgspec.defstruct("Line", fields, rename=names, forbid_unknown_fields=True, gc=False))
 
 

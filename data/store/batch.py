@@ -74,7 +74,6 @@ class Batch:
     topics: list[Topic] = field(default_factory=list)
     runs: bytearray = field(default_factory=bytearray)
     measurements: bytearray = field(default_factory=bytearray)
-    size: int = 0  # in measurements
 
 
 class BatchBuilder:
@@ -95,7 +94,7 @@ class BatchBuilder:
     @property
     def batch(self) -> Batch:
         self._encode()
-        self._batch.builds, self._batch.size = list(self._builds), self.size
+        self._batch.builds = list(self._builds)
         return self._batch
 
     def add(self, run: Run) -> None:

@@ -94,7 +94,7 @@ def test_workers_read_a_large_file_as_one_process_does(store, tmp_path, monkeypa
     (path := tmp_path / "rows.jsonl").write_text("".join([*rows[:place], inserted, *rows[place:]]))
     alone, shared = Reading([path]), Reading([path])
     runs = list(alone)
-    monkeypatch.setattr(import_, "_SPAN_BYTES", path.stat().st_size // 3)
+    monkeypatch.setattr(import_, "_SPAN_BYTES", path.stat().st_size // 5)
     monkeypatch.setattr(import_, "usable_cores", lambda: 2)
     monkeypatch.setattr(import_, "tell_twins_apart", None if by_workers else import_.tell_twins_apart)
     assert store_reading(store, shared) == Added(len(runs), sum(len(run.measurements) for run in runs))

@@ -38,7 +38,7 @@ def json_rows(text: str) -> list[dict[str, Any]]:
 
 def measurement_of(fields: Fields) -> Measurement:
     """Its subject has no device: `gpu_info` lists every visible GPU, not the one that ran."""
-    [row] = _reader(tuple(fields)).read(list(fields.values()), None)
+    [row] = row_reader(tuple(fields)).read(list(fields.values()), None)
     return Measurement(subject=row.subject, value=row.value, stddev=row.stddev, samples=row.samples, extra=row.extra)
 
 
@@ -53,12 +53,13 @@ def build_of(row: Fields) -> Build:
 
 def reader(header: Sequence[str], _above: str = "") -> Reader | None:
     names = tuple(header if "avg_ts" in header else (re.sub(r"\W+", "_", cell.lower()) for cell in header))
-    return _reader(names) if "avg_ts" in names and not _ESSENTIAL.isdisjoint(names) else None
+    return row_reader(names) if "avg_ts" in names and not _ESSENTIAL.isdisjoint(names) else None
 
 
 @lru_cache(maxsize=64)
-def _reader(header: tuple[str, ...]) -> Reader:
-    settings = _setting_names(header)
+def row_reader(keys: tuple[str, ...], shared: tuple[tuple[str, Any], ...] = ()) -> Reader:
+    """`shared` are settings that all rows have alike, and that their cells leave out."""
+    settings, header = _setting_names(keys), [key for key in keys if key not in dict(shared)]
     subject_names = [key for key in header if key in _SUBJECT_FIELDS or key in settings or states_its_source([key])]
     build_names = [key for key in header if key in _BUILD_FIELDS]
     extra_names = [key for key in header if key and key not in _NOT_SETTINGS and key not in settings]
@@ -69,7 +70,7 @@ def _reader(header: tuple[str, ...]) -> Reader:
 
     @lru_cache(maxsize=2**16)
     def describe(*cells: Any) -> tuple[Subject, str, Hardware, str | None]:
-        fields = dict(zip(subject_names, cells, strict=True))
+        fields = dict(shared) | dict(zip(subject_names, cells, strict=True))
         subject = _subject(fields, settings)
         gpus, handles, cpu = (parse_name(fields.get(key)) for key in ("gpu_info", "devices", "cpu_info"))
         hardware = Hardware(gpus=gpus, handles=None if handles == "auto" else handles, cpu=cpu)
@@ -104,6 +105,8 @@ def _reader(header: tuple[str, ...]) -> Reader:
 
 
 def _samples(cell: object) -> tuple[float, ...]:
+    if type(cell) is tuple:  # from the decoder of large files, which has checked them
+        return cell
     if not isinstance(cell, list):
         return ()
     try:
