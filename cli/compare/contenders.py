@@ -20,6 +20,7 @@ from ..options.common import say
 from ..options.workload import Measuring
 from .sides import folder_of, words_of
 
+_NEEDS_A_CLONE = "A pull request is built from source. Give a clone of its repository with --repo."
 _MAINLINE = re.compile(r"(\w+/)?(master|main)")
 # What llama-bench's -dev calls a backend's first device, where that is not the backend's name and a 0.
 _DEVICES = {"CPU": "none", "Metal": "MTL0"}
@@ -40,6 +41,11 @@ def contenders(measuring: Measuring, sides: Sequence[Side], rev: str | None, hea
 
     names = [side.build or rev for side in sides if not is_folder(side)]
     shared = cache((measuring.or_this_folder(*names) if any(names) else measuring).source)
+    if sides[1].pull_request and not measuring.repo:
+        try:
+            shared()
+        except VkwatchError as error:
+            raise VkwatchError(f"{error} {_NEEDS_A_CLONE}") from None
     ready = _pull_request(shared(), sides[0], sides[1], head) if sides[1].pull_request else {}
 
     def contender(side: Side) -> Contender:
@@ -68,7 +74,7 @@ def contenders(measuring: Measuring, sides: Sequence[Side], rev: str | None, hea
 def _pull_request(source: BuildSource, a: Side, b: Side, read: str | None) -> dict[str | None, Revision]:
     """By the sides' names. Against master's tip, the pull request would answer for all that was merged since."""
     if not (isinstance(source, Repository) and b.pull_request):
-        raise VkwatchError("A pull request is built from source. Give a clone of its repository with --repo.")
+        raise VkwatchError(_NEEDS_A_CLONE)
     base, head = source.pull_request(b.pull_request)
     if read and head.key != read.lower():
         raise VkwatchError(

@@ -31,6 +31,7 @@ class Checks:
         self.baseline: tuple[BuildSource, Revision] | None = None
         self.readings: dict[str, list[Reading]] = {}
         self._unchecked: dict[str, tuple[Unsupported, str]] = {}  # each reason, and its sentence
+        self._errors: dict[str, float] = {}  # the largest of each build whose logits are wrong
         self._ops: dict[str, Failure | None] = {}
         self._commands: dict[str, Failure | None] = {}
 
@@ -73,11 +74,15 @@ class Checks:
 
     @property
     def notes(self) -> list[str]:
-        """The caveats and, if it is so, that nothing was wrong. What was wrong is in the runs, as failures."""
+        """The caveats, and what the checks found."""
         differences = [reading.difference for readings in self.readings.values() for reading in readings]
         notes, the = self.caveats, "The other" if self._unchecked else "The"
         if differences and not any(difference.is_wrong for difference in differences):
             notes.append(f"{the} logits match the CPU's, for prompts and for generation.")
+        notes += [
+            f"The logits of {name} have an error of {error:.2g} against the CPU's, where zeros would give 1."
+            for name, error in self._errors.items()
+        ]
         if self._ops and not any(self._ops.values()):
             notes.append(f"{the} ops pass the checks of test-backend-ops.")
         return notes
@@ -108,10 +113,15 @@ class Checks:
         return self._ops[identity]
 
     def _check_logits(self, outcome: Outcome, point: Point, trial: Trial) -> Failure | None:
-        swept = {digest(m.subject.settings): m.subject.settings for m in outcome.measurements}
+        speeds = (m.subject for m in outcome.measurements if m.subject.measure.has_direction)
+        swept = {digest(subject.settings): subject.settings for subject in speeds}
         readings = (reading for settings in swept.values() for reading in self._read_logits(point, trial, settings))
         wrong = [reading for reading in readings if reading.difference.is_wrong]
-        return _wrong_logits(wrong) if wrong else None
+        if not wrong:
+            return None
+        error = max(reading.difference.usual for reading in wrong)
+        self._errors[trial.build_name] = max(error, self._errors.get(trial.build_name, 0))
+        return _wrong_logits(wrong)
 
     def _read_logits(self, point: Point, trial: Trial, settings: dict[str, str]) -> list["Reading"]:
         from ...collectors.benchmarks.logits.check import jobs_for

@@ -39,6 +39,7 @@ from .flags import (
 SLICE_DEPTH = 4096  # tokens in the cache, for the second half of a slice's tests
 
 _UNKNOWN_TO_THE_BUILD = re.compile(r"unknown model architecture|invalid ggml type|type < GGML_TYPE_COUNT")
+_ABSENT_DEVICE = re.compile(r"error: invalid device: (\w+)")
 _WITHOUT_AND_WITH = ["0", "auto"]  # flash attention
 _AUTOMATIC_CONTEXT = re.compile(r"flash_attn += auto")
 
@@ -84,6 +85,10 @@ def measure_with_log(trial: Trial) -> tuple[Outcome, str]:
     failure, rows, measured = failure_of(finished), json_rows(finished.stdout), []
     if failure and trial.model.facts.slice and _UNKNOWN_TO_THE_BUILD.search(finished.log):
         raise Unsupported(f"{trial.build_name} is too old to load {trial.model.facts.slice.model}.")
+    if failure and (absent := _ABSENT_DEVICE.search(finished.log)) and not absent[1].startswith(VULKAN.name):
+        raise Unsupported(
+            f"{trial.build_name} has no device {absent[1]}. It needs a build with that backend, and a GPU for it."
+        )
     try:
         measured += map(measurement_of, rows)
     except VkwatchError as error:

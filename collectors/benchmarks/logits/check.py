@@ -125,7 +125,7 @@ class Checker:
         file, name = _file(judge, job), judge.build_name
         if (key := digest([str(file), str(judge.binaries.folder)])) not in self._computed:
             model = judge.model.facts.label or judge.model.path.name
-            self.say(f"Computing reference logits of {model} on the CPU. They are kept for later checks.")
+            self.say(f"Computing reference logits of {model} on the CPU. Later checks reuse them.")
             [logits] = compute(judge, [job])
             if not (np.isfinite(logits.values).all() and _centred(logits.values).any()):
                 raise Unsupported("this model has no usable logits even on the CPU")

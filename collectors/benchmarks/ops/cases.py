@@ -65,7 +65,7 @@ def _shaped(name: str, shape: tuple[int, ...], kind: TensorType = F32) -> Case:
         m, n, k = shape
         return Case(name, Tensor((m, n), F32), (Tensor((k, m), kind), Tensor((k, n), F32)))
     if name not in _SHAPED:
-        raise VkwatchError(f"vkwatch cannot make a case of {name} from a shape. It can for {', '.join(_SHAPED)}.")
+        raise VkwatchError(f"{name} cannot be given a shape. These can: {', '.join(_SHAPED)}.")
     if kind not in (F32, F16):
         raise VkwatchError(f"{name} works on f32 or f16.")
     parameters = (_bits(1e-5),) if name in _NORMS else (_bits(1),) if name == "SOFT_MAX" else ()

@@ -61,3 +61,8 @@ def test_a_real_model_runs_with_and_without_flash_attention_where_that_is_automa
     assert {("tg2", "0", 5), ("compute on Vulkan0", "0", 2**20)} <= without
     assert measured(real) == without | {("tg2", "auto", 5)}
     assert measured(real, "-fa", "0") == without
+
+
+def test_a_backend_that_the_build_lacks_is_no_failure_of_that_backend(vkwatch, llama_bin):
+    process = vkwatch("run", "--bin", llama_bin, "--test", "tg1", "--", "-dev", "CUDA0", code=2)
+    assert "b9222 has no device CUDA0" in process.stderr and vkwatch("results", "--json").json == []
