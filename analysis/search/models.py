@@ -17,6 +17,8 @@ from .thresholds import THRESHOLDS
 
 Array = NDArray[np.float64]
 
+_NEVER = 1e-30  # the least chance. It keeps most products from the subnormal numbers, which are very slow
+
 _NOISES, _PASS_RATES = np.array(THRESHOLDS.grid_noises), np.array(THRESHOLDS.pass_rates)
 
 
@@ -28,10 +30,10 @@ class Scale(NamedTuple):
     speeds: Speeds
 
     @classmethod
-    def of(cls, builds: Sequence[Sequence[float]], two: Speeds | None = None) -> "Scale":
+    def of(cls, builds: Sequence[tuple[float, ...]], two: Speeds | None = None) -> "Scale":
         trusted = [values for values in builds if len(values) >= THRESHOLDS.trusted_runs]
-        noise = robust_spread(difference for values in builds for difference in differences(values))
-        speeds = two or Speeds(noise / THRESHOLDS.outlier_inflation)
+        repeats = (difference for values in builds for difference in differences(values))
+        speeds = two or Speeds(robust_spread(repeats) / THRESHOLDS.outlier_inflation)
         levels = [speeds.level(values) for values in trusted or builds]
         return cls(min(levels), max(levels), speeds)
 
@@ -64,27 +66,28 @@ class FigureModel:
         offset_prior = np.array(THRESHOLDS.offset_prior)[:, None]
         self.prior = np.gradient(np.log(_NOISES))[:, None, None] * offset_prior * np.ones_like(self.levels)
 
-        self.doubt = np.array(THRESHOLDS.doubting_offset_prior) / THRESHOLDS.offset_prior
-
         spacing = self.levels[1] - self.levels[0]
         fall = self.levels[:, None] - self.levels
         # This is 1 / size for a large drop, and fades out for one that vanishes in the noise.
         size = np.maximum(fall, 0) / self.noises[:, None, None]
         self.drops = size**4 / (1 + size**2) ** 2.5 * spacing / self.noises[:, None, None] / 3
         widths = np.maximum(self.offsets, spacing / 100)[:, None, None]
-        blur = np.exp(-0.5 * (fall / widths) ** 2)
+        blur = np.exp(-0.5 * np.minimum((fall / widths) ** 2, 160))  # see _NEVER
         blur /= blur.sum(axis=2).max(axis=1)[:, None, None]
         self._blur = np.hstack(list(blur))
         self._likelihoods: dict[tuple[float, ...], Array] = {}
+        self._logs: dict[tuple[float, ...], Array] = {}  # of the same, before a build's offset blurs them
 
     def level(self, values: tuple[float, ...]) -> float:
         return self.scale.speeds.level(values)
 
     def likelihood(self, values: tuple[float, ...]) -> Array:
         if values not in self._likelihoods:
-            deviations = np.array(values)[:, None, None] - self.levels
+            known = len(values) - 1 if values[:-1] in self._logs else 0  # usually only the last run is new
+            deviations = np.array(values[known:])[:, None, None] - self.levels
             logs = np.log(self.scale.speeds.density(deviations, self._outliers, self.noises[:, None])).sum(axis=0)
-            self._likelihoods[values] = (np.exp(logs - logs.max()) @ self._blur).reshape(self.prior.shape) + 1e-30
+            logs = self._logs[values] = logs + self._logs.get(values[:known], 0)
+            self._likelihoods[values] = (np.exp(logs - logs.max()) @ self._blur).reshape(self.prior.shape) + _NEVER
         return self._likelihoods[values]
 
 
@@ -93,7 +96,7 @@ class FailureModel:
 
     # The arcsine transform gives a run the same noise at every rate: Anscombe, Biometrika 35 (1948).
     levels = np.arcsin(np.sqrt(_PASS_RATES))
-    noises, offsets, doubt = np.array([0.5]), np.array([0.0]), np.array([1.0])
+    noises, offsets = np.array([0.5]), np.array([0.0])
     prior = np.array([[THRESHOLDS.good_rate_prior]])
     _fails_twice_as_often = 2 * (1 - _PASS_RATES[:, None]) <= 1 - _PASS_RATES
     drops = np.array([_fails_twice_as_often * THRESHOLDS.bad_rate_prior])
@@ -104,7 +107,7 @@ class FailureModel:
     def likelihood(self, values: tuple[float, ...]) -> Array:
         passes = sum(values)
         logs = passes * np.log(_PASS_RATES) + (len(values) - passes) * np.log1p(-_PASS_RATES)
-        return np.exp(logs - logs.max())[None, None, :] + 1e-30
+        return np.exp(logs - logs.max())[None, None, :] + _NEVER
 
 
 Model = FigureModel | FailureModel

@@ -32,8 +32,6 @@ class Posterior:
 
         step, no_step = odds * (self._evidence @ sizes), upto[-1].sum()
         self.step_chance = float(step / (step + no_step))
-        self._step_by_offset = odds * sizes[:, None] * evidence.sum(axis=1)
-        self._no_step_by_offset = upto[-1].sum(axis=(0, 2))
         # A few builds cannot tell a step from their own offsets. With no offsets, do they differ at all?
         step, no_step = odds * (evidence[:, :, 0].sum(axis=1) @ sizes), upto[-1][:, 0].sum()
         self.difference_chance = max(self.step_chance, float(step / (step + no_step)))
@@ -55,15 +53,10 @@ class Posterior:
         weights = self._evidence * prior
         return weights / weights.sum()
 
-    def confidence(self, first: int, last: int) -> float:
-        """That the step lies between these commits, for a reader who expects builds to have speeds of their own.
-
-        A dozen builds seldom show whether they do. The search presumes not, or it could never name a commit.
-        """
-        weights = self.model.doubt
-        by_interval = self._step_by_offset @ weights
+    def chance_between(self, first: int, last: int) -> float:
+        """That there is a step, and that it lies between these commits."""
         inside = np.diff(np.clip(self.commits, first, last)) / np.diff(self.commits)
-        return float(inside @ by_interval / (by_interval.sum() + self._no_step_by_offset @ weights))
+        return float(inside @ self.intervals) * self.step_chance
 
     def credible_interval(self, least_chance: float) -> tuple[int, int, float]:
         """Two measured commits that have the step between them with at least this chance, and the actual chance."""

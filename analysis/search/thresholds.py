@@ -13,7 +13,6 @@ class Thresholds:
     grid_noises: tuple[float, ...] = (0.55, 0.72, 0.87, 1, 1.17, 1.4, 1.9, 2.8, 4.5)  # times a rough estimate
     grid_offsets: tuple[float, ...] = (0, 0.25, 0.5, 1, 2.5, 6)  # likewise: the spread of the builds' own speeds
     offset_prior: tuple[float, ...] = (0.62, 0.14, 0.16, 0.05, 0.02, 0.01)
-    doubting_offset_prior: tuple[float, ...] = (0.4, 0.2, 0.28, 0.08, 0.03, 0.01)  # for the stated confidence alone
     outlier_inflation: float = 1.1  # outliers raise even a robust estimate of the noise by about this factor
     outlier_shares: tuple[float, float] = (0.05, 0.005)  # of runs that are far slower, and far faster
     paired_outlier_shares: tuple[float, float] = (0.06, 0.08)  # a run looks fast beside a disturbed reference run
@@ -46,7 +45,7 @@ class Thresholds:
     runs_to_locate: int = 160  # and the cost of a build for each that `git bisect` would need
     times_more_for_failures: int = 5
     spare_builds: int = 21  # beyond those that `git bisect` would need
-    stride_share: float = 0.23  # of the range: the most that one bad run may add to the bad side
+    stride_share: float = 0.2  # of the range: the most that one bad run may add to the bad side
     least_stride: int = 32  # commits
     runs_to_prove: int = 80  # that a located step is one, and not the builds' own speeds
     broken_distance: int = 3  # each broken commit multiplies the distance that is kept from them

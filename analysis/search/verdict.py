@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import NormalDist
 
+from .models import FailureModel
 from .posterior import Posterior
 from .thresholds import THRESHOLDS
 
@@ -56,8 +58,20 @@ def likeliest_step(posterior: Posterior, *, shortlist: bool = True) -> Step:
     candidates = list(between) if len(between) <= _LONGEST_LIST else between
 
     good, bad, chance = posterior.credible_interval(0)
-    if bad == good + 1 and chance * posterior.step_chance >= THRESHOLDS.named:
-        return Step(good, bad, candidates, first_bad=bad, confidence=posterior.confidence(good, bad))
+    chance *= posterior.step_chance
+    if bad == good + 1 and chance >= THRESHOLDS.named:
+        return Step(good, bad, candidates, first_bad=bad, confidence=min(chance, _most_confidence(posterior)))
     good = max(commit for commit in posterior.commits if commit <= start)
     bad = min(commit for commit in posterior.commits if commit >= end)
-    return Step(good, bad, candidates, first_bad=None, confidence=posterior.confidence(start, end))
+    return Step(good, bad, candidates, first_bad=None, confidence=posterior.chance_between(start, end))
+
+
+def _most_confidence(posterior: Posterior) -> float:
+    """Reruns cannot tell a build's own speed from the step, and a dozen builds seldom show how much those speeds vary.
+
+    The search presumes that they vary little, or it could never name a commit. What it claims must also hold if they
+    vary as much as runs do, and this is then the chance that a build stays on its own side of the step's middle.
+    """
+    if isinstance(posterior.model, FailureModel):
+        return 1.0
+    return NormalDist(sigma=posterior.noise).cdf(posterior.drop / 2)

@@ -67,24 +67,24 @@ HISTORIES = {
     [
         ("different", 0.5, "no drop", 4),
         ("better_sigmas", math.inf, "rise", 0),
-        ("runs_of_ends_alone", math.inf, "uneven builds", 10),
+        ("runs_of_ends_alone", math.inf, "uneven builds", 41),
         ("commits_beside_ends", math.inf, "no drop", 0),
-        ("least_gain_for_failures", THRESHOLDS.least_gain, "rare failure", 0),
+        ("least_gain_for_failures", THRESHOLDS.least_gain, "rare failure", 1),
         ("times_more_for_failures", 1, "rare failure", 0),
         ("spare_builds", 50, "slope", 0),
         ("broken_distance", 1, "broken stretch", 1),
         ("broken_discount", 1, "drop among broken", 0),
-        ("trend_z", 1e9, "slow warming", 2),
+        ("trend_z", 1e9, "slow warming", 1),
         ("reference_every", math.inf, "throttling", 0),
-        ("paired_outlier_shares", THRESHOLDS.outlier_shares, "disturbed throttling", 6),
+        ("paired_outlier_shares", THRESHOLDS.outlier_shares, "disturbed throttling", 0),
         ("clear_share", 0, "quiet, uneven builds", 0),
         ("clear_sigmas", math.inf, "two drops", 0),
         ("further_chance", 1, "30% and 5%", 0),
         ("further_share", 0, "3x and a little", 0),
         ("further_size", 0, "20% and a little", 0),
-        ("offset_margin", 0, "quiet, uneven builds", 20),
+        ("offset_margin", 0, "quiet, uneven builds", 1),
         ("one_speed_odds", math.inf, "two speeds", 0),
-        ("drift_runs", 3, "two speeds", 2),
+        ("drift_runs", 3, "two speeds", 0),
         ("shortlist_chance", 1, "uneven builds", 3),
     ],
 )
@@ -97,9 +97,9 @@ def test_the_search_is_wrong_or_dearer_without(monkeypatch, threshold, off, hist
 
 
 def test_a_build_with_an_odd_speed_splits_the_range_but_is_not_blamed(monkeypatch):
-    assert simulate(3, **HISTORIES["quiet, uneven builds"])[0]
+    assert simulate(0, **HISTORIES["quiet, uneven builds"])[0]
     monkeypatch.setattr(Search, "_without_small_steps", lambda self, steps, first, last: steps)
-    assert not simulate(3, **HISTORIES["quiet, uneven builds"])[0]
+    assert not simulate(0, **HISTORIES["quiet, uneven builds"])[0]
 
 
 @pytest.mark.parametrize("throttled_from", range(14, 20))

@@ -49,6 +49,14 @@ def test_learns_the_noise_and_the_drop(noise, after):
         assert find_first_bad(256, History(drop(25 * seed + 3, after=after), noise, seed)).first_bad == 25 * seed + 3
 
 
+@pytest.mark.parametrize(("after", "least", "most"), [(95, 0.7, 0.95), (70, 0.99, 1)])
+def test_only_a_step_well_above_the_noise_is_stated_as_sure(after, least, most):
+    for seed in range(3):
+        verdict = find_first_bad(64, History(drop(40, after=after), 0.03, seed))
+        assert verdict.first_bad == 40
+        assert least < verdict.confidence <= most
+
+
 def test_a_huge_range():
     assert find_first_bad(10**12, History(drop(123_456_789_012), 0.02)).first_bad == 123_456_789_012
 
