@@ -12,6 +12,7 @@ from typing import Annotated, Any
 from msgspec import structs
 from typer import Argument, Exit, Option
 
+from ..collectors.benchmarks.ops.choice import parse_choice
 from ..collectors.builds.source import BuildSource, Revision
 from ..collectors.machine.system import shell_command
 from ..data.bundle import SUFFIX, bundle_bytes
@@ -52,7 +53,8 @@ def command(
         str | None, Option(help="The figure to bisect, such as 'model on CPU'. Default: the one that moved most.")
     ] = None,
     op: Annotated[
-        str | None, Option(help="Bisect the time of the op with this in its name. Default: one that explains the drop.")
+        str | None,
+        Option(help="Bisect an op, by part of its name or as 'SWIGLU 14336x512'. Default: one that explains the drop."),
     ] = None,
     signature: Annotated[str | None, Option(help="Bisect only a failure with this in its signature.")] = None,
     furthest: Annotated[int, Option(min=1, help="With no --good: how many commits to step back.")] = FURTHEST,
@@ -79,7 +81,7 @@ def command(
         measuring = replace(measuring, releases=False)
     seconds = parse_seconds(budget)
     if op and not (change or measuring.bench or measuring.command):
-        measuring = replace(measuring, bench=PROFILE)
+        measuring = replace(measuring, bench="ops" if _is_a_case(op) else PROFILE)
     measurer = measuring.measurer(open_store(db))
 
     if change:
@@ -135,6 +137,15 @@ def _points(measurer: Measurer, measuring: Measuring, revision: str) -> list[Poi
     suite = measurer.suite(structs.replace(workloads[0], with_profiles=False), gpus[0])
     found = _end(source, revision, step=1)
     return [Point(workload=one, source=source, revision=found, policy=policies[0], gpu=gpus[0]) for one in suite]
+
+
+def _is_a_case(op: str) -> bool:
+    """Whether it is written for test-backend-ops, as a shape or a whole case. Other text is part of a profile's op."""
+    try:
+        choice = parse_choice(op)
+    except VkwatchError:
+        return False
+    return bool(choice.shape) or "type" in (choice.parameters or "")
 
 
 def _end(source: BuildSource, name: str, step: int) -> Revision:

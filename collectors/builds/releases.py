@@ -22,7 +22,9 @@ from ..readers.options import parse_build
 from .programs import compiler_of
 from .source import Binaries, BuildSource, Origin, Revision
 
-_PROGRAMS = (*program_names("llama-bench"), *program_names("llama-server"), *program_names("llama"))
+_PROGRAMS = {
+    file for name in ("llama-bench", "llama-server", "llama", "test-backend-ops") for file in program_names(name)
+}
 _NESTING = 3  # a release unpacks to NAME/build/bin
 _NUMBER_IN_NAME = re.compile(  # 2025-01-15 is a date
     r"(?<![a-z0-9])b(\d{1,5})(?![a-z0-9])|^(?:llama(?:\.cpp)?-)?(\d{4,5})(?:-(?!\d\d\b)|$)", re.IGNORECASE
@@ -108,7 +110,12 @@ def binaries_in(folder: Path, build: Build, target: str | None, cwd: str | None)
 
 def stamp_of(folder: Path) -> str:
     """Changes when the binaries are replaced, as by the next release unpacked over them."""
-    files = sorted(path for pattern in ("*llama*", "*ggml*") for path in folder.glob(pattern) if path.is_file())
+    files = sorted(
+        path
+        for pattern in ("*llama*", "*ggml*", "test-backend-ops*")
+        for path in folder.glob(pattern)
+        if path.is_file()
+    )
     return digest([(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files]) if files else ""
 
 

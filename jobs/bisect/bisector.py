@@ -81,7 +81,8 @@ class Bisector:
                 return found
 
     def figures(self, span: Range, first: int, last: int) -> list[FigureSymptom]:
-        op = None if span.base.workload.command else self.focus.op  # a command has one figure: the op only steers
+        # A command has one figure, and test-backend-ops runs only the op's cases. There the op only steers.
+        op = None if span.base.workload.bench in ("command", "ops") else self.focus.op
         return moved_figures(self.runs.at(span, first), self.runs.at(span, last), self.focus.figure, op)
 
     def comes_first(self, span: Range, failure: FailureSymptom, end: int) -> bool:
@@ -107,7 +108,7 @@ class Bisector:
     def _search(self, span: Range, symptom: Symptom, first: int, last: int) -> list[Finding]:
         weights, built, needs_builds = None, set(), False
         if isinstance(span, CommitRange):
-            weights = prior_weights(self.runs, span, symptom, first, last, symptom.subject.op or self.focus.op)
+            weights = prior_weights(self.runs, span, symptom, first, last, symptom.op or self.focus.op)
             built = {index for index in range(len(span)) if not span.point(index).needs_building}
             needs_builds = len(built) < len(span)
         is_failure = isinstance(symptom, FailureSymptom)

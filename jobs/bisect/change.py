@@ -6,7 +6,7 @@ from dataclasses import replace
 from msgspec import structs
 
 from ...analysis.memory.policies import find_policy
-from ...collectors.benchmarks import find_benchmark
+from ...collectors.benchmarks import SERIES_NAMES, find_benchmark
 from ...collectors.benchmarks.workload import Workload
 from ...collectors.builds.source import BuildSource, Revision
 from ...data.errors import VkwatchError
@@ -43,6 +43,8 @@ def request_for(
         focus = Focus(signature=change.failure.signature)
     else:
         focus = Focus(figure=None if point.workload.command else shift.series.test, op=shift.series.op)
+        # Checking the output would build and run a further program at each step, and tell nothing of a figure.
+        point = replace(point, workload=structs.replace(point.workload, check_output=False))
     return Request(
         point=replace(point, source=source, revision=_find(source, change.end)),
         good=start and _find(source, start),
@@ -66,7 +68,8 @@ def _from_elsewhere(
     if lacking or source is None:
         raise VkwatchError(f"This machine has no record of how {change.id} was measured. Give {listed(lacking)}.")
     if series.benchmark != "placement":
-        workload = structs.replace(workload, bench=series.benchmark, settings=series.settings | workload.settings)
+        bench = SERIES_NAMES.get(series.benchmark, series.benchmark)
+        workload = structs.replace(workload, bench=bench, settings=series.settings | workload.settings)
     workload = find_benchmark(workload.bench).module.narrow(workload, [series])
     gpus = measurer.devices(workload)
     gpu = next((gpu for gpu in gpus if gpu and gpu.name == series.device), gpus[0])

@@ -5,14 +5,14 @@ import shlex
 from collections.abc import Iterator
 
 from ...analysis.memory.policies import POLICIES
-from ...collectors.benchmarks import BENCHMARKS
+from ...collectors.benchmarks import BENCHMARKS, SERIES_NAMES
 from ...collectors.benchmarks.llama_bench.flags import SETTING_FLAGS
 from ...collectors.machine.system import shell_command
 from ...collectors.models.files import RANDOM, SLICE
 from ...collectors.readers.llama_bench import FIRST_BUILD
 from ...data.model.changes import Change
 from ...data.model.profiles import PROFILE
-from ...data.model.runs import Build, Model, Policy, Run
+from ...data.model.runs import Build, Failure, Model, Policy, Run
 from ...data.model.series import Series
 from ...data.store.database import Store
 from ...data.store.queries import newest_runs
@@ -25,13 +25,15 @@ def bisect_command(store: Store, change: Change) -> str | None:
     runs = newest_runs(store, Selection(series=[shift.series.id]), 1)
     if change.kind == "policy" or change.start == change.end or not runs:
         return None
-    signature = change.failure.signature if change.failure else None
-    return command_for(change.start or shift.start, change.end, shift.series, runs[0], signature)
+    return command_for(change.start or shift.start, change.end, shift.series, runs[0], change.failure)
 
 
-def command_for(good: Build | None, bad: Build, series: Series, run: Run, signature: str | None = None) -> str | None:
+def command_for(good: Build | None, bad: Build, series: Series, run: Run, failure: Failure | None) -> str | None:
     """`run` is any of the series. A model of the user's own is named by its file, to be found in the current folder."""
-    benchmark = BENCHMARKS.get("llama-bench" if series.benchmark == "placement" else series.benchmark)
+    bench = SERIES_NAMES.get(series.benchmark, series.benchmark)
+    benchmark = BENCHMARKS.get("llama-bench" if bench == "placement" else bench)
+    if bench == "ops" and "sources=" in (series.test or ""):
+        return None  # the case came from a file, which its name is not enough to write again
     ends = {"--good": good, "--bad": bad}
     names = {option: _revision(build, series) for option, build in ends.items() if build}
     if not (benchmark and benchmark.uses_build) or not all(names.values()):
@@ -42,8 +44,10 @@ def command_for(good: Build | None, bad: Build, series: Series, run: Run, signat
     if benchmark.uses_model and series.model_facts:
         words += ["--model", _model(series.model_facts)]
     words += _policy(run.policy)
-    words += ["--signature", signature] if signature else []
-    return shell_command([*words, *_workload(series, run, is_failure=signature is not None)])
+    if failure:
+        words += ["--signature", failure.signature]
+        words += ["--check-output"] if failure.kind == "wrong_output" and benchmark.check else []
+    return shell_command([*words, *_workload(series, run, is_failure=failure is not None)])
 
 
 def _revision(build: Build, series: Series) -> str | None:
@@ -80,6 +84,8 @@ def _workload(series: Series, run: Run, is_failure: bool) -> Iterator[str]:
         yield from ("--metric", settings["metric"]) if "metric" in settings else ()
         yield from ("--unit", series.unit) if series.unit else ()
         yield from ["--lower-is-better"] if series.better == "lower" else ()
+    elif SERIES_NAMES.get(series.benchmark) == "ops":
+        yield from ("--bench", "ops", *(("--op", test) if test else ()))
     elif series.benchmark == "server":
         yield from ("--bench", "server", "--prompt-tokens", settings.get("prompt", "512"))
         yield from ("--reply-tokens", settings.get("reply", "128"), *(() if is_failure else ("--track", test)))

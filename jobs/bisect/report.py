@@ -143,8 +143,8 @@ def _carrying_on(finding: Finding, run: Run) -> Iterator[str]:
     if finding.span.base.source.origin.releases and (bad.number or 0) - (good.number or 0) > 1:
         symptom = finding.symptom
         [series] = derive_series([Topic(run.machine, run.policy.name, symptom.subject)], Aliases())
-        signature = symptom.failure.signature if isinstance(symptom, FailureSymptom) else None
-        if command := command_for(good, bad, series, run, signature):
+        failure = symptom.failure if isinstance(symptom, FailureSymptom) else None
+        if command := command_for(good, bad, series, run, failure):
             yield from ("# In a configured checkout, this finds the commit", scrub(command))
 
 

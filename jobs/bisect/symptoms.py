@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ...analysis.profile.names import parse_op
 from ...analysis.stats.noise import from_repeats
+from ...collectors.benchmarks import SERIES_NAMES
 from ...collectors.benchmarks.command import NO_FIGURE
 from ...data.errors import VkwatchError
 from ...data.model.profiles import PROFILE
@@ -68,6 +69,11 @@ class FigureSymptom:
             return f"{self.key.op} in {test}" if self.key.benchmark == PROFILE else self.key.op
         return f"{test} of {format_bytes(size)}" if size else test or ""
 
+    @property
+    def op(self) -> str | None:
+        """What is timed, if that is one op: a line of a profile, or a case of test-backend-ops."""
+        return self.subject.test if SERIES_NAMES.get(self.subject.benchmark) == "ops" else self.subject.op
+
     def read(self, run: Run) -> float | None:
         figure = figures_of(run).get(self.key)
         return figure.value if figure else None
@@ -88,6 +94,10 @@ class FailureSymptom:
     @property
     def name(self) -> str:
         return f"failure ({self.failure.signature})"
+
+    @property
+    def op(self) -> str | None:
+        return self.subject.op
 
     def read(self, run: Run) -> float | None:
         """1 for a run that works, and 0 for one with this failure. Any other failure tells nothing."""

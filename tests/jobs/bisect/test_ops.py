@@ -1,6 +1,7 @@
 """Bisecting with profiles and with the default suite, on a folder of releases that a script plays."""
 
 import json
+import shlex
 import sys
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from msgspec.structs import replace
 from played_bench import played_bench, write_release
 from tiny_project import Project
 from vkwatch.cli.main import main
+from vkwatch.jobs.bisect.command import bisect_command
+from vkwatch.jobs.changes.current import current_changes
 from vkwatch.jobs.measure.measurer import Measurer
 
 ARGUMENTS = ["bisect", "--bin", "releases", "--good", "b9001", "--test", "pp512", "--no-workarounds", "--json"]
@@ -88,3 +91,20 @@ def test_a_check_runs_the_program_of_the_build_under_test(vkwatch, tmp_path):
     source = ["--repo", project.root, "--build-command", build, "--good", commits[0]]
     result = vkwatch("bisect", *source, *ARGUMENTS[5:], "--check", "test-backend-ops -o GLU").json
     assert (result["first_bad"], result["subject"]) == (commits[2], "failure (the check command failed)")
+
+
+def test_a_case_of_test_backend_ops_is_bisected_by_the_command_that_a_change_offers(vkwatch, store):
+    case = "ADD(type=f32,ne=[8,1])"
+    for number, time in enumerate([3, 3, 3, 5, 5], 9001):
+        (program := Path(f"releases/b{number}/test-backend-ops")).parent.mkdir(parents=True)
+        lines = f"Backend 1/1: Vulkan0\n  Device description: GPU\n  {case}: 8 runs - {time} us/run - 1 kB/run - 1 GB/s"
+        program.write_text(f"#!/bin/sh\necho '{lines}'\n")
+        program.chmod(0o755)
+    vkwatch("run", "--bin", "releases", "--rev", "b9001,b9002,b9005", "--op", "ADD", "--no-check-output")
+    [change] = current_changes(store)
+
+    _, *command = shlex.split(bisect_command(store, change))
+
+    assert command == ["bisect", "--good", "b9002", "--bad", "b9005", "--bench", "ops", "--op", case]
+    result = vkwatch(*command, "--bin", "releases", "--no-workarounds", "--json").json
+    assert (result["first_bad"], result["before"], result["after"]) == ("b9004", 3, 5)
