@@ -3,27 +3,29 @@
     bisect_wall_time.py git cold history --repo DIR --good b4498 --bad b4698 --model M.gguf --work DIR
     bisect_wall_time.py git releases --repo DIR --mirror URL --good b8224 --bad b9222 --model slice:llama-8b \\
         --test pp512@d4096 --flags "-fa 1" --work DIR
-    bisect_wall_time.py git cold --repo GGML --good A --bad B --op SWIGLU --params "ne_a=.14336,512" --work DIR
+    bisect_wall_time.py git cold --repo GGML --good A --bad B --op SWIGLU --command ./time-swiglu --work DIR
 
 git       In a clone with the checkout's own options: incremental builds, five processes a step, and a threshold midway
           between the ends.
 cold      vkwatch with an empty store and no cached build.
-history   vkwatch on a runner that has a result and a cached build for each day's last commit. The setup is not timed.
+history   vkwatch on a runner that has a result and a cached build for each night. The setup is not timed. The nights
+          are shifted so that the culprit falls early, midway and late in its day, and the time is the mean.
 releases  vkwatch with no checkout, on the releases of a mirror.
 text      As cold, but vkwatch may search the commits' text for the policy's variables. The others are denied that,
           since it gives away a culprit that brings one in, and most do not.
 
-The figure is a test of llama-bench or, with --op, the first case of test-backend-ops that --params finds.
+The figure is a test of llama-bench or the last number that --command prints in the built commit.
 
 Each arm starts with empty compiler and shader caches, can be run alone, and adds its time to WORK/times.json. Give each
 step a WORK of its own; `--others WORK...` then adds the median over the steps.
 
-Where an earlier run in WORK, or --culprit, tells where the step is, `history` builds only the ends and the two
+`history` learns where the step is from an earlier arm in WORK, or from --culprit, and builds only the ends and the two
 nightlies about it. The search is not told. The other nightlies would be free evidence, so the time is an upper bound.
 """
 
 import argparse
 import json
+import math
 import os
 import re
 import shlex
@@ -33,22 +35,31 @@ import sys
 import time
 from functools import partial
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 
 RUNS, SKIP = 5, 125
-SPEED, OP_TIME = r'"avg_ts": ([\d.]+)', r"([\d.]+) us/run"
+SPEED, LAST_NUMBER = r'"avg_ts": ([\d.]+)', r"(\d[\d.]*)\D*$"
 VKWATCH = [sys.executable, "-m", "vkwatch.cli.main"]
+PLACES = {
+    "CCACHE_DIR": "ccache",
+    "MESA_SHADER_CACHE_DIR": ".",
+    "__GL_SHADER_DISK_CACHE_PATH": ".",
+    "VKWATCH_CACHE": "cache",
+    "VKWATCH_DB": "store.duckdb",
+}
 WITHOUT_TEXT_SEARCH = [sys.executable, str(Path(__file__).resolve()), "--without-text-search"]
 
 
 def level(plan: dict) -> float | None:
     """Build what is checked out, and run it."""
-    build = ["cmake", "--build", plan["build"], "--target", plan["target"], "--parallel", str(os.cpu_count())]
+    target = ["--target", plan["target"]] if plan["target"] else []
+    build = ["cmake", "--build", plan["build"], *target, "--parallel", str(os.cpu_count())]
     if subprocess.run(build, capture_output=True).returncode:
         return None
-    program = next(path for path in Path(plan["build"]).rglob(plan["target"]) if path.is_file())
-    command = [program, *plan["flags"]]
-    outputs = [subprocess.run(command, capture_output=True, text=True).stdout for _ in range(RUNS)]
+    command = plan["arguments"]
+    if plan["target"]:
+        command = [next(path for path in Path(plan["build"]).rglob(plan["target"]) if path.is_file()), *command]
+    outputs = [subprocess.run(command, cwd=plan["tree"], capture_output=True, text=True).stdout for _ in range(RUNS)]
     figures = [float(found[1]) for output in outputs if (found := re.search(plan["figure"], output))]
     return median(figures) if figures else None
 
@@ -62,18 +73,18 @@ def program_to_time(args: argparse.Namespace) -> dict:
     from vkwatch.collectors.models.files import open_model
     from vkwatch.data.model.test_names import parse_test
 
-    if args.op:
-        flags = ["perf", "-o", args.op, "-p", args.params, *shlex.split(args.flags)]
-        return {"target": "test-backend-ops", "flags": flags, "figure": OP_TIME}
+    if args.command:
+        return {"target": None, "arguments": ["sh", "-c", args.command], "figure": LAST_NUMBER}
     prompt, generated, depth = parse_test(args.test)
     flags = ["-m", open_model(args.model, print).path, "-p", prompt, "-n", generated, "-r", args.repetitions]
     flags += ["-d", depth] if depth else []
     flags += ["-o", "json", *shlex.split(args.flags)]
-    return {"target": "llama-bench", "flags": list(map(str, flags)), "figure": SPEED}
+    return {"target": "llama-bench", "arguments": list(map(str, flags)), "figure": SPEED}
 
 
 def with_git(args: argparse.Namespace, folder: Path) -> dict:
     from vkwatch.cli.options.workload import Measuring
+    from vkwatch.collectors.builds import recipes
     from vkwatch.collectors.builds.checkout import check_out
     from vkwatch.collectors.builds.repository import Repository
 
@@ -83,11 +94,12 @@ def with_git(args: argparse.Namespace, folder: Path) -> dict:
     if source.recipe is None:
         sys.exit(f"{args.repo} is not configured.")
     os.environ.update(measuring.policies()[0].variables)
-    plan = {"build": str(tree / source.recipe.build_folder)} | program_to_time(args)
+    plan = {"tree": str(tree), "build": str(tree / source.recipe.build_folder)} | program_to_time(args)
 
     def git(*words: str) -> str:
         return subprocess.check_output(["git", "-C", tree, *words], text=True)
 
+    recipes.caching_glslc = lambda glslc, _: glslc  # the cache of shaders is vkwatch's own
     started = time.perf_counter()
     check_out(source, good, tree)
     if not (first := source.recipe.build(tree, plan["target"])).ok:
@@ -146,29 +158,39 @@ def with_history(args: argparse.Namespace, folder: Path) -> dict:
     source = Repository(Origin(repo=str(args.repo)))
     good = source.resolve(args.good)
     line = [good, *source.between(good, source.resolve(args.bad))]
-    commits, last = [revision.key for revision in line], len(line) - 1
-    days = {revision.build.committed_at.date(): place for place, revision in enumerate(line)}
-    nightlies = sorted({0, *days.values(), last})
     culprit = args.culprit or next(filter(None, (arm["first_bad"] for arm in read_times(args).values())), None)
-    if culprit and not args.every_nightly:
-        place = commits.index(source.resolve(culprit).key)
-        nightlies = sorted({0, max(n for n in nightlies if n < place), min(n for n in nightlies if n >= place), last})
-    revisions = [word for place in nightlies for word in ("--rev", commits[place])]
-    run = [*VKWATCH, "run", "--repo", args.repo, *revisions, "--processes", "1", "--no-confirm", *workload(args)]
-    subprocess.run(run, check=True, stdout=sys.stderr)
-    return with_vkwatch(args, folder) | {"nightlies": [line[place].build.name for place in nightlies]}
+    if not culprit:
+        sys.exit("The history arm needs --culprit, or another arm before it.")
+    place, last = line.index(source.resolve(culprit)), len(line) - 1
+    days = max((line[-1].build.committed_at - good.build.committed_at).days, 1)
+    a_day, results = math.ceil(last / days), []
+    for part in range(args.times_of_day):
+        before = place - 1 - int((part + 0.5) / args.times_of_day * a_day)
+        nights = range(before % a_day, last, a_day) if args.every_nightly else (before, before + a_day)
+        nightlies = sorted({0, last, *(night for night in nights if 0 < night < last)})
+        start_afresh(own := folder / f"part-{part}")
+        revisions = [word for night in nightlies for word in ("--rev", line[night].key)]
+        run = [*VKWATCH, "run", "--repo", args.repo, *revisions, "--processes", "1", "--no-confirm", *workload(args)]
+        subprocess.run(run, check=True, stdout=sys.stderr)
+        results.append(with_vkwatch(args, own))
+    blamed = {result["first_bad"] for result in results}
+    means = {key: fmean(result[key] for result in results) for key in ("seconds", "compiled", "runs")}
+    return means | {"first_bad": blamed.pop() if len(blamed) == 1 else None, "commits_a_day": a_day, "each": results}
 
 
 def workload(args: argparse.Namespace) -> list[str]:
-    timed = program_to_time(args)  # which also writes a slice, before any clock starts
-    if args.op:
-        command = f"$(find . -type f -name {timed['target']}) {shlex.join(timed['flags'])}"
-        return ["--policy", args.policy, "--command", command, "--metric", OP_TIME, "--unit", "us"]
-    names = ("model", "policy", "test", "repetitions")
-    return [word for name in names for word in (f"--{name}", str(getattr(args, name)))] + [
-        "--",
-        *shlex.split(args.flags),
-    ]
+    program_to_time(args)  # which writes a slice before any clock starts
+    if args.command:
+        return ["--policy", args.policy, "--command", args.command, "--unit", args.unit]
+    options = ["--model", args.model, "--policy", args.policy, "--test", args.test]
+    return [*options, "--repetitions", str(args.repetitions), "--", *shlex.split(args.flags)]
+
+
+def start_afresh(folder: Path) -> None:
+    """With an empty store and empty caches, all in this folder."""
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    os.environ.update({name: str(folder / place) for name, place in PLACES.items()})
 
 
 def read_times(args: argparse.Namespace) -> dict:
@@ -193,35 +215,29 @@ def main() -> None:
     parser.add_argument("--test", default="tg32", help="ppN or tgN, and @dN")
     parser.add_argument("--model", default="slice:llama-8b")
     parser.add_argument("--flags", default="", help="further flags for the program, in one argument")
-    parser.add_argument("--op", help="time this op of test-backend-ops")
-    parser.add_argument("--params", default=".", help="a regular expression for that op's case")
+    parser.add_argument("--command", help="time this in place of llama-bench")
+    parser.add_argument("--unit", default="us", help="of the command's figure")
+    parser.add_argument("--op", help="as for vkwatch")
     parser.add_argument("--mirror", help="the address of the releases")
     parser.add_argument("--others", nargs="*", type=Path, default=[], help="the WORK folders of other steps")
     parser.add_argument("--repetitions", type=int, default=5, help="samples inside each process")
-    parser.add_argument("--culprit", help="for setting up the history cheaply")
-    parser.add_argument("--every-nightly", action="store_true", help="build them all, even if the culprit is known")
+    parser.add_argument("--culprit", help="for setting up the history")
+    parser.add_argument("--times-of-day", type=int, default=3, help="at which the history arm puts the culprit")
+    parser.add_argument("--every-nightly", action="store_true", help="build them all")
     args = parser.parse_args()
 
     environment = dict(os.environ)
     for arm in args.arms:
-        shutil.rmtree(folder := args.work / f"bisect-{arm}", ignore_errors=True)
-        folder.mkdir(parents=True)
         os.environ.clear()
-        places = {
-            "CCACHE_DIR": "ccache",
-            "MESA_SHADER_CACHE_DIR": ".",
-            "__GL_SHADER_DISK_CACHE_PATH": ".",
-            "VKWATCH_CACHE": "cache",
-            "VKWATCH_DB": "store.duckdb",
-        }
-        os.environ.update(environment | {name: str(folder / place) for name, place in places.items()})
+        os.environ.update(environment)
+        start_afresh(folder := args.work / f"bisect-{arm}")
         result = arms[arm](args, folder)
         (args.work / "times.json").write_text(json.dumps(read_times(args) | {arm: result}, indent=2))
 
     times = read_times(args)
     print(shlex.join(sys.argv))
     for arm, result in times.items():
-        line = f"{arm:9}{result['seconds']:6.0f} s {result['compiled']:3} builds {result['runs']:4} runs"
+        line = f"{arm:9}{result['seconds']:6.0f} s {result['compiled']:4.3g} builds {result['runs']:4.0f} runs"
         if arm != "git" and (git := times.get("git")):
             whole, search = (result["seconds"] / git[key] for key in ("seconds", "seconds_without_ends"))
             line += f"  {whole:.2f} of git's time, {search:.2f} of its time without the ends"
