@@ -49,6 +49,26 @@ class _Visit(threading.local):
 
 _visits: dict[Path, _Visit] = {}
 _turns: dict[Path, Turns] = {}
+_idle: dict[Path, Connection] = {}  # the DuckDB engine that was used last, with no file attached
+
+
+@contextmanager
+def _connected(workplace: Path) -> Iterator[Connection]:
+    """Starting an engine takes longer than most queries, so the next session takes this one over if all went well."""
+    engine = _idle.pop(workplace, None) or duckdb.connect(config=_SETTINGS | {"temp_directory": f"{workplace}.tmp"})
+    is_reusable = False
+    try:
+        with engine.cursor() as connection:  # its temporary tables end with it
+            yield connection
+        with suppress(duckdb.Error):  # what was committed is in the log, even if that cannot be moved into the file
+            engine.execute("DETACH DATABASE IF EXISTS store; RESET memory_limit")
+            is_reusable = True
+    finally:
+        if is_reusable:
+            _idle.clear()
+            _idle[workplace] = engine
+        else:
+            engine.close()
 
 
 class Store:
@@ -72,10 +92,9 @@ class Store:
         if visit.connection is not None:
             yield visit.connection
             return
-        settings = _SETTINGS | {"temp_directory": f"{self._workplace()}.tmp"}
         try:
             # The file is attached, not opened, so that the connection can outlast a move to another file.
-            with self.locked(), duckdb.connect(config=settings) as visit.connection:
+            with self.locked(), _connected(self._workplace()) as visit.connection:
                 self._attach(visit.connection)
                 self._migrate(visit.connection)
                 yield visit.connection

@@ -4,7 +4,6 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-import duckdb
 import pytest
 
 from histories import changes_after, noisy, outline, runs_of
@@ -108,8 +107,8 @@ def test_only_touched_series_are_analysed_again(store):
 
 def test_analysis_reads_the_store_once_and_writes_it_once(store, monkeypatch):
     add_runs(store, runs_of([50, 50, 20, 20]))
-    opened, connect = [], duckdb.connect
-    monkeypatch.setattr(duckdb, "connect", lambda *args, **options: opened.append(args) or connect(*args, **options))
+    opened, attach = [], store._attach
+    monkeypatch.setattr(store, "_attach", lambda connection: opened.append(connection) or attach(connection))
     assert (len(current_changes(store)), len(opened)) == (1, 2)
     assert (len(current_changes(store)), len(opened)) == (1, 3)
 
