@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from ...data.model.runs import Build, Shapes
@@ -49,6 +49,7 @@ class Projection(NamedTuple):
         return self.speeds[0][1]
 
 
+@lru_cache(maxsize=256)  # the devices of a fleet share tests, shapes and builds
 def graph_copies(tokens: int, cached: int, shapes: Shapes, flash_attention: bool, build: Build | None) -> list[Copy]:
     """The blocking copies of one graph of a model that is wholly on one GPU, as traced in llama-bench."""
     cells = -(-(cached + tokens) // _CACHE_PADDING) * _CACHE_PADDING

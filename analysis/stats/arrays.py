@@ -20,3 +20,8 @@ def row_quantiles(table: Floats, share: float) -> Floats:
     rank = share * np.maximum(np.count_nonzero(~np.isnan(table), axis=1) - 1, 0)
     below, above = ordered[rows, np.floor(rank).astype(int)], ordered[rows, np.ceil(rank).astype(int)]
     return below + (above - below) * (rank % 1)
+
+
+def sorted_medians(values: Floats, starts: Indices, lengths: Indices) -> Floats:
+    """The median of each of these stretches, which are sorted within themselves."""
+    return (values[starts + (lengths - 1) // 2] + values[starts + lengths // 2]) / 2

@@ -12,7 +12,7 @@ import numpy as np
 from ....data.model.measure import Measure
 from ....data.model.points import Points
 from ....data.model.series import Series
-from ...stats.arrays import Flags, Floats, Indices
+from ...stats.arrays import Flags, Floats, Indices, sorted_medians
 from .findings import Control, Mark
 from .thresholds import THRESHOLDS
 
@@ -71,7 +71,7 @@ class Histories:
         ordered, firsts = self.points["value"].copy(), self.edges[:-1]
         shared = np.flatnonzero(np.repeat(self.runs > 1, self.runs))
         ordered[shared] = ordered[shared[np.lexsort((ordered[shared], np.searchsorted(firsts, shared, "right")))]]
-        return (ordered[firsts + (self.runs - 1) // 2] + ordered[firsts + self.runs // 2]) / 2
+        return sorted_medians(ordered, firsts, self.runs)
 
     def mean(self, by_build: Floats) -> Floats:
         """For each series."""
