@@ -10,7 +10,7 @@ from .charts import PROVENANCE_SQL, Provenance, among, key_list
 from .database import Store, naive_utc
 
 STALE_AFTER = timedelta(hours=60)  # two nights missed
-_RECENT_MEASUREMENTS = 250_000
+_RECENT_RUNS = 2_000
 
 
 class Period(NamedTuple):
@@ -105,6 +105,11 @@ def machine_activity(store: Store, machines: Collection[str]) -> dict[str, Activ
     return found
 
 
+def count_measurements(store: Store) -> int:
+    with store.session() as connection:
+        return connection.execute("SELECT count(*) FROM measurements").fetchall()[0][0]
+
+
 def count_arrivals(store: Store, since: datetime) -> tuple[int, int]:
     """How many runs have been stored since, and from how many machines."""
     with store.session() as connection:
@@ -113,12 +118,11 @@ def count_arrivals(store: Store, since: datetime) -> tuple[int, int]:
 
 
 def recent_use(store: Store) -> dict[int, int]:
-    """How many of the newest measurements each series has, ops aside."""
+    """How many measurements each series has in the newest runs, ops aside."""
     with store.session() as connection:
-        [(count,)] = connection.execute("SELECT count(*) FROM measurements").fetchall()
         rows = connection.execute(f"""
             SELECT series_key, count(value) FROM measurements JOIN subjects ON key = subject_key
-            WHERE measurements.rowid >= {count - _RECENT_MEASUREMENTS}
+            WHERE run_key > (SELECT max(key) - {_RECENT_RUNS} FROM runs)
                 AND series_key IN (SELECT key FROM series WHERE op IS NULL) GROUP BY ALL
         """)
         return dict(rows.fetchall())

@@ -121,8 +121,9 @@ def ops_of_model(store: Store, like: Sequence[Series]) -> dict[int, Series]:
     with store.session() as connection:
         rows = connection.execute(
             "SELECT key, record FROM series WHERE benchmark = ? AND op IS NOT NULL "
+            "AND machine IN (SELECT unnest(?::VARCHAR[])) "
             "AND concat(machine, '/', device_id, '/', model) IN (SELECT unnest(?::JSON::VARCHAR[]))",
-            [PROFILE, to_json(wanted)],
+            [PROFILE, list({one.machine for one in like}), to_json(wanted)],
         ).fetchall()
     return {key: msgspec.json.decode(record, type=Series) for key, record in rows}
 

@@ -11,6 +11,7 @@ from .database import Store, stage
 from .queries import load_runs
 from .selection import Selection
 
+_FEW_KEYS = 50
 # A row of the view `build_values`. `value` is NaN where every run failed.
 _FIGURES = [("value", "f8"), ("low", "f8"), ("high", "f8")]
 _BUILD_VALUE = np.dtype([("build", "i4"), *_FIGURES, ("runs", "i4"), ("failed", "i4"), ("environment", "i4")])
@@ -142,5 +143,8 @@ def among(series: Iterable[int], builds: Iterable[int] | None) -> str:
 
 
 def key_list(keys: Iterable[int]) -> str:
-    """Keys as an SQL list. As constants, they let DuckDB skip the row groups that hold none of them."""
-    return f"({', '.join(str(int(key)) for key in keys) or 'NULL'})"
+    """Keys as the right side of an SQL `IN`. DuckDB is slow to plan a long list of constants, so that goes as JSON."""
+    numbers = ", ".join(str(int(key)) for key in keys)
+    if numbers.count(",") < _FEW_KEYS:
+        return f"({numbers or 'NULL'})"
+    return f"(SELECT unnest('[{numbers}]'::JSON::INTEGER[]))"

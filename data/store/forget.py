@@ -48,6 +48,7 @@ def forget_runs(store: Store, selection: Selection) -> int:
         """).fetchall()
         connection.execute("""
             DELETE FROM subjects WHERE key NOT IN (SELECT subject_key FROM measurements);
+            UPDATE sorted_runs SET last_key = least(last_key, (SELECT coalesce(max(key), 0) FROM runs));
             DELETE FROM environments WHERE key NOT IN (SELECT environment_key FROM runs);
             DELETE FROM reported_builds WHERE key NOT IN (SELECT reported_build_key FROM runs)
         """)

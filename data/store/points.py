@@ -13,7 +13,9 @@ from .database import Store
 _RANGE = "1e-50 AND 1e50"  # no real figure is beyond it, and no ratio of two within it overflows
 _UNLISTED = -2  # the position of a build that was merged or added while the points were read
 _KEYS = "(SELECT unnest(?::JSON::INTEGER[]))"
-_FIRST_PASSES = "AND value NOT NULL AND NOT control QUALIFY row_number() OVER (PARTITION BY build_key ORDER BY run) = 1"
+_FIRST_PASSES = """
+    AND value NOT NULL AND is_usable AND NOT control QUALIFY row_number() OVER (PARTITION BY build_key ORDER BY run) = 1
+"""
 
 Positions = Mapping[int, int | None]  # on the mainline, by build
 
@@ -33,22 +35,25 @@ def load_points(
                 CASE WHEN abs(stddev) < abs(value) THEN abs(stddev / value) ELSE 0 END::FLOAT AS scatter,
                 (hash(purpose, source, job) & 65535)::USMALLINT AS job,
                 CASE WHEN failure IS NULL THEN 0 ELSE hash(failure, signature) & 4294967295 END::UINTEGER AS fault,
-                purpose = 'confirm' AS confirm, control, purpose = 'bisect' AS bisect, simulated
+                purpose = 'confirm' AS confirm, control, purpose = 'bisect' AS bisect, simulated,
+                -- As a condition, this would have DuckDB read the values of every series.
+                value IS NULL OR value = 0 OR abs(value) BETWEEN {_RANGE} AS is_usable
             FROM points JOIN runs ON runs.key = run_key
-            WHERE series_key IN {_KEYS} AND run_key <= ? AND (value IS NULL OR value = 0 OR abs(value) BETWEEN {_RANGE})
-                AND run_key NOT IN (FROM copies)
+            WHERE series_key IN {_KEYS} AND run_key <= ? AND run_key NOT IN (FROM copies)
             {_FIRST_PASSES if first_passes else ""}
             """,
             [str(list(series)), newest_run],
         ).fetchnumpy()
     columns = {name: np.asarray(column) for name, column in columns.items()}
+    is_usable = columns.pop("is_usable")
     places = np.full(max(*positions, 0, columns["build"].max(initial=0)) + 1, _UNLISTED, "i4")
     places[list(positions)] = [-1 if position is None else position for position in positions.values()]
     columns["position"] = places.take(columns["build"])
     points = np.empty(len(columns["build"]), POINT)
     for name, column in columns.items():
         points[name] = column
-    return points[points["position"] > _UNLISTED] if _UNLISTED in columns["position"] else points
+    is_usable = is_usable & (columns["position"] > _UNLISTED)
+    return points if is_usable.all() else points[is_usable]
 
 
 def run_details(store: Store, runs: Sequence[int]) -> dict[int, RunDetails]:

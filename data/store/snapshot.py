@@ -14,6 +14,7 @@ from ..model.record import to_json
 from ..model.series import Series, grouped
 from ..model.snapshot import Batch, Family, Snapshot
 from .changes import read_changes, read_stamps, read_triage, with_current_ids
+from .charts import key_list
 from .database import Connection, Store
 from .derive import former_series
 from .points import load_points, read_visits, run_details
@@ -89,17 +90,20 @@ def _read_series(connection: Connection, rules: int, afresh: bool, wanted: set[s
     """By id, which is one order in every store. Most series are ops with nothing to say, and those stay here."""
     rows = connection.execute(
         f"""
-        WITH graphs AS (
-            SELECT key, min(key) OVER graph AS graph,
-                concat_ws('/', $1, count(*) OVER graph, sum(revision) OVER graph) AS now
+        WITH ops AS (
+            SELECT key, revision, hash(machine, device_id, model, test) AS graph
             FROM series WHERE op IS NOT NULL AND benchmark = '{PROFILE}'
-            WINDOW graph AS (PARTITION BY machine, device_id, model, test)
+        ), graphs AS (
+            SELECT graph, min(key) AS first_key, concat_ws('/', $1, count(*), sum(revision)) AS now
+            FROM ops GROUP BY ALL
+        ), chosen AS MATERIALIZED (
+            SELECT key, stamp, first_key, if($2 OR stamp IS DISTINCT FROM now, now, NULL) AS graph_stamp
+            FROM series LEFT JOIN ops USING (key) LEFT JOIN graphs USING (graph) LEFT JOIN summaries ON series_key = key
+            WHERE graph IS NULL OR graph_stamp IS NOT NULL OR id IN (SELECT unnest($3::JSON::VARCHAR[]))
+                OR contains(summaries.record, '"findings"') OR contains(summaries.record, '"wants_rerun"')
         )
-        SELECT key, series.record, revision, stamp, summaries.record, graph,
-            if($2 OR stamp IS DISTINCT FROM now, now, NULL) AS graph_stamp
-        FROM series LEFT JOIN graphs USING (key) LEFT JOIN summaries ON series_key = key
-        WHERE graph IS NULL OR graph_stamp IS NOT NULL OR id IN (SELECT unnest($3::JSON::VARCHAR[]))
-            OR contains(summaries.record, '"findings"') OR contains(summaries.record, '"wants_rerun"')
+        SELECT key, series.record, revision, chosen.stamp, summaries.record, first_key, graph_stamp
+        FROM chosen JOIN series USING (key) LEFT JOIN summaries ON series_key = key
         ORDER BY id
         """,
         [rules, afresh, to_json(wanted)],
@@ -109,9 +113,9 @@ def _read_series(connection: Connection, rules: int, afresh: bool, wanted: set[s
 
 def _split(connection: Connection, families: list[Family]) -> Iterator[list[Family]]:
     """Parts that bound the memory. Neighbours in the store go together, so that a read can skip the rest."""
-    query = """
-        SELECT series_key, sum(count) FROM (SELECT subject_key, count(*) AS count FROM measurements GROUP BY ALL)
-        JOIN subjects ON key = subject_key GROUP BY ALL
+    query = f"""
+        SELECT series_key, count(*) FROM measurements JOIN subjects ON key = subject_key
+        WHERE series_key IN {key_list(key for keys, _ in families for key in keys)} GROUP BY ALL
     """
     counts = dict(connection.execute(query).fetchall()) if len(families) > _FEW_FAMILIES else {}
     part, size = [], 0

@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -13,6 +14,7 @@ from ...data.model.changes import Change, State, Triage, ranked, with_triage
 from ...data.store.changes import add_triage, read_changes, read_stamps, read_triage, write_analysis
 from ...data.store.database import Store
 from ...data.store.draft import is_being_filled
+from ...data.store.sorting import needs_sorting, sort_measurements
 from ...data.store.unplaced import count_unordered, widest_variant_gap
 
 RULES = 6  # raise it when the analysis changes, so that what stores keep is made again
@@ -25,6 +27,24 @@ _NOTABLE_GAP = 1.2  # about what two lone runs must differ by
 _decoded: dict[Path, tuple[str | None, list[Change]]] = {}
 
 
+class Stored(NamedTuple):
+    """What the last analysis found."""
+
+    changes: list[Change]
+    is_current: bool  # false once runs have come or gone since
+
+
+def stored_changes(store: Store) -> Stored | None:
+    """Without analysing anything. None if these rules have never been applied to the store."""
+    with store.session():
+        token, analysed, stamp = read_stamps(store, RULES)
+        if analysed is None or not analysed.startswith(f"{RULES}/"):
+            return None
+        if store.path not in _decoded or _decoded[store.path][0] != token:
+            _decoded[store.path] = token, _listed(read_changes(store), read_triage(store))
+        return Stored(list(_decoded[store.path][1]), analysed == stamp)
+
+
 def current_changes(
     store: Store, *, afresh: bool = False, skip_import: bool = False, say: Callable[[str], None] = lambda text: None
 ) -> list[Change]:
@@ -33,12 +53,9 @@ def current_changes(
     With `skip_import`, the stored changes are given while a large import is under way.
     """
     with store.session():
-        token, analysed, stamp = read_stamps(store, RULES)
-        is_current = analysed == stamp or (skip_import and token is not None and is_being_filled(store))
-        if is_current and not afresh:
-            if store.path not in _decoded or _decoded[store.path][0] != token:
-                _decoded[store.path] = token, _listed(read_changes(store), read_triage(store))
-            return list(_decoded[store.path][1])
+        stored = None if afresh else stored_changes(store)
+        if stored and (stored.is_current or (skip_import and is_being_filled(store))):
+            return stored.changes
 
         # NumPy and the analysis take longer to load than stored changes do.
         from ...analysis.changes.find import analyse
@@ -46,8 +63,11 @@ def current_changes(
         from ...data.store.snapshot import read_snapshot
         from .breakdowns import with_breakdowns
 
-        snapshot = read_snapshot(store, RULES, find_families, afresh)
+        snapshot = None if needs_sorting(store) else read_snapshot(store, RULES, find_families, afresh)
 
+    if snapshot is None:
+        sort_measurements(store)
+        return current_changes(store, afresh=afresh, skip_import=skip_import, say=say)
     summaries, changes = analyse(snapshot)
     changes = list(with_breakdowns(store, changes, snapshot))
     token = write_analysis(store, snapshot, summaries, changes)
