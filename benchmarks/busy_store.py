@@ -29,7 +29,7 @@ from statistics import median
 from threading import Event
 
 import httpx
-from dashboard_fleet import fill
+from dashboard_fleet import Fleet, fill
 from importing import VKWATCH, write_rows
 from streamlit.proto.BackMsg_pb2 import BackMsg
 from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
@@ -229,7 +229,7 @@ def main() -> int:
     met = []
     for part in options.parts:
         with tempfile.TemporaryDirectory() as folder:
-            fill(store := Store(Path(folder, "store.duckdb")), 2, 50)
+            fill(store := Store(Path(folder, "store.duckdb")), Fleet(devices=2, commits=50))
             met.append(parts[part](store, options))
     return int(not all(met))
 

@@ -19,15 +19,14 @@ from pathlib import Path
 from statistics import median
 
 import httpx
-from dashboard_fleet import FIRST_BUILD, fill, gpu, machine
+from dashboard_fleet import FIRST_BUILD, gpu, kept, machine
 
 from vkwatch.data.store.database import Store
 from vkwatch.data.store.tokens import create_token
-from vkwatch.jobs.changes.current import current_changes
 
-SIZES = ((2, 50), (50, 2000))  # devices and commits
+SIZES = ("10 thousand", "10 million")
 VKWATCH = [sys.executable, "-m", "vkwatch.cli.main"]
-OLD, NEW = f"b{FIRST_BUILD + 10}", f"b{FIRST_BUILD + 40}"
+OLD, NEW = f"b{FIRST_BUILD + 10}", f"b{FIRST_BUILD + 25}"
 COMMANDS = [
     "--help",
     "doctor",
@@ -77,13 +76,10 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, help="a folder to keep the two stores in, and use them again")
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    seconds: dict[str, dict[tuple[int, int], list[float]]] = defaultdict(lambda: defaultdict(list))
+    seconds: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     with tempfile.TemporaryDirectory() as scratch:
         for size in SIZES:
-            store = Store((arguments.keep or Path(scratch)) / "{}x{}.duckdb".format(*size))
-            if not store.path.exists():
-                fill(store, *size)
-            current_changes(store)
+            store = kept(arguments.keep or Path(scratch), size)
             for _ in range(arguments.rounds):
                 with tempfile.TemporaryDirectory() as folder:
                     for name, taken in one_round(store.path, Path(folder)).items():

@@ -1,10 +1,10 @@
-"""Time every page and filter in Chromium, on 10 thousand and on 10 million simulated measurements.
+"""Time every page and filter in Chromium, on fleets of 10 thousand to 100 million simulated measurements.
 
-    python benchmarks/dashboard_speed.py [--keep FOLDER] [--rounds 5] [--profiled 0]
+    python benchmarks/dashboard_speed.py [--keep FOLDER] [--rounds 5] [--sizes "10 thousand" "10 million" ...]
 
-Each round starts with an upload, which empties the server's caches, and then opens views that it has not drawn since.
-A view is ready when its script has ended and its charts are drawn. The two stores take turns, so noise hits both.
-`--profiled N` adds profiles to the last N commits of both stores: 100,000 op series, and N times as many measurements.
+Each round starts with one device's upload, which empties the server's caches, and then opens views that it has not
+drawn since. A view is ready when its script has ended and its charts are drawn. One that then says that its findings
+are outdated has a second row, for the time until they are current. The stores take turns, so noise hits all of them.
 """
 
 import argparse
@@ -20,15 +20,19 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from statistics import median
 
-from dashboard_fleet import FIRST_BUILD, add_commits, fill, gpu, machine
-from playwright.sync_api import sync_playwright
+from dashboard_fleet import FIRST_BUILD, FLEETS, add_night, gpu, kept, machine
+from playwright.sync_api import Page, sync_playwright
 
 from vkwatch.dashboard.components.addresses import live
 from vkwatch.data.store.database import Store
 from vkwatch.jobs.changes.current import current_changes
 
-SIZES = {"10 thousand": (2, 50), "10 million": (50, 2000)}  # devices and commits
-RATIO, SECONDS, BYTES = 2, 1, 10**9
+SMALL, LARGE, LARGEST = FLEETS
+RATIO = 2  # of the large store to the small one
+SECONDS, BYTES = 1, 2 * 10**9  # on the largest
+CURRENT = "  until its findings are current"
+
+Timings = dict[str, dict[str, list[tuple[float, float]]]]  # by view and size
 
 # Follow an address as a link does, and give the seconds until the page is ready.
 OPEN = """async (address) => {
@@ -47,13 +51,14 @@ OPEN = """async (address) => {
 }"""
 
 
-def views(store: Store, commits: int, profiled: int) -> dict[str, str]:
+def views(store: Store, commits: int) -> dict[str, str]:
     change = next(
         change for change in current_changes(store) if change.kind == "regression" and not change.shifts[0].series.op
     )
     device, early = f"{machine(1)}/{gpu(1).id}", f"b{FIRST_BUILD + commits // 4}"
     point = f"{change.shifts[0].series.id}@{change.end.name}"
-    usual = {
+    slow_op = next(change for change in current_changes(store) if change.shifts[0].series.op)
+    return {
         "Overview, at once after an upload": live("overview"),
         "Timeline": live("timeline"),
         "Timeline, a device": live("timeline", device=device),
@@ -73,11 +78,6 @@ def views(store: Store, commits: int, profiled: int) -> dict[str, str]:
         "Machines, side by side": live("machines", beside=machine(1)),
         "Failures": live("failures"),
         "Import": live("import"),
-    }
-    if not profiled:
-        return usual
-    slow_op = next(change for change in current_changes(store) if change.shifts[0].series.op)
-    return usual | {
         "Ops": live("ops"),
         "Ops, a test and an op": live("ops", test="pp512", op="GLU"),
         "Change of an op": live("change", id=slow_op.id),
@@ -99,48 +99,69 @@ def peak_bytes(process: int) -> int:
     return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process}/status").read_text())[1])
 
 
-def measure(folder: Path, rounds: int, profiled: int) -> tuple[dict[str, dict[str, list[float]]], dict[str, int]]:
-    seconds: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+def time_view(page: Page, address: str) -> tuple[float, float]:
+    """The seconds until it is ready, and until its findings are current."""
+    started = time.perf_counter()
+    ready = page.evaluate(OPEN, address)
+    if not page.locator(".st-key-outdated .notice").count():
+        return ready, ready
+    page.wait_for_selector("[data-test-script-state=notRunning]:not(:has(.st-key-outdated .notice))", timeout=120_000)
+    return ready, time.perf_counter() - started
+
+
+def measure(folder: Path, sizes: list[str], rounds: int) -> tuple[Timings, dict[str, int]]:
+    seconds: Timings = defaultdict(lambda: defaultdict(list))
     with ExitStack() as stack:
         browser = stack.enter_context(sync_playwright()).chromium.launch(executable_path=shutil.which("chromium"))
         stores, pages, addresses, servers = {}, {}, {}, {}
-        for size, (devices, commits) in SIZES.items():
-            store = stores[size] = Store(folder / f"{devices}x{commits}x{profiled}.duckdb")
-            if not store.path.exists():
-                print(f"Simulating {size} measurements", file=sys.stderr)
-                fill(store, devices, commits, profiled)
-            addresses[size] = views(store, commits, profiled)
+        for size in sizes:
+            store = stores[size] = kept(folder, size)
+            addresses[size] = views(store, FLEETS[size].commits)
             url, servers[size] = stack.enter_context(serving(store))
             pages[size] = browser.new_page(viewport={"width": 1366, "height": 768})
             pages[size].goto(f"{url}/import")
             pages[size].wait_for_selector("[data-test-script-state=notRunning] textarea", timeout=120_000)
         for turn in range(rounds + 1):  # the first loads the server's modules and the browser's scripts
-            for size, (_, commits) in SIZES.items():
-                add_commits(stores[size], 1, range(commits - 1, commits), commits, turn=time.time_ns())
-            for view in addresses["10 thousand"]:
+            for size in sizes:
+                add_night(stores[size], FLEETS[size], device=0)
+            for view in addresses[sizes[0]]:
                 for size, page in pages.items():
-                    taken = page.evaluate(OPEN, addresses[size][view])
+                    taken = time_view(page, addresses[size][view])
                     if turn:
                         seconds[view][size].append(taken)
         return seconds, {size: peak_bytes(process) for size, process in servers.items()}
 
 
+def misses(seconds: dict[str, float]) -> Iterator[str]:
+    if SMALL in seconds and seconds.get(LARGE, 0) > RATIO * seconds[SMALL]:
+        yield f"over {RATIO}x"
+    if seconds.get(LARGEST, 0) > SECONDS:
+        yield f"over {SECONDS} s"
+
+
+def print_row(name: str, seconds: dict[str, float]) -> None:
+    ratio = f"{seconds[LARGE] / seconds[SMALL]:7.1f}" if SMALL in seconds and LARGE in seconds else ""
+    print(f"{name:34}{''.join(f'{taken:13.2f}' for taken in seconds.values())}{ratio}  {', '.join(misses(seconds))}")
+
+
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--keep", type=Path, help="a folder to keep the two stores in, and use them again")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--keep", type=Path, help="a folder to keep the stores in, and use them again")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--profiled", type=int, default=0, help="how many of the last commits have profiles")
+    parser.add_argument("--sizes", nargs="+", choices=FLEETS, default=list(FLEETS))
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        seconds, memory = measure(arguments.keep or Path(scratch), arguments.rounds, arguments.profiled)
-    print(f"{'Median seconds':34}{'10 thousand':>12}{'10 million':>12}{'ratio':>7}")
-    missed = memory["10 million"] > BYTES
+        seconds, memory = measure(arguments.keep or Path(scratch), arguments.sizes, arguments.rounds)
+    print(f"{'Median seconds':34}" + "".join(f"{size:>13}" for size in memory))
+    missed = max(memory.values()) > BYTES
     for view, taken in seconds.items():
-        small, large = (median(taken[size]) for size in SIZES)
-        missed |= large > RATIO * small
-        remarks = [f"over {RATIO}x"] * (large > RATIO * small) + [f"over {SECONDS} s"] * (large > SECONDS)
-        print(f"{view:34}{small:12.2f}{large:12.2f}{large / small:7.1f}  {', '.join(remarks)}".rstrip())
-    print(f"{'Server peak memory, MB':34}" + "".join(f"{memory[size] / 1e6:12.0f}" for size in SIZES))
+        ready = {size: median(first for first, _ in rounds) for size, rounds in taken.items()}
+        current = {size: median(last for _, last in rounds) for size, rounds in taken.items()}
+        print_row(view, ready)
+        if current != ready:
+            print_row(CURRENT, current)
+        missed |= any(misses(ready))
+    print(f"{'Server peak memory, MB':34}" + "".join(f"{peak / 1e6:13.0f}" for peak in memory.values()))
     return int(missed)
 
 

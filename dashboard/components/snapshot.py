@@ -9,10 +9,11 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
+from ...analysis.compare.verdict import Verdict
 from ...data.model.changes import Change
 from ...data.model.runs import Build
 from ...data.model.series import Series
-from ...data.store.activity import list_faults, machine_activity, store_version
+from ...data.store.activity import count_measurements, list_faults, machine_activity, store_version
 from ...data.store.charts import History, Provenance, Trend, load_histories, load_provenance
 from ...data.store.database import Store
 from ...data.store.derive import former_series
@@ -25,6 +26,7 @@ from . import names
 
 _CACHED_BUILD_VALUES = 1_000_000  # 40 MB
 _CACHED_RESULTS = 48
+_LARGE = 500_000  # measurements; beyond them, analysing an upload takes longer than drawing a page
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -70,6 +72,7 @@ class Snapshot:
             )
             self._histories: dict[int, History] = {}
             self.trends: dict[str, dict[int, Trend]] = {}  # by machine, against the usual baseline
+            self.is_large = count_measurements(store) > _LARGE
             if last:
                 listed |= {key: series for key, series in last.listed.items() if series.machine in kept}
                 machines |= {name: last.machines[name] for name in kept}
@@ -92,6 +95,8 @@ class Snapshot:
         self._keys: dict[str, int] = {}
         self._remember(self.listed | failing_ops)
         self.results: dict[Hashable, Any] = {}
+        self.verdicts: dict[str, Verdict] = {}  # by policy
+        self.earlier_verdicts: dict[str, Verdict] = last.earlier_verdicts | last.verdicts if last else {}
 
     def changes(self) -> list[Change]:
         """Never cached here, since triage alters them. Visitors who arrive together share one analysis."""

@@ -11,23 +11,25 @@ from ...jobs.changes.current import find_change
 from ..components import evidence, news, overview
 from ..components.addresses import live
 from ..components.snapshot import Snapshot
-from .controls import View, changes_of, chart, filter_test, show, show_empty, show_error
+from .controls import View, chart, filter_test, show, show_empty, show_error
+from .outdated import changes_of
 from .triage import show_triage
 
 _CHANGES_ON_A_PAGE = 10
 
 
 def page(snapshot: Snapshot) -> None:
+    changes = changes_of(snapshot)
     if id := st.query_params.get("id"):
         try:
-            return _show_change(snapshot, find_change(snapshot.store, id))
+            listed = next((change for change in changes if change.id == id), None)
+            return _show_change(snapshot, listed or find_change(snapshot.store, id))
         except VkwatchError as error:
             show_error(error, "warn")
-    return _list_changes(snapshot)
+    return _list_changes(snapshot, changes)
 
 
-def _list_changes(snapshot: Snapshot) -> None:
-    changes = changes_of(snapshot)
+def _list_changes(snapshot: Snapshot, changes: list[Change]) -> None:
     view = View("changes", "Changes", overview.summary(snapshot, changes))
     with st.container(horizontal=True):
         states = view.choose_many("State", "state", get_args(State))

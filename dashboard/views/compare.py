@@ -29,7 +29,8 @@ from ..components.snapshot import FACETS, Snapshot, cached_in_snapshot
 from ..components.waterfall import waterfalls
 from ..figures.curves import Curve, sweep_figure
 from ..figures.style import NEUTRAL, LineStyle
-from .controls import View, changes_of, chart_grid, filter_test, show, show_empty
+from .controls import View, chart_grid, filter_test, show, show_empty
+from .outdated import changes_of
 
 MOST_SERIES = 1000
 _ROWS_ON_A_PAGE = 15

@@ -10,7 +10,6 @@ import streamlit as st
 from markupsafe import Markup
 
 from ...data.errors import VkwatchError
-from ...data.model.changes import Change
 from ...data.model.series import Series
 from ...data.text import natural_order
 from ..components.addresses import live
@@ -30,11 +29,6 @@ _TRANSIENT = ("page", "panel", "point")  # parameters that mean nothing under an
 def show(*parts: object) -> None:
     if body := join(*parts):
         st.html(tag("div", body, class_="vk"))
-
-
-def changes_of(snapshot: Snapshot) -> list[Change]:
-    with st.spinner("Analysing new runs"):  # it shows only if this takes a while
-        return snapshot.changes()
 
 
 def chart(figure: go.Figure, title: Markup, **settings: Any) -> None:

@@ -11,7 +11,7 @@ from ...data.store.derive import former_model_names
 from ..components.names import UNNAMED
 from ..components.snapshot import Snapshot, take_snapshot
 from ..server.site import Site
-from . import access, visits
+from . import access, outdated, visits
 from .controls import View, show_empty, show_error
 
 _HERE = Path(__file__).parent
@@ -37,11 +37,13 @@ _FIRST_STEPS = (
 
 
 def _run_page(title: str, module: str) -> None:
+    outdated.make_room()
     try:
         snapshot = take_snapshot(Site.running.store)
         if snapshot.machines or title == "Import":
             _follow_renamed_models(snapshot)
             import_module(f".{module}", __package__).page(snapshot)
+            outdated.catch_up(snapshot.store)
         else:
             View(module, title)
             advice = "Measure a build, or read output that you have saved. The Import page takes a pasted table."

@@ -15,11 +15,12 @@ from ..components.bandwidth import TESTS, Transfer, curves_of, transfer_series, 
 from ..components.hardware import diagnoses, gpu_summary, placement_table, unknown_memory
 from ..components.labels import machine_remarks, remarks, warning_badges, warnings
 from ..components.markup import Tone, badge, heading, join, link, muted, notice, table, tag
-from ..components.snapshot import Snapshot, cached_in_snapshot
+from ..components.snapshot import Snapshot
 from ..components.spreadsheet import SERIES_FIELDS, series_fields
 from ..figures.curves import bandwidth_figure
 from .compare import Choice, compare
 from .controls import View, chart_grid, show, show_empty
+from .outdated import put_off
 
 _CHARTS_ON_A_PAGE = 4
 _VERDICT_ROWS = 60
@@ -101,9 +102,20 @@ def _show_verdict(view: View, snapshot: Snapshot) -> None:
     )
 
 
-@cached_in_snapshot
 def _verdict(snapshot: Snapshot, policy: str) -> Verdict:
-    return give_verdict(compare(snapshot, Choice(Side(policy="default"), Side(policy=policy))))
+    """It weighs every series of the fleet, which is too slow to wait for after each upload to a large store."""
+
+    def judge() -> Verdict:
+        comparison = compare(snapshot, Choice(Side(policy="default"), Side(policy=policy)))
+        verdict = snapshot.verdicts[policy] = give_verdict(comparison)
+        return verdict
+
+    if policy in snapshot.verdicts:
+        return snapshot.verdicts[policy]
+    if policy in snapshot.earlier_verdicts and snapshot.is_large:
+        put_off(judge)
+        return snapshot.earlier_verdicts[policy]
+    return judge()
 
 
 def _verdict_rows(verdict: Verdict) -> Iterator[Sequence[object]]:

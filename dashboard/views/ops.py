@@ -14,7 +14,8 @@ from ..components.grid import WINDOW
 from ..components.labels import machine_remarks
 from ..components.markup import heading, muted, prose
 from ..components.snapshot import Snapshot
-from .controls import View, changes_of, chart_grid, reveal, show, show_empty
+from .controls import View, chart_grid, reveal, show, show_empty
+from .outdated import changes_of
 
 _DEVICES_ON_A_PAGE = 6
 _OPS_ON_A_PAGE = 30

@@ -13,7 +13,8 @@ from ..components.markup import heading, link, tag
 from ..components.snapshot import Snapshot
 from ..components.spreadsheet import SERIES_FIELDS, series_fields
 from . import visits
-from .controls import View, changes_of, csv_button, show
+from .controls import View, csv_button, show
+from .outdated import changes_of
 
 _CHANGES = 6
 _GRID_ROWS = 15

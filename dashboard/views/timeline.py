@@ -12,7 +12,8 @@ from ..components.labels import remarks
 from ..components.markup import empty_state
 from ..components.panels import CSV_HEADER, WHOLE_SPAN, Span, csv_rows, panel_title, panels_of, timeline_of
 from ..components.snapshot import FACETS, Snapshot
-from .controls import View, changes_of, chart, set_parameters, show, show_empty
+from .controls import View, chart, set_parameters, show, show_empty
+from .outdated import changes_of
 from .point import show_points
 
 PANELS_ON_A_PAGE = 6

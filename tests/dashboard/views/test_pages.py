@@ -19,6 +19,7 @@ from vkwatch.data.model.hardware import Device
 from vkwatch.data.model.runs import Build, Environment, Failure, Measurement, Model, Policy, Run
 from vkwatch.data.store.bisections import save_bisection
 from vkwatch.data.store.database import Store
+from vkwatch.data.store.draft import drafting
 from vkwatch.data.store.forget import forget_runs
 from vkwatch.data.store.ingest import add_runs
 from vkwatch.data.store.queries import list_series, load_runs
@@ -27,6 +28,7 @@ from vkwatch.data.store.tokens import create_token
 from vkwatch.jobs.changes.current import current_changes, find_change, triage
 
 DROP = "tg128 3.4x slower on Test GPU 560"
+OUTDATED = "do not include the newest runs yet"
 PASTE = """Seen on my card:
 
 ggml_vulkan: 0 = Pasted GPU 7 (radv) | uma: 0 | fp16: 1 | warp size: 64
@@ -371,6 +373,41 @@ def test_an_open_overview_follows_new_results_and_says_what_happened(page_with):
     expect(overview.locator(".card.better", has_text="nightly GPU 1")).to_contain_text("recovered at b8012")
     page.reload()
     expect(news).to_contain_text(re.compile("Since you last looked.*1 recovered"))
+
+
+def test_findings_that_wait_for_an_import_say_so_and_then_catch_up(site, page_with):
+    store, page = site[0], page_with([])
+    current_changes(store)
+    page_with(history_of("late", [50.0] * 8 + [20.0] * 4))
+    with drafting(store):
+        listed = visit(page, "change?kind=regression", "Changes")
+        expect(listed).to_contain_text(OUTDATED)
+        expect(listed).not_to_contain_text("late GPU 1")
+    expect(listed).to_contain_text("slower on late GPU 1")
+    expect(listed).not_to_contain_text(OUTDATED)
+
+
+def test_a_large_store_shows_its_last_findings_first_and_says_so(site, page_with):
+    store, page = site[0], page_with([])
+    current_changes(store)
+    visit(page, "memory", "Memory")
+    with store.transaction() as connection:  # rows of no series, which only make it large
+        connection.execute("INSERT INTO measurements (run_key, subject_key, value) SELECT 0, 0, 1 FROM range(500000)")
+    # The note may be up for only a moment, so the page itself keeps what it showed beside it.
+    page.evaluate("""() => new MutationObserver(() => {
+        if (document.querySelector(".st-key-outdated .notice")) window.outdated = document.body.textContent;
+    }).observe(document.body, { childList: true, subtree: true })""")
+    card = Device(name="large GPU 1")
+    page_with(history_of("large", [50.0] * 8 + [20.0] * 4))
+    page_with(make_run(8011, {"tg99": 90 + n}, machine="large", device=card, policy="device-local") for n in range(3))
+    for address, title in (("change?kind=regression", "Changes"), ("memory", "Memory")):
+        page.evaluate("window.outdated = ''")
+        shown = visit(page, address, title)
+        expect(shown).to_contain_text(re.compile("(slower on|wins on.*) large GPU 1"))
+        expect(shown).not_to_contain_text(OUTDATED)
+        assert OUTDATED in page.evaluate("window.outdated")
+    with store.transaction() as connection:
+        connection.execute("DELETE FROM measurements WHERE run_key = 0")
 
 
 def test_the_second_to_triage_is_told_and_a_word_covers_only_what_was_on_screen(site, page_with):
