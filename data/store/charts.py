@@ -1,6 +1,6 @@
 """What a chart shows of a series: its value and spread at each build, and where the figures came from."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -52,7 +52,7 @@ def load_histories(store: Store, series: Collection[int], builds: Collection[int
                 series_key, build_key AS build, runs, failed, environment_key AS environment,
                 if(runs = 1, coalesce(stddev, 0), 0) AS margin, coalesce(value, 'NaN') AS value,
                 coalesce(low - margin, 'NaN') AS low, coalesce(high + margin, 'NaN') AS high
-            FROM build_values JOIN builds ON builds.key = build_key WHERE {among(series, builds)}
+            FROM build_values JOIN builds ON builds.key = build_key WHERE {among(series, builds, _constants)}
             ORDER BY series_key, position NULLS LAST, build_key
         """).fetchnumpy()
     values = np.empty(len(columns["build"]), _BUILD_VALUE)
@@ -89,7 +89,7 @@ def load_trends(
                 if(baseline IS NULL, NULL, {chosen}(value, place) FILTER ({usable}))
             FROM build_values JOIN series ON series.key = series_key JOIN ranges USING (machine)
             JOIN (SELECT key, coalesce(position, -key) AS place FROM builds) AS placed ON placed.key = build_key
-            WHERE {among(series, builds)} GROUP BY series_key HAVING max(place) >= 0 OR count(*) = 1
+            WHERE {among(series, builds, _constants)} GROUP BY series_key HAVING max(place) >= 0 OR count(*) = 1
         """).fetchall()
     return {key: Trend(*trend) for key, *trend in rows}
 
@@ -136,15 +136,18 @@ def load_point(store: Store, point: Point, limit: int = 50) -> list[tuple[Run, M
     return [(runs[id], runs[id].measurements[ordinal]) for id, ordinal in reversed(rows)]
 
 
-def among(series: Iterable[int], builds: Iterable[int] | None) -> str:
-    """A condition on `points` or `build_values`: these series, at these builds or at all."""
-    condition = f"series_key IN {key_list(series)}"
-    return condition if builds is None else f"{condition} AND build_key IN {key_list(builds)}"
-
-
 def key_list(keys: Iterable[int]) -> str:
     """Keys as the right side of an SQL `IN`. DuckDB is slow to plan a long list of constants, so that goes as JSON."""
-    numbers = ", ".join(str(int(key)) for key in keys)
-    if numbers.count(",") < _FEW_KEYS:
-        return f"({numbers or 'NULL'})"
-    return f"(SELECT unnest('[{numbers}]'::JSON::INTEGER[]))"
+    numbers = [int(key) for key in keys]
+    return _constants(numbers) if len(numbers) <= _FEW_KEYS else f"(SELECT unnest('{numbers}'::JSON::INTEGER[]))"
+
+
+def _constants(keys: Iterable[int]) -> str:
+    """The only form in which DuckDB applies keys to `build_values` before it has taken every series' medians."""
+    return f"({', '.join(str(int(key)) for key in keys) or 'NULL'})"
+
+
+def among(series: Iterable[int], builds: Iterable[int] | None, form: Callable[[Iterable[int]], str] = key_list) -> str:
+    """A condition on `points` or `build_values`: these series, at these builds or at all."""
+    condition = f"series_key IN {form(series)}"
+    return condition if builds is None else f"{condition} AND build_key IN {form(builds)}"
