@@ -21,6 +21,7 @@ from ..trial import Trial, Unsupported
 from .perplexity import SETTINGS, Job, Logits, compute
 
 LIMIT = 0.03  # for the error that three tokens in four exceed
+TRAINED_LIMIT = 0.15  # the same for a real model, whose few large activations round worse
 GARBAGE = 0.75  # for the error that one token in ten exceeds. Zeros have an error of 1, and unrelated logits of 2
 
 _NARROW = 1024  # an embedding's length
@@ -138,9 +139,11 @@ class Checker:
 
 
 def _limit(trial: Trial) -> float:
-    """Rounding grows with the length of a sum. In a narrow model with random weights, so does a layer's effect."""
+    """With random weights, both rounding and a layer's effect on the logits are smaller in a narrow model."""
     facts = trial.model.facts if trial.model else Model()
-    return LIMIT * min(1, facts.shapes.embedding / _NARROW) if facts.random_weights and facts.shapes else LIMIT
+    if not facts.random_weights:
+        return TRAINED_LIMIT
+    return LIMIT * min(1, facts.shapes.embedding / _NARROW) if facts.shapes else LIMIT
 
 
 def _centred(values: np.ndarray) -> np.ndarray:
