@@ -4,7 +4,7 @@
     projection.py score FOLDER
 
 MODEL is a built-in slice. Each OTHER is set against BIN with no switch: it is a switch without its GGML_VK_, or another
-build's folder. A whole model takes up to 18 GiB of disk while it is measured.
+build's folder. The whole models, 37 GiB in all, are written to --models unless they are there.
 """
 
 import argparse
@@ -35,10 +35,10 @@ from vkwatch.data.store.selection import Selection
 
 VKWATCH = [sys.executable, "-m", "vkwatch.cli.main"]
 DEFAULT = "default"
-WHOLE_PROCESSES = 3
+WHOLE_PROCESSES = 2  # they agree to about 1%
 
 
-def measure(folder: Path, binaries: Path, model: str, others: list[str]) -> None:
+def measure(folder: Path, binaries: Path, model: str, others: list[str], path: Path) -> None:
     sides = {DEFAULT: (binaries, {})}
     for other in others:
         is_build = Path(other).is_dir()
@@ -49,9 +49,10 @@ def measure(folder: Path, binaries: Path, model: str, others: list[str]) -> None
             policies = [f"--policy={name}:{min(own[name])}=1" if own[name] else f"--policy={DEFAULT}" for name in own]
             slices = ["--bench", bench, "--model", f"slice:{model}", "--out", folder / "slices.vkw", "--no-confirm"]
             subprocess.run([*VKWATCH, "run", "--bin", build, "--label", build.name, *policies, *slices], check=True)
-    with TemporaryDirectory() as scratch, (folder / "whole.jsonl").open("a") as results:
-        write_model(path := Path(scratch, "whole.gguf"), MODELS[model]())
+    if not path.exists():
+        write_model(path, MODELS[model]())
         os.sync()
+    with (folder / "whole.jsonl").open("a") as results:
         taken: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
         for name, (build, variables) in list(sides.items()) * WHOLE_PROCESSES:
             for line in llama_bench(build, path, variables, "-p 512 -n 32 -d 0,4096").stdout.splitlines():
@@ -61,9 +62,10 @@ def measure(folder: Path, binaries: Path, model: str, others: list[str]) -> None
             speeds = {test: median(values) for test, values in taken[name].items()}
             side = {"build": build.name, "policy": name if variables else DEFAULT}
             print(json.dumps({"model": model, "side": name, **side, "speeds": speeds}), file=results, flush=True)
-        # The last graph of each process is a measured one.
-        for test in ("-p 512 -n 0 -d 0", "-p 0 -n 4 -d 0", "-p 512 -n 0 -d 4096", "-p 0 -n 4 -d 4096"):
-            graph = read_blocks(llama_bench(binaries, path, {VARIABLE: "1"}, f"{test} -r 2").stderr)[-1]
+        # The last graph of each test is a measured one.
+        log = llama_bench(binaries, path, {VARIABLE: "1"}, "-p 512 -n 4 -d 0,4096 -r 2 --progress").stderr
+        for test in log.split(": starting")[1:]:
+            graph = read_blocks(test)[-1]
             times = {op: line.calls * line.microseconds for op, line in graph.items()}
             print(json.dumps({"model": model, "ops": times}), file=results, flush=True)
 
@@ -131,11 +133,12 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("pairs", nargs="*")
     parser.add_argument("--bin", type=Path)
+    parser.add_argument("--models", type=Path)
     args = parser.parse_intermixed_args()
     with TemporaryDirectory() as scratch:
         os.environ["VKWATCH_DB"] = str(Path(scratch, "store.duckdb"))
         for model, _, others in (pair.partition("=") for pair in args.pairs):
-            measure(args.folder, args.bin, model, others.split(","))
+            measure(args.folder, args.bin, model, others.split(","), Path(args.models or scratch, f"{model}.gguf"))
         if args.step == "score":
             score(args.folder, Store())
 

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from ..analysis.changes.text import FIGURE_COLUMNS, SHIFT_COLUMNS, change_markdown, notes, shift_row, triage_line
+from ..analysis.tune.fleet import wrong_defaults
 from ..data.model.changes import Change, Kind, State
 from ..data.store.queries import list_series
 from ..data.store.selection import Selection
@@ -55,7 +56,8 @@ def command(
         print_table(("Id", "Kind", "State", "Cause", "Builds", "What"), map(_row, changes))
         say("`vkwatch changes ID` shows the evidence; `vkwatch triage ID STATE` answers it.")
     if not (id or markdown or kind or state) and only == Selection():
-        for sentence in left_out(store):
+        defaults = wrong_defaults(changes, lambda policy: list_series(store, Selection(policy=policy)).values())
+        for sentence in (*(finding.headline for finding in defaults), *left_out(store)):
             (say if as_json else print_text)(sentence)
     if check and (gating := [change.id for change in changes if change.gates]):
         say(f"Open: {', '.join(gating)}.")
@@ -78,3 +80,5 @@ def _print_in_full(change: Change) -> None:
         print_text(f"\n{change.failure.log}")
     if change.can_bisect:
         print_text(f"\nTo find the commit: vkwatch bisect {change.id}")
+    if change.gates and change.start not in (None, change.end) and not change.workarounds:
+        print_text(f"To look for a workaround: vkwatch tune --change {change.id}")

@@ -21,6 +21,7 @@ from ...data.text import (
     markdown_text,
 )
 from ..profile.names import parse_op
+from ..tune.text import workaround_sentences
 from .environments import across_join, of_the_machine
 from .thresholds import THRESHOLDS
 
@@ -91,7 +92,8 @@ def notes(change: Change) -> list[str]:
     said = [f"{name}: {text}" for name, text in (("Note", change.triage.note), ("Link", change.triage.link)) if text]
     if change.reopened:
         said.append(f"It is now more than was seen when it was marked {change.triage.state}, so it is open again.")
-    return [*change.time_went, *change.evidence, *_next_step(change), *spares, *said]
+    remedies = workaround_sentences(change.workarounds, change.gone_with)
+    return [*change.time_went, *remedies, *change.evidence, *_next_step(change), *spares, *said]
 
 
 def triage_line(entry: Triage) -> str:

@@ -103,8 +103,8 @@ def _graph(ops: Sequence[Sample]) -> Graph:
     newest = max(op.processes[-1].order for op in ops)
     ops = [op for op in ops if op.processes[-1].order == newest]  # so an op whose calls vary is counted once
     timings = {op.series.op or "": OpTiming(op.series, op.values) for op in ops}
-    one_layer = [run.one_layer for run in ops[0].processes if run.one_layer]
-    return Graph(Profile(ops[0].build, timings, median(one_layer) if one_layer else None), ops[0])
+    per_layer = [run.per_layer for run in ops[0].processes if run.per_layer]
+    return Graph(Profile(ops[0].build, timings, median(per_layer) if per_layer else None), ops[0])
 
 
 def _runs(row: Row, a: Graph, b: Graph) -> bool:

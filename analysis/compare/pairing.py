@@ -7,7 +7,7 @@ from itertools import product
 from typing import Protocol, TypeVar
 
 from ...data.model.devices import device_slug
-from ...data.model.profiles import ONE_LAYER
+from ...data.model.profiles import PER_LAYER
 from ...data.model.runs import Build, Measurement, Run
 from ...data.model.samples import Facts, Process, Sample, valid_figures
 from ...data.model.series import Aliases, Series, Topic, derive_series
@@ -113,9 +113,9 @@ def pair_runs(a: Sequence[Run], b: Sequence[Run], axes: Sequence[Axis] = ()) -> 
             for id, measurements in repeats.items():
                 figures = valid_figures((m.value for m in measurements), run.failure)
                 stddev = max(m.stddev or 0 for m in measurements)
-                one_layer = measurements[0].extra.get(ONE_LAYER)
+                per_layer = measurements[0].extra.get(PER_LAYER)
                 processes[id].append(
-                    Process(figures, stddev, run.failure, facts, run.simulated, order, False, one_layer)
+                    Process(figures, stddev, run.failure, facts, run.simulated, order, False, per_layer)
                 )
         return [(series[id], Sample(series[id], runs[-1].build, found)) for id, found in processes.items()]
 

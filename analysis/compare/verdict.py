@@ -117,8 +117,10 @@ def _hint(rows: Sequence[Row]) -> Result:
 
 
 def _headline(a: str, b: str, devices: Sequence[DeviceVerdict]) -> str:
+    rows = (row for device in devices for tally in (device.inference, device.transfer) if tally for row in tally.rows)
+    kinds = {failure.kind for row in rows if row.b for failure in row.b.failures}
     phrases: dict[Result, str] = {
-        "fails": "fails on",
+        "fails": "gives wrong output on" if kinds == {"wrong_output"} else "fails on",
         "loses": "loses on",
         "mixed": "both wins and loses on",
         "wins": "wins on",

@@ -10,7 +10,7 @@ from ...data.model.runs import Policy
 from ...data.text import parse_bytes
 from .flags import flag_names, parse_order
 from .policies import POLICIES, PROPOSALS
-from .switches import MEMORY_ORDER, OFF_WORDS, VARIABLES
+from .switches import MEMORY_ORDER, OFF_WORDS, VARIABLES, is_size, is_switch
 
 # Lower case, with or without the prefix: `suballocation_block_size`, `max_allocation_size`.
 SHORT_NAMES = {
@@ -84,11 +84,13 @@ def _value(variable: str, value: object) -> str | None:
         return " > ".join(map(flag_names, parse_order(">".join(texts))))
     if not isinstance(value, str | int | float) or "\0" in str(value):
         raise VkwatchError("the value must be text, a number, true or false.")
-    kind = VARIABLES[variable].kind if variable in VARIABLES else None
-    if kind == "size":
+    if is_size(variable):
         return str(parse_bytes(str(value)))  # ggml stops at a suffix: it would read 1G as one byte
     if value is False and variable.startswith("GGML_"):
         return None
-    if kind == "switch" and str(value).lower() in OFF_WORDS:
-        raise VkwatchError(f"ggml turns this on whenever it is set, even to {value!r}. Write true or false, unquoted.")
+    if is_switch(variable) and str(value).lower() in OFF_WORDS:
+        raise VkwatchError(
+            f"ggml turns this on whenever it is set, even to {value!r}. To have it off, leave it out, or write false "
+            "without quotes in vkwatch.toml."
+        )
     return str(int(value) if isinstance(value, bool) else value)

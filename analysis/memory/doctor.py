@@ -144,14 +144,13 @@ def _uncached_reads(gpu: Gpu, asked: Question) -> Iterator[Finding]:
 
 def _shell_variables(asked: Question) -> Iterator[Finding]:
     for name, value in asked.variables.items():
-        kind = switches.VARIABLES[name].kind if name in switches.VARIABLES else None
-        if kind == "size" and not value.isdecimal():
+        if switches.is_size(name) and not value.isdecimal():
             text = f"{name}={value} is set, and ggml reads only its leading digits, as bytes."
             yield Finding("size_with_suffix", "warning", text, "Write the whole number of bytes.")
-        elif kind == "switch" and value.lower() in switches.OFF_WORDS:
+        elif switches.is_switch(name) and value.lower() in switches.OFF_WORDS:
             text = f"{name}={value} turns the switch on: ggml checks only whether it is set."
             yield Finding("switch_set_to_off", "warning", text, "Unset it to turn it off.")
-        elif kind:
+        elif name in switches.VARIABLES:
             text = f"{name}={value} is set, so llama.cpp started from this shell does not use the default policy."
             yield Finding("variable_set", "note", text, "Unset it to get the default.")
 

@@ -76,7 +76,7 @@ def outcomes(gpu: Gpu, policy: Policy, size: int, build: Build | None = None) ->
     With no build, every era since the last of ggml's policies arrived is considered.
     """
     limit = policy.variables.get(switches.MAX_BUFFER_SIZE, "")
-    reads_limit = switches.VARIABLES[switches.MAX_BUFFER_SIZE].introduced.reached_by(build) != "no"
+    reads_limit = switches.VARIABLES[switches.MAX_BUFFER_SIZE].reached_by(build) != "no"
     if reads_limit and limit.isdecimal() and size > int(limit):
         return [Outcome(None, None)]
     possible = eras.possible_eras(build) if build else eras.RECENT_ERAS

@@ -41,7 +41,7 @@ def why_unsupported(policy: Policy, build: Build | None) -> str | None:
         return f"Policy {policy.name} is a memory order that ggml does not have; only `--bench transfer` can try it."
     if build is None or switches.support(policy, build) != "no":
         return None
-    milestones = (variable.introduced for name, variable in switches.VARIABLES.items() if name in policy.variables)
+    milestones = (first for name, first in switches.VARIABLES.items() if name in policy.variables)
     milestone = max(milestones, key=lambda milestone: milestone.lacking)
     return f"{build.name} ignores policy {policy.name}, which llama.cpp honours from {milestone.since}."
 

@@ -1,7 +1,7 @@
-"""The variables that change how ggml allocates memory, and which builds read them."""
+"""ggml's variables: how it reads each, and from which build for those that change how it allocates memory."""
 
+import re
 from datetime import date
-from typing import Literal, NamedTuple
 
 from ...data.model.runs import Build, Policy
 from .eras import DEVICE_LOCAL, PREFER_HOST, SYSMEM_FALLBACK, Milestone, Support
@@ -12,6 +12,7 @@ ALLOW_SYSMEM_FALLBACK = "GGML_VK_ALLOW_SYSMEM_FALLBACK"
 BLOCK_SIZE = "GGML_VK_SUBALLOCATION_BLOCK_SIZE"
 MAX_ALLOCATION_SIZE = "GGML_VK_FORCE_MAX_ALLOCATION_SIZE"
 MAX_BUFFER_SIZE = "GGML_VK_FORCE_MAX_BUFFER_SIZE"
+NODES_PER_SUBMIT = "GGML_VK_MAX_NODES_PER_SUBMIT"
 # The switches that choose a memory type.
 PLACEMENT_SWITCHES = (ALLOW_SYSMEM_FALLBACK, DISABLE_HOST_VISIBLE_VIDMEM, PREFER_HOST_MEMORY)
 # An order that ggml does not have. As a variable it travels with the Policy, into bundles and child processes.
@@ -19,22 +20,32 @@ MEMORY_ORDER = "VKWATCH_MEMORY_ORDER"
 OFF_WORDS = ("0", "", "false", "off", "no")  # what people set a switch to in the belief that it is then off
 
 
-class Variable(NamedTuple):
-    kind: Literal["switch", "size"]  # a switch is on whenever it is set, even to 0; a size is bare bytes
-    introduced: Milestone
-
-
+# The first build that reads each. Those that are not switches are sizes, in bare bytes.
 VARIABLES = {
-    PREFER_HOST_MEMORY: Variable("switch", PREFER_HOST),
-    DISABLE_HOST_VISIBLE_VIDMEM: Variable("switch", DEVICE_LOCAL),
-    ALLOW_SYSMEM_FALLBACK: Variable("switch", SYSMEM_FALLBACK),
-    MAX_ALLOCATION_SIZE: Variable("size", Milestone(5835, 2345, 2346, date(2024, 3, 5))),
-    BLOCK_SIZE: Variable("size", Milestone(11551, 4646, 4647, date(2025, 2, 6))),
-    MAX_BUFFER_SIZE: Variable("size", Milestone(16354, 6486, 6735, date(2025, 10, 3))),
-    "GGML_VK_DISABLE_ASYNC": Variable("switch", Milestone(17369, 7034, 7189, date(2025, 11, 21))),
-    "GGML_VK_ENABLE_MEMORY_PRIORITY": Variable("switch", Milestone(17624, 7189, 7423, date(2025, 12, 5))),
-    "GGML_VK_ASYNC_USE_TRANSFER_QUEUE": Variable("switch", Milestone(19976, 7938, 8224, date(2026, 3, 1))),
+    PREFER_HOST_MEMORY: PREFER_HOST,
+    DISABLE_HOST_VISIBLE_VIDMEM: DEVICE_LOCAL,
+    ALLOW_SYSMEM_FALLBACK: SYSMEM_FALLBACK,
+    MAX_ALLOCATION_SIZE: Milestone(5835, 2345, 2346, date(2024, 3, 5)),
+    BLOCK_SIZE: Milestone(11551, 4646, 4647, date(2025, 2, 6)),
+    MAX_BUFFER_SIZE: Milestone(16354, 6486, 6735, date(2025, 10, 3)),
+    "GGML_VK_DISABLE_ASYNC": Milestone(17369, 7034, 7189, date(2025, 11, 21)),
+    "GGML_VK_ENABLE_MEMORY_PRIORITY": Milestone(17624, 7189, 7423, date(2025, 12, 5)),
+    "GGML_VK_ASYNC_USE_TRANSFER_QUEUE": Milestone(19976, 7938, 8224, date(2026, 3, 1)),
 }
+
+
+def is_switch(name: str) -> bool:
+    """Whether ggml checks only that the variable is set. It does so for all of its own that name no number or list."""
+    return re.fullmatch(r"GGML_VK_(?!\w*(?:SIZE|MAX_|MIN_|FREQUENCY|DEVICES|STATS))\w+", name) is not None
+
+
+def is_size(name: str) -> bool:
+    return name in VARIABLES and not is_switch(name)
+
+
+def is_diagnostic(name: str) -> bool:
+    """Whether a variable of ggml's chooses a device or prints more, and leaves the work as it is."""
+    return re.search("VISIBLE_DEVICES|LOGGER|DEBUG|STATS", name) is not None
 
 
 def transfer_only(policy: Policy) -> bool:
@@ -46,5 +57,5 @@ def support(policy: Policy, build: Build | None) -> Support:
     """Whether a build reads all of the policy's ggml variables. One that does not ignores them silently."""
     if transfer_only(policy):
         return "no"
-    answers = {VARIABLES[name].introduced.reached_by(build) for name in policy.variables if name in VARIABLES}
+    answers = {VARIABLES[name].reached_by(build) for name in policy.variables if name in VARIABLES}
     return "no" if "no" in answers else "unknown" if "unknown" in answers else "yes"

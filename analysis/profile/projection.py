@@ -22,19 +22,16 @@ def projected_speedup(cut: Slice, a: Timed, b: Timed) -> float:
     scale = cut.whole_layers / cut.layers
     # The ops recur in every further layer, and the time outside them is paid once.
     before, after = (side.microseconds + (scale - 1) * side.profile.microseconds for side in (a, b))
-    if not (a.profile.one_layer and b.profile.one_layer and cut.layers > 1):
+    if not (a.profile.per_layer and b.profile.per_layer):
         return before / after
 
     # A generated token's ops are so short that the logger, which keeps them from overlapping, misses much of what a
-    # layer costs. The line through a slice of one layer and this one does not.
-    def extrapolated(side: Timed) -> float:
-        one_layer = side.profile.one_layer or 0
-        per_layer = max(side.microseconds - one_layer, 0) / (cut.layers - 1)
-        return side.microseconds + (cut.whole_layers - cut.layers) * per_layer
-
-    # That line magnifies noise. So it only chooses between two bounds: what the ops leave unexplained is paid once,
-    # or the slice's whole change is paid in every layer.
+    # layer costs. Timing a layer without the logger does not.
+    whole, changed = (
+        side.microseconds + (cut.whole_layers - cut.layers) * max(side.profile.per_layer or 0, 0) for side in (a, b)
+    )
+    # That magnifies noise. So it only chooses between two bounds: what the ops leave unexplained is paid once, or the
+    # slice's whole change is paid in every layer.
     possible = after - before, scale * (b.microseconds - a.microseconds)
-    change = min(max(extrapolated(b) - extrapolated(a), min(possible)), max(possible))
-    whole = extrapolated(a)
+    change = min(max(changed - whole, min(possible)), max(possible))
     return whole / max(whole + change, b.microseconds)

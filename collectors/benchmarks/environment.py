@@ -9,7 +9,7 @@ from ...analysis.memory.policies import why_unsupported
 from ...data.model.hardware import Gpu
 from ...data.model.runs import Policy
 from ..backends.vulkan import SWITCH_PREFIX, VISIBLE_DEVICES
-from ..builds.programs import is_script, mentions
+from ..builds.programs import is_script, variables_in
 from ..builds.source import Binaries
 from ..machine.system import LIBRARY_PATH_VARIABLE, find_program, library_name
 
@@ -49,13 +49,17 @@ def why_ignored(policy: Policy, binaries: Binaries, program: str) -> str | None:
     wanted = [name for name in policy.variables if name.startswith(SWITCH_PREFIX)]
     if not wanted:
         return None
+    if not (known := known_variables(binaries, program)):
+        return why_unsupported(policy, binaries.build)
+    unread = [name for name in wanted if name not in known]
+    return f"{binaries.build.name} does not know {', '.join(unread)}." if unread else None
+
+
+def known_variables(binaries: Binaries, program: str) -> set[str]:
+    """The Vulkan backend's variables whose names are in this build's files."""
     libraries = [path for folder in binaries.libraries for path in folder.glob("*ggml*")]
     files = sorted({path.resolve() for path in libraries if library_name(path)})
     files = [path for path in files if "vulkan" in path.name] or files
     # A wrapper script may name any variable, and it says nothing about the program behind it.
     programs = (find_program(name, binaries.folder) for name in (program, "llama") if binaries.folder)
-    files += filterfalse(is_script, filter(None, programs))
-    if not mentions(files, SWITCH_PREFIX):
-        return why_unsupported(policy, binaries.build)
-    unread = [name for name in wanted if not mentions(files, name)]
-    return f"{binaries.build.name} does not know {', '.join(unread)}." if unread else None
+    return variables_in([*files, *filterfalse(is_script, filter(None, programs))], SWITCH_PREFIX)

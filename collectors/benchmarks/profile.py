@@ -5,12 +5,13 @@ The logger waits for the GPU after every graph, so that process's own speeds are
 
 import dataclasses
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from statistics import median
 
 from msgspec.structs import replace
 
-from ...data.model.profiles import ONE_LAYER, PROFILE, UNIT
+from ...data.model.profiles import PER_LAYER, PROFILE, UNIT
 from ...data.model.runs import Measurement, Subject
 from ...data.model.series import Series
 from ...data.model.test_names import parse_test
@@ -23,7 +24,8 @@ from .trial import Outcome, Trial, Unsupported, unfinished
 from .workload import Workload
 
 _REPETITIONS = 3
-_ONE_LAYER_REPETITIONS = 9  # they are quick, and a projection magnifies their noise
+# Many short samples, since a projection magnifies their noise.
+_PER_LAYER_REPETITIONS, _PER_LAYER_TOKENS = 11, 24
 
 # With --progress, llama-bench announces each test, and in it each warm-up, prefill and timed run.
 _TEST_STARTS = re.compile(r"^llama-bench: benchmark \d+/\d+: starting$", re.MULTILINE)
@@ -49,10 +51,10 @@ def measure(trial: Trial) -> Outcome:
     tests = [m for m in outcome.measurements if m.subject.benchmark == "llama-bench"]
     if outcome.failure:
         return dataclasses.replace(outcome, measurements=unfinished(_as_profiled(m.subject) for m in tests))
-    one_layer = _one_layer_times(trial, tests)
+    per_layer = _per_layer_times(trial, tests)
     measurements = []
     for test, part in zip(tests, _TEST_STARTS.split(log)[1:], strict=False):
-        extra = {ONE_LAYER: one_layer[key]} if (key := _key(test)) in one_layer else {}
+        extra = {PER_LAYER: per_layer[key]} if (key := _key(test)) in per_layer else {}
         measurements += (replace(op, extra=op.extra | extra) for op in _ops(test.subject, part))
     if not measurements:
         raise Unsupported(f"{trial.build_name} printed no op times. They need the Vulkan backend, from about b5520.")
@@ -71,21 +73,35 @@ def _ops(subject: Subject, log: str) -> list[Measurement]:
     return perf_logger.op_measurements(list(repetitions.values()), graphs, subject)
 
 
-def _one_layer_times(trial: Trial, tests: Sequence[Measurement]) -> dict[object, float]:
-    """For a slice, the time of a generated token with one layer, which analysis/profile/projection.py needs."""
-    name = trial.workload.model
-    generating = [m.subject.test or "" for m in tests if (t := parse_test(m.subject.test)) and not t.prompt]
-    if not (generating and name and trial.model and trial.model.facts.slice):
+def _per_layer_times(trial: Trial, tests: Sequence[Measurement]) -> dict[object, float]:
+    """For a slice, what each layer adds to a generated token, which analysis/profile/projection.py needs.
+
+    The slice and a cut of one layer run in one process, since the time outside the layers differs between processes.
+    """
+    name, cut = trial.workload.model, trial.model and trial.model.facts.slice
+    generating = [tokens for m in tests if (tokens := parse_test(m.subject.test)) and not tokens.prompt]
+    if not (generating and name and cut and cut.layers > 1):
         return {}
-    model = open_slice(name.removeprefix(SLICE), lambda text: None, layers=1)
-    workload = replace(trial.workload, repetitions=trial.workload.repetitions or _ONE_LAYER_REPETITIONS)
-    shallow = dataclasses.replace(trial, workload=with_tests(workload, generating), model=model)
-    outcome = llama_bench.measure(shallow)  # should it fail, the projection does without
-    return {_key(m): 1e6 / median(m.samples) for m in outcome.measurements if m.samples and min(m.samples) > 0}
+    one_layer = open_slice(name.removeprefix(SLICE), lambda text: None, layers=1)
+    brief = (tokens._replace(generated=min(tokens.generated, _PER_LAYER_TOKENS)).name for tokens in generating)
+    workload = with_tests(trial.workload, brief)
+    workload = replace(
+        workload,
+        arguments=(*workload.arguments, "-m", str(one_layer.path)),
+        repetitions=workload.repetitions or _PER_LAYER_REPETITIONS,
+    )
+    outcome = llama_bench.measure(dataclasses.replace(trial, workload=workload))  # if it fails, there are none
+    times = defaultdict(list)
+    for m in outcome.measurements:
+        if m.samples and min(m.samples) > 0:
+            times[_key(m)].append(1e6 / median(m.samples))
+    return {key: (both[0] - both[1]) / (cut.layers - 1) for key, both in times.items() if len(both) == 2}
 
 
 def _key(measurement: Measurement) -> object:
-    return measurement.subject.test, frozenset(measurement.subject.settings.items())
+    """Equal for tests that generate from the same depth."""
+    tokens = parse_test(measurement.subject.test)
+    return tokens and tokens._replace(generated=0), frozenset(measurement.subject.settings.items())
 
 
 def _as_profiled(subject: Subject) -> Subject:

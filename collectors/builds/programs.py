@@ -4,6 +4,7 @@ import mmap
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 SHARED_LIBRARY = re.compile(r"lib.*\.so(\.\d+)*|.*\.(dylib|dll)")
@@ -24,9 +25,20 @@ def is_script(path: Path) -> bool:
 
 
 def mentions(files: Iterable[Path], text: str) -> bool:
-    for path in files:
-        if path.is_file() and path.stat().st_size:
-            with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-                if content.find(text.encode()) >= 0:
-                    return True
-    return False
+    return bool(_matches(files, re.escape(text)))
+
+
+def variables_in(files: Iterable[Path], prefix: str) -> set[str]:
+    """The names with this prefix that the files hold."""
+    return _matches(files, f"{re.escape(prefix)}[A-Z0-9_]+")
+
+
+def _matches(files: Iterable[Path], pattern: str) -> set[str]:
+    filled = (path for path in files if path.is_file() and path.stat().st_size)
+    return {found for path in filled for found in _matches_in(path, path.stat().st_mtime_ns, pattern)}
+
+
+@lru_cache(maxsize=256)
+def _matches_in(path: Path, _version: int, pattern: str) -> frozenset[str]:
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return frozenset(found.decode() for found in re.findall(pattern.encode(), content))

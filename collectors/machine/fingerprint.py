@@ -11,7 +11,7 @@ import msgspec
 import psutil
 
 from ...data.errors import VkwatchError
-from ...data.model.devices import with_twins_apart
+from ...data.model.devices import VENDORS, with_twins_apart
 from ...data.model.hardware import Fingerprint, Gpu
 from ...data.model.record import digest
 from ...data.model.runs import Policy
@@ -21,7 +21,6 @@ from . import system
 from .process import gpu_program, run_process
 
 _PROBE_SECONDS = 30
-_VENDORS = {"1002": "amd", "106b": "apple", "10de": "nvidia", "13b5": "arm", "5143": "qualcomm", "8086": "intel"}
 _CPU_NOISE = re.compile(r"\((r|tm)\)|\b(amd|intel|cpu|processor|\d+-cores?|\d+th gen)\b|(@|\bw/|\bwith\b).*")
 
 # These choose a device or a driver, which a series already names, so they are no facts of its environment.
@@ -74,7 +73,7 @@ def hardware_name(fingerprint: Fingerprint) -> str:
     # The kernel and an integrated GPU keep a varying share of the memory for themselves.
     memory = math.ceil(math.log2(fingerprint.memory_bytes))
     cpu = _CPU_NOISE.sub(" ", fingerprint.cpu.lower())
-    vendors = sorted({_VENDORS[card[:4]] for card in cards if card[:4] in _VENDORS})
+    vendors = sorted({VENDORS[card[:4]].lower() for card in cards if card[:4] in VENDORS})
     hardware = digest([fingerprint.cpu, fingerprint.cores, memory, cards])
     return "-".join([*re.findall(r"[a-z0-9]+", cpu)[:4], *vendors, hardware[:6]])
 

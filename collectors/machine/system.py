@@ -123,6 +123,13 @@ def shell_command(words: Iterable[str | Path]) -> str:
     return " ".join(map(_quoted_for_cmd if _WINDOWS else shlex.quote, map(str, words)))
 
 
+def command_with_variables(variables: Mapping[str, str], words: Iterable[str | Path]) -> str:
+    """The same, run with these variables set. On Windows it is for cmd."""
+    if _WINDOWS:
+        return " && ".join([*(f'set "{name}={value}"' for name, value in variables.items()), shell_command(words)])
+    return " ".join([*(f"{name}={shlex.quote(value)}" for name, value in variables.items()), shell_command(words)])
+
+
 def _quoted_for_cmd(word: str) -> str:
     """A program reads two quotes as one, and backslashes as themselves unless a quote follows."""
     if re.fullmatch(r"[\w@+=:,./\\-]+", word):

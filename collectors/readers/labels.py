@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from ...analysis.memory.policies import POLICIES
-from ...analysis.memory.switches import VARIABLES
+from ...analysis.memory.switches import VARIABLES, is_diagnostic, is_switch
 from ...data.model.runs import Build, Policy
 from ...data.privacy import scrub
 from ..backends.perf_logger import VARIABLE as PERF_LOGGER
@@ -20,9 +20,7 @@ _BUILD = re.compile(
     r"|((?=\d*[a-f])(?=[a-f]*\d)[0-9a-f]{7,40}))(?![\w-]|\.\w)"
 )
 _ASSIGNMENT = re.compile(rf"\b({SWITCH_PREFIX}[A-Z0-9_]{{1,60}}) ?= ?[\"']?([\w.,-]{{0,40}})")
-# These choose a device or print more, and leave the work as it is.
-_NOT_POLICY = re.compile("VISIBLE_DEVICES|LOGGER")
-_SWITCHES = {name for name, variable in VARIABLES.items() if variable.kind == "switch"}
+_SWITCHES = set(filter(is_switch, VARIABLES))  # only mainline's: a patch may read the value of a variable of its own
 
 _GPU = re.compile(
     r"(?i)(?<![\w.])(?:(?:RTX|GTX) ?(?:PRO )?A?\d{3,4}(?: ?Ti)?(?: ?Super)?(?: (?:Ada|Laptop|Mobile))?"
@@ -129,7 +127,7 @@ def backend_and_driver(backend: str | None) -> tuple[str | None, str | None]:
 def assigned_variables(text: str, with_logger: bool = False) -> dict[str, str]:
     """A switch is on whatever it is set to, so it is always written as 1."""
     found = _ASSIGNMENT.findall(text) if SWITCH_PREFIX in text else []
-    kept = (pair for pair in found if not _NOT_POLICY.search(pair[0]) or (with_logger and pair[0] == PERF_LOGGER))
+    kept = (pair for pair in found if not is_diagnostic(pair[0]) or (with_logger and pair[0] == PERF_LOGGER))
     return {name: "1" if name in _SWITCHES else value for name, value in kept}
 
 

@@ -141,6 +141,8 @@ class Change(Record, frozen=True, kw_only=True):
     cost: float | None = None  # for an op, the share of a whole model's time that it adds, projected from its graph
     ops: tuple[dict[str, Any], ...] = ()  # the op times of its leading graphs on both sides, as `compare` gives them
     time_went: tuple[str, ...] = ()  # the same in words, a sentence for each graph
+    workarounds: tuple[str, ...] = ()  # what to set, or which flag to give, to win it back on the bad build
+    gone_with: tuple[str, ...] = ()  # the same, for those under which its two builds are level
     variables: dict[str, str] = field(default_factory=dict)  # what to set, for a policy
     costs: tuple[Shift, ...] = ()  # where that policy loses to the default
     recovered: Build | None = None
@@ -214,6 +216,8 @@ class Change(Record, frozen=True, kw_only=True):
             "cost": self.cost,
             "ops": self.ops,
             "time_went": self.time_went,
+            "workarounds": self.workarounds,
+            "gone_with": self.gone_with,
             "variables": self.variables,
             "costs": [_shift_json(shift) for shift in self.costs],
             "recovered": self.recovered and _build_json(self.recovered),

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from .hardware import Device, Gpu
 
 SEPARATOR = ", "  # between the names of several GPUs, as in llama-bench's gpu_info
+VENDORS = {"1002": "AMD", "106b": "Apple", "10de": "NVIDIA", "13b5": "Arm", "5143": "Qualcomm", "8086": "Intel"}
 _LONGEST_NAME = 500
 
 
@@ -29,6 +30,12 @@ def device_slug(name: str) -> str:
     if not re.search(r"\d|llvmpipe", bare):  # the rest names no product, so the chip has to
         words += re.findall(r"\((?:radv )?(?!(?:r|tm)\))(\w+)", name.lower())
     return "-".join(words) or name
+
+
+def vendor_name(id: str | None, name: str | None) -> str | None:
+    """From the PCI id, or else from the name."""
+    words = re.findall(r"\w+", (name or "").lower().replace("radeon", "amd"))
+    return VENDORS.get((id or "")[:4]) or next((own for own in VENDORS.values() if own.lower() in words), None)
 
 
 def split_names(names: str, separators: Sequence[str] = (SEPARATOR, " + ")) -> list[str]:

@@ -16,7 +16,7 @@ UNIT = "us"
 
 # Keys of a measurement's `extra`.
 GFLOPS = "gflops"
-ONE_LAYER = "one_layer_us"  # the same graph of the same model, cut to one layer and timed without the logger
+PER_LAYER = "per_layer_us"  # what one more layer adds to the graph of a slice, timed without the logger
 
 
 class OpTiming(NamedTuple):
@@ -38,7 +38,7 @@ class OpTiming(NamedTuple):
 class Profile(NamedTuple):
     build: Build
     ops: dict[str, OpTiming]  # by name; never empty
-    one_layer: float | None = None  # see ONE_LAYER
+    per_layer: float | None = None  # see PER_LAYER
 
     @property
     def series(self) -> Series:

@@ -22,7 +22,7 @@ class Process(NamedTuple):
     simulated: bool
     order: float  # when it started, or else its place in the store
     control: bool = False
-    one_layer: float | None = None  # of a profile; see profiles.py
+    per_layer: float | None = None  # of a profile; see profiles.py
 
 
 def valid_figures(reported: Iterable[float | None], failure: Failure | None) -> list[float]:

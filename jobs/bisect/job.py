@@ -187,10 +187,10 @@ class _Job:
             rows = ops_json(breakdowns[0]) if breakdowns else []
             self.update(time_went=tuple(map(time_went, breakdowns)), ops=tuple(rows))
             if self.request.workarounds and not first.symptom.improvement:
-                tried = list(try_workarounds(first))
+                tried = try_workarounds(first)
         except _OutOfTime:
             self._note("The budget left no time for all of the profiles and workarounds.")
-        self.update(workarounds=tuple(one.policy.name for one in tried or () if one.works))
+        self.update(workarounds=tuple(one.name for one in tried.working) if tried else ())
         self.update(markdown=bug_report(self.record, first, tried, self.request.invocation))
 
     def _check_boundary(self, finding: Finding, culprit: Culprit) -> str:

@@ -9,7 +9,7 @@ from ...analysis.profile.breakdown import Breakdown, break_down
 from ...analysis.profile.pairing import REGROUPED
 from ...analysis.profile.text import moved_kernels
 from ...collectors.benchmarks.trial import Unsupported
-from ...data.model.profiles import ONE_LAYER, PROFILE, OpTiming, Profile
+from ...data.model.profiles import PER_LAYER, PROFILE, OpTiming, Profile
 from ...data.model.series import Aliases, Topic, derive_series
 from ...data.model.value import build_value
 from .ranges import CommitRange, Range
@@ -80,5 +80,5 @@ def _profile(runs: RunLog, span: Range, index: int, test: str | None) -> Profile
         op: OpTiming(series, [measurement.value for measurement in by_op[op]])
         for op, series in zip(by_op, derive_series(topics, Aliases()), strict=True)
     }
-    one_layer = [m.extra[ONE_LAYER] for m in next(iter(by_op.values())) if ONE_LAYER in m.extra]
-    return Profile(taken[-1].build, ops, build_value(one_layer))
+    per_layer = [m.extra[PER_LAYER] for m in next(iter(by_op.values())) if PER_LAYER in m.extra]
+    return Profile(taken[-1].build, ops, build_value(per_layer))

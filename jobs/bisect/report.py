@@ -25,7 +25,7 @@ from ...data.text import (
     markdown_table,
     markdown_text,
 )
-from .checks import Workaround
+from ..tune.workarounds import COLUMNS, Workarounds
 from .command import command_for
 from .findings import Finding
 from .symptoms import FailureSymptom, FigureSymptom, Symptom
@@ -90,9 +90,7 @@ def time_went(breakdown: Breakdown) -> str:
     return "; ".join(filter(None, (where_the_time_went(breakdown), projection_text(breakdown)))) + "."
 
 
-def bug_report(
-    bisection: Bisection, finding: Finding, workarounds: Sequence[Workaround] | None, invocation: str | None
-) -> str:
+def bug_report(bisection: Bisection, finding: Finding, workarounds: Workarounds | None, invocation: str | None) -> str:
     """`workarounds` is None where none was looked for."""
     symptom, bad_run = finding.symptom, finding.runs.at(finding.span, finding.step.known_bad)[-1]
     steps = _steps_to_reproduce(bisection.culprits[0], bad_run, finding.span.base.benchmark.target, invocation)
@@ -187,13 +185,9 @@ def _values(bisection: Bisection, symptom: Symptom) -> str:
     return f"{markdown_text(symptom.name)}, from {evidence}:\n\n{table}"
 
 
-def _workarounds(tried: Sequence[Workaround], symptom: Symptom) -> str:
-    if not tried:
-        return "No other known policy acts differently on this build and device."
-    rows = [(w.policy.name, _variables(w.policy), symptom.format(w.value), "yes" if w.works else "no") for w in tried]
-    working = listed([markdown_text(workaround.policy.name) for workaround in tried if workaround.works])
-    summary = f"These policies work around it on the bad build: {working}." if working else "No known policy helps."
-    return f"{summary}\n\n{markdown_table(['Policy', 'Variables', 'Result', 'Works around it'], rows, ['Result'])}"
+def _workarounds(found: Workarounds, symptom: Symptom) -> str:
+    text, rows = markdown_text(" ".join(found.sentences)), found.rows(symptom.format)
+    return f"{text}\n\n{markdown_table(COLUMNS, rows, ['Result'])}" if rows else text
 
 
 def _fingerprint(run: Run, subject: Subject, options: str | None) -> Iterator[tuple[str, str]]:

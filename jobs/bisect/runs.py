@@ -22,7 +22,7 @@ class RunLog:
     """
 
     def __init__(self, measurer: Measurer, id: str, before_run: Callable[[str, float], None]) -> None:
-        self.measurer, self.id, self._before_run = measurer, id, before_run
+        self.measurer, self.id, self.before_run = measurer, id, before_run
         self.all = bisection_runs(measurer.store, id)
         self.build_seconds: list[float] = []  # of each build since the bisection last started, with its warm-up
         self.fetched: list[Revision] = []  # ahead of need
@@ -32,9 +32,9 @@ class RunLog:
         point, earlier = span.point(index), [own for own, _ in self.within(span)]
         name, needs_building, started = span.build(index).name, point.needs_building, time.perf_counter()
         if needs_building:
-            self._before_run(f"{point.source.activity} {name}", self._usual_build_seconds() + self._usual_run_seconds())
+            self.before_run(f"{point.source.activity} {name}", self._usual_build_seconds() + self._usual_run_seconds())
         else:
-            self._before_run(f"Run {earlier.count(index) + 1} of {name}", self._usual_run_seconds())
+            self.before_run(f"Run {earlier.count(index) + 1} of {name}", self._usual_run_seconds())
         if point.source.origin.releases and index not in earlier:
             self.measurer.prepare(point)
             # A download would disturb a run that counts, but the first process of a build is thrown away.

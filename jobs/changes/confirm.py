@@ -65,7 +65,7 @@ def _settle_slow_results(measurer: Measurer, fresh: set[SeriesAtBuild]) -> None:
     while slow := [(series, build) for series, build in slow if (series.id, build.name) in followed]:
         passed: list[str] = []
         for build in {build for _, build in slow}:
-            points = _points(measurer, [series for series, own in slow if own == build], build)
+            points = points_at(measurer, [series for series, own in slow if own == build], build)
             passed += [run.id for run in _measure(measurer, points, "confirm") if not run.failure]
         # The analysis ends the reruns by counting figures, so a result that gained none is given up.
         followed &= measured_in(measurer.store, passed)
@@ -126,7 +126,7 @@ def _measure_again(measurer: Measurer, change: Change, shifts: list[Shift], done
     """A build's value is the median of all its runs, so reruns refute it only if they outnumber the others."""
     build = shifts[0].end
     series = [shift.series for shift in shifts if shift.end.is_same(build)]
-    points = [point for point in _points(measurer, series, build)[:_MOST_POINTS] if point not in done]
+    points = [point for point in points_at(measurer, series, build)[:_MOST_POINTS] if point not in done]
     if points:
         measurer.say(f"Measuring {build.name} again: {change.headline}")
         majority = 0 if change.failure else count_runs_to_outvote(measurer.store, series, build) + 1
@@ -137,9 +137,9 @@ def _measure_again(measurer: Measurer, change: Change, shifts: list[Shift], done
 def _measure_with_control(measurer: Measurer, change: Change, shifts: list[Shift], done: list[Point]) -> list[Point]:
     """The new build runs between the controls, so that both meet the same machine."""
     lead = shifts[0]
-    new, old = _points(measurer, [lead.series], lead.end), []
+    new, old = points_at(measurer, [lead.series], lead.end), []
     if new and lead.start and _lacks_control(shifts):
-        old = _points(measurer, [lead.series], lead.start)
+        old = points_at(measurer, [lead.series], lead.start)
         if old and all(point in done for point in old):  # one process served another op of its graph too
             return []
         if old:
@@ -161,7 +161,7 @@ def _profile_both_builds(measurer: Measurer, shifts: list[Shift]) -> None:
         for build, profile in ((shift.start, before), (shift.end, after)):
             missing = _PROFILE_RUNS - (min(len(op.values) for op in profile.ops.values()) if profile else 0)
             if build and missing > 0:
-                points = _points(measurer, [shift.series], build)
+                points = points_at(measurer, [shift.series], build)
                 points = [replace(p, workload=structs.replace(p.workload, bench=PROFILE)) for p in points]
                 if points:
                     measurer.say(f"Profiling {shift.series.test} at {build.name}.")
@@ -169,7 +169,7 @@ def _profile_both_builds(measurer: Measurer, shifts: list[Shift]) -> None:
                     break
 
 
-def _points(measurer: Measurer, series: list[Series], build: Build) -> list[Point]:
+def points_at(measurer: Measurer, series: list[Series], build: Build) -> list[Point]:
     """What measures these series at a build: from where they were last measured, or else from where it was."""
     points = [
         replace(point, revision=revision)

@@ -17,7 +17,7 @@ from ...data.store.draft import is_being_filled
 from ...data.store.sorting import needs_sorting, sort_measurements
 from ...data.store.unplaced import count_unordered, widest_variant_gap
 
-RULES = 6  # raise it when the analysis changes, so that what stores keep is made again
+RULES = 7  # raise it when the analysis changes, so that what stores keep is made again
 MAX_NOTE = 10_000
 MAX_LINK = 2_000
 MAX_NAME = 200
@@ -62,6 +62,7 @@ def current_changes(
         from ...analysis.changes.series.families import find_families
         from ...data.store.snapshot import read_snapshot
         from .breakdowns import with_breakdowns
+        from .workarounds import with_workarounds
 
         snapshot = None if needs_sorting(store) else read_snapshot(store, RULES, find_families, afresh)
 
@@ -69,7 +70,7 @@ def current_changes(
         sort_measurements(store)
         return current_changes(store, afresh=afresh, skip_import=skip_import, say=say)
     summaries, changes = analyse(snapshot)
-    changes = list(with_breakdowns(store, changes, snapshot))
+    changes = with_workarounds(store, list(with_breakdowns(store, changes, snapshot)), snapshot)
     token = write_analysis(store, snapshot, summaries, changes)
     if token is None:  # triage or another analysis was stored meanwhile, and its ids may have been shown
         return current_changes(store, afresh=afresh, skip_import=skip_import, say=say)

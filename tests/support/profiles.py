@@ -7,7 +7,7 @@ from vkwatch.data.model.series import Series
 SLICE = Model(label="8b slice", slice=Slice(model="llama-8b", layers=4, whole_layers=32))
 
 
-def make_profile(ops, test="tg128", one_layer=None, model=SLICE):
+def make_profile(ops, test="tg128", per_layer=None, model=SLICE):
     """`ops` maps a name to its calls and its microseconds a call, which is one figure or one for each process."""
     timings = {}
     for op, (calls, values) in ops.items():
@@ -24,4 +24,4 @@ def make_profile(ops, test="tg128", one_layer=None, model=SLICE):
             **about,
         )
         timings[op] = OpTiming(series, values if isinstance(values, list) else [values])
-    return Profile(Build(), timings, one_layer)
+    return Profile(Build(), timings, per_layer)

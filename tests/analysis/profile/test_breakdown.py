@@ -132,14 +132,14 @@ def test_a_slices_change_is_projected_by_where_it_is_paid(fixed, layer, op):
     def graph(layers, changed):
         return 200 + changed * fixed + layers * (100 + changed * layer)
 
-    a, b = (make_profile({"GLU": (4, 130 + changed * op)}, one_layer=graph(1, changed)) for changed in (0, 1))
+    a, b = (make_profile({"GLU": (4, 130 + changed * op)}, per_layer=100 + changed * layer) for changed in (0, 1))
     breakdown = break_down(a, b, (1e6 / graph(4, 0), 1e6 / graph(4, 1)))
     assert breakdown.projected == pytest.approx(graph(32, 0) / graph(32, 1))
     assert projection_text(breakdown).startswith("projected for the whole llama-8b: -")
 
 
-def test_noise_in_the_one_layer_slice_projects_no_change_that_the_slice_lacks():
-    a, b = (make_profile({"GLU": (4, 100)}, one_layer=time) for time in (300, 285))
+def test_noise_in_a_layers_time_projects_no_change_that_the_slice_lacks():
+    a, b = (make_profile({"GLU": (4, 100)}, per_layer=time) for time in (100, 105))
     assert break_down(a, b, (1e6 / 600, 1e6 / 600)).projected == 1
 
 

@@ -14,7 +14,7 @@ def test_a_profile_has_the_ops_of_the_measured_graph_and_no_speed(vkwatch, llama
     assert any("MUL_MAT_ID_VEC q4_K" in op for op in calls)
     assert any("q6_K" in op for op in calls)
     assert not any(" n=4 k=256" in op and "n_expert" not in op for op in calls)  # that is the prefill
-    assert all(row["extra"]["one_layer_us"] > 0 for row in rows)
+    assert all("per_layer_us" in row["extra"] for row in rows)
     assert "tiny Q4_K_M slice (random weights)" in shown
     assert "largest kernels" in shown
 

@@ -98,7 +98,7 @@ def test_names_the_commit_reports_it_and_leaves_the_checkout_alone(repo, bisect,
     assert result["builds"] <= 7
     for part in (commits[9], "https://github.com/example/project/pull/109", "-70.0%", "kernel", "sh bench"):
         assert part in result["markdown"]
-    assert len(vkwatch("results", "--json").json) == result["runs"]
+    assert sum(row["purpose"] == "bisect" for row in vkwatch("results", "--json").json) == result["runs"]
     assert (repo.git("rev-parse", "HEAD"), (repo.path / "bench").read_text()) == (commits[-1], "unsaved work")
 
 

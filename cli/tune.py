@@ -1,0 +1,222 @@
+"""`vkwatch tune`: the switches and flags that make this build fastest here."""
+
+import os
+from dataclasses import replace
+from typing import Annotated, Any
+
+from typer import Exit, Option
+
+from ..analysis.compare.json_ import comparison_json
+from ..analysis.compare.tables import comparison_tables
+from ..analysis.compare.verdict import give_verdict
+from ..analysis.memory.switches import is_diagnostic
+from ..analysis.tune.setups import DEFAULTS, FLAGS, Move, Setup
+from ..collectors.benchmarks.environment import policy_variables_in_shell
+from ..collectors.builds.choose import choose_revisions
+from ..collectors.machine.system import command_with_variables
+from ..collectors.models.files import RANDOM, SLICE
+from ..collectors.models.hub import HUB
+from ..data.errors import VkwatchError
+from ..data.model.devices import short_name
+from ..data.text import counted, format_change, listed
+from ..jobs.changes.current import find_change
+from ..jobs.measure.points import Point
+from ..jobs.measure.policies import policy_with
+from ..jobs.tune.job import Tuning, plan, tune
+from ..jobs.tune.trials import Trials
+from ..jobs.tune.workarounds import COLUMNS, USUAL_SECONDS, workarounds_for_change
+from .options.common import Db, Json, open_store, print_json, print_table, print_text, say
+from .options.workload import Measuring, parse_seconds, with_measuring
+
+_NOTABLE = 0.05  # smaller moves of one run are mostly noise, and are only counted
+
+
+@with_measuring
+def command(
+    measuring: Measuring,
+    change: Annotated[str | None, Option(metavar="ID", help="Look for workarounds of this change instead.")] = None,
+    rev: Annotated[str | None, Option(help="The commit or release to tune. Default: the one in hand.")] = None,
+    budget: Annotated[str, Option(metavar="TIME", help="Such as 90s, 20m or 2h.")] = f"{USUAL_SECONDS // 60}m",
+    dry_run: Annotated[bool, Option("--dry-run", help="List what would be tried, and measure nothing.")] = False,
+    json: Json = False,
+    db: Db = None,
+) -> None:
+    """Find the GGML_VK_ switches, and the -fa, -ub and -b, with which this build is fastest and still right.
+
+    It starts from the switches in your shell or in --policy, and from the flags after --. It prints the line to paste.
+    """
+    seconds = parse_seconds(budget)
+    if change:
+        _print_workarounds(measuring, change, seconds, json, db)
+        return
+    trials, elsewhere = _plan(measuring, rev, db, dry_run)
+    if dry_run:
+        _print_plan(trials, json)
+        return
+    found = tune(trials, elsewhere, seconds)
+    if json:
+        print_json(_as_json(found))
+    else:
+        _print_tuning(found)
+    if found.start_failure and not found.winner:
+        raise Exit(2)
+
+
+def _plan(measuring: Measuring, rev: str | None, db: Db, dry_run: bool) -> tuple[Trials, list[Trials]]:
+    if measuring.benchmark != "llama-bench":
+        raise VkwatchError("tune measures with llama-bench, so it takes no --bench or --command.")
+    (workload, *others), (policy, *more) = measuring.checked_by_default().workloads(), measuring.policies()
+    if more:
+        raise VkwatchError("tune starts from one policy. Join the variables: --policy VAR=1,OTHER=1.")
+    # The shell's switches are the user's present setup, and so part of the start.
+    in_shell = {name: os.environ.pop(name) for name in policy_variables_in_shell([]) if not is_diagnostic(name)}
+    policy = policy_with(in_shell | policy.variables) if in_shell else policy
+    source = (measuring.or_this_folder(rev) if rev else measuring).source()
+    revision = choose_revisions(source, [rev] if rev else [])[-1]
+    measurer = measuring.measurer(open_store(db, create=not dry_run or bool(db and db.exists())))
+    gpu, *unused = measurer.devices(workload, measuring.device or ())
+    if gpu and unused:
+        say(f"Tuning {gpu.name}. --device chooses another.")
+    trials, elsewhere = plan(
+        measurer, Point(workload=workload, source=source, revision=revision, policy=policy, gpu=gpu), others
+    )
+    if failure := measurer.prepare(trials.base).failure:
+        raise VkwatchError(f"{revision.build.name} does not build: {failure.signature}")
+    return trials, elsewhere
+
+
+def _print_plan(trials: Trials, as_json: bool) -> None:
+    start = trials.start
+    setups = trials.distinct(start.after(move) for move in trials.moves())
+    names = [setup.moves_from(start)[0].text for setup in setups]
+    if as_json:
+        print_json([{"name": name, **_setup_json(setup)} for name, setup in zip(names, setups, strict=True)])
+    else:
+        print_text("\n".join([f"Starting from {_described(start)}, it would try:", *(f"  {n}" for n in names)]))
+
+
+def _print_tuning(found: Tuning) -> None:
+    print_text(_headline(found))
+    if found.winner:
+        print_text(f"\n  {_line_to_paste(found)}\n")
+        if unset := [name for name in found.start.variables if name not in found.winner.variables]:
+            print_text(f"Unset {listed(unset)} first: ggml turns a switch on whenever it is set, even to 0.\n")
+    for table in comparison_tables(found.comparison) if found.comparison and found.comparison.rows else ():
+        print_text(table.caption)
+        print_table(table.header, table.rows, table.right)
+    rows = [(move.text, *cells) for move in found.attempts if (cells := _attempt_cells(found, move))]
+    if rows:
+        print_text("\nDuring the search, each against the best setup so far:")
+        print_table(("Tried", "Speed", "Runs", "Outcome"), rows, right=("Speed", "Runs"))
+    print_text()
+    if hidden := len(found.attempts) - len(rows):
+        print_text(f"- {counted(hidden, 'other switch or flag', 'other switches and flags')} made no clear difference.")
+    for note in _notes(found):
+        print_text(f"- {note}")
+
+
+def _headline(found: Tuning) -> str:
+    gpu, tests = found.point.gpu, listed(found.tests)
+    where = f"{short_name(gpu.name) if gpu else 'this machine'}, {found.point.revision.build.name}"
+    changes = listed([move.text for move in found.leader.moves_from(found.start)])
+    if found.start_failure:
+        failure = f"It fails with {_described(found.start)} ({found.start_failure.signature})"
+        return (
+            f"{failure}, and works with {changes}." if found.winner else f"{failure}, and nothing that was tried helps."
+        )
+    if found.winner and found.gain:
+        mean = "the mean of " if len(found.tests) > 1 else ""
+        bounds = f"{format_change(found.gain.low)} to {format_change(found.gain.high)}"
+        return f"{format_change(found.gain.ratio)} ({bounds}) in {mean}{tests} on {where}, with {changes}."
+    if found.breaks_elsewhere:
+        return f"Keep {_described(found.start)} on {where}. With {changes} it is faster, but fails in other tests."
+    own = "The defaults are" if found.start == DEFAULTS else "Your settings are"
+    is_whole = not (found.untried or found.is_cut_short)
+    headline = f"{own} best{'' if is_whole else ' so far'} for {tests} on {where}."
+    return f"{headline} Fresh runs did not confirm a gain with {changes}." if changes else headline
+
+
+def _described(setup: Setup) -> str:
+    return " ".join(move.text for move in setup.moves_from(DEFAULTS)) or "the defaults"
+
+
+def _line_to_paste(found: Tuning) -> str:
+    model = found.point.workload.model or RANDOM
+    if model.startswith(HUB):
+        words = ["-hf", model.removeprefix(HUB)]
+    else:
+        words = ["-m", "MODEL.gguf" if model.startswith((RANDOM, SLICE)) else model]
+    flags = found.leader.flags
+    for name in (
+        name for name in FLAGS if flags[name] != DEFAULTS.flags[name] or flags[name] != found.start.flags[name]
+    ):
+        words += [
+            FLAGS[name],
+            {"0": "off", "1": "on"}.get(flags[name], "auto") if name == "flash_attn" else flags[name],
+        ]
+    return command_with_variables(found.leader.variables, ["llama-server", *words])
+
+
+def _attempt_cells(found: Tuning, move: Move) -> tuple[str, int | None, str] | None:
+    attempt = found.attempts[move]
+    if attempt.failed:
+        return "", None, f"fails: {found.failures[move]}"
+    is_kept = move in found.leader.moves_from(found.start)
+    if not (attempt.adopted or abs((attempt.ratio or 1) - 1) >= _NOTABLE):
+        return None
+    outcome = "kept" if is_kept else "beaten later" if attempt.adopted else "dropped"
+    return format_change(attempt.ratio) if attempt.ratio else "", attempt.runs, outcome
+
+
+def _notes(found: Tuning) -> list[str]:
+    notes = [f"{counted(found.processes, 'run')} in {found.seconds:.0f} s."]
+    if found.untried:
+        notes.append(f"Not tried, for lack of time (--budget): {listed([m.text for m in found.untried], most=4)}.")
+    if found.is_cut_short:
+        notes.append("It stopped before all that follows the search was measured. A larger --budget would finish that.")
+    if (found.point.workload.model or RANDOM).startswith((RANDOM, SLICE)):
+        notes.append("This model has random weights and few layers. For the gain on yours, give --model FILE.gguf.")
+    return [*notes, *found.checks, *(found.comparison.notes if found.comparison else ())]
+
+
+def _setup_json(setup: Setup) -> dict[str, Any]:
+    """Its flags are llama-bench's, and only those that are not llama-server's defaults."""
+    moves = (move for move in setup.moves_from(DEFAULTS) if move.is_flag)
+    return {"variables": setup.variables, "flags": [word for move in moves for word in move.text.split()]}
+
+
+def _as_json(found: Tuning) -> dict[str, Any]:
+    gain = found.gain if found.winner and not found.start_failure else None
+    comparison = found.comparison
+    return {
+        "headline": _headline(found),
+        "start": _setup_json(found.start),
+        "winner": found.winner and _setup_json(found.winner) | {"line": _line_to_paste(found)},
+        "ratio": gain and gain.ratio,
+        "interval": gain and [gain.low, gain.high],
+        "tests": found.tests,
+        "rows": comparison_json(comparison, give_verdict(comparison))["rows"] if comparison else [],
+        "tried": [
+            {"name": move.text, "ratio": attempt.ratio, "runs": attempt.runs, "failure": found.failures.get(move)}
+            for move, attempt in found.attempts.items()
+        ],
+        "untried": [move.text for move in found.untried],
+        "runs": found.processes,
+        "seconds": round(found.seconds, 1),
+        "notes": _notes(found),
+    }
+
+
+def _print_workarounds(measuring: Measuring, id: str, seconds: float, as_json: bool, db: Db) -> None:
+    if replace(measuring, machine=None, out=None) != Measuring():
+        raise VkwatchError("A change is measured as it was before, so --change takes no options on what to measure.")
+    store = open_store(db, create=False)
+    shift, found = workarounds_for_change(measuring.measurer(store), find_change(store, id), seconds)
+    if as_json:
+        print_json([{"name": one.setting, **one.outcome._asdict()} for one in found.tried])
+        return
+    print_text(" ".join(found.sentences))
+    measure = shift.series.measure
+    if rows := found.rows(lambda value: measure.format(value) if shift.after else f"fails in {value:.0%} of runs"):
+        print_text()
+        print_table(COLUMNS, rows, right=["Result"])

@@ -1,0 +1,168 @@
+"""Try the known policies, and each switch and flag, on the build that has a regression."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache, partial
+from typing import NamedTuple
+
+from ...analysis.memory.policies import all_policies
+from ...analysis.memory.switches import transfer_only
+from ...analysis.tune.search import OutOfTime
+from ...analysis.tune.setups import FLAGS, Setup
+from ...analysis.tune.text import workaround_sentences
+from ...analysis.tune.workarounds import Outcome, Regression, Side, try_move
+from ...collectors.benchmarks.llama_bench.flags import split_arguments
+from ...data.errors import VkwatchError
+from ...data.model.changes import Change, Shift
+from ...data.model.runs import Run
+from ...data.model.series import USUAL_SETTINGS
+from ...data.privacy import scrub
+from ..changes.confirm import points_at
+from ..measure.measurer import Measurer
+from ..measure.points import Point
+from ..measure.policies import custom_policies
+from .trials import Trials
+
+COLUMNS = ("With", "Result", "Works around it", "Both builds level")
+USUAL_SECONDS = 600
+_FIRST_RUNS = 3  # of each build of a change
+
+
+class Workaround(NamedTuple):
+    name: str  # a known policy's, or else the move in words
+    setting: str  # what to set, or to add to the command
+    outcome: Outcome
+
+
+class Workarounds(NamedTuple):
+    tried: list[Workaround]
+    untried: int  # for lack of time
+
+    @property
+    def working(self) -> list[Workaround]:
+        return [one for one in self.tried if one.outcome.works]
+
+    @property
+    def sentences(self) -> list[str]:
+        levelling = [one.setting for one in self.tried if one.outcome.explains]
+        sentences = list(workaround_sentences([one.setting for one in self.working], levelling))
+        if self.untried:
+            return [*sentences, f"The time ran out with {self.untried} switches and flags left to try."]
+        if not self.tried:
+            return ["No switch, flag or other policy acts differently on this build and device."]
+        return (
+            sentences
+            if self.working
+            else [f"No switch, flag or policy wins it back ({len(self.tried)} tried).", *sentences]
+        )
+
+    def rows(self, format: Callable[[float], str]) -> list[tuple[str, ...]]:
+        """Cells for COLUMNS, of what helps or explains."""
+        return [
+            (setting, "no result" if value is None else format(value), "yes" if works else "no", "yes" if level else "")
+            for _, setting, (value, works, level) in self.tried
+            if works or level
+        ]
+
+
+class Measured(NamedTuple):
+    """One side of a regression, with the runs that showed it."""
+
+    point: Point
+    runs: Sequence[Run]
+
+
+def find_workarounds(
+    measurer: Measurer,
+    good: Measured,
+    bad: Measured,
+    read: Callable[[Run], float | None],
+    regression: Regression,
+    seconds: float = USUAL_SECONDS,
+    before_run: Callable[[str, float], None] = lambda text, seconds: None,
+) -> Workarounds:
+    """`read` takes the regression's figure from a run. Only the runs of what helps or explains are stored."""
+    settings = USUAL_SETTINGS | bad.runs[-1].measurements[0].subject.settings
+    start = Setup.of(bad.point.policy.variables, {name: settings[name] for name in FLAGS})
+    trials: dict[Side, Trials] = {
+        "good": Trials(measurer, good.point, start),
+        "bad": Trials(measurer, bad.point, start),
+    }
+    deadline = time.monotonic() + seconds
+    for each, side in zip(trials.values(), (good, bad), strict=True):
+        each.runs[start], each.deadline = list(side.runs), deadline
+        each.before_run = lambda setup, usual: before_run(f"Trying {_setting(setup, start)}", usual)
+
+    def readings(setup: Setup, side: Side, count: int) -> list[float]:
+        while len(trials[side].runs.get(setup, ())) < count and trials[side].take(setup, is_checked=True):
+            pass
+        return [figure for figure in map(read, trials[side].runs.get(setup, ())) if figure is not None]
+
+    tried, waiting = [], _setups(trials["bad"], trials["good"])
+    with measurer, suppress(OutOfTime):
+        while waiting:
+            outcome = try_move(regression, partial(readings, waiting[0]))
+            setup = waiting.pop(0)
+            if setup not in trials["bad"].unsupported:
+                policy, setting = trials["bad"].point(setup).policy, _setting(setup, start)
+                is_known = setup.flags == start.flags and policy.name in all_policies(custom_policies())
+                tried.append(Workaround(policy.name if is_known else setting, setting, outcome))
+            if outcome.works or outcome.explains:
+                for each in trials.values():
+                    each.keep([setup])
+    return Workarounds(tried, len(waiting))
+
+
+def _setups(bad: Trials, good: Trials) -> list[Setup]:
+    """One of each that could act differently. A flag that is swept, or that tells the sides apart, stays as it is."""
+    policies = [policy for policy in all_policies(custom_policies()).values() if not transfer_only(policy)]
+    own, others = (split_arguments(each.base.workload.arguments).values for each in (bad, good))
+    fixed = {name for name, values in own.items() if len(values) > 1 or values != others.get(name)}
+    setups = [
+        *(Setup.of(policy.variables, bad.start.flags) for policy in policies),
+        *(bad.start.after(move) for move in bad.moves() if move.name not in fixed),
+    ]
+    return bad.distinct(setups)
+
+
+def _setting(setup: Setup, start: Setup) -> str:
+    return scrub(" ".join(move.text for move in setup.moves_from(start)))
+
+
+def workarounds_for_change(measurer: Measurer, change: Change, seconds: float) -> tuple[Shift, Workarounds]:
+    """On the first of its series that this machine can measure at both builds."""
+    if change.kind not in ("regression", "failure") or change.start in (None, change.end):
+        raise VkwatchError(f"{change.id} is no regression or failure between two builds, so it has no workaround.")
+    for shift in change.shifts:
+        points = [points_at(measurer, [shift.series], build) for build in (shift.start, shift.end) if build]
+        if len(points) == 2 and all(points):
+            break
+    else:
+        raise VkwatchError(
+            f"This machine cannot measure both builds of {change.id}. Run this where it was measured, or run "
+            f"`vkwatch bisect {change.id}` with --repo or --releases, which also tries workarounds."
+        )
+
+    def read(run: Run) -> float | None:
+        if change.failure:
+            return 1 if not run.failure else 0 if run.failure.signature == change.failure.signature else None
+        wanted = shift.series.benchmark, shift.series.test, shift.series.op, shift.series.size_bytes
+        subjects = ((m.subject, m.value) for m in run.measurements)
+        return next((value for s, value in subjects if (s.benchmark, s.test, s.op, s.size_bytes) == wanted), None)
+
+    with measurer:
+        measurer.say(f"Measuring both builds of {change.id} again.")
+        runs = [measurer.measure(own[0], purpose="compare") for own in points * _FIRST_RUNS]
+        good, bad = (Measured(own[0], runs[side::2]) for side, own in enumerate(points))
+        before, after = ([figure for figure in map(read, side.runs) if figure is not None] for side in (good, bad))
+        regression = Regression(before, after, bool(change.failure), shift.series.better == "higher")
+        if not regression.is_shown:
+            raise VkwatchError(f"{change.id} does not show in fresh runs of its two builds, so nothing was tried.")
+        found = find_workarounds(measurer, good, bad, read, regression, seconds, _once(measurer.say))
+    return shift, found
+
+
+def _once(say: Callable[[str], None]) -> Callable[[str, float], None]:
+    say_once = cache(say)
+    return lambda text, seconds: say_once(text)
