@@ -10,7 +10,7 @@ from ...data.model.series import USUAL_SETTINGS
 from ...data.text import counted, format_change, listed
 from ..memory.policies import POLICIES, why_unsupported
 from .graphs import GraphPair
-from .interval import machine_change, measured_apart, runs_needed
+from .interval import machine_change, measured_apart
 from .pairing import LOADING, Pair, conflicts, pairing_key
 from .rows import LIKELY, MOVED, Row, left_out
 from .sides import Axis, Side, varied
@@ -88,7 +88,9 @@ def _drift(rows: Sequence[Row], margin: float) -> Iterator[str]:
         yield f"The machine itself changed speed, as controls show: {listed(examples, 3)}. The intervals include that."
     unchecked = [row for row, change in changes if not change]
     affected = [row for row in unchecked if row.answer in MOVED or row.series.memory_class == "software"]
-    if any(row.a and row.b and measured_apart(row.a, row.b) for row in affected):
+    if any(
+        row.a and row.b and len(row.a.values + row.b.values) > 2 and measured_apart(row.a, row.b) for row in affected
+    ):
         yield (
             "The sides were not measured in turn, so a machine that got busier in between would look like a "
             "difference. --measure rules that out."
@@ -130,9 +132,7 @@ def _runs_needed(rows: Sequence[Row], margin: float) -> Iterator[str]:
     needs, have = [], []
     for row in rows:
         if row.answer == "unknown" and row.basis == "runs" and row.b and row.ratio and row.deviation:
-            # Enough to exclude either no change or the margin, whichever is further from the ratio seen.
-            change = abs(math.log(row.ratio))
-            needs.append(runs_needed(row.deviation, max(change, math.log1p(margin) - change), row.alpha))
+            needs.append(row.runs_to_settle(margin))
             have.append(len(row.b.values))
     if needs and median_high(needs) == math.inf:
         yield f"Runs vary too much to settle {counted(len(needs), 'row')}. Is something else using the machine?"

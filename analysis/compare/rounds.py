@@ -67,7 +67,7 @@ class _Standing:
                 return
             self.runs[side].append(run)
 
-    def needs_more(self, rows: Sequence[Row], breakdowns: Sequence[Breakdown]) -> bool:
+    def needs_more(self, rows: Sequence[Row], breakdowns: Sequence[Breakdown], runs: int, margin: float) -> bool:
         """A side that gives no figure at all gets one more try. Ops repeat well, so two quiet runs of them will do."""
         if not self.is_supported:
             return False
@@ -75,7 +75,10 @@ class _Standing:
         rows = [row for row in rows if row.a in samples]
         if self.rounds < (THRESHOLDS.least_rounds if any(row.ratio for row in rows) else 2):
             return True
-        return any(row.answer not in SETTLED for row in rows) or self.is_suspect(breakdowns)
+        rows = [row for row in rows if row.answer not in SETTLED]
+        if self.rounds >= THRESHOLDS.patient_rounds:
+            rows = [row for row in rows if row.runs_to_settle(margin) <= runs]
+        return bool(rows) or self.is_suspect(breakdowns)
 
     def is_suspect(self, breakdowns: Sequence[Breakdown]) -> bool:
         return any(has_suspects(a, b, each) for a, b in self.graphs for each in breakdowns if each.a is a.profile)
@@ -111,21 +114,24 @@ def settle(
         pairs = [pair for standing in standings for pair in standing.pairs]
         graphs = [pair for standing in standings for pair in standing.graphs]
         rows, breakdowns = judge_with_ops(pairs, graphs, budget.alpha, margin)
-        unsettled = [standing for standing in unsettled if standing.needs_more(rows, breakdowns)]
+        unsettled = [standing for standing in unsettled if standing.needs_more(rows, breakdowns, budget.runs, margin)]
         waiting = [standing for standing in unsettled if standing.rounds < budget.runs]
         profiles = [each for each in waiting if each.graphs and each.rounds < THRESHOLDS.early_rounds]
         playing = [each for each in profiles if each.is_suspect(breakdowns)] or profiles or waiting
         rounds, seconds = max((each.rounds for each in standings), default=0), sum(each.seconds for each in standings)
-        ending = ending or _ending(unsettled, playing, budget.seconds - seconds)
+        ending = ending or _ending(rows, unsettled, playing, budget.seconds - seconds)
         found = Settlement([each.pairs for each in standings], graphs, rows, breakdowns, rounds, seconds, ending or "")
         after_round(found)
         if ending:
             return found
 
 
-def _ending(unsettled: Sequence[_Standing], next_round: Sequence[_Standing], seconds_left: float) -> str | None:
+def _ending(
+    rows: Sequence[Row], unsettled: Sequence[_Standing], next_round: Sequence[_Standing], seconds_left: float
+) -> str | None:
     if not unsettled:
-        return "every row was settled"
+        is_settled = all(row.answer in SETTLED for row in rows)
+        return "every row was settled" if is_settled else "the runs allowed (--runs) could settle no more"
     if not next_round:
         return "the budget of runs ended (--runs)"
     if sum(standing.seconds / max(1, standing.rounds) for standing in next_round) > seconds_left:

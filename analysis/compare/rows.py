@@ -10,7 +10,7 @@ from ...data.model.samples import Bandwidth, Sample
 from ...data.model.series import Series
 from ...data.text import natural_order
 from ..profile.breakdown import Breakdown, moved_kernels
-from .interval import Basis, History, allow_for_drift, ratio_bounds, student_interval
+from .interval import Basis, History, allow_for_drift, ratio_bounds, runs_needed, student_interval
 from .pairing import Pair
 from .sides import Side
 from .thresholds import THRESHOLDS
@@ -51,6 +51,13 @@ class Row(NamedTuple):
         if self.basis == "runs" or not (self.ratio and self.deviation):
             return False
         return abs(math.log(self.ratio)) > max(math.log1p(THRESHOLDS.hint), THRESHOLDS.hint_deviations * self.deviation)
+
+    def runs_to_settle(self, margin: float) -> float:
+        """A side: enough to exclude either no change or the margin, whichever is further from the ratio seen."""
+        if not (self.ratio and self.deviation):
+            return math.inf
+        change = abs(math.log(self.ratio))
+        return runs_needed(self.deviation, max(change, math.log1p(margin) - change), self.alpha)
 
     @property
     def simulated(self) -> bool:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from ...data.model.runs import Build
 from ...data.model.samples import Sample
 from ...data.model.series import Series
 from ...data.text import format_change, format_settings, format_value
@@ -71,7 +72,8 @@ def _table(comparison: Comparison, benchmark: str, rows: Sequence[Row]) -> Table
     described = [describe(_shared(row)) for row in rows]
     properties = {name: [each[name] or "" for each in described] for name in described[0]}
     if a.build is None and b.build is None and benchmark != "transfer":
-        properties["Build"] = [next(side.build.name for side in (row.b, row.a) if side) for row in rows]
+        builds = [next(side.build for side in (row.b, row.a) if side) for row in rows]
+        properties["Build"] = [build.name if any(own != Build() for own in builds) else "" for build in builds]
     if len(set(zip(properties["Model"], properties["Weights"], strict=True))) == len(set(properties["Model"])):
         del properties["Weights"]  # the labels tell the models apart
     for axis in set(varied(a, b)) - {"flags"}:

@@ -67,7 +67,8 @@ def comparison_markdown(comparison: Comparison, verdict: Verdict) -> str:
     for table in tables:
         if table.moved:
             shown += [markdown_text(table.caption), markdown_table(table.header, table.moved[:LONG_TABLE], table.right)]
-        folded += [markdown_text(table.caption), markdown_table(table.header, table.rows, table.right)]
+        if table.rows != table.moved[:LONG_TABLE]:
+            folded += [markdown_text(table.caption), markdown_table(table.header, table.rows, table.right)]
     notable = sorted(notable_breakdowns(comparison), key=_largest_share, reverse=True)[:_MOST_IN_VIEW]
     in_view = {id(breakdown) for breakdown in notable}
     shown += _time_markdown(comparison, [each for each in comparison.breakdowns if id(each) in in_view])

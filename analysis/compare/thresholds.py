@@ -16,6 +16,7 @@ class Thresholds(NamedTuple):
     few_runs: int = 4  # this many, on both sides together, say little about their own noise
     inner_share: float = 0.5  # few runs, or runs in blocks, vary at least this much of what samples in a run do
     least_rounds: int = 3  # of measuring, before a row may count as settled
+    patient_rounds: int = 6  # after these, a row is given up if the runs allowed are too few to settle it
     # A profile is measured again while an op is suspect: it moved by this share of its graph, with a p below this.
     suspect_share: float = 0.0025
     suspicion: float = 0.01

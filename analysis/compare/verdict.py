@@ -13,7 +13,9 @@ from ..profile.breakdown import Breakdown, moved_kernels
 from .bandwidth import explain_speeds
 from .rows import MOVED, Comparison, Row
 
-Result = Literal["wins", "loses", "mixed", "same", "fails", "fixes", "may win", "may lose", "may be mixed", "unknown"]
+Result = Literal[
+    "wins", "loses", "mixed", "same", "fails", "both fail", "fixes", "may win", "may lose", "may be mixed", "unknown"
+]
 
 HARDWARE_CLASSES: tuple[MemoryClass, ...] = ("uma", "full_bar", "small_bar", "no_bar")
 TRANSFER_BENCHMARKS = ("transfer", "ggml-transfer")
@@ -94,8 +96,9 @@ def _tally(rows: list[Row]) -> Tally | None:
     answers = {row.answer for row in rows}
     fixes = any(row.a and not row.a.values and row.b and row.b.values for row in rows)
     result: Result = "same" if answers == {"same"} else _hint(rows)
-    if any(row.b and row.b.failures for row in rows):
-        result = "fails"
+    failing = [row for row in rows if row.b and row.b.failures]
+    if failing:
+        result = "both fail" if all(row.a and row.a.failures for row in failing) else "fails"
     elif "slower" in answers:
         result = "mixed" if "faster" in answers or fixes else "loses"
     elif fixes:
@@ -119,8 +122,10 @@ def _hint(rows: Sequence[Row]) -> Result:
 def _headline(a: str, b: str, devices: Sequence[DeviceVerdict]) -> str:
     rows = (row for device in devices for tally in (device.inference, device.transfer) if tally for row in tally.rows)
     kinds = {failure.kind for row in rows if row.b for failure in row.b.failures}
+    fails = "gives wrong output" if kinds == {"wrong_output"} else "fails"
     phrases: dict[Result, str] = {
-        "fails": "gives wrong output on" if kinds == {"wrong_output"} else "fails on",
+        "fails": f"{fails} on",
+        "both fail": f"{fails}, as {a} does, on",
         "loses": "loses on",
         "mixed": "both wins and loses on",
         "wins": "wins on",

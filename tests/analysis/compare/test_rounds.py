@@ -26,6 +26,7 @@ def test_measuring_stops_when_settled_or_out_of_budget():
     assert (clear.rounds, clear.ending, {row.answer for row in clear.rows}) == (3, "every row was settled", {"slower"})
     murky = (noisy(chance, spread=0.3),) * 2
     assert end(settle([murky], Budget(5), chance=chance)) == (5, "the budget of runs ended (--runs)")
+    assert end(settle([murky], Budget(), chance=chance)) == (6, "the runs allowed (--runs) could settle no more")
     assert end(settle([murky], Budget(20, 9), chance=chance)) == (4, "the budget of time ended (--budget)")
 
 
@@ -34,14 +35,14 @@ def test_rounds_interleave_in_random_order_and_survive_an_interruption():
 
     def side(name):
         def measure():
-            if len(order) == 20:
+            if len(order) == 10:
                 raise KeyboardInterrupt
             order.append(name)
             return noisy(chance, spread=0.3)()
 
         return measure
 
-    assert end(settle([(side("a"), side("b"))], Budget(), chance=chance)) == (10, "it was interrupted")
+    assert end(settle([(side("a"), side("b"))], Budget(), chance=chance)) == (5, "it was interrupted")
     assert set(zip(order[::2], order[1::2], strict=True)) == {("a", "b"), ("b", "a")}
 
 
