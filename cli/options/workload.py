@@ -109,7 +109,7 @@ class Measuring:
         if self.repo or self.bin or self.releases:
             return self
         names = [part for revision in revisions if revision for part in revision.split("..")]
-        are_releases = names and all(re.fullmatch(r"(b\d{1,5}|latest)(\^|~\d*)?", name) for name in names)
+        are_releases = names and all(re.fullmatch(r"([bB]?\d{1,5}|latest)(\^|~\d*)?", name) for name in names)
         here = dataclasses.replace(self, repo=Path())
         if not are_releases or self.says_how_to_build:
             return here

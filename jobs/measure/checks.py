@@ -44,6 +44,8 @@ class Checks:
             point.source.is_cached(point.revision, _PROGRAM) or mentions(binaries.folder.iterdir(), "llama_decode")
         ):
             return None
+        if not point.source.is_cached(point.revision, _PROGRAM):
+            self._say(f"Each build also gets its {_PROGRAM}, for the output check.")
         tool = point.source.prepare(point.revision, _PROGRAM)
         return tool if tool.folder and any(find_program(name, tool.folder) for name in (_PROGRAM, "llama")) else None
 
