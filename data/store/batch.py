@@ -74,6 +74,7 @@ class Batch:
     topics: list[Topic] = field(default_factory=list)
     runs: bytearray = field(default_factory=bytearray)
     measurements: bytearray = field(default_factory=bytearray)
+    has_imports: bool = False  # runs that were read from files, which reimports.py may find other readings of
 
 
 class BatchBuilder:
@@ -102,6 +103,8 @@ class BatchBuilder:
         ordinal = known = self._lengths.get(run_id, 0)
         if not known:
             self._runs.append(self._run_row(run))
+            if run.printout is not None or "." in run_id:
+                self._batch.has_imports = True
         topics = self._topics[machine, policy]
         for m in run.measurements[known:]:
             if (topic := topics.get(id(m.subject))) is None:

@@ -5,9 +5,10 @@ from dataclasses import astuple, dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from ..bundle import MAX_RUN_BYTES
-from ..model.record import Record, digest
+from ..model.record import Record, digest, to_json
 from ..model.runs import Run
 from .batch import Batch, MeasurementRow, RunRow, batch_of, sql_columns
 from .database import Connection, Store, naive_utc, stage
@@ -18,6 +19,8 @@ from .receipts import add_later_receipts
 from .reimports import earlier_copies, leave_out_superseded
 from .selection import Selection
 from .twins import tell_twins_apart
+
+_KEYS = "(?::JSON::INTEGER[])"
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,13 @@ class Added:
         return Added(*map(sum, zip(astuple(self), astuple(other), strict=True)))
 
 
+class _Stored(NamedTuple):
+    """Where a batch's list of records is in their table."""
+
+    keys: str  # a JSON array, for `_KEYS`; a list would be far slower to pass
+    any_new: bool
+
+
 def add_runs(store: Store, runs: Iterable[Run], uploader: str | None = None) -> Added:
     """Store runs, all or none. What is already there, by run id and place in the run, stays as it is."""
     return add_batch(store, batch_of(tell_twins_apart(store, runs)), uploader)
@@ -42,29 +52,16 @@ def add_batch(store: Store, batch: Batch, uploader: str | None = None, import_id
     with store.transaction() as connection:
         _stage(connection, "incoming_runs", sql_columns(RunRow), batch.runs)
         _stage(connection, "incoming_measurements", sql_columns(MeasurementRow), batch.measurements)
-        # A known run may have grown, but only its own sender may add to it.
-        connection.execute(
-            """
-            CREATE OR REPLACE TEMP TABLE known AS
-            SELECT id, key, uploader IS NOT DISTINCT FROM ? AS own, new.source
-            FROM runs JOIN incoming_runs new USING (id)
-            """,
-            [uploader],
-        )
-        add_later_receipts(connection, uploader)
-        connection.execute("""
-            DELETE FROM incoming_runs WHERE id IN (SELECT id FROM known);
-            DELETE FROM incoming_measurements USING (
-                SELECT id, own, max(ordinal) AS last FROM known JOIN measurements ON run_key = key GROUP BY ALL
-            ) WHERE run = id AND (ordinal <= last OR NOT own)
-        """)
-        stale = leave_out_superseded(connection, batch, uploader, import_id)
+        _leave_out_known(connection, uploader)
+        # Planning a query takes milliseconds, and a measuring job stores its runs one at a time.
+        stale = leave_out_superseded(connection, batch, uploader, import_id) if batch.has_imports else {}
         [(runs, measurements)] = connection.execute(
             "SELECT (SELECT count(*) FROM incoming_runs), (SELECT count(*) FROM incoming_measurements)"
         ).fetchall()
         copies = 0
         if measurements:
             _insert(connection, batch, uploader, import_id)
+        if measurements and batch.has_imports:
             twins, copies = earlier_copies(connection, uploader, stale)
             stale |= twins
         if stale and import_id:
@@ -72,6 +69,25 @@ def add_batch(store: Store, batch: Batch, uploader: str | None = None, import_id
         if stale:
             forget_runs(store, Selection(runs=list(stale)))
         return Added(runs - len(stale), max(measurements - sum(stale.values()), 0), len(stale), copies)
+
+
+def _leave_out_known(connection: Connection, uploader: str | None) -> None:
+    """A known run may have grown, but only its own sender may add to it."""
+    [(found,)] = connection.execute(
+        """
+        CREATE OR REPLACE TEMP TABLE known AS
+        SELECT id, key, uploader IS NOT DISTINCT FROM ? AS own, new.source FROM runs JOIN incoming_runs new USING (id)
+        """,
+        [uploader],
+    ).fetchall()
+    if found:
+        add_later_receipts(connection, uploader)
+        connection.execute("""
+            DELETE FROM incoming_runs WHERE id IN (SELECT id FROM known);
+            DELETE FROM incoming_measurements USING (
+                SELECT id, own, max(ordinal) AS last FROM known JOIN measurements ON run_key = key GROUP BY ALL
+            ) WHERE run = id AND (ordinal <= last OR NOT own)
+        """)
 
 
 def _keep_for_undoing(store: Store, ids: list[str], import_id: str) -> None:
@@ -85,53 +101,57 @@ def _keep_for_undoing(store: Store, ids: list[str], import_id: str) -> None:
 
 
 def _insert(connection: Connection, batch: Batch, uploader: str | None, import_id: str | None) -> None:
-    _add_records(connection, "environments", batch.environments, "SELECT environment FROM incoming_runs")
-    new_builds = _add_records(connection, "reported_builds", batch.builds, "SELECT build FROM incoming_runs")
-    if _add_records(connection, "subjects", batch.topics, "SELECT topic FROM incoming_measurements"):
+    environments = _add_records(connection, "environments", batch.environments, "SELECT environment FROM incoming_runs")
+    builds = _add_records(connection, "reported_builds", batch.builds, "SELECT build FROM incoming_runs")
+    subjects = _add_records(connection, "subjects", batch.topics, "SELECT topic FROM incoming_measurements")
+    if subjects.any_new:
         update_series(connection, {topic.machine for topic in batch.topics})
     connection.execute(
-        """
+        f"""
         INSERT INTO runs BY NAME
         SELECT
-            (SELECT coalesce(max(key), 0) FROM runs) + row_number() OVER (ORDER BY run.rowid) AS key,
-            run.* EXCLUDE (build, environment)
+            (SELECT coalesce(max(key), 0) FROM runs) + row_number() OVER (ORDER BY rowid) AS key,
+            * EXCLUDE (build, environment)
                 REPLACE (coalesce(purpose, 'history') AS purpose, coalesce(simulated, false) AS simulated),
-            b.key AS reported_build_key, e.key AS environment_key, ? AS uploader, ? AS stored_at,
-            ? AS import_id
-        FROM incoming_runs AS run
-        JOIN reported_builds_keys AS b ON b.index = run.build JOIN environments_keys AS e ON e.index = run.environment
-        ORDER BY key
+            {_KEYS}[build + 1] AS reported_build_key, {_KEYS}[environment + 1] AS environment_key,
+            ? AS uploader, ? AS stored_at, ? AS import_id
+        FROM incoming_runs ORDER BY key
         """,
-        [uploader, naive_utc(datetime.now(UTC)), import_id],
+        [builds.keys, environments.keys, uploader, naive_utc(datetime.now(UTC)), import_id],
     )
-    if new_builds:
+    if builds.any_new:
         update_builds(connection)  # their runs say which of them are the mainline's
-    connection.execute("""
+    connection.execute(
+        f"""
         INSERT INTO measurements BY NAME
         SELECT
-            runs.key AS run_key, s.key AS subject_key, reported_build_key, environment_key,
+            runs.key AS run_key, {_KEYS}[topic + 1] AS subject_key, reported_build_key, environment_key,
             purpose = 'control' AS control, new.* EXCLUDE (run, topic)
-        FROM incoming_measurements AS new
-        JOIN runs ON runs.id = new.run JOIN subjects_keys AS s ON s.index = new.topic
+        FROM incoming_measurements AS new JOIN runs ON runs.id = new.run
         ORDER BY run_key, ordinal
-    """)
-    touch(connection, "SELECT key FROM subjects_keys")
-
-
-def _add_records(connection: Connection, table: str, records: Sequence[Record], used: str) -> int:
-    """Add the used records that `table` lacks and count them. `<table>_keys` then maps list index to key."""
-    rows = [{"index": index, "id": digest(record), "record": record} for index, record in enumerate(records)]
-    stage(connection, "offered", {"index": "INTEGER", "id": "VARCHAR", "record": "JSON"}, rows)
-    [(added,)] = connection.execute(f"""
-        DELETE FROM offered WHERE index NOT IN ({used});
-        INSERT INTO {table} (key, id, record)
-        SELECT (SELECT coalesce(max(key), 0) FROM {table}) + row_number() OVER (ORDER BY min(index)), id, first(record)
-        FROM offered ANTI JOIN {table} USING (id) GROUP BY id
-    """).fetchall()
-    connection.execute(
-        f"CREATE OR REPLACE TEMP TABLE {table}_keys AS SELECT index, key FROM offered JOIN {table} USING (id)"
+        """,
+        [subjects.keys],
     )
-    return added
+    touch(connection, f"SELECT {_KEYS}[topic + 1] FROM incoming_measurements", subjects.keys)
+
+
+def _add_records(connection: Connection, table: str, records: Sequence[Record], used: str) -> _Stored:
+    """Add the records that `table` lacks, of those whose indices the query `used` selects."""
+    ids = [digest(record) for record in records]
+    stored = f"SELECT id, key FROM {table} WHERE id IN (SELECT unnest(?::JSON::VARCHAR[]))"
+    keys = dict(connection.execute(stored, [to_json(ids)]).fetchall())
+    new = {}
+    if not all(id in keys for id in ids):
+        [(indices, last)] = connection.execute(
+            f"SELECT list(DISTINCT #1), (SELECT coalesce(max(key), 0) FROM {table}) FROM ({used})"
+        ).fetchall()
+        new = {ids[index]: records[index] for index in sorted(indices or ()) if ids[index] not in keys}
+        keys |= {id: key for key, id in enumerate(new, last + 1)}
+    if new:
+        rows = [{"key": keys[id], "id": id, "record": record} for id, record in new.items()]
+        stage(connection, "new_records", {"key": "INTEGER", "id": "VARCHAR", "record": "JSON"}, rows)
+        connection.execute(f"INSERT INTO {table} BY NAME FROM new_records")
+    return _Stored(to_json([keys.get(id) for id in ids]), bool(new))
 
 
 def _stage(connection: Connection, name: str, columns: dict[str, str], rows: bytearray) -> None:
