@@ -1,12 +1,11 @@
 import json
 import os
-import subprocess
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from command import VKWATCH
+from command import VKWATCH, run_vkwatch
 from vkwatch.data.store.database import Store
 
 settings.register_profile(
@@ -43,14 +42,7 @@ def vkwatch(isolated):
     """Run the real command, check its exit code, and return the finished process; `.json` parses its output."""
 
     def run(*arguments, code=0, env=None, input=None, timeout=600):
-        process = subprocess.run(
-            [VKWATCH, *map(str, arguments)],
-            capture_output=True,
-            encoding="utf-8",
-            input=input,
-            env=os.environ | (env or {}),
-            timeout=timeout,
-        )
+        process = run_vkwatch([*map(str, arguments)], os.environ | (env or {}), input, timeout)
         assert code is None or process.returncode == code, process.stdout + process.stderr
         assert "Traceback" not in process.stderr, process.stderr
         if "--json" in arguments and process.stdout:
