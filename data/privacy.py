@@ -23,6 +23,7 @@ _BEFORE_SECRET = "|".join(
         rf"(?i:-hft|--{_SECRET_NAME})(?:=|['\"], *|['\"]?[ \t]++(?:[\\^`]\r?\n[ \t]*)?)",
         rf"(?i:{_SECRET_NAME})=",
         r"[A-Z_]{1,60}_(?:TOKEN|SECRET|PASSWORD|API_KEY)(?: *[=:] *| +(?=['\"]))",
+        r"\b(?:setx|setenv|set -\w{1,3}) +[A-Z_]{1,60}_(?:TOKEN|SECRET|PASSWORD|API_KEY) +(?![ =])",
         r"(?i:(?:hf|api|access|auth)[_-]?(?:token|key)|password)['\"]: *(?=['\"])",
         r"(?i:Bearer|Authorization: *(?:Basic|token)|X-Api-Key:) +",
     )
@@ -33,11 +34,15 @@ _USERS = r"(?:(?:[A-Za-z]:|/mnt/[a-z]|/cygdrive/[a-z]|(?<![\w/])/[a-z])[\\/]+(?i
 _HOMES = (
     rf"{_USERS}({_WORD}(?:\\? (?![-./~&|]){_WORD}){{1,4}})(?=\\(?! )|[/>\"])",
     rf"{_USERS}({_WORD}(?:\\? (?![a-z])(?=[^\W\d]){_WORD}(?![^\s'\"])){{0,4}})",
+    rf"/home/({_WORD}(?:\\? [A-Z]{_WORD}){{1,3}})(?=/)",
+    r"(?<![^\s'\"=])~[a-z_][\w.-]{0,31}(?=/)",
     rf"(?:(?:/var|/usr)?/home|(?:/run)?/media|\\{{1,2}}home)[\\/]+({_WORD})",
 )
 _USER, _HOST = r"(?<![\w.<\\-])(?:[\w-]{1,30}[\\+])?\w[\w.-]{0,63}", r"\w[\w.-]{0,63}"
 # The prompts of the usual shells. Any other word with an @ in it may be a test's name, or a build's.
 _PROMPTS = (
+    rf"(?m:^)(?:[A-Z][\w'-]{{0,30}} ){{1,3}}{_USER}@{_HOST}(?= (?:MINGW|MSYS|UCRT|CLANG))",
+    rf"(?<![^\n ]){_USER}@{_HOST}(?=[$#>] |:[A-Z]:\\)",
     rf"{_USER}@{_HOST}(?=:[~/]|:[^\s$#]{{0,200}} ?[$#]| +(?:[~/]|[A-Z]:\\|MINGW|MSYS|UCRT|CLANG| ?\S+ ?[%$#>\u276f] ))",
     rf"(?<=\[){_USER}@{_HOST}(?=[] :])",
     rf"{_USER}㉿{_HOST}",
@@ -45,6 +50,11 @@ _PROMPTS = (
     rf"(?<=ssh ){_USER}@{_HOST}",
     rf"{_USER}@(?:[A-Za-z][\w-]{{0,63}}(?:\.[\w-]{{1,63}}){{0,4}}\.(?:com|org|net|edu|io|dev|local|lan))\b",
 )
+# In `uname -a`, and before each line of the system's journal.
+_HOSTS = {
+    "linux ": rf"(\bLinux ){_HOST}(?= \d+\.\d+\.\d\S* #\d)",
+    ":": rf"(?m)^([A-Z][a-z]{{2}} [ \d]\d \d\d:\d\d:\d\d ){_HOST}(?= [\w.@-]{{1,60}}(?:\[\d+\])?: )",
+}
 # Accounts that name nobody, and that are ordinary words in a log.
 _NOBODY = {"root", "user", "admin", "runner", "ubuntu", "debian", "localhost", "llama", "build", "test", "ci", "gpu"}
 # The fields that hold free text. Names that the user chose, of machines and builds, stay.
@@ -113,8 +123,9 @@ def _rules() -> list[_Rule]:
             r"\1\2<secret>\2",
         ),
         _Rule(("://",), r"(?<=://)[^/\s@]+@", ""),
-        *(_Rule(("users", "home", "media"), pattern, "~") for pattern in _HOMES),
+        *(_Rule(("users", "home", "media", "~"), pattern, "~") for pattern in _HOMES),
         *(_Rule(("@", "㉿", "$ "), prompt, "<user>@<host>") for prompt in _PROMPTS),
+        *(_Rule((word,), pattern, r"\1<host>") for word, pattern in _HOSTS.items()),
         *([_Rule((home.casefold(),), rf"(?<![\w/]){re.escape(home)}(?![\w-])", "~")] if Path.home().name else []),
         _Rule((host.partition(".")[0].casefold(),), host_rule, "<host>"),
         _Rule((user.casefold(),), user_rule, "<user>"),
