@@ -78,3 +78,8 @@ def test_a_program_is_found_in_its_folder_and_never_in_the_current_one(stand_in,
 
 def test_the_processor_has_its_name():
     assert "Stepping" not in system.cpu_name() != ""
+
+
+def test_the_lock_s_folder_is_not_the_user_s_own():
+    assert system.SHARED_FOLDER.is_dir()
+    assert Path.home() not in system.SHARED_FOLDER.parents

@@ -60,3 +60,10 @@ def test_macos_gets_the_loader_s_folders_and_keeps_them_past_the_shell(monkeypat
     )
     printed = subprocess.check_output(command, shell=True, text=True)
     assert printed.splitlines() == ["/my build", "/sdk/lib:/opt/homebrew/lib:/usr/local/lib"]
+
+
+def test_windows_builds_under_a_short_path_unless_the_user_chose_the_cache(monkeypatch, tmp_path):
+    monkeypatch.setattr(system, "_WINDOWS", True)
+    assert system.build_folder(tmp_path) == tmp_path
+    monkeypatch.delenv("VKWATCH_CACHE")
+    assert system.build_folder(tmp_path) == Path.home() / ".vkw"
