@@ -33,7 +33,7 @@ from ..data.store.batch import Batch, BatchBuilder
 from ..data.store.database import Store
 from ..data.store.draft import drafting
 from ..data.store.imports import record_import
-from ..data.store.ingest import Added, add_batch
+from ..data.store.ingest import Added, add_batch, one_of_many
 from ..data.store.twins import tell_twins_apart
 from .measure.policies import custom_policies
 
@@ -203,7 +203,7 @@ def store_reading(store: Store, reading: Reading, uploader: str | None = None) -
     added, storing, target = Added(0, 0), None, store
 
     def store_part(part: list[Batch], is_first: bool) -> Added:
-        with target.transaction():
+        with store.transaction() if target is store else one_of_many(target, max(1, usable_cores() - _MOST_WORKERS)):
             if is_first:
                 record_import(target, reading.id, reading.options.given(), uploader)
             return sum((add_batch(target, batch, uploader, reading.id) for batch in part), Added(0, 0))

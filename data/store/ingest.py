@@ -1,6 +1,7 @@
 """The way into the store: Runs, or a Batch of them, in one transaction."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import astuple, dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -69,6 +70,20 @@ def add_batch(store: Store, batch: Batch, uploader: str | None = None, import_id
         if stale:
             forget_runs(store, Selection(runs=list(stale)))
         return Added(runs - len(stale), max(measurements - sum(stale.values()), 0), len(stale), copies)
+
+
+@contextmanager
+def one_of_many(store: Store, threads: int) -> Iterator[None]:
+    """The transaction of one part of a long write, which leaves the other cores to whoever reads the next part.
+
+    At each checkpoint DuckDB would join the tables' last row groups, and compress them again. That can wait.
+    """
+    with store.session() as connection:
+        connection.execute(f"SET threads = {threads:d}; SET max_vacuum_tasks = 0")
+        with store.transaction():
+            yield
+        # After an error the engine is not used again, so its settings do not matter.
+        connection.execute("CHECKPOINT; RESET threads; RESET max_vacuum_tasks")
 
 
 def _leave_out_known(connection: Connection, uploader: str | None) -> None:

@@ -59,16 +59,19 @@ def leave_out_superseded(
     [(only_file,)] = connection.execute(
         "SELECT CASE WHEN count(DISTINCT coalesce(source, '')) = 1 THEN first(source) END FROM incoming_runs"
     ).fetchall()
+    elsewhere = "NOT coalesce(import_id = $import AND runs.source = $file, false)"
+    file = {"import": import_id, "file": only_file}
+    if only_file and not connection.execute(f"SELECT 1 FROM runs WHERE {elsewhere} LIMIT 1", file).fetchall():
+        return {}
     pairs = connection.execute(
-        """
+        f"""
         WITH new AS MATERIALIZED (
             SELECT id, split_part(id, '.', 1) AS stem, split_part(id, '.', 2) AS number, coalesce(source, '') AS source
             FROM incoming_runs WHERE number != ''
         ), others AS MATERIALIZED (
             SELECT id, split_part(id, '.', 1) AS stem, split_part(id, '.', 2) AS number, known.source
             FROM runs LEFT JOIN known USING (id)
-            WHERE NOT coalesce(import_id = $import AND runs.source = $file, false)
-                AND stem IN (SELECT stem FROM new) AND uploader IS NOT DISTINCT FROM $uploader
+            WHERE {elsewhere} AND stem IN (SELECT stem FROM new) AND uploader IS NOT DISTINCT FROM $uploader
             UNION ALL FROM new WHERE $file IS NULL
         ), pairs AS (
             SELECT new, others FROM new JOIN others USING (stem, number)
@@ -79,7 +82,7 @@ def leave_out_superseded(
         )
         SELECT new.id, others.id FROM pairs WHERE new.source IS DISTINCT FROM others.source ORDER BY ALL
         """,
-        {"uploader": uploader, "import": import_id, "file": only_file},
+        file | {"uploader": uploader},
     ).fetchall()
     if not pairs:
         return {}
