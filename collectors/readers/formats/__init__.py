@@ -33,7 +33,7 @@ FORMATS = (
         printed_words=("eval time", "Generation:", "CtxLimit"),
     ),
     Format(
-        koboldcpp.reader, "processingspeed", printout=koboldcpp.BenchmarkPrintout, printed_words=("GenerationSpeed",)
+        koboldcpp.reader, "processing.?speed", printout=koboldcpp.BenchmarkPrintout, printed_words=("GenerationSpeed",)
     ),
     Format(transfer.reader, " bw", transfer.spaced_headers),
     Format(tables.reader, tables.HEADER_PATTERN, tables.spaced_headers),

@@ -84,7 +84,7 @@ _DERIVED = re.compile(rf"%|Δ|(?<![a-z])({DERIVED_WORDS}|{_COMPARING_WORDS})(?![
 # Another figure of the same run, as opposed to the same figure of another build.
 _METRIC = re.compile(
     r"(?i)(?<![a-z])(?:peak|min|max|median|p[59]\d|total|req|latency|ttf[tr]|tpot|itl|e2e|time|v?ram|memory|power|watts?"
-    r"|temp|efficiency|energy|tokens|length|ppl|perplexity|notes?|comments?|remarks?|status)(?![a-z])"
+    r"|temp|efficiency|energy|tokens|length|amount|count|ppl|perplexity|notes?|comments?|remarks?|status)(?![a-z])"
 )
 _PHASE = re.compile(
     r"(?i)(?<![a-z])(?:(?P<pp>pp|prompt(?:[ _](?:processing|eval))?|prefill|processing)"

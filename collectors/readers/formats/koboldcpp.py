@@ -12,6 +12,18 @@ from ..syntax.cells import BadRow, parse_count, parse_name, parse_number, quoted
 
 _NAMES = "Flags|Timestamp|Backend|Layers|Model|MaxCtx|GenAmount|(?:Processing|Generation|Total)(?:Time|Speed)|Output"
 _FIELD = re.compile(rf"\W{{0,4}}({_NAMES}): *(.{{0,1000}})")
+_READ = (
+    "Flags",
+    "Timestamp",
+    "Backend",
+    "Layers",
+    "Model",
+    "MaxCtx",
+    "GenAmount",
+    "ProcessingSpeed",
+    "GenerationSpeed",
+)
+_SPELLINGS = {name.lower(): name for name in _READ}
 _VERSION = re.compile(r"(?:Benchmark Completed - v|KoboldCpp - Version )([\w.-]{1,40})")
 _FLAGS = {"FlashAttention": "flash_attn", "Threads": "n_threads", "BlasBatchSize": "n_batch", "BatchSize": "n_batch"}
 _BACKENDS = {"vulkan": "Vulkan", "cublas": "CUDA", "hipblas": "ROCm", "clblast": "OpenCL"}
@@ -38,6 +50,8 @@ class BenchmarkPrintout:
 
 
 def reader(header: Sequence[str], _above: str = "") -> Reader | None:
+    respelled = [_SPELLINGS.get(re.sub(r"[\W_]", "", name.lower()), name) for name in header]
+    header = respelled if "MaxCtx" in respelled else header  # other tables have columns such as "Processing speed" too
     if not {"ProcessingSpeed", "GenerationSpeed"} <= set(header):
         return None
 

@@ -69,6 +69,7 @@ _TIME_UNIT = re.compile(r"(?i)(?:[mnuµμ]?s(?:ecs?)?|(?:milli|micro|nano)?secon
 _FORK_QUANTISATION = re.compile(r"\bI?Q\d_\w*_R\d|\bIQ\d_K")
 _BACKEND_AND_LABEL = re.compile(r"([\w,+]+(?: BLAS)?) +[-(\[ ]*(.+?)[)\]]?")
 _DERIVED_ROW = re.compile(rf"(?i)\W*(?:{DERIVED_WORDS})\W*(?:t/s\W*)?")
+_SUMMARY_ROW = re.compile(r"(?i)\W*(?:(?:grand )?totals?|sum|average|avg|(?:geo)?mean|median)\W*")
 _DEPTH = re.compile(r"(?i)d?([\d.,]+) ?(k)?(?: tokens)?")
 
 _Pairs = tuple[tuple[str, str], ...]  # of a column's name and its cell
@@ -115,7 +116,10 @@ class _Table:
         facts = {key: cells[place] for place, key in self.facts if cells[place]}
         if setting_text("simulated", facts.get("simulated")) == "1":
             raise BadRow("it is simulated, which only a bundle can carry")
-        if derived := next((cells[place] for place in self.described if _DERIVED_ROW.fullmatch(cells[place])), None):
+        derived = next((cells[place] for place in self.described if _DERIVED_ROW.fullmatch(cells[place])), None)
+        if self.columns[0].test and _SUMMARY_ROW.fullmatch(cells[0]):  # in a column of tests, "total" may be one
+            derived = cells[0]
+        if derived:
             raise DerivedRow(f"the row {quoted(derived)} is worked out from others, and was passed over")
         settings = (*_exported(facts.get("settings")), *((key, cells[p].strip("*`")) for p, key in self.settings))
         extra = {self.header[place]: cells[place] for place in self.extras if cells[place]}

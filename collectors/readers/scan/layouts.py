@@ -49,7 +49,9 @@ class Table:
                 _join(cells, self.header.index("ot"), len(cells) - width, "|")
         elif self.mark == " ":
             _join(cells, 0, len(cells) - width, " ")
-        elif self.header[-1] == "Flags":  # older koboldcpp does not quote its list of flags
+        elif self.header[-1].lower() == "flags" and any(
+            cells[width:]
+        ):  # older koboldcpp does not quote its list of flags
             _join(cells, width - 1, len(cells) - width, ", ")
         elif not any(cells[width:]):
             del cells[width:]
@@ -91,6 +93,7 @@ def table_from_header(line: str, above: str) -> Table | None:
         return None
     for mark, header in _likely_headers(line):
         is_sentence = mark in ",;" and f"{mark} " in line and KNOWN.isdisjoint(map(column_name, header))
+        is_sentence = is_sentence and any(len(cell.split()) > 2 for cell in header)
         if not is_sentence and (reader := find_reader(header, above)):
             has_left_edge = line.partition("|")[0].strip("*` ") != header[0]
             return Table(mark, header, reader, line.rstrip().endswith("|"), has_left_edge)

@@ -140,7 +140,7 @@ class Scanner:
 
     def _row(self, line: str) -> bool:
         table, problem = self.table, None
-        if table and table.mark in line:
+        if table and (table.mark in line or line.startswith('"')):
             line = self._with_quoted_breaks(line, table)
             cells, remark = table.cells(line)
             if not any(cells):

@@ -74,6 +74,7 @@ def test_a_plain_table_knows_a_time(columns, cells, unit, better):
 @pytest.mark.parametrize(
     ("rows", "found"),
     [
+        (["image,pp512", "a,9.5", "Total,9.5"], [(None, "pp512", 9.5)]),
         ([",pp512", "master,9.5", "PR,10.5"], [("master", "pp512", 9.5), ("PR", "pp512", 10.5)]),
         (["Context,Vulkan,ROCm", "4k,5.5,6.5"], [("Vulkan", "speed @ d4096", 5.5), ("ROCm", "speed @ d4096", 6.5)]),
         (["Run,Prefill,Prefill time,Decode", "1,9.5T/s,2s,1.5 tokens/s"], [(None, "pp", 9.5), (None, "tg", 1.5)]),
@@ -90,3 +91,8 @@ def test_tables_that_people_make(rows, found):
 def test_a_blank_before_the_test_is_as_above_unless_that_repeats_a_row(test, second):
     runs = read(piped(("model", "fa", "test", "t/s"), ("a", "1", "pp512", "9.5"), ("a", "", test, "8.5")))
     assert [m.subject.settings.get("flash_attn") for run in runs for m in run.measurements] == ["1", second]
+
+
+def test_a_header_with_spaces_after_its_commas_is_told_from_a_sentence():
+    assert figures(read('image, tg128\n"two\nlines", 11.5\n')) == [("tg128", 11.5, None)]
+    assert read(f"I ran the usual tests, pp512, tg128\n{CLEAN}") == read(CLEAN)

@@ -104,3 +104,8 @@ def test_captions_part_requests_of_any_length():
 def test_koboldcpp_s_flags_may_hold_bare_commas():
     [run] = read("Model,ProcessingSpeed,GenerationSpeed,Flags\nm,101.50,6.27,Args=['normal', '0'] Threads=8\n")
     assert run.measurements[0].subject.settings == {"Args": "['normal', '0']", "n_threads": "8"}
+
+
+def test_koboldcpp_s_columns_may_be_respelled():
+    text = "max ctx,gen amount,processing speed,generation speed\n600,100,101.50,6.27\n"
+    assert figures(read(text)) == [("pp500", 101.5, None), ("tg100 @ d500", 6.27, None)]
