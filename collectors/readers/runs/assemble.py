@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Raw, Struct
+from msgspec.json import Encoder
 from msgspec.structs import replace
 
 from ....analysis.changes.libraries import mismatch
@@ -35,8 +36,7 @@ _DOUBTED = (
 )
 _RUNS_COMPARED = 1000  # of one file; a larger one is a program's record, and has to be read quickly
 _TELLING_DIGITS = 8  # other than zeros; two processes do not print so many alike
-
-_Figures = tuple[str, float | None, float | None]  # a row's key, value and deviation
+_encode = Encoder().encode
 
 
 class _Setup(NamedTuple):
@@ -190,10 +190,11 @@ class Assembler:
         if first.failure:
             # Figures tell runs apart, but one fault prints the same log every night.
             beginning, repeats = (beginning, first.extra.get("measured") or first.failure.log), self.seen.crashes
-        run_id, repeat = content_id(beginning, assignment.build, assignment.policy, content, repeats)
+        figures = Raw(_encode(content))  # both digests cover them, and numbers are slow to write
+        run_id, repeat = content_id(beginning, assignment.build, assignment.policy, figures, repeats)
         return Run(
             id=run_id,
-            printout=None if first.failure else self._printout(run, content, first.time, repeat),
+            printout=None if first.failure else self._printout(run, figures, first.time, repeat),
             machine=setup.host.machine,
             measurements=tuple(measurements),
             build=assignment.build,
@@ -217,13 +218,17 @@ class Assembler:
                     where = "another of its rows" if file == self.report.name else file
                     self.report.note(run.block.line, f"it is too far from {where} {_DOUBTED}")
 
-    def _printout(self, run: _OpenRun, content: list[_Figures], time: object, repeat: int) -> int:
+    def _printout(self, run: _OpenRun, figures: Raw, time: object, repeat: int) -> int:
         """Of the run as it was written, without the user's options."""
         apart = None
-        if time is None and len(re.sub(r"\D|0", "", str([figures for _, *figures in content]))) < _TELLING_DIGITS:
+        if time is None and _digits_of(run.rows.values()) < _TELLING_DIGITS:
             # Round figures can be equal by chance, in two files or in one that a script writes for each build.
             apart = self.start, run.block.build_of(run.origin) == Build() and run.assignment.build
-        return printout_of((run.origin, run.written, content, time, repeat, apart))
+        return printout_of((run.origin, run.written, figures, time, repeat, apart))
+
+
+def _digits_of(rows: Iterable[Row]) -> int:
+    return len(re.sub(r"\D|0", "", str([(row.value, row.stddev) for row in rows])))
 
 
 def with_model_option(model: Model | None, given: str) -> Model:
