@@ -27,7 +27,7 @@ class History:
         try:
             self.repo = git.Repo(path, search_parent_directories=True)
         except (git.InvalidGitRepositoryError, git.NoSuchPathError):
-            raise VkwatchError(f"{path} is not a git repository.") from None
+            raise VkwatchError(f"{path} is not a git repository. Name a checkout with --repo.") from None
         self.git = self.repo.git
         self.git.update_environment(GIT_OPTIONAL_LOCKS="0", GIT_TERMINAL_PROMPT="0")
         self.root = Path(self.repo.working_dir)

@@ -12,7 +12,7 @@ from ...data.errors import VkwatchError
 from ...data.model.profiles import PROFILE
 from ...data.model.runs import Run
 from ...data.model.series import Aliases, Topic, derive_series
-from .findings import Finding, is_convincing
+from .findings import Ends, Finding, is_convincing
 from .prior import prior_weights
 from .profiles import EXPLAINED, SPEED, breakdown_between, explaining_op, with_benchmark
 from .ranges import CommitRange, Range
@@ -43,7 +43,7 @@ class Bisector:
     focus: Focus
     on_guess: Callable[[Finding], None]
     note: Callable[[str], None]
-    on_same: Callable[[FigureSymptom, list[float], list[float]], None]  # with the ends' values, where they are alike
+    on_compare: Callable[[Ends], None]
     bad_is_older: bool = False
     losses_only: bool = False
 
@@ -54,11 +54,11 @@ class Bisector:
         for symptom in self._symptoms(span, first, last):
             if not (self.losses_only and symptom.improvement):
                 narrow = self._narrowed(span, symptom, last)
+                if isinstance(symptom, FigureSymptom) and symptom.subject.measure.has_direction:
+                    self.on_compare(Ends(self.runs, narrow, symptom, (first, last)))
                 found = self._search_by_op(narrow, symptom, first, last) or self.search(narrow, symptom, first, last)
                 if is_convincing(found):
                     return found
-                if not found and isinstance(symptom, FigureSymptom) and symptom.subject.measure.has_direction:
-                    self.on_same(symptom, *(self.runs.readings(narrow, symptom, end) for end in (first, last)))
                 doubtful = doubtful or found
         return doubtful
 

@@ -13,7 +13,7 @@ from ...data.text import listed
 from .profiles import breakdown_between
 from .ranges import CommitRange, Range
 from .runs import RunLog
-from .symptoms import FailureSymptom, Symptom, failure_in, is_skipped
+from .symptoms import FailureSymptom, FigureSymptom, Symptom, failure_in, is_skipped
 
 _MOST_CANDIDATES = 1024  # of more, only the first and the last are kept
 
@@ -109,6 +109,21 @@ class Finding:
         is_release = isinstance(self.span, CommitRange) and not self.span.base.source.origin.repo
         runs = self.runs.at(self.span, index) if is_release else []
         return runs[-1].build if runs else self.span.build(index)
+
+
+@dataclass(frozen=True)
+class Ends:
+    """The two builds whose figures are being compared. They are all that is known until a step is."""
+
+    runs: RunLog
+    span: Range
+    symptom: FigureSymptom
+    indices: tuple[int, int]
+
+    def readings(self) -> list[list[float]]:
+        """This takes no run, not even on resuming, since the time may be up."""
+        read = [(index, self.symptom.read(run)) for index, run in self.runs.within(self.span)]
+        return [[value for index, value in read if index == end and value is not None] for end in self.indices]
 
 
 def is_convincing(found: Sequence[Finding]) -> bool:

@@ -22,12 +22,22 @@ from ..measure.measurer import Measurer
 from ..measure.points import Point
 from .bisector import Bisector
 from .checks import on_the_wrong_side, try_workarounds
-from .findings import Finding
+from .findings import Ends, Finding
 from .history import clearest_model, ordered, search_history, step_back
 from .ranges import SettingRange
-from .report import bug_report, build_name, known_so_far, no_difference, outcome, time_went, verdict, what_to_try_next
+from .report import (
+    bug_report,
+    build_name,
+    figures_at,
+    known_so_far,
+    no_difference,
+    outcome,
+    time_went,
+    verdict,
+    what_to_try_next,
+)
 from .runs import RunLog
-from .symptoms import FailureSymptom, FigureSymptom, Focus
+from .symptoms import FailureSymptom, Focus
 
 FURTHEST = 1024  # commits to step back
 _SAVE_SECONDS = 2
@@ -92,7 +102,7 @@ class _Job:
         self.request, self.store, self.show = request, measurer.store, show
         self.runs = RunLog(measurer, id, self._before_run)
         self._saved_at, self._deadline = 0.0, time.monotonic() + request.seconds
-        self._no_difference = ""  # what the ends' figures rule out
+        self._ends: Ends | None = None
         now = datetime.now(UTC)
         self.record = Bisection(
             id=id,
@@ -116,7 +126,8 @@ class _Job:
             self._conclude(found)
         else:
             ends = " and ".join(build_name(build) for build in (self.record.good, self.record.bad) if build)
-            headline = f"No difference found between {ends}, so nothing is blamed. {self._no_difference}"
+            ruled_out = no_difference(self._ends) if self._ends else ""
+            headline = f"No difference found between {ends}, so nothing is blamed. {ruled_out}"
             self.update(culprits=(), headline=headline.rstrip())
             self._note(what_to_try_next(self.request.point.workload))
         self.update(state="finished")
@@ -124,10 +135,13 @@ class _Job:
     def stop_in_time(self) -> None:
         """A best guess has not been confirmed, so it names no commit."""
         culprits = tuple(structs.replace(culprit, first_bad=None) for culprit in self.record.culprits)
-        known = " ".join(filter(None, (*map(known_so_far, culprits), self._no_difference)))
-        headline = (
-            f"Out of time after {counted(len(self.runs.all), 'run')}. {known or 'The ends do not clearly differ yet.'}"
-        )
+        if culprits:
+            known = " ".join(map(known_so_far, culprits))
+        elif figures := self._ends and figures_at(self._ends):
+            known = f"No commit is suspected yet. At the ends, {figures}."
+        else:
+            known = "The ends have not been compared yet."
+        headline = f"Out of time after {counted(len(self.runs.all), 'run')}. {known}"
         self.update(state="stopped", culprits=culprits, headline=headline)
         self._note("The same command goes on from here, with a fresh budget.")
 
@@ -147,7 +161,7 @@ class _Job:
     def _search(self) -> list[Finding]:
         request, point = self.request, self.request.point
         points = [replace(point, workload=workload) for workload in request.suite] or [point]
-        bisector = Bisector(self.runs, request.focus, self._on_guess, self._note, self._on_same)
+        bisector = Bisector(self.runs, request.focus, self._on_guess, self._note, self._on_compare)
         if span := request.setting:
             self.update(good=span.build(0), bad=span.build(len(span) - 1), commits=len(span))
             return bisector.bisect(span)
@@ -213,16 +227,20 @@ class _Job:
         suspects, candidates = len(finding.step.candidates), self.record.culprits[0].candidates
         first, last = build_name(candidates[0]), build_name(candidates[-1])
         headline = f"Checking {first}." if suspects == 1 else f"{suspects} suspects left, {first} to {last}."
-        seconds_left = self.runs.seconds_to_locate(suspects)
-        self.update(probes=tuple(finding.probes()), headline=headline, seconds_left=seconds_left)
+        self.update(probes=tuple(finding.probes()), headline=headline, seconds_left=self._seconds_left(suspects))
 
-    def _on_same(self, symptom: FigureSymptom, before: list[float], after: list[float]) -> None:
-        self._no_difference = no_difference(symptom, before, after)
+    def _seconds_left(self, suspects: int) -> float:
+        return max(0, min(self.runs.seconds_to_locate(suspects), self._deadline - time.monotonic()))
+
+    def _on_compare(self, ends: Ends) -> None:
+        self._ends = ends
 
     def _before_run(self, doing: str, seconds: float) -> None:
         # A first run is always taken, so that a small budget still gets somewhere night by night.
         if self.record.doing and time.monotonic() + seconds > self._deadline:
             raise _OutOfTime
+        if not self.record.culprits and self.record.commits and self.runs.all:  # the whole search is still to come
+            self.update(seconds_left=self._seconds_left(self.record.commits))
         self.update(doing=doing)
         self.show(self.record)
         if time.monotonic() - self._saved_at > _SAVE_SECONDS:

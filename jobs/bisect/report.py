@@ -27,8 +27,8 @@ from ...data.text import (
 )
 from ..tune.workarounds import COLUMNS, Workarounds
 from .command import command_for
-from .findings import Finding
-from .symptoms import FailureSymptom, FigureSymptom, Symptom
+from .findings import Ends, Finding
+from .symptoms import FailureSymptom, Symptom
 
 _MOST_LISTED = 12  # candidates
 _MEDIAN_ERROR = 1.25  # a median's standard error over a mean's
@@ -67,16 +67,25 @@ def known_so_far(culprit: Culprit) -> str:
     return f"So far the suspects are {ends} ({_confidence(culprit)}){figures}."
 
 
-def no_difference(symptom: FigureSymptom, before: Sequence[float], after: Sequence[float]) -> str:
+def figures_at(ends: Ends) -> str | None:
+    """The older build's first. None until both have run."""
+    (before, after), symptom = ends.readings(), ends.symptom
+    if not (before and after):
+        return None
+    old, new = (symptom.format(symptom.value(readings)) for readings in (before, after))
+    return f"{symptom.name} is {old} in {counted(len(before), 'run')} and {new} in {len(after)}"
+
+
+def no_difference(ends: Ends) -> str:
     """Both figures, and the smallest loss that they rule out at about 95% confidence."""
+    (before, after), symptom = ends.readings(), ends.symptom
     old, new = symptom.value(before), symptom.value(after)
     if not old or new is None:
         return ""
     loss = old - new if symptom.subject.better == "higher" else new - old
     error = _MEDIAN_ERROR * from_repeats([before, after]).sigma * math.sqrt(1 / len(before) + 1 / len(after))
     limit = max((max(loss, 0) + 2 * error) / abs(old), FLOOR)
-    figures = f"{symptom.format(old)} in {counted(len(before), 'run')} and {symptom.format(new)} in {len(after)}"
-    return f"{symptom.name} is {figures}, which rules out a loss of more than {limit:.1%}."
+    return f"{figures_at(ends)}, which rules out a loss of more than {limit:.1%}."
 
 
 def what_to_try_next(workload: Workload) -> str:
