@@ -81,9 +81,13 @@ class Chooser:
     def _earliest_safe(self, measured: list[int], positions: Array, intervals: Array, prior: Array | None) -> int:
         """A good commit clears all before it, but a bad one does not convict all after it: its drop may have been
         reverted, and have come again. So the bad side grows by strides that such a good stretch would seldom fit into.
+        They shrink towards the good end, where there is less room for a long one.
         """
         edge = int(np.argmax(chances_of_bad(intervals) > 0.5))
-        stride = THRESHOLDS.stride_share * (positions[-1] - positions[0])
+        remaining = positions[edge] - positions[0]
+        if remaining < THRESHOLDS.halving_share * (positions[-1] - positions[0]):
+            return measured[0]
+        stride = THRESHOLDS.stride_share * remaining
         return min(_commit_at(positions[edge] - stride, prior), measured[edge] - THRESHOLDS.least_stride)
 
     def _worth_building(self, measured: list[int], centre: int) -> Iterator[tuple[int, float]]:

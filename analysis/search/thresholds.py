@@ -45,7 +45,8 @@ class Thresholds:
     runs_to_locate: int = 160  # and the cost of a build for each that `git bisect` would need
     times_more_for_failures: int = 5
     spare_builds: int = 21  # beyond those that `git bisect` would need
-    stride_share: float = 0.2  # of the range: the most that one bad run may add to the bad side
+    stride_share: float = 0.29  # of the way to the good end: the most that one bad run may add to the bad side
+    halving_share: float = 0.3  # of the range, within which of the good end it is halved after all
     least_stride: int = 32  # commits
     runs_to_prove: int = 80  # that a located step is one, and not the builds' own speeds
     broken_distance: int = 3  # each broken commit multiplies the distance that is kept from them

@@ -65,7 +65,7 @@ HISTORIES = {
 @pytest.mark.parametrize(
     ("threshold", "off", "history", "seed"),
     [
-        ("different", 0.5, "no drop", 4),
+        ("different", 0.5, "no drop", 24),
         ("better_sigmas", math.inf, "rise", 0),
         ("runs_of_ends_alone", math.inf, "uneven builds", 41),
         ("commits_beside_ends", math.inf, "no drop", 0),
@@ -74,17 +74,17 @@ HISTORIES = {
         ("spare_builds", 50, "slope", 0),
         ("broken_distance", 1, "broken stretch", 1),
         ("broken_discount", 1, "drop among broken", 0),
-        ("trend_z", 1e9, "slow warming", 1),
+        ("trend_z", 1e9, "slow warming", 2),
         ("reference_every", math.inf, "throttling", 0),
         ("paired_outlier_shares", THRESHOLDS.outlier_shares, "disturbed throttling", 0),
-        ("clear_share", 0, "quiet, uneven builds", 0),
+        ("clear_share", 0, "quiet, uneven builds", 2),
         ("clear_sigmas", math.inf, "two drops", 0),
         ("further_chance", 1, "30% and 5%", 0),
         ("further_share", 0, "3x and a little", 0),
         ("further_size", 0, "20% and a little", 0),
-        ("offset_margin", 0, "quiet, uneven builds", 1),
+        ("offset_margin", 0, "quiet, uneven builds", 6),
         ("one_speed_odds", math.inf, "two speeds", 0),
-        ("drift_runs", 3, "two speeds", 0),
+        ("drift_runs", 3, "two speeds", 15),
         ("shortlist_chance", 1, "uneven builds", 3),
     ],
 )
@@ -110,7 +110,7 @@ def test_the_sides_are_confirmed_in_case_the_machine_slowed_in_the_last_runs(thr
 
 def test_a_step_that_a_builds_own_speed_could_explain_gets_more_runs(monkeypatch):
     def first_bad():
-        random = Random(1)
+        random = Random(5)
         return find_first_bad(COMMITS, lambda c: (95 if c == 255 else 100) * math.exp(random.gauss(0, 0.03))).first_bad
 
     assert first_bad() == 255

@@ -172,7 +172,7 @@ def test_a_machine_with_two_speeds(noise, culprit):
         assert find_first_bad(256, history).first_bad == culprit
 
 
-@pytest.mark.parametrize("reverted", [range(110, 170), range(30, 140), range(170, 230)])
-def test_a_drop_that_was_reverted_for_a_quarter_of_the_range_is_not_blamed_for_its_return(reverted):
+@pytest.mark.parametrize("reverted", [range(110, 170), range(30, 140), range(170, 230), range(80, 115)])
+def test_a_drop_that_was_reverted_for_long_is_not_blamed_for_its_return(reverted):
     history = History(lambda commit, _: 100 if commit < 10 or commit in reverted else 80, 0.01)
     assert find_first_bad(256, history).first_bad == reverted.stop
