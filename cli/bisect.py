@@ -58,7 +58,7 @@ def command(
     ] = None,
     signature: Annotated[str | None, Option(help="Bisect only a failure with this in its signature.")] = None,
     furthest: Annotated[int, Option(min=1, help="With no --good: how many commits to step back.")] = FURTHEST,
-    workarounds: Annotated[bool, Option(help="Try the known policies on the bad build.")] = True,
+    workarounds: Annotated[bool, Option(help="Try policies, switches and flags on the bad build.")] = True,
     budget: Annotated[
         str, Option(metavar="TIME", help="Stop by then, with what is known: 90s, 20m or 2h. The same command resumes.")
     ] = "3h",

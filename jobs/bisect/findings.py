@@ -121,9 +121,10 @@ class Ends:
     indices: tuple[int, int]
 
     def readings(self) -> list[list[float]]:
-        """This takes no run, not even on resuming, since the time may be up."""
+        """As many of each, since only those were taken in turn. It takes no run, since the time may be up."""
         read = [(index, self.symptom.read(run)) for index, run in self.runs.within(self.span)]
-        return [[value for index, value in read if index == end and value is not None] for end in self.indices]
+        sides = [[value for index, value in read if index == end and value is not None] for end in self.indices]
+        return [values[: min(map(len, sides))] for values in sides]
 
 
 def is_convincing(found: Sequence[Finding]) -> bool:

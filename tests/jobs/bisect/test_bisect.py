@@ -5,13 +5,16 @@ import os
 import re
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
 import pytest
 
 from processes import ends
+from vkwatch.cli.main import main
 from vkwatch.data.store.bisections import list_bisections
+from vkwatch.jobs.bisect import job as bisect_job
 
 CRASH = "echo 'ggml-backend.cpp:1850: GGML_ASSERT(fits) failed' >&2; exit 134"
 OTHER_CRASH = "echo 'Segmentation fault' >&2; exit 139"
@@ -108,6 +111,22 @@ def test_no_difference_blames_nobody(repo, bisect):
     assert (result["first_bad"], result["candidates"], result["builds"]) == (None, [], 2)
     assert "is 100 in 3 runs and 100 in 3, which rules out a loss of more than 0.2%" in result["headline"]
     assert result["notes"][-1].startswith("Try a wider range")
+
+
+def test_out_of_time_before_any_suspect_it_gives_the_figures_at_the_ends(repo, monkeypatch, capsys):
+    commits = repo.history(levels((100, 3), (50, 3)))
+
+    def no_time_to_search(job, finding):
+        raise bisect_job._OutOfTime
+
+    monkeypatch.setattr(bisect_job._Job, "_on_guess", no_time_to_search)
+    source = ["--repo", str(repo.path), "--good", commits[0]]
+    monkeypatch.setattr(sys, "argv", ["vkwatch", "bisect", *source, "--command", "sh bench", "--name", "speed"])
+    with pytest.raises(SystemExit):
+        main()
+    printed = capsys.readouterr()
+    assert "At the ends, speed is 100 in 3 runs and 50 in 3." in printed.out
+    assert "min left] Comparing the ends." in printed.err
 
 
 def test_builds_each_commit_once_and_steps_around_those_that_fail(repo, bisect, tmp_path):
