@@ -130,6 +130,8 @@ def _headline(found: Tuning) -> str:
         return f"{format_change(found.gain.ratio)} ({bounds}) in {mean}{tests} on {where}, with {changes}."
     if found.breaks_elsewhere:
         return f"Keep {_described(found.start)} on {where}. With {changes} it is faster, but fails in other tests."
+    if found.untried and not found.attempts:
+        return f"The budget ended before anything was tried on {where}."
     own = "The defaults are" if found.start == DEFAULTS else "Your settings are"
     is_whole = not (found.untried or found.is_cut_short)
     headline = f"{own} best{'' if is_whole else ' so far'} for {tests} on {where}."

@@ -56,7 +56,7 @@ def test_a_winner_must_pass_the_check_and_the_other_tests(vkwatch):
 
 def test_a_budget_that_ends_says_what_was_not_tried(vkwatch):
     found = vkwatch("tune", "--bin", build("b9001", {}), "--budget", "0s", "--json").json
-    assert "best so far" in found["headline"] and f"{MMVQ}=1" in found["untried"]
+    assert "before anything was tried" in found["headline"] and f"{MMVQ}=1" in found["untried"]
 
 
 def test_a_dry_run_lists_what_a_real_build_knows(vkwatch, llama_bin, store):
