@@ -16,7 +16,7 @@ from ...data.model.record import Record, to_json
 from .alerts import Action, AlertSettings
 from .findings import Findings
 from .github import MAX_BODY, GitHub, Issue
-from .matching import Outline, outline, short_hash
+from .matching import Outline, is_told_by, outline, short_hash
 from .messages import change_report, issue_title, truncated
 
 _MARKER = re.compile(r"<!-- vkwatch (\{.*?\}) -->")
@@ -58,6 +58,11 @@ class Issues:
             yield from self._close_duplicates(self._tracked() if new else tracked, new)
 
     def _needs_issue(self, change: Change) -> bool:
+        """One commit gets one issue, though it may slow both a test and an op in it."""
+        others = filter(self._is_wanted, self.findings.changes)
+        return self._is_wanted(change) and not any(is_told_by(change, other) for other in others)
+
+    def _is_wanted(self, change: Change) -> bool:
         wanted = change.kind in self.settings.kinds and (change.is_bad or change.kind != "drift")
         return wanted and _is_alarming(change)
 

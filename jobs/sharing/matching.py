@@ -3,7 +3,10 @@
 import re
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from ...data.model.changes import Change
+from ...data.model.profiles import graph_key
 from ...data.model.record import Record, digest
 from ...data.model.runs import Build
 
@@ -55,6 +58,15 @@ def counterpart(change: Change, others: Iterable[Change]) -> Change | None:
 
     matching = (other for other in others if change.id in other.ids or own.matches(outline(other)))
     return max(filter(in_common, matching), key=in_common, default=None)
+
+
+def is_told_by(change: Change, speed: Change) -> bool:
+    """Whether an op's change lies in a graph whose speed changed at the same builds, and so is in that one's report."""
+    if not change.shifts[0].series.op or speed.shifts[0].series.op:
+        return False
+    graphs = {graph_key(shift.series) for shift in speed.shifts}
+    is_inside = any(graph_key(shift.series) in graphs for shift in change.shifts)
+    return is_inside and replace(outline(change), op=None).matches(outline(speed))
 
 
 def short_hash(text: str) -> str:

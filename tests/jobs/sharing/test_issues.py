@@ -173,6 +173,13 @@ def test_an_alert_says_where_the_time_went_and_a_minor_op_raises_none(github, st
     assert alert(github, Findings([replace(op, cost=0.006)], [])) == ["opened"]
 
 
+def test_a_commit_that_slows_a_test_and_its_op_raises_one_alert(github, store):
+    add_runs(store, profile_runs())
+    assert sum(change.gates for change in current_changes(store)) == 2
+    assert alert(github, store) == ["opened"]
+    assert github.issues[0]["title"].startswith("tg32")
+
+
 @pytest.mark.parametrize("shared_store", [True, False])
 def test_a_dismissed_issue_does_not_cover_another_machines_drop(github, store, tmp_path, shared_store):
     alert(github, drop(store))
