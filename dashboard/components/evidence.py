@@ -230,7 +230,7 @@ def _shift_table(snapshot: Snapshot, change: Change, shifts: Sequence[Shift], ad
         ]
 
     def tabulate(some: Sequence[Shift]) -> Markup:
-        return table([*SERIES_COLUMNS, *figures, ""], map(row, some), figures)
+        return table([*SERIES_COLUMNS, *figures, ""], map(row, some), figures, wide=True)
 
     rest = shifts[_ROWS_IN_VIEW:_MOST_ROWS]
     beyond = muted("The CSV has all of them.") if len(shifts) > _MOST_ROWS else None

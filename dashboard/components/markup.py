@@ -75,16 +75,23 @@ def empty_state(title: str, advice: str, *commands: str) -> Markup:
     return tag("div", tag("strong", title), tag("p", advice), code, class_="empty")
 
 
-def table(header: Sequence[object], rows: Iterable[Sequence[object]], numeric: Sequence[str] = ()) -> Markup:
-    """Columns with nothing in them are left out."""
+def table(
+    header: Sequence[object], rows: Iterable[Sequence[object]], numeric: Sequence[str] = (), *, wide: bool = False
+) -> Markup:
+    """Columns with nothing in them are left out. On a phone, each row of a `wide` table wraps and names its figures."""
     rows = list(rows)
     shown = [i for i in range(len(header)) if any(row[i] not in (None, "") for row in rows)]
 
-    def line(cell: str, row: Sequence[object]) -> Markup:
-        return tag("tr", *(tag(cell, row[i], class_="number" if header[i] in numeric else None) for i in shown))
+    def cell(kind: str, name: object, content: object) -> Markup:
+        if name not in numeric:
+            return tag(kind, content)
+        return tag(kind, content, class_="number", **{"data-name": name if wide else None})
+
+    def line(kind: str, row: Sequence[object]) -> Markup:
+        return tag("tr", *(cell(kind, header[i], row[i]) for i in shown))
 
     body = tag("tbody", *(line("td", row) for row in rows))
-    return tag("div", tag("table", tag("thead", line("th", header)), body), class_="scroll")
+    return tag("div", tag("table", tag("thead", line("th", header)), body), class_="scroll wide" if wide else "scroll")
 
 
 def facts(named: Mapping[str, object]) -> Markup:

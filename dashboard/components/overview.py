@@ -75,7 +75,8 @@ def fault_card(snapshot: Snapshot, fault: Fault, address: Address, *, chosen: bo
     where = listed(devices) if len(devices) <= 2 else counted(len(devices), "device")
     kind = badge(fault.kind.replace("_", " "), "worse")
     badges = warning_badges((snapshot.known[key] for key in fault.failed), fault.provenance.simulated)
-    seen = muted(" to ".join(fault_span(snapshot, fault)), where, counted(fault.runs, "run"))
+    backends = ", ".join(sorted({backend for key in fault.failed if (backend := snapshot.known[key].backend)}))
+    seen = muted(" to ".join(fault_span(snapshot, fault)), where, counted(fault.runs, "run"), backends)
     tone = "worse chosen" if chosen else "worse"
     page = address("failures", signature=fault.id)
     return card(cut(fault.signature, 110), page, kind, badges, seen, tone=tone)
@@ -128,8 +129,9 @@ def _health(snapshot: Snapshot, address: Address) -> Markup:
         if machine.last_run
     ]
     failures = [fault_card(snapshot, fault, address) for fault in faults[:most]]
+    others = len(snapshot.faults) - len(failures)
     return join(
-        heading("New failures", link(f"all {len(snapshot.faults)}", address("failures")) if snapshot.faults else None),
+        heading("New failures", link(f"{others:,} more, new or old", address("failures")) if others else None),
         cards(failures) if failures else muted("None."),
         heading("Stale machines", link(f"{len(stale)} of {len(snapshot.machines)}", address("machines"))),
         cards(silent[:most]) if silent else muted("None has missed two nights."),

@@ -66,7 +66,7 @@ def ratio_table(snapshot: Snapshot, comparison: Comparison, rows: Sequence[Row],
 
     a, b = f"A: {side_name(comparison, 0, rows)}", f"B: {side_name(comparison, 1, rows)}"
     header = [*SERIES_COLUMNS, "Build", a, b, "Speed", "Interval", "", "Answer"]
-    return table(header, map(cells, rows), (a, b, "Speed", "Interval"))
+    return table(header, map(cells, rows), (a, b, "Speed", "Interval"), wide=True)
 
 
 def side_name(comparison: Comparison, index: int, rows: Sequence[Row]) -> str:

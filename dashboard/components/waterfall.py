@@ -5,7 +5,7 @@ from itertools import accumulate, pairwise
 
 from markupsafe import Markup
 
-from ...analysis.profile.breakdown import OUTSIDE, Breakdown, Part
+from ...analysis.profile.breakdown import OUTSIDE, Breakdown, Part, moved_kernels
 from ...analysis.profile.names import parse_op
 from ...analysis.profile.pairing import REGROUPED
 from ...analysis.profile.text import projection_text
@@ -28,6 +28,13 @@ def waterfalls(snapshot: Snapshot, found: Iterable[tuple[Series, Breakdown]], ad
     drawn = [_waterfall(snapshot, series, breakdown, address) for series, breakdown in found]
     title = markup.heading("Where the time went", "in one graph; each bar starts where the last one ends")
     return title + join(*drawn) if drawn else None
+
+
+def moved_ops(breakdowns: Iterable[Breakdown]) -> Markup | None:
+    """For the top of a page, since a kernel can clearly move where no speed does."""
+    moved = dict.fromkeys((kernel.name, kernel.verdict) for each in breakdowns for kernel in moved_kernels(each))
+    badges = [badge(f"{name} {verdict}", _TONES[verdict]) for name, verdict in moved if verdict in _TONES]
+    return join(" ", muted("In the graphs below:"), " ", *badges[:_KERNELS]) if badges else None
 
 
 def _steps(breakdown: Breakdown) -> list[Part]:

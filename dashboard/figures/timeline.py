@@ -15,6 +15,7 @@ from .thinning import thin
 
 MAX_POINTS = 200  # of one line; a panel is some 600 pixels wide
 _LABELLED_MARKS = 8
+_AXIS_UNITS = {"B": "MiB", "us": "µs"}
 
 
 class Line(NamedTuple):
@@ -75,7 +76,7 @@ class Timeline:
             inside = {"xanchor": "right", "yanchor": "top", "textangle": -90, "font": {"color": NEUTRAL, "size": 10}}
             annotations.append(_annotation(end + margin, "not on the mainline", NEUTRAL) | inside)
         x_axis = axis("build", range=[-margin, end + margin], showgrid=False) | self._ticks(x_of)
-        unit = "% of first build" if self.relative else "MiB" if self.unit == "B" else self.unit
+        unit = "% of first build" if self.relative else _AXIS_UNITS.get(self.unit, self.unit)
         y_axis = axis(unit, range=[bottom, top], exponentformat="none", separatethousands=True, nticks=6)
         y_axis["visible"] = any(line.history["runs"].any() for line in self.lines)
         mouse = {"clickmode": "event+select" if self.clickable else "none", "dragmode": False, "hoverdistance": 40}

@@ -26,7 +26,7 @@ from ..components.labels import machine_remarks
 from ..components.markup import badge, bullets, chart_title, heading, link, muted, notice, tag
 from ..components.panels import panels_of
 from ..components.snapshot import FACETS, Snapshot, cached_in_snapshot
-from ..components.waterfall import waterfalls
+from ..components.waterfall import moved_ops, waterfalls
 from ..figures.curves import Curve, sweep_figure
 from ..figures.style import NEUTRAL, LineStyle
 from .controls import View, chart_grid, filter_test, show, show_empty
@@ -190,9 +190,11 @@ def _show_comparison(view: View, snapshot: Snapshot, comparison: Comparison) -> 
     counts = (badge(f"{answers[answer]} {answer}", tone) for answer, tone in ratios.TONES.items() if answers[answer])
     rows = sorted(comparison.rows, key=_row_order)
     shown, pager = view.paged(rows, _ROWS_ON_A_PAGE)
-    show(tag("p", *counts, ratios.row_badges(rows)), ratios.ratio_table(snapshot, comparison, shown, live))
+    breakdowns = _breakdowns(snapshot, shown)
+    summary = tag("p", *counts, ratios.row_badges(rows), moved_ops(breakdown for _, breakdown in breakdowns))
+    show(summary, ratios.ratio_table(snapshot, comparison, shown, live))
     pager()
-    show(waterfalls(snapshot, _breakdowns(snapshot, shown), live))
+    show(waterfalls(snapshot, breakdowns, live))
     show(muted(bullets(comparison.notes)), machine_remarks(snapshot, (row.series.machine for row in rows)))
     if sweeps := ratios.find_sweeps(comparison.rows):
         show(heading("Sweeps", f"{_SWEEPS} of {len(sweeps)}; filter for more" if len(sweeps) > _SWEEPS else None))

@@ -26,7 +26,7 @@ from .controls import View, filter_test, show, show_empty
 Counts = dict[str, Counter[str]]  # runs, by a setting's name and value
 
 _FAULTS_ON_A_PAGE = 8
-_FILTERS = ("device", "benchmark", "policy")
+_FILTERS = ("device", "backend", "benchmark", "policy")
 _LOGS = 8
 _NOT_STATED = "not stated"
 _CSV_HEADER = ("signature", "kind", "first_build", "last_build", *SERIES_FIELDS, "failed", "simulated")

@@ -45,7 +45,8 @@ def page(snapshot: Snapshot) -> None:
         chosen += [view.choose_optional("Beside", "beside", fleet, "No other")] if len(fleet) > 1 else []
     with listing:
         rows = (_row(snapshot, view, name, list(devices[name].values())) for name in shown)
-        show(table(["Machine", "Devices", "Memory class", "Runs", "Builds", "Last run", ""], rows, ["Runs", "Builds"]))
+        header = ["Machine", "Devices", "Memory class", "Runs", "Builds", "Last run", ""]
+        show(table(header, rows, ["Runs", "Builds"], wide=True))
         pager()
 
     machines = [name for name in dict.fromkeys(chosen) if name]
@@ -78,7 +79,8 @@ def _row(snapshot: Snapshot, view: View, name: str, devices: Sequence[Series]) -
 def _facts(snapshot: Snapshot, name: str) -> dict[str, str]:
     machine, fingerprint = snapshot.machines[name], newest_fingerprint(snapshot, name)
     known = fingerprint_facts(fingerprint) if fingerprint else {"fingerprint": "none: its figures were imported"}
-    return known | snapshot.environments[machine.periods[-1].environment].facts
+    recorded = (snapshot.environments[period.environment].facts for period in reversed(machine.periods))
+    return known | next(filter(None, recorded), {})  # an import may have come since, with no facts
 
 
 def _differences(snapshot: Snapshot, machines: Sequence[str]) -> Markup:
@@ -108,7 +110,7 @@ def _history(snapshot: Snapshot, name: str) -> Markup:
     rows = (_period_row(snapshot, machine.periods[index], machine.periods[:index]) for index in reversed(newest))
     timeline = link("Timeline", live("timeline", device=snapshot.devices_of([name])))
     title = heading("Environment history", "newest first", timeline)
-    return title + table(["Builds", "What changed"], rows) + remarks(machine.provenance)
+    return title + table(["Builds", "Environment, and what changed"], rows) + remarks(machine.provenance)
 
 
 def _period_row(snapshot: Snapshot, period: Period, earlier: Sequence[Period]) -> list[Markup]:

@@ -132,8 +132,13 @@ def _tally(tally: Tally | None) -> Markup:
     if tally is None:
         return muted("not measured")
     extremes = (tally.best, tally.worst) if tally.result != "same" else ()
-    texts = (f"{row.series.test_name} {format_change(row.ratio)}" for row in extremes if row and row.ratio)
+    texts = (f"{row.series.test_name} {_gain(row.ratio)}" for row in extremes if row and row.ratio)
     return badge(tally.result, _TONES.get(tally.result, "plain")) + muted(*dict.fromkeys(texts))
+
+
+def _gain(ratio: float) -> str:
+    """A transfer can gain a thousandfold, which is hard to read as a percentage."""
+    return format_change(ratio) if ratio < 10 else f"{ratio:,.0f}x"
 
 
 def _csv_rows(snapshot: Snapshot, transfers: Sequence[Transfer]) -> Iterator[Sequence[object]]:

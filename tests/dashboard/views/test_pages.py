@@ -1,5 +1,6 @@
 """The pages, in a real browser."""
 
+import os
 import re
 from datetime import UTC, datetime
 from pathlib import Path
@@ -43,17 +44,24 @@ def site(tmp_path_factory):
     """The fleet's store, its server's address and a browser."""
     store = Store(tmp_path_factory.mktemp("site") / "store.duckdb")
     add_runs(store, fleet_runs())
-    with Server("--db", store.path, cwd=store.path.parent) as server, browsing("http://127.0.0.1:") as page:
+    # An overview stands still while a job has the machine's lock, so this server has a lock of its own.
+    env = os.environ | {"VKWATCH_LOCK": str(store.path.with_name("machine.lock"))}
+    with Server("--db", store.path, cwd=store.path.parent, env=env) as server, browsing("http://127.0.0.1:") as page:
         page.goto(server.url)
         ready(page, "Overview")
         yield store, server.url, page
+
+
+def run_ids(store):
+    with store.session() as connection:
+        return {id for (id,) in connection.execute("SELECT id FROM runs").fetchall()}
 
 
 @pytest.fixture
 def page_with(site):
     """Give the page, on the fleet's store with some runs more. They are forgotten after the test."""
     store, url, page = site
-    known = {run.id for run in load_runs(store)}
+    known = run_ids(store)
     if not page.url.startswith(url):
         visit(page, url, "Overview")
 
@@ -62,8 +70,8 @@ def page_with(site):
         return page
 
     yield add
-    if added := [run.id for run in load_runs(store) if run.id not in known]:
-        forget_runs(store, Selection(runs=added))
+    if added := run_ids(store) - known:
+        forget_runs(store, Selection(runs=list(added)))
 
 
 def test_from_the_overview_to_a_change_its_triage_and_its_link(site):
@@ -200,7 +208,8 @@ def test_the_ops_page_and_the_waterfall_of_a_comparison(page_with):
     page = page_with(profile_runs())
     compare = visit(page, f"compare?a=b{STEP - 1}&b=b{STEP}", "Compare")
     expect(compare.locator(".waterfall tbody tr").first).to_have_text(re.compile(r"GLU slower.*\+1,[12]\d\d"))
-    expect(compare).to_contain_text("projected for the whole llama-8b")
+    for text in ("In the graphs below: GLU slower", "projected for the whole llama-8b"):
+        expect(compare).to_contain_text(text)
     compare.get_by_role("link", name="Ops", exact=True).click()
     ops = ready(page, "Ops")
     expect(ops).to_contain_text(re.compile(r"MUL_MAT_VEC q4_K on Test GPU 560.* 50% of the GPU's measured bandwidth"))
@@ -465,6 +474,8 @@ def test_the_overview_and_a_change_fit_a_phone(site, page_with):
             assert shown.locator(wide).first.bounding_box()["width"] > 300
         bar = shown.locator(".waterfall .span").first.bounding_box()
         assert bar["x"] + bar["width"] <= 390
+        figure = shown.locator("td[data-name=Change]").first.bounding_box()
+        assert figure["x"] + figure["width"] <= 390
         page.get_by_role("button", name="Save").click(trial=True)
     finally:
         page.set_viewport_size({"width": 1366, "height": 768})
