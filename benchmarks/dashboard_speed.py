@@ -43,9 +43,11 @@ OPEN = """async (address) => {
   const started = performance.now();
   history.pushState({}, "", address);
   dispatchEvent(new PopStateEvent("popstate"));
-  await ended;
-  do await frame(); while (document.querySelector(
-    "[data-testid=stSkeleton], [data-stale=true], .stPlotlyChart:not(:has(.scatterlayer .trace))"));
+  const unfinished = () => document.querySelector(
+    "[data-testid=stSkeleton], [data-stale=true], .stPlotlyChart:not(:has(.scatterlayer .trace))");
+  const stuck = new Promise((_, fail) => setTimeout(() => fail(Error(`${address} never got ready`)), 60_000));
+  await Promise.race([ended, stuck]);
+  do await Promise.race([frame(), stuck]); while (unfinished());
   if (document.querySelector("[data-testid=stException]")) throw Error(`${address} failed`);
   return (performance.now() - started) / 1000;
 }"""

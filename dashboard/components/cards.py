@@ -33,6 +33,7 @@ def change_badges(change: Change) -> Markup:
         "reopened": change.reopened,
         "no longer in the results": change.withdrawn,
         "minor": change.is_minor,
+        "has a workaround": change.workarounds,
     }
     flagged = join(*(badge(text, "warn") for text, holds in flags.items() if holds))
     return join(

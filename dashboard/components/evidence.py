@@ -10,6 +10,7 @@ from markupsafe import Markup
 
 from ...analysis.changes.text import change_markdown
 from ...analysis.profile.breakdown import Breakdown, break_down, runs_graph
+from ...analysis.tune.text import workaround_sentences
 from ...data.model.bisections import Bisection, Culprit, Probe
 from ...data.model.changes import Change, Shift
 from ...data.model.profiles import Profile
@@ -120,6 +121,7 @@ def findings(snapshot: Snapshot, change: Change) -> Markup:
         heading("Evidence"),
         notice(grown, tone="warn") if change.reopened else None,
         change.mismatch and notice(tag("b", "Mismatched libraries: "), change.mismatch, tone="warn"),
+        *(notice(sentence, tone="better") for sentence in workaround_sentences(change.workarounds, change.gone_with)),
         bullets(change.evidence),
         failure and failure.log and details("Log", log_tail(failure.log)),
         remarks(change_provenance(snapshot, change)),

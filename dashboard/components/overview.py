@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from markupsafe import Markup
 
+from ...analysis.tune.fleet import WrongDefault, wrong_defaults
 from ...data.model.changes import Change, Kind
 from ...data.store.activity import Activity, Fault
 from ...data.text import counted, listed
@@ -14,7 +15,7 @@ from .addresses import Address, nowhere
 from .cards import change_cards
 from .grid import WINDOW
 from .labels import warning_badges
-from .markup import badge, card, cards, empty_state, heading, join, link, muted, side_by_side
+from .markup import badge, card, cards, empty_state, heading, join, link, muted, notice, side_by_side, tag
 from .snapshot import Snapshot
 
 _NOUNS: dict[Kind, tuple[str, str | None]] = {
@@ -26,6 +27,7 @@ _NOUNS: dict[Kind, tuple[str, str | None]] = {
     "improvement": ("improvement", None),
 }
 _IN_THE_SIDE_COLUMN = 3
+_LINKED_DEVICES = 6
 
 
 def summary(snapshot: Snapshot, changes: Sequence[Change], address: Address = nowhere) -> Markup:
@@ -44,6 +46,30 @@ def _most_pressing(changes: Sequence[Change], count: int) -> list[Change]:
     pending = [change for change in changes if change.is_open]
     policy = next((change for change in pending if change.kind == "policy"), None)
     return pending[:count] if policy is None or policy in pending[:count] else [*pending[: count - 1], policy]
+
+
+def find_wrong_defaults(snapshot: Snapshot, changes: Sequence[Change]) -> list[WrongDefault]:
+    return wrong_defaults(changes, lambda name: (each for each in snapshot.series.values() if each.policy == name))
+
+
+def wrong_default_notices(
+    snapshot: Snapshot, changes: Sequence[Change], address: Address, only: Change | None = None
+) -> Markup:
+    """Switches that win across a vendor or a driver: all of them, or those that one change is evidence for."""
+
+    def evidence_link(change: Change) -> Markup:
+        series = change.shifts[0].series
+        name = snapshot.device_names.get(names.device_key(series), series.device_name)
+        return link(name, address("change", id=change.id))
+
+    def say(found: WrongDefault) -> Markup:
+        policy = found.changes[0].shifts[0].series.policy
+        everywhere = address("compare", by="policy", a="default", b=policy)
+        links = [*map(evidence_link, found.changes[:_LINKED_DEVICES]), everywhere and link("Every device", everywhere)]
+        return notice(badge("wrong default?", "warn"), found.headline, tag("div", muted(*links)), tone="warn")
+
+    findings = find_wrong_defaults(snapshot, changes)
+    return join(*(say(found) for found in findings if only is None or only in found.changes))
 
 
 def change_list(snapshot: Snapshot, changes: Sequence[Change], address: Address) -> Markup:
@@ -143,7 +169,11 @@ def headlines(snapshot: Snapshot, changes: Sequence[Change], count: int, address
     shown = _most_pressing(changes, count)
     rest = len(changes) - len(shown)
     more = link(f"{rest:,} more, open or closed", address("change")) if rest else None
-    listing = heading("Open changes", more) + change_list(snapshot, shown, address)
+    listing = join(
+        heading("Open changes", more),
+        wrong_default_notices(snapshot, changes, address),
+        change_list(snapshot, shown, address),
+    )
     return side_by_side(
         listing, join(_recoveries(snapshot, changes, address), _health(snapshot, address)), style="split aside"
     )

@@ -25,6 +25,7 @@ def markdown_report(store: Store) -> str:
     parts = [
         "# vkwatch report",
         markdown_text(overview.summary(snapshot, changes).striptags()),
+        *(markdown_text(found.headline) for found in overview.find_wrong_defaults(snapshot, changes)),
         _section("Changes", ("Id", "Kind", "State", "Cause", "Builds", "What", "Labels"), [*map(_change_row, changes)]),
         _grid(snapshot),
         _section("New failures", ("Kind", "Signature", "Builds", "Devices"), faults),

@@ -23,7 +23,7 @@ def page(snapshot: Snapshot) -> None:
     if id := st.query_params.get("id"):
         try:
             listed = next((change for change in changes if change.id == id), None)
-            return _show_change(snapshot, listed or find_change(snapshot.store, id))
+            return _show_change(snapshot, listed or find_change(snapshot.store, id), changes)
         except VkwatchError as error:
             show_error(error, "warn")
     return _list_changes(snapshot, changes)
@@ -52,7 +52,7 @@ def _list_changes(snapshot: Snapshot, changes: list[Change]) -> None:
     view.offer_link_and_csv(evidence.CSV_HEADER, lambda: evidence.csv_rows(matching))
 
 
-def _show_change(snapshot: Snapshot, change: Change) -> None:
+def _show_change(snapshot: Snapshot, change: Change, changes: list[Change]) -> None:
     view = View(f"change-{change.id}", change.headline)
     view.offer_link_and_csv(evidence.CSV_HEADER, lambda: evidence.csv_rows([change]))
     with st.container(horizontal=True):
@@ -63,7 +63,8 @@ def _show_change(snapshot: Snapshot, change: Change) -> None:
 
     left, right = st.columns([3, 2], gap="large")
     with left:
-        show(evidence.findings(snapshot, change), evidence.time_breakdown(snapshot, change, live))
+        across = overview.wrong_default_notices(snapshot, changes, live, only=change)
+        show(across, evidence.findings(snapshot, change), evidence.time_breakdown(snapshot, change, live))
         for title, figure in evidence.charts(snapshot, change, live):
             chart(figure, title)
     with right:

@@ -27,6 +27,7 @@ Counts = dict[str, Counter[str]]  # runs, by a setting's name and value
 
 _FAULTS_ON_A_PAGE = 8
 _FILTERS = ("device", "backend", "benchmark", "policy")
+_ENOUGH_RESULTS = 40_000  # series times builds; a fault on a whole fleet needs few builds to show its settings
 _LOGS = 8
 _NOT_STATED = "not stated"
 _CSV_HEADER = ("signature", "kind", "first_build", "last_build", *SERIES_FIELDS, "failed", "simulated")
@@ -118,11 +119,12 @@ def _by_setting(snapshot: Snapshot, fault: Fault) -> Markup:
         snapshot.facets["device"].get(device, set()) & snapshot.facets["benchmark"].get(name, set())
         for device, name in failing
     )
-    builds = set(fault.builds[-WINDOW:])
-    if builds.isdisjoint(snapshot.positions):  # a crash log often names no build, and all that passed does
-        builds.update(*(snapshot.machines[snapshot.known[key].machine].builds[-WINDOW:] for key in fault.failed))
     passes = filter_test(_FILTERS)
     tried = {key for key in set(fault.failed).union(*devices) if passes(snapshot.known[key])}
+    newest = min(WINDOW, max(1, _ENOUGH_RESULTS // max(1, len(tried))))
+    builds = set(fault.builds[-newest:])
+    if builds.isdisjoint(snapshot.positions):  # a crash log often names no build, and all that passed does
+        builds.update(*(snapshot.machines[snapshot.known[key].machine].builds[-newest:] for key in fault.failed))
     passed, failed = _count_runs(snapshot, load_outcomes(snapshot.store, fault.signature, tried, builds))
 
     def cell(name: str) -> Iterator[Markup]:

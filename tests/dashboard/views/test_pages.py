@@ -435,6 +435,22 @@ def test_the_second_to_triage_is_told_and_a_word_covers_only_what_was_on_screen(
     assert (change_on(store, "first").state, change_on(store, "second").is_open) == ("dismissed", True)
 
 
+def test_a_switch_that_wins_across_a_vendor_leads_the_overview_and_a_workaround_is_on_its_change(site, page_with):
+    switch = Policy("no-mmvq", {"GGML_VK_DISABLE_MMVQ": "1"})
+    runs = []
+    for card in ("Intel Arc A770", "Intel Arc B580"):
+        runs += history_of(card, [50.0] * 5 + [30.0] * 3)
+        runs += [replace(run, policy=switch) for run in history_of(card, [50.0] * 8)]
+    page = page_with(runs)
+    finding = visit(page, "./", "Overview").locator(".notice", has_text="default may be wrong")
+    expect(finding).to_contain_text("GGML_VK_DISABLE_MMVQ=1 wins on 2 of the 2 Intel GPUs")
+    finding.get_by_role("link", name="B580").click()
+    expect(ready(page, "B580")).to_contain_text("default may be wrong")
+    [drop] = [change for change in current_changes(site[0]) if change.shifts[0].series.test == "tg99" and change.is_bad]
+    shown = visit(page, f"change?id={drop.id}", drop.headline)
+    expect(shown.locator(".notice.better").first).to_contain_text("GGML_VK_DISABLE_MMVQ=1")
+
+
 def test_a_flaky_failure_is_open_with_its_rate(page_with):
     lost = {"values": {"tg99": None}, "failure": Failure(kind="device_lost", signature="now and then")}
     passed = {"values": {"tg99": 50.0}}
