@@ -15,7 +15,7 @@ from ...data.model.bisections import Bisection, Culprit, Probe
 from ...data.model.changes import Change, Shift
 from ...data.model.profiles import Profile
 from ...data.model.series import Series
-from ...data.text import counted, format_change, format_value, markdown_text
+from ...data.text import counted, format_change, format_value, markdown_link, markdown_text
 from ...jobs.bisect.command import bisect_command
 from ...jobs.changes.breakdowns import profiles_around
 from . import labels, markup, names
@@ -74,10 +74,11 @@ def panels(snapshot: Snapshot, change: Change) -> list[Panel]:
 def markdown(snapshot: Snapshot, change: Change, bisection: Bisection | None) -> str:
     """The report to copy into an issue."""
     provenance = change_provenance(snapshot, change)
-    lines = [f"Note: {note}" for note in provenance.notes[:_ROWS_IN_VIEW]]
+    lines = [f"Note: {markdown_text(note)}" for note in provenance.notes[:_ROWS_IN_VIEW]]
     if len(provenance.sources) <= labels.SOURCES_IN_VIEW:
-        lines += [f"Source: {source}" for source in provenance.sources]
-    parts = [change_markdown(change), *map(markdown_text, lines), bisection and bisection.markdown]
+        sources = (markdown_text(each) if " " in each else markdown_link(each) for each in provenance.sources)
+        lines += [f"Source: {source}" for source in sources]
+    parts = [change_markdown(change), *lines, bisection and bisection.markdown]
     return "\n\n".join(filter(None, parts))
 
 

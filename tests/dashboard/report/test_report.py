@@ -14,12 +14,14 @@ from vkwatch.data.store.database import Store
 from vkwatch.data.store.ingest import add_runs
 
 DROP = "tg128 3.4x slower on Test GPU 560"
+SOURCE = "https://example.org/pull/1#issuecomment-2"
 HOSTILE = '</script><img id="made" src="x"> @someone | {title}'
 
 
 def hostile_drop():
     speeds = enumerate([50.0, 50.2, 49.9, 50.1, 50.0, 10.0, 10.1, 10.0])
     named = {"device": Device(name=HOSTILE), "policy": HOSTILE, "note": HOSTILE, "simulated": True}
+    named["source"] = SOURCE
     return [make_run(1000 + index, {"tg128": speed}, **named) for index, speed in speeds]
 
 
@@ -60,6 +62,7 @@ def test_markdown_has_the_changes_the_grid_and_the_notes(store, vkwatch):
     add_runs(store, fleet_runs() + hostile_drop())
     text = vkwatch("report", "--markdown").stdout
     assert all(part in text for part in (DROP, "%, 14.79 t/s", "## Stale machines", "simulated", "Note: "))
+    assert f"Source: <{SOURCE}>" in text
     assert "@someone" not in text and "<img" not in text.replace("\\<", "")
     vkwatch("report", "--out", "reports/today.md")
     assert Path("reports/today.md").read_text(encoding="utf-8") == text
