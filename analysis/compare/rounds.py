@@ -1,7 +1,7 @@
 """Measure two sides in turn until every row is settled. The measurements are functions, so this can be replayed."""
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -91,14 +91,15 @@ def settle(
     margin: float = THRESHOLDS.margin,
     chance: random.Random | None = None,
     after_round: Callable[[Settlement], None] = lambda so_far: None,
+    first: Collection[int] = (),
 ) -> Settlement:
     """A round runs both sides of an unsettled contest, in random order, so that drift favours neither.
 
-    Profiles repeat best, so their first rounds go before the speeds' second, and those with a suspect op before the
-    others: a slower op is named soonest that way.
+    Profiles repeat best, so a slower op is named soonest if they go first. `first` has their places among the contests.
+    Those with a suspect op are then repeated before all else. Every contest gets one round, whatever the budget.
     """
     chance, standings = chance or random.Random(), [_Standing(contest) for contest in contests]
-    unsettled = playing = standings
+    unsettled, playing = standings, [standings[index] for index in first] or standings
     while True:
         ending = None
         try:
@@ -117,9 +118,12 @@ def settle(
         unsettled = [standing for standing in unsettled if standing.needs_more(rows, breakdowns, budget.runs, margin)]
         waiting = [standing for standing in unsettled if standing.rounds < budget.runs]
         profiles = [each for each in waiting if each.graphs and each.rounds < THRESHOLDS.early_rounds]
-        playing = [each for each in profiles if each.is_suspect(breakdowns)] or profiles or waiting
+        unplayed = [each for each in waiting if not each.rounds]
+        playing = [each for each in profiles if each.is_suspect(breakdowns)] or unplayed or profiles or waiting
         rounds, seconds = max((each.rounds for each in standings), default=0), sum(each.seconds for each in standings)
         ending = ending or _ending(rows, unsettled, playing, budget.seconds - seconds)
+        if unplayed and ending not in (None, INTERRUPTED):
+            playing, ending = unplayed, None
         found = Settlement([each.pairs for each in standings], graphs, rows, breakdowns, rounds, seconds, ending or "")
         after_round(found)
         if ending:

@@ -71,7 +71,8 @@ def compare_now(
 
     def run_rounds(points: Sequence[Sequence[Point]], budget: Budget) -> Settlement:
         contests = [[partial(measure, point) for point in pair] for pair in points]
-        return settle(contests, budget, axes, margin, after_round=after_round)
+        profiles = [index for index, pair in enumerate(points) if pair[0].workload.bench == PROFILE]
+        return settle(contests, budget, axes, margin, after_round=after_round, first=profiles)
 
     with measurer:
         points = _plan(measurer, a, b, workloads, devices)
@@ -80,6 +81,9 @@ def compare_now(
         measurer.say(
             f"Measuring {a.side.name} and {b.side.name} in turn, until the answer is clear. Ctrl-C stops early."
         )
+        for point in chain(*points):  # the profiles go first, and have no warm-up of their own
+            with suppress(Unsupported):
+                measurer.warm_up(point)
         found = run_rounds(points, budget)
         if unsupported and not (found.rows or found.graphs):
             raise Unsupported(unsupported[0])

@@ -115,6 +115,15 @@ def test_a_slower_op_is_named_before_the_speeds_are_measured_again():
     assert (verdicts(found.breakdowns[0])["GLU"], len(found.rows[0].a.values)) == ("slower", 1)
 
 
+def test_profiles_go_first_but_every_speed_gets_a_round():
+    chance, seen = random.Random(0), []
+    ops = [lambda glu=glu: replace(profile_run(OPS | {"GLU": glu}, chance), seconds=1) for glu in (220, 242)]
+    speeds = [lambda: make_run(seconds=50)] * 2
+    found = settle([speeds, ops], Budget(seconds=6), chance=chance, after_round=seen.append, first=[1])
+    assert (verdicts(seen[-2].breakdowns[0])["GLU"], seen[-2].rows) == ("slower", [])
+    assert len(found.rows[0].a.values) == 1
+
+
 def test_a_profile_with_a_suspect_op_is_repeated_before_the_quiet_ones():
     chance = random.Random(0)
 
