@@ -56,6 +56,6 @@ class Bisection(Record, frozen=True, kw_only=True):
     clean: bool | None = None  # whether a setting has one sharp boundary
     notes: tuple[str, ...] = ()
     doing: str | None = None  # while it runs, such as "Building b4678"
-    seconds_left: float | None = None  # roughly, once the ends are known to differ
+    seconds_left: float | None = None  # roughly; while the ends are compared, it presumes that they differ
     headline: str  # one plain sentence: the progress, or the verdict
     markdown: str | None = None  # for a bug report, once it has finished
