@@ -42,6 +42,7 @@ def forget_runs(store: Store, selection: Selection) -> int:
             """,
             [selection.uploader],
         )
+        machines = connection.execute("SELECT DISTINCT machine FROM runs WHERE key IN (FROM forgotten)").fetchall()
         [(count,)] = connection.execute("""
             DELETE FROM measurements WHERE run_key IN (FROM forgotten);
             DELETE FROM runs WHERE key IN (FROM forgotten)
@@ -54,7 +55,7 @@ def forget_runs(store: Store, selection: Selection) -> int:
         """)
         # A bad runner may have given a build a false number, or split a series.
         update_builds(connection)
-        update_series(connection)
+        update_series(connection, [machine for (machine,) in machines])
         return count
 
 
