@@ -11,6 +11,7 @@ from ..analysis.compare.tables import comparison_tables
 from ..analysis.compare.verdict import give_verdict
 from ..analysis.memory.switches import is_diagnostic
 from ..analysis.tune.setups import DEFAULTS, FLAGS, Move, Setup
+from ..analysis.tune.thresholds import THRESHOLDS
 from ..collectors.benchmarks.environment import policy_variables_in_shell
 from ..collectors.builds.choose import choose_revisions
 from ..collectors.machine.system import command_with_variables
@@ -132,6 +133,8 @@ def _headline(found: Tuning) -> str:
         return f"Keep {_described(found.start)} on {where}. With {changes} it is faster, but fails in other tests."
     if found.untried and not found.attempts:
         return f"The budget ended before anything was tried on {where}."
+    if found.noise > THRESHOLDS.noisy:
+        return f"Nothing was shown to beat {_described(found.start)} in {tests} on {where}, but the runs were noisy."
     own = "The defaults are" if found.start == DEFAULTS else "Your settings are"
     is_whole = not (found.untried or found.is_cut_short)
     headline = f"{own} best{'' if is_whole else ' so far'} for {tests} on {where}."
@@ -172,6 +175,8 @@ def _attempt_cells(found: Tuning, move: Move) -> tuple[str, int | None, str] | N
 
 def _notes(found: Tuning) -> list[str]:
     notes = [f"{counted(found.processes, 'run')} in {found.seconds:.0f} s."]
+    if found.noise > THRESHOLDS.noisy:
+        notes.append(f"Runs vary by {found.noise:.0%}, which can hide a gain. Is something else using the machine?")
     if found.untried:
         notes.append(f"Not tried, for lack of time (--budget): {listed([m.text for m in found.untried], most=4)}.")
     if found.is_cut_short:

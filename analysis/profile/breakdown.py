@@ -63,7 +63,8 @@ def break_down(
     turn, it must also move by more than `drift` standard deviations of its runs.
     """
     matches = match_ops(a, b)
-    parts = (_part(match, alpha / len(matches), drift) for match in matches)
+    least = THRESHOLDS.least_share * a.microseconds
+    parts = (_part(match, alpha / len(matches), drift, least) for match in matches)
     ops = sorted(parts, key=lambda part: (-abs(part.added), part.name))
     series, tokens = b.series, parse_test(b.series.test)
     if not (speeds and tokens and min(speeds) > 0):
@@ -107,14 +108,15 @@ def _generation_key(series: Series) -> object:
     return tokens.depth, [part for part in graph_key(series) if part != series.test]
 
 
-def _part(match: Match, alpha: float, drift: float) -> Part:
+def _part(match: Match, alpha: float, drift: float, least: float) -> Part:
     before, after = (sum(op.graph_microseconds for op in side) for side in (match.a, match.b))
     if not (before and after):
         return Part(match.name, before, after)  # work that only one graph has is no slower kernel
     logs = [_log_totals(match.a), _log_totals(match.b)]
     size, own = math.log(after / before), from_repeats(logs)
     calls = max(sum(op.calls for op in side) for side in (match.a, match.b))
-    matters = abs(size) >= THRESHOLDS.least_effect and abs(after - before) >= THRESHOLDS.least_microseconds * calls
+    least = max(least, THRESHOLDS.least_microseconds * calls)
+    matters = abs(size) >= THRESHOLDS.least_effect and abs(after - before) >= least
     matters &= abs(size) > drift * (own.sigma or THRESHOLDS.usual_deviation)
     if not own.dof:
         likely = matters and abs(size) >= THRESHOLDS.lone_effect

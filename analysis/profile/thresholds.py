@@ -9,6 +9,7 @@ class Thresholds(NamedTuple):
     usual_dof: float = 4  # how many repeats that assumption counts for
     least_effect: float = 0.03  # smaller differences are not flagged, however certain
     least_microseconds: float = 0.3  # nor are those of less than this a call, by which a GPU's timestamps wander
+    least_share: float = 0.001  # nor those of less of the graph: the smallest ops jump by a tenth between processes
     margin: float = 0.05  # "same" means shown to be within this
     lone_effect: float = 0.15  # with one run a side, a difference of this size is likely to be real
     notable_share: float = 0.004  # of a graph's time: a part that moved by less is not named in a sentence

@@ -62,6 +62,12 @@ class Search:
     def leader(self) -> Setup:
         return self.leaders[-1]
 
+    @property
+    def noise(self) -> float:
+        """The relative standard deviation of one run."""
+        steps = [step for own in self._scores.values() for step in differences(own)]
+        return pooled([Noise(robust_spread(steps), len(steps) / 2), THRESHOLDS.usual_noise]).sigma
+
     def run(self, moves: Sequence[Move]) -> None:
         """If time runs out, the leader and the attempts so far stand."""
         for _ in range(2):
@@ -131,9 +137,9 @@ class Search:
 
     def _lead(self, scores: Sequence[float]) -> tuple[float, float]:
         """The gain of these runs over the leader's, and its standard error."""
-        steps = [step for own in self._scores.values() for step in differences(own)]
-        sigma = pooled([Noise(robust_spread(steps), len(steps) / 2), THRESHOLDS.usual_noise]).sigma
-        return _typical(scores) - self._level(), sigma * math.sqrt(1 / len(scores) + 1 / (len(self._reference()) or 1))
+        return _typical(scores) - self._level(), self.noise * math.sqrt(
+            1 / len(scores) + 1 / (len(self._reference()) or 1)
+        )
 
     def _has_a_chance(self, rival: Setup) -> bool:
         if not self._of(rival):

@@ -20,6 +20,7 @@ class Thresholds(NamedTuple):
     reference_every: int = 8  # after so many runs of others it runs again, since machines drift
     new_ground: float = 0.1  # once the leader has gained this much, the moves that lost before get another try
     alpha: float = 0.025  # the chance that the confirmation passes a winner that is none
+    noisy: float = 0.03  # where runs vary by more, finding nothing does not show that the start is best
     least_confirming: int = 3  # runs a side
 
     recovered: float = 0.75  # the share of a regression that a workaround must win back

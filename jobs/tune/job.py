@@ -41,6 +41,7 @@ class Tuning:
     attempts: dict[Move, Attempt] = field(default_factory=dict)
     failures: dict[Move, str] = field(default_factory=dict)  # why each move that failed did
     untried: list[Move] = field(default_factory=list)  # for lack of time
+    noise: float = 0  # of one run, relative
     start_failure: Failure | None = None
     gain: Gain | None = None
     comparison: Comparison | None = None  # of the leader with the start, in fresh runs
@@ -150,6 +151,7 @@ def _search(search: Search, trials: Trials, moves: Sequence[Move], started: floa
 
 def _report(search: Search, trials: Trials, moves: Sequence[Move]) -> Tuning:
     found = Tuning(trials.base, trials.start, search.leader, _tests(trials.base.workload), search.attempts)
+    found.noise = search.noise
     found.start_failure = _failure(trials.runs.get(trials.start, ()))
     for move, attempt in search.attempts.items():
         if attempt.failed:

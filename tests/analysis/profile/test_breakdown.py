@@ -147,3 +147,9 @@ def test_a_prompts_ops_recur_in_every_layer_and_the_rest_is_paid_once():
     a, b = (make_profile({"GLU": (4, time)}, "pp512") for time in (1000, 1100))
     projected = break_down(a, b, (512e6 / 6000, 512e6 / 7000)).projected
     assert projected == pytest.approx((2000 + 32 * 1000) / (2600 + 32 * 1100))
+
+
+def test_an_op_that_moves_by_a_trifle_of_its_graph_is_not_flagged():
+    before, after = ({PRODUCT: (8, thrice(1200)), "SET_ROWS": (4, thrice(time))} for time in (6.2, 7.2))
+    assert verdicts(before, after)["SET_ROWS"] == "unknown"
+    assert verdicts(before | {PRODUCT: (1, thrice(100))}, after | {PRODUCT: (1, thrice(100))})["SET_ROWS"] == "slower"

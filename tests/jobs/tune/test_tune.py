@@ -6,11 +6,11 @@ import pytest
 # Its speed is the product of the factors whose variables or flags are given. A factor of 0 crashes.
 SCRIPT = """\
 #!{python} -IS
-import json, os, sys
+import json, os, random, sys
 words = " ".join([*sys.argv, *os.environ, ""])
 if "--help" in words:
     sys.exit(print("-m -p --n-prompt -n -r -fa -ub -b"))
-speed = {speed}
+speed = {speed} * random.lognormvariate(0, float(os.environ.get("NOISE", 0)))
 for text, factor in {factors}.items():
     speed *= factor if f" {{text}} " in words else 1
 if not speed:
@@ -45,6 +45,11 @@ def test_the_defaults_can_be_best(vkwatch):
     found = vkwatch("tune", "--bin", build("b9001", {FUSION: 0.9}), "--json").json
     assert (found["winner"], found["untried"]) == (None, [])
     assert found["headline"].startswith("The defaults are best for pp64 and tg16")
+
+
+def test_noisy_runs_do_not_show_that_the_defaults_are_best(vkwatch):
+    text = vkwatch("tune", "--bin", build("b9001", {}), env={"NOISE": "1"}).stdout
+    assert "are best" not in text and "which can hide a gain" in text
 
 
 def test_a_winner_must_pass_the_check_and_the_other_tests(vkwatch):
