@@ -22,7 +22,7 @@ class WrongDefault(NamedTuple):
         leads = [change.shifts[0] for change in self.changes]
         ratios = [lead.series.measure.speedup(lead.before, lead.after) or 1 for lead in leads]
         gains = " to ".join(dict.fromkeys(format_change(ratio) for ratio in (min(ratios), max(ratios))))
-        count = f"{len(self.devices)} of the {self.tried}"
+        count = f"{len(self.devices) if len(self.devices) < self.tried else 'each'} of the {self.tried}"
         text = (
             f"{format_settings(self.variables)} wins on {count} {self.scope} that it was measured on "
             f"({listed(self.devices, most=4)}: {gains}), so ggml's default may be wrong for them."

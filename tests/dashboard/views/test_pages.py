@@ -443,7 +443,7 @@ def test_a_switch_that_wins_across_a_vendor_leads_the_overview_and_a_workaround_
         runs += [replace(run, policy=switch) for run in history_of(card, [50.0] * 8)]
     page = page_with(runs)
     finding = visit(page, "./", "Overview").locator(".notice", has_text="default may be wrong")
-    expect(finding).to_contain_text("GGML_VK_DISABLE_MMVQ=1 wins on 2 of the 2 Intel GPUs")
+    expect(finding).to_contain_text("GGML_VK_DISABLE_MMVQ=1 wins on each of the 2 Intel GPUs")
     finding.get_by_role("link", name="B580").click()
     expect(ready(page, "B580")).to_contain_text("default may be wrong")
     [drop] = [change for change in current_changes(site[0]) if change.shifts[0].series.test == "tg99" and change.is_bad]
