@@ -84,10 +84,12 @@ class Chooser:
         They shrink towards the good end, where there is less room for a long one.
         """
         edge = int(np.argmax(chances_of_bad(intervals) > 0.5))
-        remaining = positions[edge] - positions[0]
-        if remaining < THRESHOLDS.halving_share * (positions[-1] - positions[0]):
+        remaining, whole = positions[edge] - positions[0], positions[-1] - positions[0]
+        if remaining < THRESHOLDS.halving_share * whole:
             return measured[0]
         stride = THRESHOLDS.stride_share * remaining
+        if remaining - stride < THRESHOLDS.halving_share * whole:
+            stride = max(stride, remaining - whole / 4)  # so the four strides do the work of two halvings
         return min(_commit_at(positions[edge] - stride, prior), measured[edge] - THRESHOLDS.least_stride)
 
     def _worth_building(self, measured: list[int], centre: int) -> Iterator[tuple[int, float]]:

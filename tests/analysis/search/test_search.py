@@ -4,7 +4,7 @@ import math
 from random import Random
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from vkwatch.analysis import find_first_bad
@@ -35,6 +35,7 @@ def drop(at, before=100, after=80):
     st.integers(2, 5000).flatmap(lambda count: st.tuples(st.just(count), st.integers(1, count - 1))),
     st.sampled_from([(100, 30), (1, 0), (0, -1), (5, -5), (-1, -2), (1e9, 1e9 - 1), (1e300, 0), (1e-300, 0)]),
 )
+@example((512, 1), (100, 30))
 def test_a_metric_without_noise_costs_at_most_two_builds_more_than_halving(place, levels):
     count, culprit = place
     history = History(drop(culprit, *levels))
