@@ -32,11 +32,7 @@ class Move(NamedTuple):
     value: float | None  # None where it fails at its newest build
     baseline: int | None
     before: float | None
-
-    @property
-    def speed(self) -> float | None:
-        """Against the baseline: above 1 is better, whatever the unit."""
-        return self.series.measure.speedup(self.before, self.value)
+    speed: float | None  # against the baseline: above 1 is better, whatever the unit
 
 
 GridRow = list[Move]  # of one device, driver and policy
@@ -62,7 +58,9 @@ def _moves(snapshot: Snapshot, baseline: int | None) -> list[Move]:
     if baseline is None:
         snapshot.trends = known
     trends = ((series, known[series.machine].get(key)) for key, series in snapshot.series.items())
-    return [Move(series, *trend) for series, trend in trends if trend]
+    return [
+        Move(series, *trend, series.measure.speedup(trend.before, trend.value)) for series, trend in trends if trend
+    ]
 
 
 def _read_trends(snapshot: Snapshot, machines: Collection[str], baseline: int | None) -> dict[int, Trend]:

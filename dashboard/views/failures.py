@@ -27,7 +27,7 @@ Counts = dict[str, Counter[str]]  # runs, by a setting's name and value
 
 _FAULTS_ON_A_PAGE = 8
 _FILTERS = ("device", "backend", "benchmark", "policy")
-_ENOUGH_RESULTS = 40_000  # series times builds; a fault on a whole fleet needs few builds to show its settings
+_ENOUGH_RESULTS = 10_000  # series times builds; a fault on a whole fleet needs few builds to show its settings
 _LOGS = 8
 _NOT_STATED = "not stated"
 _CSV_HEADER = ("signature", "kind", "first_build", "last_build", *SERIES_FIELDS, "failed", "simulated")
