@@ -10,33 +10,16 @@ from ...analysis.compare import text
 from ...analysis.compare.json_ import comparison_json
 from ...analysis.compare.rounds import Budget
 from ...analysis.compare.rows import MOVED, Comparison
-from ...analysis.compare.sides import Side as Side
-from ...analysis.compare.sides import complete_sides
-from ...analysis.compare.sides import parse_side as parse_side
-from ...analysis.compare.tables import comparison_tables as comparison_tables
-from ...analysis.compare.tables import verdict_table as verdict_table
+from ...analysis.compare.sides import Side, complete_sides
 from ...analysis.compare.thresholds import THRESHOLDS
-from ...analysis.compare.verdict import Verdict as Verdict
 from ...analysis.compare.verdict import give_verdict
-from ...analysis.memory.policies import PROPOSALS as PROPOSALS
-from ...analysis.memory.policies import all_policies as all_policies
-from ...collectors.benchmarks import find_benchmark as find_benchmark
-from ...collectors.models.files import RANDOM as RANDOM
-from ...collectors.models.files import SLICE as SLICE
-from ...collectors.models.hub import HUB as HUB
 from ...data.errors import VkwatchError
-from ...data.model.runs import Build as Build
-from ...data.privacy import scrub as scrub
-from ...data.store.database import Store as Store
-from ...data.store.queries import list_builds as list_builds
+from ...data.store.database import Store
 from ...data.store.selection import Selection
-from ...data.text import counted as counted
 from ...data.text import listed
 from ...jobs.compare.stored import compare_stored
-from ...jobs.measure.policies import custom_policies as custom_policies
 from ..options import common
 from ..options.common import open_store, print_json, print_text
-from ..options.common import print_table as print_table
 from ..options.filters import OnlyDriver
 from ..options.workload import Measuring, with_measuring
 from .report import print_comparison, print_progress

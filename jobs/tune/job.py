@@ -116,6 +116,7 @@ def tune(trials: Trials, elsewhere: Sequence[Trials], seconds: float) -> Tuning:
         finally:
             for each in (trials, *elsewhere):
                 each.keep(search.leaders)
+    found.start_failure = _failure(trials.runs.get(start, ()))
     found.processes = sum(each.processes for each in (trials, *elsewhere))
     found.checks = measurer.checks.notes
     found.seconds = time.monotonic() - started
@@ -152,7 +153,6 @@ def _search(search: Search, trials: Trials, moves: Sequence[Move], started: floa
 def _report(search: Search, trials: Trials, moves: Sequence[Move]) -> Tuning:
     found = Tuning(trials.base, trials.start, search.leader, _tests(trials.base.workload), search.attempts)
     found.noise = search.noise
-    found.start_failure = _failure(trials.runs.get(trials.start, ()))
     for move, attempt in search.attempts.items():
         if attempt.failed:
             failure = _failure(trials.runs.get(attempt.setup, ()))

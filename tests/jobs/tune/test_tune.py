@@ -59,6 +59,12 @@ def test_a_winner_must_pass_the_check_and_the_other_tests(vkwatch):
     assert [row["test"] for row in found["rows"]] == ["pp64", "tg16"]
 
 
+def test_a_start_that_crashes_is_told_what_works(vkwatch):
+    found = vkwatch("tune", "--bin", build("b9001", {"-fa 1": 0}), "--json").json
+    assert (found["winner"]["line"], found["ratio"]) == ("llama-server -m MODEL.gguf -fa off", None)
+    assert found["headline"] == "It fails with the defaults (a.cpp: GGML_ASSERT(fits)), and works with -fa 0."
+
+
 def test_a_budget_that_ends_says_what_was_not_tried(vkwatch):
     found = vkwatch("tune", "--bin", build("b9001", {}), "--budget", "0s", "--json").json
     assert "before anything was tried" in found["headline"] and f"{MMVQ}=1" in found["untried"]

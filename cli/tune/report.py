@@ -1,92 +1,26 @@
-"""`vkwatch tune`: the switches and flags that make this build fastest here."""
+"""What `tune` prints."""
 
-import os
-from dataclasses import replace
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Exit, Option
-
-from ..analysis.compare.json_ import comparison_json
-from ..analysis.compare.tables import comparison_tables
-from ..analysis.compare.verdict import give_verdict
-from ..analysis.memory.switches import is_diagnostic
-from ..analysis.tune.setups import DEFAULTS, FLAGS, Move, Setup
-from ..analysis.tune.thresholds import THRESHOLDS
-from ..collectors.benchmarks.environment import policy_variables_in_shell
-from ..collectors.builds.choose import choose_revisions
-from ..collectors.machine.system import command_with_variables
-from ..collectors.models.files import RANDOM, SLICE
-from ..collectors.models.hub import HUB
-from ..data.errors import VkwatchError
-from ..data.model.devices import short_name
-from ..data.text import counted, format_change, listed
-from ..jobs.changes.current import find_change
-from ..jobs.measure.points import Point
-from ..jobs.measure.policies import policy_with
-from ..jobs.tune.job import Tuning, plan, tune
-from ..jobs.tune.trials import Trials
-from ..jobs.tune.workarounds import COLUMNS, USUAL_SECONDS, workarounds_for_change
-from .options.common import Db, Json, open_store, print_json, print_table, print_text, say
-from .options.workload import Measuring, parse_seconds, with_measuring
+from ...analysis.compare.json_ import comparison_json
+from ...analysis.compare.tables import comparison_tables
+from ...analysis.compare.verdict import give_verdict
+from ...analysis.tune.setups import DEFAULTS, FLAGS, Move, Setup
+from ...analysis.tune.thresholds import THRESHOLDS
+from ...collectors.machine.system import command_with_variables
+from ...collectors.models.files import RANDOM, SLICE
+from ...collectors.models.hub import HUB
+from ...data.model.devices import short_name
+from ...data.text import counted, format_change, listed
+from ...jobs.tune.job import Tuning
+from ...jobs.tune.trials import Trials
+from ..options.common import print_json, print_table, print_text
 
 _NOTABLE = 0.05  # smaller moves of one run are mostly noise, and are only counted
+_SERVER_WORDS = {"0": "off", "1": "on"}  # for -fa
 
 
-@with_measuring
-def command(
-    measuring: Measuring,
-    change: Annotated[str | None, Option(metavar="ID", help="Look for workarounds of this change instead.")] = None,
-    rev: Annotated[str | None, Option(help="The commit or release to tune. Default: the one in hand.")] = None,
-    budget: Annotated[str, Option(metavar="TIME", help="Such as 90s, 20m or 2h.")] = f"{USUAL_SECONDS // 60}m",
-    dry_run: Annotated[bool, Option("--dry-run", help="List what would be tried, and measure nothing.")] = False,
-    json: Json = False,
-    db: Db = None,
-) -> None:
-    """Find the GGML_VK_ switches, and the -fa, -ub and -b, with which this build is fastest and still right.
-
-    It starts from the switches in your shell or in --policy, and from the flags after --. It prints the line to paste.
-    """
-    seconds = parse_seconds(budget)
-    if change:
-        _print_workarounds(measuring, change, seconds, json, db)
-        return
-    trials, elsewhere = _plan(measuring, rev, db, dry_run)
-    if dry_run:
-        _print_plan(trials, json)
-        return
-    found = tune(trials, elsewhere, seconds)
-    if json:
-        print_json(_as_json(found))
-    else:
-        _print_tuning(found)
-    if found.start_failure and not found.winner:
-        raise Exit(2)
-
-
-def _plan(measuring: Measuring, rev: str | None, db: Db, dry_run: bool) -> tuple[Trials, list[Trials]]:
-    if measuring.benchmark != "llama-bench":
-        raise VkwatchError("tune measures with llama-bench, so it takes no --bench or --command.")
-    (workload, *others), (policy, *more) = measuring.checked_by_default().workloads(), measuring.policies()
-    if more:
-        raise VkwatchError("tune starts from one policy. Join the variables: --policy VAR=1,OTHER=1.")
-    # The shell's switches are the user's present setup, and so part of the start.
-    in_shell = {name: os.environ.pop(name) for name in policy_variables_in_shell([]) if not is_diagnostic(name)}
-    policy = policy_with(in_shell | policy.variables) if in_shell else policy
-    source = (measuring.or_this_folder(rev) if rev else measuring).source()
-    revision = choose_revisions(source, [rev] if rev else [])[-1]
-    measurer = measuring.measurer(open_store(db, create=not dry_run or bool(db and db.exists())))
-    gpu, *unused = measurer.devices(workload, measuring.device or ())
-    if gpu and unused:
-        say(f"Tuning {gpu.name}. --device chooses another.")
-    trials, elsewhere = plan(
-        measurer, Point(workload=workload, source=source, revision=revision, policy=policy, gpu=gpu), others
-    )
-    if failure := measurer.prepare(trials.base).failure:
-        raise VkwatchError(f"{revision.build.name} does not build: {failure.signature}")
-    return trials, elsewhere
-
-
-def _print_plan(trials: Trials, as_json: bool) -> None:
+def print_plan(trials: Trials, as_json: bool) -> None:
     start = trials.start
     setups = trials.distinct(start.after(move) for move in trials.moves())
     names = [setup.moves_from(start)[0].text for setup in setups]
@@ -96,7 +30,7 @@ def _print_plan(trials: Trials, as_json: bool) -> None:
         print_text("\n".join([f"Starting from {_described(start)}, it would try:", *(f"  {n}" for n in names)]))
 
 
-def _print_tuning(found: Tuning) -> None:
+def print_tuning(found: Tuning) -> None:
     print_text(_headline(found))
     if found.winner:
         print_text(f"\n  {_line_to_paste(found)}\n")
@@ -151,14 +85,9 @@ def _line_to_paste(found: Tuning) -> str:
         words = ["-hf", model.removeprefix(HUB)]
     else:
         words = ["-m", "MODEL.gguf" if model.startswith((RANDOM, SLICE)) else model]
-    flags = found.leader.flags
-    for name in (
-        name for name in FLAGS if flags[name] != DEFAULTS.flags[name] or flags[name] != found.start.flags[name]
-    ):
-        words += [
-            FLAGS[name],
-            {"0": "off", "1": "on"}.get(flags[name], "auto") if name == "flash_attn" else flags[name],
-        ]
+    for name, value in found.leader.flags.items():
+        if not value == DEFAULTS.flags[name] == found.start.flags[name]:
+            words += [FLAGS[name], _SERVER_WORDS.get(value, "auto") if name == "flash_attn" else value]
     return command_with_variables(found.leader.variables, ["llama-server", *words])
 
 
@@ -192,7 +121,7 @@ def _setup_json(setup: Setup) -> dict[str, Any]:
     return {"variables": setup.variables, "flags": [word for move in moves for word in move.text.split()]}
 
 
-def _as_json(found: Tuning) -> dict[str, Any]:
+def tuning_json(found: Tuning) -> dict[str, Any]:
     gain = found.gain if found.winner and not found.start_failure else None
     comparison = found.comparison
     return {
@@ -212,18 +141,3 @@ def _as_json(found: Tuning) -> dict[str, Any]:
         "seconds": round(found.seconds, 1),
         "notes": _notes(found),
     }
-
-
-def _print_workarounds(measuring: Measuring, id: str, seconds: float, as_json: bool, db: Db) -> None:
-    if replace(measuring, machine=None, out=None) != Measuring():
-        raise VkwatchError("A change is measured as it was before, so --change takes no options on what to measure.")
-    store = open_store(db, create=False)
-    shift, found = workarounds_for_change(measuring.measurer(store), find_change(store, id), seconds)
-    if as_json:
-        print_json([{"name": one.setting, **one.outcome._asdict()} for one in found.tried])
-        return
-    print_text(" ".join(found.sentences))
-    measure = shift.series.measure
-    if rows := found.rows(lambda value: measure.format(value) if shift.after else f"fails in {value:.0%} of runs"):
-        print_text()
-        print_table(COLUMNS, rows, right=["Result"])
