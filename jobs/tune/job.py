@@ -101,6 +101,8 @@ def _tests(workload: Workload) -> list[str]:
 def tune(trials: Trials, elsewhere: Sequence[Trials], seconds: float) -> Tuning:
     """Building does not count against the budget. The runs of the start and of each leader are stored."""
     measurer, start = trials.measurer, trials.start
+    for each in (trials, *elsewhere):
+        measurer.validate(each.base)
     with measurer:
         moves, started = trials.moves(), time.monotonic()
         search = Search(start, partial(speed_of, trials), trials.effect)
