@@ -35,7 +35,7 @@ from vkwatch.data.store.selection import Selection
 
 VKWATCH = [sys.executable, "-m", "vkwatch.cli.main"]
 DEFAULT = "default"
-WHOLE_PROCESSES = 2  # they agree to about 1%
+WHOLE_PROCESSES = 2
 
 
 def measure(folder: Path, binaries: Path, model: str, others: list[str], path: Path) -> None:
