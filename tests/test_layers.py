@@ -94,3 +94,8 @@ def test_help_loads_nothing_heavy():
     assert "bisect" in shown.stdout
     assert "typer" in loaded
     assert not loaded & {"streamlit", "duckdb", "numba", "numpy"}
+
+
+def test_changes_loads_numpy_only_once_there_is_something_to_analyse():
+    script = "import sys, vkwatch.cli.changes; print('numpy' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"

@@ -73,7 +73,8 @@ def _table(comparison: Comparison, benchmark: str, rows: Sequence[Row]) -> Table
     properties = {name: [each[name] or "" for each in described] for name in described[0]}
     if a.build is None and b.build is None and benchmark != "transfer":
         builds = [next(side.build for side in (row.b, row.a) if side) for row in rows]
-        properties["Build"] = [build.name if any(own != Build() for own in builds) else "" for build in builds]
+        any_is_known = any(build != Build() for build in builds)
+        properties["Build"] = [build.name if any_is_known else "" for build in builds]
     if len(set(zip(properties["Model"], properties["Weights"], strict=True))) == len(set(properties["Model"])):
         del properties["Weights"]  # the labels tell the models apart
     for axis in set(varied(a, b)) - {"flags"}:

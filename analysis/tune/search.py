@@ -28,9 +28,12 @@ class Attempt(NamedTuple):
 
     setup: Setup
     ratio: float | None  # None where it failed, or had no working setup to be set against
-    runs: int
-    failed: bool = False
+    runs: int  # none count once one has failed
     adopted: bool = False
+
+    @property
+    def failed(self) -> bool:
+        return not self.runs
 
 
 class Gain(NamedTuple):
@@ -48,9 +51,7 @@ class Gain(NamedTuple):
 class Search:
     """`effect` is equal for setups that must act alike. Those share their runs."""
 
-    def __init__(
-        self, start: Setup, measure: Measure, effect: Callable[[Setup], Hashable] = lambda setup: setup
-    ) -> None:
+    def __init__(self, start: Setup, measure: Measure, effect: Callable[[Setup], Hashable]) -> None:
         self.leaders, self.attempts = [start], dict[Move, Attempt]()
         self.considered: set[Move] = set()  # with those that could make no difference, and so have no attempt
         self._measure, self._effect = measure, effect
@@ -66,7 +67,8 @@ class Search:
     def noise(self) -> float:
         """The relative standard deviation of one run."""
         steps = [step for own in self._scores.values() for step in differences(own)]
-        return pooled([Noise(robust_spread(steps), len(steps) / 2), THRESHOLDS.usual_noise]).sigma
+        usual = Noise(THRESHOLDS.usual_noise, THRESHOLDS.usual_noise_weight)
+        return pooled([Noise(robust_spread(steps), len(steps) / 2), usual]).sigma
 
     def run(self, moves: Sequence[Move]) -> None:
         """If time runs out, the leader and the attempts so far stand."""
@@ -137,9 +139,8 @@ class Search:
 
     def _lead(self, scores: Sequence[float]) -> tuple[float, float]:
         """The gain of these runs over the leader's, and its standard error."""
-        return _typical(scores) - self._level(), self.noise * math.sqrt(
-            1 / len(scores) + 1 / (len(self._reference()) or 1)
-        )
+        error = self.noise * math.sqrt(1 / len(scores) + 1 / (len(self._reference()) or 1))
+        return _typical(scores) - self._level(), error
 
     def _has_a_chance(self, rival: Setup) -> bool:
         if not self._of(rival):
@@ -156,12 +157,13 @@ class Search:
     def _record(self, move: Move, rival: Setup, adopted: bool = False) -> None:
         scores = self._of(rival)
         ratio = math.exp(_typical(scores) - self._level()) if scores and self._reference() else None
-        self.attempts[move] = Attempt(rival, ratio, len(scores), failed=not scores, adopted=adopted)
+        self.attempts[move] = Attempt(rival, ratio, len(scores), adopted)
 
 
 def _typical(scores: Sequence[float]) -> float:
     """The mean, less any run that is far below the others: a busy machine makes a run slower, and never faster."""
-    return fmean(score for score in scores if score >= median_high(scores) - THRESHOLDS.outlier)
+    lowest = median_high(scores) - THRESHOLDS.outlier
+    return fmean(score for score in scores if score >= lowest)
 
 
 def confirm(start: Setup, winner: Setup, measure: Measure) -> Gain | None:

@@ -61,6 +61,10 @@ class Setup(frozenset[tuple[str, str]]):
         own, others = dict(self), dict(other)
         return [Move(name, own.get(name)) for name in sorted(own | others) if own.get(name) != others.get(name)]
 
+    def text_from(self, other: "Setup") -> str:
+        """What to set, or to add to the command, to get from the other to this one."""
+        return " ".join(move.text for move in self.moves_from(other))
+
     def effect(self, gpu: Gpu | None, build: Build, prompt: int) -> Hashable:
         """Equal for two setups that must act alike on this device, in tests with prompts up to this long."""
         flags, policy = self.flags, Policy(variables=self.variables)

@@ -5,11 +5,10 @@ benchmarks/tuning.py scores them.
 
 from typing import NamedTuple
 
-from ..stats.noise import Noise
-
 
 class Thresholds(NamedTuple):
-    usual_noise: Noise = Noise(0.015, 2)  # assumed until the search has repeats of its own
+    usual_noise: float = 0.015  # assumed until the search has repeats of its own
+    usual_noise_weight: float = 2  # the degrees of freedom that this assumption counts as
     outlier: float = 0.08  # a run that is this far below the median of its setup is left out
     worthwhile: float = 0.02  # a move is dropped once it is unlikely to gain this much
     benefit_of_doubt: float = 1.0  # standard errors that are added to its gain first

@@ -76,7 +76,7 @@ def _headline(found: Tuning) -> str:
 
 
 def _described(setup: Setup) -> str:
-    return " ".join(move.text for move in setup.moves_from(DEFAULTS)) or "the defaults"
+    return setup.text_from(DEFAULTS) or "the defaults"
 
 
 def _line_to_paste(found: Tuning) -> str:

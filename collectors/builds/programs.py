@@ -2,7 +2,7 @@
 
 import mmap
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -25,17 +25,17 @@ def is_script(path: Path) -> bool:
 
 
 def mentions(files: Iterable[Path], text: str) -> bool:
-    return bool(_matches(files, re.escape(text)))
+    return any(_matches(files, re.escape(text)))
 
 
 def variables_in(files: Iterable[Path], prefix: str) -> set[str]:
     """The names with this prefix that the files hold."""
-    return _matches(files, f"{re.escape(prefix)}[A-Z0-9_]+")
+    return set(_matches(files, f"{re.escape(prefix)}[A-Z0-9_]+"))
 
 
-def _matches(files: Iterable[Path], pattern: str) -> set[str]:
+def _matches(files: Iterable[Path], pattern: str) -> Iterator[str]:
     filled = (path for path in files if path.is_file() and path.stat().st_size)
-    return {found for path in filled for found in _matches_in(path, path.stat().st_mtime_ns, pattern)}
+    return (found for path in filled for found in _matches_in(path, path.stat().st_mtime_ns, pattern))
 
 
 @lru_cache(maxsize=256)

@@ -127,7 +127,7 @@ def _setups(bad: Trials, good: Trials) -> list[Setup]:
 
 
 def _setting(setup: Setup, start: Setup) -> str:
-    return scrub(" ".join(move.text for move in setup.moves_from(start)))
+    return scrub(setup.text_from(start))
 
 
 def workarounds_for_change(measurer: Measurer, change: Change, seconds: float) -> tuple[Shift, Workarounds]:
