@@ -162,7 +162,7 @@ def main() -> int:
         print_row(view, ready)
         if current != ready:
             print_row(CURRENT, current)
-        missed |= any(misses(ready))
+        missed |= any(misses(ready)) or any(misses(current))
     print(f"{'Server peak memory, MB':34}" + "".join(f"{peak / 1e6:13.0f}" for peak in memory.values()))
     return int(missed)
 

@@ -15,7 +15,6 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Hashable, Sequence
-from functools import partial
 from pathlib import Path
 from statistics import fmean, geometric_mean, median
 from typing import Any
@@ -71,11 +70,19 @@ def measure(options: argparse.Namespace, db: Path) -> None:
     measurer, source, [workload] = measuring.measurer(Store(db)), measuring.source(), measuring.workloads()
     gpu, [revision] = measurer.devices(workload)[0], source.select([])
     trials, _ = plan(measurer, Point(workload=workload, source=source, revision=revision, policy=Policy(), gpu=gpu), [])
-    speed, tuned = partial(speed_of, trials, is_checked=False), winner or PLANTED
+    tuned, taken = winner or PLANTED, list[tuple[Setup, float | None]]()
+
+    def speed(setup: Setup) -> float | None:
+        """A setup that is several times slower than the start is counted again, but not run again."""
+        hopeless = [value for own, value in taken if own == setup and (value or 0) < (taken[0][1] or 0) / 4]
+        taken.append((setup, hopeless[0] if hopeless else speed_of(trials, setup, is_checked=False)))
+        print(f"{taken[-1][1] or 0:8.0f}  {setup.text_from(DEFAULTS)}", file=sys.stderr)
+        return taken[-1][1]
+
     tried = list(dict.fromkeys([*DEFAULTS.moves_from(PLANTED), *trials.moves()]))
     best = exhaustive(PLANTED, tried, speed, trials.effect)
-    print(f"Exhaustive: {[move.text for move in best.moves_from(DEFAULTS)]} in {trials.processes} runs", flush=True)
-    print(f"tune took {found['runs'] / trials.processes:.2f} of those runs")
+    print(f"Exhaustive: {best.text_from(DEFAULTS) or 'the defaults'}, in {len(taken)} runs", flush=True)
+    print(f"tune took {found['runs'] / len(taken):.2f} of those runs")
     if trials.effect(tuned) == trials.effect(best):
         print("Both found the same setup", flush=True)
     else:

@@ -1,6 +1,7 @@
 """Figures as people read them, and users' text kept as text in Markdown and spreadsheets."""
 
 import re
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from urllib.parse import quote
@@ -59,6 +60,11 @@ def format_change(ratio: float) -> str:
 
 def format_settings(settings: Mapping[str, str]) -> str:
     return ", ".join(f"{name}={value}" for name, value in sorted(settings.items()))
+
+
+def format_variables(variables: Mapping[str, str]) -> str:
+    """As they stand before a command in a POSIX shell."""
+    return " ".join(f"{name}={shlex.quote(value)}" for name, value in variables.items())
 
 
 def listed(names: Sequence[str], most: int | None = None, word: str = "and") -> str:

@@ -2,7 +2,6 @@
 
 import math
 import re
-import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -14,6 +13,7 @@ from ...data.text import (
     counted,
     format_change,
     format_settings,
+    format_variables,
     listed,
     markdown_code,
     markdown_link,
@@ -206,7 +206,7 @@ def _placement(shift: Shift) -> str:
 
 
 def _setting(change: Change) -> str:
-    variables = " ".join(f"{name}={shlex.quote(value)}" for name, value in change.variables.items())
+    variables = format_variables(change.variables)
     policy = change.shifts[0].series.policy
     return f"{variables} (the {policy} policy)" if variables else f"the {policy} policy"
 

@@ -5,9 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from ...data.model.profiles import OpTiming, Profile, graph_key
 from ...data.model.series import Series
-from ...data.model.test_names import parse_test
+from ...data.model.test_names import canonical_test, parse_test
 from ..stats.noise import Noise, from_repeats, normal_deviate, pooled
 from .names import parse_op
 from .pairing import REGROUPED, Match, match_ops
@@ -97,15 +99,11 @@ def profile_behind(speed: Series, profiles: Iterable[Profile]) -> Profile | None
 
 
 def runs_graph(speed: Series, op: Series) -> bool:
-    """Whether a speed's test runs this op's graph. Each generated token runs the same, so tg4 can stand for tg128."""
-    return graph_key(op) == graph_key(speed) or _generation_key(op) == _generation_key(speed) is not None
-
-
-def _generation_key(series: Series) -> object:
-    tokens = parse_test(series.test)
-    if tokens is None or tokens.prompt:
-        return None
-    return tokens.depth, [part for part in graph_key(series) if part != series.test]
+    """Whether a speed's test runs this op's graph."""
+    is_same_test = canonical_test(op.test) == canonical_test(speed.test)
+    return is_same_test and graph_key(
+        replace(op, test=speed.test)
+    ) == graph_key(speed)
 
 
 def _part(match: Match, alpha: float, drift: float, least: float) -> Part:

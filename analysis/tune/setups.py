@@ -3,6 +3,7 @@
 from collections.abc import Collection, Hashable, Iterator, Mapping
 from typing import NamedTuple
 
+from ...data.model.flags import SETTING_FLAGS
 from ...data.model.hardware import Gpu
 from ...data.model.runs import Build, Policy
 from ...data.model.series import USUAL_SETTINGS
@@ -10,7 +11,7 @@ from ..memory import placement
 from ..memory.switches import BLOCK_SIZE, NODES_PER_SUBMIT, is_diagnostic, is_switch
 
 # By llama-bench's JSON names, in the order in which they are tried. A small -b would hide what -ub does.
-FLAGS = {"n_batch": "-b", "flash_attn": "-fa", "n_ubatch": "-ub"}
+FLAGS = {name: SETTING_FLAGS[name].short for name in ("n_batch", "flash_attn", "n_ubatch")}
 # As llama-server and llama-cli have them.
 DEFAULT_FLAGS = {"n_batch": USUAL_SETTINGS["n_batch"], "flash_attn": "1", "n_ubatch": USUAL_SETTINGS["n_ubatch"]}
 

@@ -9,10 +9,11 @@ from msgspec import structs
 
 from ...analysis.compare.sides import Side
 from ...collectors.benchmarks import find_benchmark
-from ...collectors.benchmarks.llama_bench.flags import SETTING_FLAGS, split_arguments
+from ...collectors.benchmarks.llama_bench.flags import split_arguments
 from ...collectors.builds.repository import Repository
 from ...collectors.builds.source import BuildSource, Revision
 from ...data.errors import VkwatchError
+from ...data.model.flags import SETTING_FLAGS
 from ...data.model.runs import Build
 from ...data.privacy import scrub
 from ...jobs.compare.live import Contender

@@ -8,17 +8,19 @@ from pathlib import Path
 
 from ...analysis.compare.sides import HOW_TO_WRITE, Side, parse_side
 from ...analysis.memory.policies import PROPOSALS, all_policies
-from ...collectors.benchmarks.llama_bench.flags import TEST_FLAGS, split_arguments
+from ...collectors.backends import BACKENDS
+from ...collectors.benchmarks.llama_bench.flags import split_arguments
 from ...collectors.models.files import RANDOM, SLICE
 from ...collectors.models.hub import HUB
 from ...data.errors import VkwatchError
+from ...data.model.flags import TEST_FLAGS
 from ...data.store.database import Store
 from ...data.store.queries import list_builds
 from ...jobs.measure.policies import custom_policies
 from ..options.workload import Measuring
 
 _FILTERS = ("bench", "build", "policy", "device", "machine", "model", "test")
-_BACKENDS = ("Vulkan", "CUDA", "ROCm", "Metal", "SYCL", "CPU")
+_BACKENDS = {name.lower(): name for name in (*(backend.name for backend in BACKENDS), "CPU")}
 
 
 def read_side(store: Store, name: str) -> Side:
@@ -30,9 +32,7 @@ def read_side(store: Store, name: str) -> Side:
     if misspelt and not (side.pull_request or _is_stored(store, side.build) or folder_of(side)):
         raise VkwatchError(f"A side has no {misspelt[1]}=. {HOW_TO_WRITE}")
     if side.backend:
-        side = side._replace(
-            backend={known.lower(): known for known in _BACKENDS}.get(side.backend.lower(), side.backend)
-        )
+        side = side._replace(backend=_BACKENDS.get(side.backend.lower(), side.backend))
     return side._replace(settings=_settings(side.flags)) if side.flags else side
 
 

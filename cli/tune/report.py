@@ -7,7 +7,7 @@ from ...analysis.compare.tables import comparison_tables
 from ...analysis.compare.verdict import give_verdict
 from ...analysis.tune.setups import DEFAULTS, FLAGS, Move, Setup
 from ...analysis.tune.thresholds import THRESHOLDS
-from ...collectors.machine.system import command_with_variables
+from ...collectors.machine.system import shell_command, with_variables
 from ...collectors.models.files import RANDOM, SLICE
 from ...collectors.models.hub import HUB
 from ...data.model.devices import short_name
@@ -88,7 +88,7 @@ def _line_to_paste(found: Tuning) -> str:
     for name, value in found.leader.flags.items():
         if not value == DEFAULTS.flags[name] == found.start.flags[name]:
             words += [FLAGS[name], _SERVER_WORDS.get(value, "auto") if name == "flash_attn" else value]
-    return command_with_variables(found.leader.variables, ["llama-server", *words])
+    return with_variables(found.leader.variables, shell_command(["llama-server", *words]))
 
 
 def _attempt_cells(found: Tuning, move: Move) -> tuple[str, int | None, str] | None:

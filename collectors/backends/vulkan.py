@@ -10,6 +10,8 @@ from .backend import Backend, LoggedDevice
 
 SWITCH_PREFIX = "GGML_VK_"
 VISIBLE_DEVICES = "GGML_VK_VISIBLE_DEVICES"
+# NVIDIA's driver keeps a cache for each program, so llama-perplexity would compile all of llama-bench's shaders again.
+ONE_SHADER_CACHE = {"__GL_SHADER_DISK_CACHE_APP_NAME": "vkwatch"}
 
 _DEVICE = re.compile(r"(?:ggml_vulkan: (\d{1,3}) =|\bVulkan(\d{1,3}):) ([^|\n]{1,300}?) *\\?\| *(uma: [^<\r\n]{1,500})")
 _NAME_AND_DRIVER = re.compile(r"(.+) \(((?:[^()]|\([^()]*\))+)\)")

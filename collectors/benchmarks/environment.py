@@ -8,7 +8,7 @@ from pathlib import Path
 from ...analysis.memory.policies import why_unsupported
 from ...data.model.hardware import Gpu
 from ...data.model.runs import Policy
-from ..backends.vulkan import SWITCH_PREFIX, VISIBLE_DEVICES
+from ..backends.vulkan import ONE_SHADER_CACHE, SWITCH_PREFIX, VISIBLE_DEVICES
 from ..builds.programs import is_script, variables_in
 from ..builds.source import Binaries
 from ..machine.system import LIBRARY_PATH_VARIABLE, find_program, library_name
@@ -25,7 +25,8 @@ def process_environment(
     inherited: Mapping[str, str], binaries: Binaries, policy: Policy, gpus: Sequence[Gpu], model: Path | None
 ) -> dict[str, str]:
     """`gpus` are the only ones that ggml may see; with none, it chooses."""
-    env = {"GGML_NO_BACKTRACE": "1", **inherited}  # gdb's backtrace would land among the results
+    # gdb's backtrace would land among the results.
+    env = {"GGML_NO_BACKTRACE": "1", **ONE_SHADER_CACHE, **inherited}
     if gpus:
         env[VISIBLE_DEVICES] = ",".join(str(gpu.index) for gpu in gpus)
     env |= policy.variables

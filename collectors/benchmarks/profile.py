@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from ...data.model.profiles import PER_LAYER, PROFILE, UNIT
 from ...data.model.runs import Measurement, Subject
 from ...data.model.series import Series
-from ...data.model.test_names import parse_test
+from ...data.model.test_names import canonical_test, parse_test
 from ..backends import perf_logger
 from ..models.files import SLICE
 from ..models.slices.files import open_slice
@@ -99,9 +99,7 @@ def _per_layer_times(trial: Trial, tests: Sequence[Measurement]) -> dict[object,
 
 
 def _key(measurement: Measurement) -> object:
-    """Equal for tests that generate from the same depth."""
-    tokens = parse_test(measurement.subject.test)
-    return tokens and tokens._replace(generated=0), frozenset(measurement.subject.settings.items())
+    return canonical_test(measurement.subject.test), frozenset(measurement.subject.settings.items())
 
 
 def _as_profiled(subject: Subject) -> Subject:

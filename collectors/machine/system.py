@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ...data.errors import VkwatchError
+from ...data.text import format_variables
 
 if sys.platform == "win32":
     from . import windows
@@ -123,11 +124,11 @@ def shell_command(words: Iterable[str | Path]) -> str:
     return " ".join(map(_quoted_for_cmd if _WINDOWS else shlex.quote, map(str, words)))
 
 
-def command_with_variables(variables: Mapping[str, str], words: Iterable[str | Path]) -> str:
-    """The same, run with these variables set. On Windows it is for cmd."""
+def with_variables(variables: Mapping[str, str], command: str) -> str:
+    """The command, run with these variables set. On Windows it is for cmd."""
     if _WINDOWS:
-        return " && ".join([*(f'set "{name}={value}"' for name, value in variables.items()), shell_command(words)])
-    return " ".join([*(f"{name}={shlex.quote(value)}" for name, value in variables.items()), shell_command(words)])
+        return " && ".join([*(f'set "{name}={value}"' for name, value in variables.items()), command])
+    return f"{format_variables(variables)} {command}".lstrip()
 
 
 def _quoted_for_cmd(word: str) -> str:

@@ -7,6 +7,7 @@ from ...analysis.memory.policies import POLICIES
 from ...analysis.memory.switches import VARIABLES, is_diagnostic, is_switch
 from ...data.model.runs import Build, Policy
 from ...data.privacy import scrub
+from ..backends import BACKENDS
 from ..backends.perf_logger import VARIABLE as PERF_LOGGER
 from ..backends.vulkan import SWITCH_PREFIX
 
@@ -34,7 +35,7 @@ _GPU = re.compile(
     r"|(?<![b#])(?<!build )[2-5]0[6-9]0(?: ?Ti| ?Super|(?=\W*$)))(?![\w]|\.\d)"
 )
 _DRIVER = re.compile(r"(?i)(?<![a-z\d])(?:RADV|AMDVLK|NVK|ANV|MoltenVK)(?![a-z\d])")
-_BACKENDS = {name.lower(): name for name in ("Vulkan", "ROCm", "HIP", "CUDA", "SYCL", "Metal", "OpenCL")}
+_BACKENDS = {name.lower(): name for name in (*(backend.name for backend in BACKENDS), "HIP", "OpenCL")}
 _BACKEND = re.compile(rf"(?ai)(?<![a-z])({'|'.join(_BACKENDS)})(?![a-z])")
 _BACKEND_AND_MORE = re.compile(_BACKEND.pattern + r"(?:(?:[ _(/-]+|(?=\d))([^,]+?)\)?)?")
 _TOOLKIT = re.compile(r"(?ai)(?<![a-z])(rocm|cuda)[ _-]?(\d{1,2}(?:[._]\d{1,2}(?![\da-z])){0,2})(?![\da-z])")

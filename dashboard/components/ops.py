@@ -12,7 +12,7 @@ from ...analysis.profile.names import parse_op
 from ...data.model.profiles import PROFILE, OpTiming, Profile, graph_key
 from ...data.model.samples import Bandwidth
 from ...data.model.series import Series
-from ...data.model.test_names import parse_test
+from ...data.model.test_names import canonical_test
 from ...data.model.value import build_value
 from ...data.store.charts import History
 from ...data.store.ops import newest_builds
@@ -73,13 +73,11 @@ class Graph(NamedTuple):
 
 
 def ops_of(snapshot: Snapshot, model: str | None, test: str | None) -> dict[int, Series]:
-    """Each generated token runs the same graph, so tg32 brings tg128 with it."""
-
-    def graph(name: str | None) -> object:
-        tokens = parse_test(name)
-        return tokens.depth if tokens and not tokens.prompt else name
-
-    tests = {each.test for each in snapshot.graphs.values() if each.model == model and graph(each.test) == graph(test)}
+    """Those of every test that runs the same graph."""
+    graph = canonical_test(test)
+    tests = {
+        each.test for each in snapshot.graphs.values() if each.model == model and canonical_test(each.test) == graph
+    }
     return {key: series for name in tests for key, series in snapshot.ops(model=model, test=name).items()}
 
 

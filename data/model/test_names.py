@@ -40,3 +40,9 @@ def parse_test(name: str | None) -> Tokens | None:
     match = _NAME.fullmatch((name or "").strip().lower())
     tokens = match and Tokens(*(int(count or 0) for count in match.groups()))
     return tokens if tokens and tokens.name else None
+
+
+def canonical_test(test: str | None) -> str | None:
+    """Equal for tests that run the same graph. Each generated token does, so tg4 and tg128 are both tg1."""
+    tokens = parse_test(test)
+    return tokens._replace(generated=1).name if tokens and not tokens.prompt else test

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 from ...analysis.memory.policies import POLICIES
 from ...collectors.benchmarks import BENCHMARKS, SERIES_NAMES
-from ...collectors.benchmarks.llama_bench.flags import SETTING_FLAGS
 from ...collectors.machine.system import shell_command
 from ...collectors.models.files import RANDOM, SLICE
 from ...collectors.readers.llama_bench import FIRST_BUILD
 from ...data.model.changes import Change
+from ...data.model.flags import SETTING_FLAGS
 from ...data.model.profiles import PROFILE
 from ...data.model.runs import Build, Failure, Model, Policy, Run
 from ...data.model.series import Series

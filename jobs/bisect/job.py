@@ -58,8 +58,8 @@ class Request:
     seconds: float = math.inf  # by which it stops, to be resumed
 
 
-class _OutOfTime(Exception):
-    pass
+class _BudgetSpent(Exception):
+    """Not tune's `OutOfTime`, which the search for workarounds catches when its own time is up."""
 
 
 def bisect(
@@ -73,7 +73,7 @@ def bisect(
         job = _Job(measurer, request, _id(measurer, request, fresh), show)
         try:
             job.run()
-        except _OutOfTime:
+        except _BudgetSpent:
             job.stop_in_time()
         except Unsupported as error:
             variables = ",".join(f"{name}={value}" for name, value in request.point.policy.variables.items())
@@ -202,7 +202,7 @@ class _Job:
             self.update(time_went=tuple(map(time_went, breakdowns)), ops=tuple(rows))
             if self.request.workarounds and not first.symptom.improvement:
                 tried = try_workarounds(first)
-        except _OutOfTime:
+        except _BudgetSpent:
             self._note("The budget left no time for all of the profiles and workarounds.")
         self.update(workarounds=tuple(one.name for one in tried.working) if tried else ())
         self.update(markdown=bug_report(self.record, first, tried, self.request.invocation))
@@ -238,7 +238,7 @@ class _Job:
     def _before_run(self, doing: str, seconds: float) -> None:
         # A first run is always taken, so that a small budget still gets somewhere night by night.
         if self.record.doing and time.monotonic() + seconds > self._deadline:
-            raise _OutOfTime
+            raise _BudgetSpent
         if not self.record.culprits and self.record.commits and self.runs.all:  # the whole search is still to come
             self.update(seconds_left=self._seconds_left(self.record.commits))
         self.update(doing=doing)

@@ -8,11 +8,11 @@ from ...analysis.profile.breakdown import Breakdown
 from ...analysis.profile.text import projection_text, where_the_time_went
 from ...analysis.stats.noise import FLOOR, from_repeats
 from ...collectors.benchmarks.workload import Workload
-from ...collectors.machine.system import program_names, shell_command
+from ...collectors.machine.system import program_names, with_variables
 from ...data.model.bisections import Bisection, Culprit
 from ...data.model.devices import SEPARATOR
 from ...data.model.profiles import PROFILE
-from ...data.model.runs import Build, Policy, Run, Subject
+from ...data.model.runs import Build, Run, Subject
 from ...data.model.series import Aliases, Topic, derive_series
 from ...data.privacy import scrub
 from ...data.text import (
@@ -223,12 +223,8 @@ def _steps_to_reproduce(culprit: Culprit, run: Run, program: str | None, invocat
         if program:  # the reader has builds of their own, and a cached one cannot find its libraries unaided
             names = "|".join(map(re.escape, program_names(program)))
             command = re.sub(rf"^(?:'[^']*|\S*)(?:{names})'? ", f"{program} ", command)
-        variables = _variables(run.policy)
-        yield scrub(command if command.startswith(variables) else f"{variables} {command}")
+        is_whole = command.startswith(scrub(with_variables(run.policy.variables, "")))
+        yield scrub(command if is_whole else with_variables(run.policy.variables, command))
     if invocation:
         yield "# Or bisect it again"
         yield scrub(invocation)
-
-
-def _variables(policy: Policy) -> str:
-    return scrub(" ".join(f"{name}={shell_command([value])}" for name, value in policy.variables.items()))

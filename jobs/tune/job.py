@@ -16,10 +16,11 @@ from ...analysis.compare.sides import Side
 from ...analysis.compare.thresholds import THRESHOLDS as OF_COMPARISONS
 from ...analysis.tune.search import Attempt, Gain, OutOfTime, Search, confirm
 from ...analysis.tune.setups import FLAGS, Move, Setup
-from ...collectors.benchmarks.llama_bench.flags import TEST_FLAGS, names_tests, request_of, split_arguments, with_tests
+from ...collectors.benchmarks.llama_bench.flags import names_tests, request_of, split_arguments, with_tests
 from ...collectors.benchmarks.llama_bench.measure import SLICE_DEPTH
 from ...collectors.benchmarks.workload import Workload
 from ...data.errors import VkwatchError
+from ...data.model.flags import TEST_FLAGS
 from ...data.model.runs import Failure, Run
 from ...data.model.test_names import Tokens
 from ..measure.measurer import Measurer

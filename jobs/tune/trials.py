@@ -74,7 +74,7 @@ class Trials:
         patience = math.inf if is_proven else _HOPELESS * usual + _GRACE_SECONDS
         try:
             run = self._process(setup, is_checked, patience + _COMPILING_SECONDS)
-            if is_first and not run.failure and (run.seconds or 0) > _COMPILING * usual:
+            if is_first and not run.failure and (run.seconds or 0) > _COMPILING * max(usual, _busy_seconds(run)):
                 run = self._process(setup, is_checked, patience)
         except Unsupported as reason:
             self.unsupported[setup] = str(reason)
@@ -97,9 +97,10 @@ class Trials:
         return self.base.benchmark.target == "llama-bench" and self.base.benchmark.uses_model
 
     def _process(self, setup: Setup, is_checked: bool, patience: float) -> Run:
-        if time.monotonic() + self.usual_seconds > self.deadline:
+        usual = self.usual_seconds
+        if time.monotonic() + usual > self.deadline:
             raise OutOfTime
-        self.before_run(setup, self.usual_seconds)
+        self.before_run(setup, usual)
         point = self.point(setup)
         workload = structs.replace(point.workload, timeout=min(patience, point.workload.timeout))
         if not is_checked:
@@ -107,3 +108,13 @@ class Trials:
         self.processes += 1
         point = replace(point, workload=workload)
         return self.measurer.measure(point, purpose="compare", job=self._job, warm_up=False, keep=False)
+
+
+def _busy_seconds(run: Run) -> float:
+    """How long its samples would take at the pace of the fastest. A setup that is only slow needs no second process."""
+    tests = ((parse_test(m.subject.test), m.samples) for m in run.measurements if m.subject.benchmark == "llama-bench")
+    return sum(
+        len(speeds) * (tokens.prompt + tokens.generated) / max(speeds)
+        for tokens, speeds in tests
+        if tokens and len(speeds) > 1 and max(speeds)
+    )

@@ -1,7 +1,7 @@
 """Try the known policies, and each switch and flag, on the build that has a regression."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from ...analysis.tune.workarounds import Outcome, Regression, Side, try_move
 from ...collectors.benchmarks.llama_bench.flags import split_arguments
 from ...data.errors import VkwatchError
 from ...data.model.changes import Change, Shift
-from ...data.model.runs import Run
+from ...data.model.runs import Policy, Run
 from ...data.model.series import USUAL_SETTINGS
 from ...data.privacy import scrub
 from ..changes.confirm import points_at
@@ -99,14 +99,15 @@ def find_workarounds(
             pass
         return [figure for figure in map(read, trials[side].runs.get(setup, ())) if figure is not None]
 
-    tried, waiting = [], _setups(trials["bad"], trials["good"])
+    known = all_policies(custom_policies())
+    tried, waiting = [], _setups(trials["bad"], trials["good"], known.values())
     with measurer, suppress(OutOfTime):
         while waiting:
             outcome = try_move(regression, partial(readings, waiting[0]))
             setup = waiting.pop(0)
             if setup not in trials["bad"].unsupported:
                 policy, setting = trials["bad"].point(setup).policy, _setting(setup, start)
-                is_known = setup.flags == start.flags and policy.name in all_policies(custom_policies())
+                is_known = setup.flags == start.flags and policy.name in known
                 tried.append(Workaround(policy.name if is_known else setting, setting, outcome))
             if outcome.works or outcome.explains:
                 for each in trials.values():
@@ -114,9 +115,9 @@ def find_workarounds(
     return Workarounds(tried, len(waiting))
 
 
-def _setups(bad: Trials, good: Trials) -> list[Setup]:
+def _setups(bad: Trials, good: Trials, known: Iterable[Policy]) -> list[Setup]:
     """One of each that could act differently. A flag that is swept, or that tells the sides apart, stays as it is."""
-    policies = [policy for policy in all_policies(custom_policies()).values() if not transfer_only(policy)]
+    policies = [policy for policy in known if not transfer_only(policy)]
     own, others = (split_arguments(each.base.workload.arguments).values for each in (bad, good))
     fixed = {name for name, values in own.items() if len(values) > 1 or values != others.get(name)}
     setups = [

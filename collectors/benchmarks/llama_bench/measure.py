@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from ....data.errors import VkwatchError
 from ....data.model.devices import together
+from ....data.model.flags import FLAGS
 from ....data.model.hardware import Device
 from ....data.model.runs import Measurement, Model, Subject
 from ....data.model.series import USUAL_SETTINGS, Series
@@ -24,7 +25,6 @@ from ...readers.formats.llama_bench import build_of, json_rows, measurement_of
 from ..trial import Outcome, Trial, Unsupported, failure_of, unfinished
 from ..workload import Workload
 from .flags import (
-    FLAGS,
     Request,
     flags_for,
     has_auto_flash_attention,

@@ -85,12 +85,8 @@ class Checker:
 
     def check(self, trial: Trial, jobs: list[Job], judges: Callable[[], Iterator[Trial]]) -> list[Reading]:
         """The first of the `judges` that can do so computes the reference. Raises `Unsupported`."""
-        room = min((gpu.room_bytes for gpu in trial.gpus), default=0)
-        if trial.model and 0 < (trial.model.facts.size_bytes or 0) < room / 4:
-            results = compute(trial, jobs)
-        else:
-            results = [logits for job in jobs for logits in compute(trial, [job])]
-        return [self._judge(trial, job, logits, judges) for job, logits in zip(jobs, results, strict=True)]
+        # One at a time, since NVIDIA's driver does not let two running processes share its cache of shaders.
+        return [self._judge(trial, job, compute(trial, job), judges) for job in jobs]
 
     def _judge(self, trial: Trial, job: Job, logits: Logits, judges: Callable[[], Iterator[Trial]]) -> Reading:
         exact = Job(job.tokens, job.tokens, {}, on_cpu=True)
@@ -127,7 +123,7 @@ class Checker:
         if (key := digest([str(file), str(judge.binaries.folder)])) not in self._computed:
             model = judge.model.facts.label or judge.model.path.name
             self.say(f"Computing reference logits of {model} on the CPU. Later checks reuse them.")
-            [logits] = compute(judge, [job])
+            logits = compute(judge, job)
             if not (np.isfinite(logits.values).all() and _centred(logits.values).any()):
                 raise Unsupported("this model has no usable logits even on the CPU")
             earlier = _load(file)

@@ -4,8 +4,7 @@ Releases have had it since January 2024. llama-results is two years younger, and
 """
 
 import hashlib
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -13,9 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...machine.process import Process
+from ....data.model.flags import SETTING_FLAGS
+from ...machine.process import run_process
 from ...machine.system import usable_cores
-from ..llama_bench.flags import SETTING_FLAGS, has_auto_flash_attention, known_flags
+from ..llama_bench.flags import has_auto_flash_attention, known_flags
 from ..trial import Trial, Unsupported, failure_of
 
 PROGRAM = "llama-perplexity"
@@ -47,22 +47,24 @@ class Logits(NamedTuple):
     values: NDArray[np.float32]  # log probabilities, a row for each token of the second half but the last
 
 
-def compute(trial: Trial, jobs: Sequence[Job]) -> list[Logits]:
-    """The jobs run side by side. Raises `Unsupported` if one gives no logits."""
+def compute(trial: Trial, job: Job) -> Logits:
+    """Raises `Unsupported` if the program gives none."""
     assert trial.model
     program = trial.program(PROGRAM)
     usage = trial.usage(program)
     if "--kl-divergence-base" not in usage:
         raise Unsupported(f"its {PROGRAM} cannot save logits")
     env = {name: value for name, value in trial.env.items() if not name.startswith("LLAMA_ARG_")}
-    with TemporaryDirectory() as folder, ExitStack() as running:
-        started = []
-        for number, job in enumerate(jobs):
-            text, saved = Path(folder, f"{number}.txt"), Path(folder, f"{number}.logits")
-            text.write_text(_text(job.tokens), encoding="ascii")
-            command = [*program, "-m", trial.model.path, "-f", text, "--kl-divergence-base", saved, *flags(job, usage)]
-            started.append((running.enter_context(Process(command, env)), saved))
-        return [_finish(process, saved, trial.workload.timeout) for process, saved in started]
+    with TemporaryDirectory() as folder:
+        text, saved = Path(folder, "text.txt"), Path(folder, "saved.logits")
+        text.write_text(_text(job.tokens), encoding="ascii")
+        command = [*program, "-m", trial.model.path, "-f", text, "--kl-divergence-base", saved, *flags(job, usage)]
+        if failure := failure_of(run_process(command, env=env, timeout=trial.workload.timeout)):
+            raise Unsupported(f"its {PROGRAM} failed ({failure.signature})")
+        try:
+            return read_logits(saved)
+        except (OSError, ValueError):
+            raise Unsupported(f"its {PROGRAM} saved no logits for this model") from None
 
 
 def flags(job: Job, usage: str) -> list[str]:
@@ -99,15 +101,6 @@ def read_logits(path: Path) -> Logits:
     with np.errstate(invalid="ignore", over="ignore"):
         values = rows["steps"][:, :vocabulary:stride] * rows["scale"][:, None] + rows["offset"][:, None]
     return Logits(tokens, np.array(values, np.float32))
-
-
-def _finish(process: Process, saved: Path, timeout: float) -> Logits:
-    if failure := failure_of(process.finish(timeout)):
-        raise Unsupported(f"its {PROGRAM} failed ({failure.signature})")
-    try:
-        return read_logits(saved)
-    except (OSError, ValueError):
-        raise Unsupported(f"its {PROGRAM} saved no logits for this model") from None
 
 
 def _flash_attention(setting: str, usage: str) -> list[str]:
