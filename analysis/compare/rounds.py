@@ -3,6 +3,7 @@
 import random
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from ...data.model.runs import Run
@@ -16,6 +17,8 @@ from .thresholds import THRESHOLDS
 Contest = Sequence[Callable[[], Run | None]]  # one process of A, and one of B. None means that it cannot run this
 
 INTERRUPTED = "it was interrupted"
+
+_WHOLE_ROUNDS = 2  # the fewest of a contest with all its tests
 
 
 class Budget(NamedTuple):
@@ -47,6 +50,8 @@ class _Standing:
     """What one contest has shown so far."""
 
     contest: Contest
+    narrowed: Callable[[Sequence[str]], Contest] | None  # to these tests
+    whole_rounds: int = 0
     runs: tuple[list[Run], list[Run]] = field(default_factory=lambda: ([], []))
     pairs: list[Pair] = field(default_factory=list)
     graphs: list[GraphPair] = field(default_factory=list)
@@ -60,12 +65,17 @@ class _Standing:
     def seconds(self) -> float:
         return sum(run.seconds or 0 for side in self.runs for run in side)
 
-    def play(self, chance: random.Random) -> None:
+    def play(self, chance: random.Random, breakdowns: Sequence[Breakdown], runs: int) -> None:
+        """Only the tests with a suspect op, unless the others' second run is overdue."""
+        is_overdue = self.whole_rounds < _WHOLE_ROUNDS and self.rounds >= min(THRESHOLDS.early_rounds, runs - 1)
+        tests = [] if is_overdue else self.suspect_tests(breakdowns)
+        contest = self.narrowed(tests) if self.narrowed and tests else self.contest
         for side in chance.sample((0, 1), 2):
-            if not (run := self.contest[side]()):
+            if not (run := contest[side]()):
                 self.is_supported = False
                 return
             self.runs[side].append(run)
+        self.whole_rounds += contest is self.contest
 
     def needs_more(self, rows: Sequence[Row], breakdowns: Sequence[Breakdown], runs: int, margin: float) -> bool:
         """A side that gives no figure at all gets one more try. Ops repeat well, so two quiet runs of them will do."""
@@ -73,15 +83,16 @@ class _Standing:
             return False
         samples = {a for a, _ in self.pairs if a}
         rows = [row for row in rows if row.a in samples]
-        if self.rounds < (THRESHOLDS.least_rounds if any(row.ratio for row in rows) else 2):
+        if self.whole_rounds < (THRESHOLDS.least_rounds if any(row.ratio for row in rows) else _WHOLE_ROUNDS):
             return True
         rows = [row for row in rows if row.answer not in SETTLED]
         if self.rounds >= THRESHOLDS.patient_rounds:
             rows = [row for row in rows if row.runs_to_settle(margin) <= runs]
-        return bool(rows) or self.is_suspect(breakdowns)
+        return bool(rows or self.suspect_tests(breakdowns))
 
-    def is_suspect(self, breakdowns: Sequence[Breakdown]) -> bool:
-        return any(has_suspects(a, b, each) for a, b in self.graphs for each in breakdowns if each.a is a.profile)
+    def suspect_tests(self, breakdowns: Sequence[Breakdown]) -> list[str]:
+        own = ((a, b, each) for a, b in self.graphs for each in breakdowns if each.a is a.profile)
+        return [b.series.test or "" for a, b, each in own if has_suspects(a, b, each)]
 
 
 def settle(
@@ -92,19 +103,22 @@ def settle(
     chance: random.Random | None = None,
     after_round: Callable[[Settlement], None] = lambda so_far: None,
     first: Collection[int] = (),
+    narrow: Callable[[int, Sequence[str]], Contest] | None = None,
 ) -> Settlement:
     """A round runs both sides of an unsettled contest, in random order, so that drift favours neither.
 
     Profiles repeat best, so a slower op is named soonest if they go first. `first` has their places among the contests.
-    Those with a suspect op are then repeated before all else. Every contest gets one round, whatever the budget.
+    Those with a suspect op are then repeated before all else, and `narrow` gives the contest at a place with only some
+    of its tests. Every contest gets one round, whatever the budget.
     """
-    chance, standings = chance or random.Random(), [_Standing(contest) for contest in contests]
+    chance, breakdowns = chance or random.Random(), list[Breakdown]()
+    standings = [_Standing(contest, narrow and partial(narrow, place)) for place, contest in enumerate(contests)]
     unsettled, playing = standings, [standings[index] for index in first] or standings
     while True:
         ending = None
         try:
             for standing in playing:
-                standing.play(chance)
+                standing.play(chance, breakdowns, budget.runs)
         except KeyboardInterrupt:
             if not any(standing.pairs for standing in standings):
                 raise
@@ -119,7 +133,7 @@ def settle(
         waiting = [standing for standing in unsettled if standing.rounds < budget.runs]
         profiles = [each for each in waiting if each.graphs and each.rounds < THRESHOLDS.early_rounds]
         unplayed = [each for each in waiting if not each.rounds]
-        playing = [each for each in profiles if each.is_suspect(breakdowns)] or unplayed or profiles or waiting
+        playing = [each for each in profiles if each.suspect_tests(breakdowns)] or unplayed or profiles or waiting
         rounds, seconds = max((each.rounds for each in standings), default=0), sum(each.seconds for each in standings)
         ending = ending or _ending(rows, unsettled, playing, budget.seconds - seconds)
         if unplayed and ending not in (None, INTERRUPTED):

@@ -101,9 +101,7 @@ def profile_behind(speed: Series, profiles: Iterable[Profile]) -> Profile | None
 def runs_graph(speed: Series, op: Series) -> bool:
     """Whether a speed's test runs this op's graph."""
     is_same_test = canonical_test(op.test) == canonical_test(speed.test)
-    return is_same_test and graph_key(
-        replace(op, test=speed.test)
-    ) == graph_key(speed)
+    return is_same_test and graph_key(replace(op, test=speed.test)) == graph_key(speed)
 
 
 def _part(match: Match, alpha: float, drift: float, least: float) -> Part:

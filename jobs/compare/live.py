@@ -12,7 +12,7 @@ from msgspec import structs
 
 from ...analysis.compare.graphs import explain
 from ...analysis.compare.notes import comparison_notes
-from ...analysis.compare.rounds import INTERRUPTED, Budget, Settlement, settle
+from ...analysis.compare.rounds import INTERRUPTED, Budget, Contest, Settlement, settle
 from ...analysis.compare.rows import MOVED, Comparison, Row, left_out
 from ...analysis.compare.sides import Side, find_driver, varied
 from ...analysis.memory.placement import effect
@@ -70,9 +70,12 @@ def compare_now(
             return None
 
     def run_rounds(points: Sequence[Sequence[Point]], budget: Budget) -> Settlement:
+        def narrow(place: int, tests: Sequence[str]) -> Contest:
+            return [partial(measure, replace(own, workload=with_tests(own.workload, tests))) for own in points[place]]
+
         contests = [[partial(measure, point) for point in pair] for pair in points]
         profiles = [index for index, pair in enumerate(points) if pair[0].workload.bench == PROFILE]
-        return settle(contests, budget, axes, margin, after_round=after_round, first=profiles)
+        return settle(contests, budget, axes, margin, after_round=after_round, first=profiles, narrow=narrow)
 
     with measurer:
         points = _plan(measurer, a, b, workloads, devices)

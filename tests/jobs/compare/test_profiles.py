@@ -133,3 +133,20 @@ def test_a_profile_with_a_suspect_op_is_repeated_before_the_quiet_ones():
     quiet = [(side(f"pp{size}", 220), side(f"pp{size}", 220)) for size in range(1, 9)]
     found = settle([*quiet, (side("pp512", 220), side("pp512", 242))], Budget(seconds=24), chance=chance)
     assert [each.b.series.test for each in found.breakdowns if verdicts(each)["GLU"] == "slower"] == ["pp512"]
+
+
+@pytest.mark.parametrize("runs", [20, 3, 2])
+def test_only_a_suspect_graph_is_repeated_but_every_graph_runs_twice(runs):
+    chance, ran = random.Random(0), []
+
+    def process(slowed, tests):
+        ran.append(tuple(tests))
+        graphs = [profile_run(OPS | {"GLU": slowed if test == "pp512" else 220}, chance, test=test) for test in tests]
+        return replace(graphs[0], measurements=tuple(m for graph in graphs for m in graph.measurements))
+
+    def contest(place, tests):
+        return [lambda slowed=slowed: process(slowed, tests) for slowed in (220, 242)]
+
+    found = settle([contest(0, ["pp512", "tg4"])], Budget(runs), chance=chance, narrow=contest)
+    assert ran.count(("pp512", "tg4")) == 4 and set(ran) <= {("pp512", "tg4"), ("pp512",)}
+    assert runs < 20 or [verdicts(each)["GLU"] for each in found.breakdowns] == ["slower", "same"]
