@@ -99,7 +99,8 @@ def with_git(args: argparse.Namespace, folder: Path) -> dict:
     def git(*words: str) -> str:
         return subprocess.check_output(["git", "-C", tree, *words], text=True)
 
-    recipes.caching_glslc = lambda glslc, _: glslc  # the cache of shaders is vkwatch's own
+    # These ways to save time on shaders are vkwatch's own.
+    recipes.caching_glslc, recipes.compiler_variables = lambda glslc, _: glslc, lambda _: {}
     started = time.perf_counter()
     check_out(source, good, tree)
     if not (first := source.recipe.build(tree, plan["target"])).ok:

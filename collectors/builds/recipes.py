@@ -20,7 +20,7 @@ from ..machine.system import find_program, usable_cores, usable_memory_bytes
 from ..machine.toolchain import logged_toolchain
 from .cmake import CACHE_FILE, CMakeCache, as_declared, find_cache
 from .settings import BuildSettings
-from .shaders.launcher import caching_glslc
+from .shaders.launcher import caching_glslc, compiler_variables
 from .source import Origin
 
 _USER_PRESETS = "CMakeUserPresets.json"
@@ -119,13 +119,14 @@ class CMake(Recipe):
         arguments = [*self._configure_arguments(tree), "-DGGML_BACKEND_DIR="]
         wants_ccache = find_program("ccache") and not any(re.search("CCACHE|_LAUNCHER", word) for word in arguments)
         launchers = {f"CMAKE_{language}_COMPILER_LAUNCHER": "ccache" for language in ("C", "CXX") if wants_ccache}
+        launchers |= compiler_variables(tree / ".git")
         configured = self._run(["cmake", "--no-warn-unused-cli", *arguments, "-B", folder], tree, **launchers)
         if not configured.ok:
             return configured
         stamp.touch()
         config = CMakeCache.read(folder).get("CMAKE_BUILD_TYPE") or "Release"
         targets = ["--target", target] if target else []
-        return self._run(["cmake", "--build", folder, "--config", config, *targets], tree)
+        return self._run(["cmake", "--build", folder, "--config", config, *targets], tree, **launchers)
 
 
 class AsConfigured(CMake):

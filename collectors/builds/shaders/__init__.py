@@ -1,5 +1,6 @@
-"""Share compiled shaders between commits and trees, as ccache shares object files.
+"""Spend less of a build on ggml's shaders, with the same bytes in the end.
 
 A commit that adds one shader changes the generator, and the build system then compiles all two thousand again.
-`launcher` gives a build a program to run in place of glslc, and `cached_glslc` is that program.
+`cached_glslc` shares them between commits and trees, as ccache shares object files, and `as_strings` shortens their way
+through the C++ compiler. `launcher` gives a build those two programs.
 """

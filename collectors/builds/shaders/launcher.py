@@ -1,4 +1,4 @@
-"""The script that a build runs in place of glslc."""
+"""The scripts that a build runs in place of glslc, and before the C++ compiler."""
 
 import os
 import re
@@ -9,6 +9,7 @@ from pathlib import Path
 from ...machine.process import run_process
 from ...machine.system import RUNS_SCRIPTS, find_program, list_linked_libraries, shell_command
 from .. import cache
+from .as_strings import GENERATED
 
 _MOST_SHADERS = 20_000  # about ten whole builds' worth
 
@@ -20,10 +21,30 @@ def caching_glslc(glslc: str, folder: Path) -> str:
         return glslc
     shaders = cache.folder_for("shaders", _identity(program))
     _trim(shaders)
-    script, python = folder / "glslc", [sys.executable, "-I", "-S", Path(__file__).with_name("cached_glslc.py")]
-    script.write_text(f'#!/bin/sh\nexec {shell_command([*python, shaders, program])} "$@"\n', encoding="utf-8")
-    script.chmod(0o755)
-    return str(script)
+    return _write_script(folder / "glslc", _run_python("cached_glslc.py", shaders, program))
+
+
+def compiler_variables(folder: Path) -> dict[str, str]:
+    """Write a script into this folder, and return the variables that put it before a CMake build's C++ compiler.
+
+    ggml uses ccache or sccache unless a launcher is set. ccache takes one of its own, but splits its path at spaces.
+    """
+    has_ccache = find_program("ccache")
+    if not RUNS_SCRIPTS or (" " in str(folder) if has_ccache else find_program("sccache")):
+        return {}
+    patterns = "|".join(f"*{ending}*" for ending in GENERATED)
+    lines = f'case "$*" in {patterns}) {_run_python("as_strings.py")};; esac\nexec "$@"'
+    return {"CCACHE_PREFIX" if has_ccache else "CMAKE_CXX_COMPILER_LAUNCHER": _write_script(folder / "compile", lines)}
+
+
+def _run_python(name: str, *arguments: Path) -> str:
+    return f'exec {shell_command([sys.executable, "-I", "-S", Path(__file__).with_name(name), *arguments])} "$@"'
+
+
+def _write_script(path: Path, lines: str) -> str:
+    path.write_text(f"#!/bin/sh\n{lines}\n", encoding="utf-8")
+    path.chmod(0o755)
+    return str(path)
 
 
 def _identity(program: Path) -> object:
