@@ -10,6 +10,7 @@ from ...data.model.series import Series
 from ...data.text import format_change, listed
 from ..memory.copies import Projection, project_copies, projection_text
 from ..profile.breakdown import Breakdown, moved_kernels
+from ..profile.text import format_time
 from .bandwidth import explain_speeds
 from .rows import MOVED, Comparison, Row
 
@@ -71,7 +72,7 @@ def give_verdict(comparison: Comparison) -> Verdict:
     projected = project_copies([*((row.a, row.b) for row in comparison.rows), *comparison.left_out])
     explanations = [*(projection_text(device, b.name) for device in projected), *explain_speeds(comparison)]
     speeds = _headline(a.name, b.name, devices) if devices or not comparison.breakdowns else "Only ops were timed."
-    headline = " ".join([speeds, *_moved_ops(comparison.breakdowns)])
+    headline = " ".join([speeds, *_moved_ops(comparison.breakdowns), *_moved_outside(comparison.breakdowns)])
     notes = list(_gaps(devices, untested, a.policy != b.policy))
     projections = [projection for device in projected for projection in device]
     return Verdict(headline, devices, untested, notes, list(dict.fromkeys(explanations)), projections)
@@ -159,6 +160,15 @@ def _moved_ops(breakdowns: Sequence[Breakdown]) -> list[str]:
         f"{word.capitalize()} ops: {listed(list(own.values()), most=4)}." for word, own in examples.items() if own
     ]
     return sentences or (["No op clearly moved."] if breakdowns else [])
+
+
+def _moved_outside(breakdowns: Sequence[Breakdown]) -> list[str]:
+    """The largest loss and the largest gain. Either can outweigh all the ops."""
+    moved = [(each.outside, each.b.series.test) for each in breakdowns if each.outside]
+    moved.sort(key=lambda pair: -abs(pair[0].added))
+    largest = (next((pair for pair in moved if pair[0].verdict == verdict), None) for verdict in ("slower", "faster"))
+    examples = [f"{format_time(part.added)} in {test}" for part, test in filter(None, largest)]
+    return [f"Time outside ops: {listed(examples)}."] if examples else []
 
 
 def _name(device: DeviceVerdict, devices: Sequence[DeviceVerdict]) -> str:

@@ -38,7 +38,8 @@ def test_a_slices_row_says_where_its_time_went_and_what_the_model_would_lose(sto
     assert row["projected"] == pytest.approx((5000 + 7 * 4210) / (6000 + 7 * 4310), rel=0.01)
     moved = {op["op"]: round(op["b"] - op["a"], -2) for op in found["ops"] if op["verdict"] == "slower"}
     assert moved == {"GLU": 100, "outside ops": 900}
-    assert "projected for the whole llama-8b: -" in vkwatch("compare", "b1", "b2").stdout
+    text = vkwatch("compare", "b1", "b2").stdout
+    assert "projected for the whole llama-8b: -" in text and "Time outside ops: +0.9" in text.splitlines()[0]
 
     without_ops = compare_stored(store, Side("b1"), Side("b2"), ops=False)
     assert not without_ops.breakdowns
