@@ -18,7 +18,7 @@ Contest = Sequence[Callable[[], Run | None]]  # one process of A, and one of B. 
 
 INTERRUPTED = "it was interrupted"
 
-_WHOLE_ROUNDS = 2  # the fewest of a contest with all its tests
+_WHOLE_ROUNDS = 2  # the fewest of a contest that are not brief
 
 
 class Budget(NamedTuple):
@@ -50,7 +50,7 @@ class _Standing:
     """What one contest has shown so far."""
 
     contest: Contest
-    narrowed: Callable[[Sequence[str]], Contest] | None  # to these tests
+    brief: Callable[[Sequence[str]], Contest] | None  # as `settle` takes it, for this place
     whole_rounds: int = 0
     runs: tuple[list[Run], list[Run]] = field(default_factory=lambda: ([], []))
     pairs: list[Pair] = field(default_factory=list)
@@ -66,10 +66,11 @@ class _Standing:
         return sum(run.seconds or 0 for side in self.runs for run in side)
 
     def play(self, chance: random.Random, breakdowns: Sequence[Breakdown], runs: int) -> None:
-        """Only the tests with a suspect op, unless the others' second run is overdue."""
-        is_overdue = self.whole_rounds < _WHOLE_ROUNDS and self.rounds >= min(THRESHOLDS.early_rounds, runs - 1)
-        tests = [] if is_overdue else self.suspect_tests(breakdowns)
-        contest = self.narrowed(tests) if self.narrowed and tests else self.contest
+        """The first round is brief, and so is one for suspect ops, unless the whole rounds can wait no longer."""
+        owed, tests, contest = _WHOLE_ROUNDS - self.whole_rounds, self.suspect_tests(breakdowns), self.contest
+        can_wait = owed <= 0 or self.rounds < min(THRESHOLDS.early_rounds, runs - owed)
+        if self.brief and can_wait and (tests or not self.rounds):
+            contest = self.brief(tests)
         for side in chance.sample((0, 1), 2):
             if not (run := contest[side]()):
                 self.is_supported = False
@@ -103,16 +104,16 @@ def settle(
     chance: random.Random | None = None,
     after_round: Callable[[Settlement], None] = lambda so_far: None,
     first: Collection[int] = (),
-    narrow: Callable[[int, Sequence[str]], Contest] | None = None,
+    brief: Callable[[int, Sequence[str]], Contest] | None = None,
 ) -> Settlement:
     """A round runs both sides of an unsettled contest, in random order, so that drift favours neither.
 
     Profiles repeat best, so a slower op is named soonest if they go first. `first` has their places among the contests.
-    Those with a suspect op are then repeated before all else, and `narrow` gives the contest at a place with only some
-    of its tests. Every contest gets one round, whatever the budget.
+    Those with a suspect op are then repeated before all else. `brief` gives the quickest form of the contest at a place
+    that times the ops of some tests or, given none, of all. Every contest gets one round, whatever the budget.
     """
     chance, breakdowns = chance or random.Random(), list[Breakdown]()
-    standings = [_Standing(contest, narrow and partial(narrow, place)) for place, contest in enumerate(contests)]
+    standings = [_Standing(contest, brief and partial(brief, place)) for place, contest in enumerate(contests)]
     unsettled, playing = standings, [standings[index] for index in first] or standings
     while True:
         ending = None

@@ -51,7 +51,7 @@ def measure(trial: Trial) -> Outcome:
     tests = [m for m in outcome.measurements if m.subject.benchmark == "llama-bench"]
     if outcome.failure:
         return dataclasses.replace(outcome, measurements=unfinished(_as_profiled(m.subject) for m in tests))
-    per_layer = _per_layer_times(trial, tests)
+    per_layer = {} if workload.ops_only else _per_layer_times(trial, tests)
     measurements = []
     for test, part in zip(tests, _TEST_STARTS.split(log)[1:], strict=False):
         extra = {PER_LAYER: per_layer[key]} if (key := _key(test)) in per_layer else {}

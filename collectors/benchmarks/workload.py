@@ -20,6 +20,7 @@ class Workload(Record, frozen=True, kw_only=True):
     # llama-bench, profile and server
     model: str | None = None  # as models/files.py opens it; None for random weights
     with_profiles: bool = False  # whether the default suite, which takes the place of no model, has them
+    ops_only: bool = False  # whether a slice's profile leaves out the second process, which times a layer
     settings: dict[str, str] = field(default_factory=dict)  # one value each, by llama-bench's JSON names
     repetitions: int | None = None  # samples inside one process
 

@@ -70,12 +70,14 @@ def compare_now(
             return None
 
     def run_rounds(points: Sequence[Sequence[Point]], budget: Budget) -> Settlement:
-        def narrow(place: int, tests: Sequence[str]) -> Contest:
-            return [partial(measure, replace(own, workload=with_tests(own.workload, tests))) for own in points[place]]
-
         contests = [[partial(measure, point) for point in pair] for pair in points]
+
+        def brief(place: int, tests: Sequence[str]) -> Contest:
+            pair = [_brief_profile(point, tests) for point in points[place]]
+            return contests[place] if pair == list(points[place]) else [partial(measure, point) for point in pair]
+
         profiles = [index for index, pair in enumerate(points) if pair[0].workload.bench == PROFILE]
-        return settle(contests, budget, axes, margin, after_round=after_round, first=profiles, narrow=narrow)
+        return settle(contests, budget, axes, margin, after_round=after_round, first=profiles, brief=brief)
 
     with measurer:
         points = _plan(measurer, a, b, workloads, devices)
@@ -125,8 +127,19 @@ def _plan(
 
 def _suite(measurer: Measurer, asked: Workload, gpu: Gpu | None) -> list[Workload]:
     """A slice that is named is profiled too, since its projection needs that."""
-    is_slice = asked.bench == "llama-bench" and (asked.model or "").startswith(SLICE)
+    is_slice = asked.bench == "llama-bench" and _has_slice(asked)
     return measurer.suite(asked, gpu) + ([structs.replace(asked, bench=PROFILE)] if is_slice else [])
+
+
+def _brief_profile(point: Point, tests: Sequence[str]) -> Point:
+    """With only these tests, if there are any, and without the timings that only a slice's projection needs."""
+    workload = with_tests(point.workload, tests) if tests else point.workload
+    ops_only = workload.bench == PROFILE and _has_slice(workload)
+    return replace(point, workload=structs.replace(workload, ops_only=ops_only))
+
+
+def _has_slice(workload: Workload) -> bool:
+    return (workload.model or "").startswith(SLICE)
 
 
 def _profiles_of_moved_rows(points: Sequence[Sequence[Point]], found: Settlement) -> list[list[Point]]:

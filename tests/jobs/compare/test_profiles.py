@@ -1,4 +1,5 @@
 import random
+from functools import partial
 
 import pytest
 from msgspec.structs import replace
@@ -136,18 +137,24 @@ def test_a_profile_with_a_suspect_op_is_repeated_before_the_quiet_ones():
     assert [each.b.series.test for each in found.breakdowns if verdicts(each)["GLU"] == "slower"] == ["pp512"]
 
 
-@pytest.mark.parametrize("runs", [20, 3, 2])
-def test_only_a_suspect_graph_is_repeated_but_every_graph_runs_twice(runs):
+@pytest.mark.parametrize(
+    ("runs", "rounds"),
+    [(20, ["ops", "pp512", "whole", "whole"]), (3, ["ops", "whole", "whole"]), (1, ["whole"])],
+)
+def test_brief_rounds_go_first_and_to_the_suspect_graph_but_leave_room_for_two_whole_ones(runs, rounds):
     chance, ran = random.Random(0), []
 
-    def process(slowed, tests):
-        ran.append(tuple(tests))
-        graphs = [profile_run(OPS | {"GLU": slowed if test == "pp512" else 220}, chance, test=test) for test in tests]
+    def process(glu, tests, name):
+        ran.append(name)
+        graphs = [profile_run(OPS | {"GLU": glu if test == "pp512" else 220}, chance, test=test) for test in tests]
         return replace(graphs[0], measurements=tuple(m for graph in graphs for m in graph.measurements))
 
-    def contest(place, tests):
-        return [lambda slowed=slowed: process(slowed, tests) for slowed in (220, 242)]
+    def contest(tests, name):
+        return [partial(process, glu, tests or ["pp512", "tg4"], name) for glu in (220, 242)]
 
-    found = settle([contest(0, ["pp512", "tg4"])], Budget(runs), chance=chance, narrow=contest)
-    assert ran.count(("pp512", "tg4")) == 4 and set(ran) <= {("pp512", "tg4"), ("pp512",)}
+    def brief(place, tests):
+        return contest(tests, ",".join(tests) or "ops")
+
+    found = settle([contest([], "whole")], Budget(runs), chance=chance, brief=brief)
+    assert ran[::2] == ran[1::2] == rounds
     assert runs < 20 or [verdicts(each)["GLU"] for each in found.breakdowns] == ["slower", "same"]
