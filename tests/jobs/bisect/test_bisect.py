@@ -117,7 +117,7 @@ def test_out_of_time_before_any_suspect_it_gives_the_figures_at_the_ends(repo, m
     commits = repo.history(levels((100, 3), (50, 3)))
 
     def no_time_to_search(job, finding):
-        raise bisect_job._OutOfTime
+        raise bisect_job._BudgetSpent
 
     monkeypatch.setattr(bisect_job._Job, "_on_guess", no_time_to_search)
     source = ["--repo", str(repo.path), "--good", commits[0]]
