@@ -55,6 +55,7 @@ class _Standing:
     runs: tuple[list[Run], list[Run]] = field(default_factory=lambda: ([], []))
     pairs: list[Pair] = field(default_factory=list)
     graphs: list[GraphPair] = field(default_factory=list)
+    suspect_tests: list[str] = field(default_factory=list)
     is_supported: bool = True
 
     @property
@@ -65,12 +66,12 @@ class _Standing:
     def seconds(self) -> float:
         return sum(run.seconds or 0 for side in self.runs for run in side)
 
-    def play(self, chance: random.Random, breakdowns: Sequence[Breakdown], runs: int) -> None:
+    def play(self, chance: random.Random, runs: int) -> None:
         """The first round is brief, and so is one for suspect ops, unless the whole rounds can wait no longer."""
-        owed, tests, contest = _WHOLE_ROUNDS - self.whole_rounds, self.suspect_tests(breakdowns), self.contest
+        owed, contest = _WHOLE_ROUNDS - self.whole_rounds, self.contest
         can_wait = owed <= 0 or self.rounds < min(THRESHOLDS.early_rounds, runs - owed)
-        if self.brief and can_wait and (tests or not self.rounds):
-            contest = self.brief(tests)
+        if self.brief and can_wait and (self.suspect_tests or not self.rounds):
+            contest = self.brief(self.suspect_tests)
         for side in chance.sample((0, 1), 2):
             if not (run := contest[side]()):
                 self.is_supported = False
@@ -78,7 +79,7 @@ class _Standing:
             self.runs[side].append(run)
         self.whole_rounds += contest is self.contest
 
-    def needs_more(self, rows: Sequence[Row], breakdowns: Sequence[Breakdown], runs: int, margin: float) -> bool:
+    def needs_more(self, rows: Sequence[Row], runs: int, margin: float) -> bool:
         """A side that gives no figure at all gets one more try. Ops repeat well, so two quiet runs of them will do."""
         if not self.is_supported:
             return False
@@ -89,11 +90,11 @@ class _Standing:
         rows = [row for row in rows if row.answer not in SETTLED]
         if self.rounds >= THRESHOLDS.patient_rounds:
             rows = [row for row in rows if row.runs_to_settle(margin) <= runs]
-        return bool(rows or self.suspect_tests(breakdowns))
+        return bool(rows or self.suspect_tests)
 
-    def suspect_tests(self, breakdowns: Sequence[Breakdown]) -> list[str]:
+    def find_suspects(self, breakdowns: Sequence[Breakdown]) -> None:
         own = ((a, b, each) for a, b in self.graphs for each in breakdowns if each.a is a.profile)
-        return [b.series.test or "" for a, b, each in own if has_suspects(a, b, each)]
+        self.suspect_tests = [b.series.test or "" for a, b, each in own if has_suspects(a, b, each)]
 
 
 def settle(
@@ -112,14 +113,14 @@ def settle(
     Those with a suspect op are then repeated before all else. `brief` gives the quickest form of the contest at a place
     that times the ops of some tests or, given none, of all. Every contest gets one round, whatever the budget.
     """
-    chance, breakdowns = chance or random.Random(), list[Breakdown]()
+    chance = chance or random.Random()
     standings = [_Standing(contest, brief and partial(brief, place)) for place, contest in enumerate(contests)]
     unsettled, playing = standings, [standings[index] for index in first] or standings
     while True:
         ending = None
         try:
             for standing in playing:
-                standing.play(chance, breakdowns, budget.runs)
+                standing.play(chance, budget.runs)
         except KeyboardInterrupt:
             if not any(standing.pairs for standing in standings):
                 raise
@@ -130,11 +131,13 @@ def settle(
         pairs = [pair for standing in standings for pair in standing.pairs]
         graphs = [pair for standing in standings for pair in standing.graphs]
         rows, breakdowns = judge_with_ops(pairs, graphs, budget.alpha, margin)
-        unsettled = [standing for standing in unsettled if standing.needs_more(rows, breakdowns, budget.runs, margin)]
+        for standing in unsettled:
+            standing.find_suspects(breakdowns)
+        unsettled = [standing for standing in unsettled if standing.needs_more(rows, budget.runs, margin)]
         waiting = [standing for standing in unsettled if standing.rounds < budget.runs]
         profiles = [each for each in waiting if each.graphs and each.rounds < THRESHOLDS.early_rounds]
         unplayed = [each for each in waiting if not each.rounds]
-        playing = [each for each in profiles if each.suspect_tests(breakdowns)] or unplayed or profiles or waiting
+        playing = [each for each in profiles if each.suspect_tests] or unplayed or profiles or waiting
         rounds, seconds = max((each.rounds for each in standings), default=0), sum(each.seconds for each in standings)
         ending = ending or _ending(rows, unsettled, playing, budget.seconds - seconds)
         if unplayed and ending not in (None, INTERRUPTED):

@@ -164,10 +164,11 @@ def _moved_ops(breakdowns: Sequence[Breakdown]) -> list[str]:
 
 def _moved_outside(breakdowns: Sequence[Breakdown]) -> list[str]:
     """The largest loss and the largest gain. Either can outweigh all the ops."""
-    moved = [(each.outside, each.b.series.test) for each in breakdowns if each.outside]
-    moved.sort(key=lambda pair: -abs(pair[0].added))
-    largest = (next((pair for pair in moved if pair[0].verdict == verdict), None) for verdict in ("slower", "faster"))
-    examples = [f"{format_time(part.added)} in {test}" for part, test in filter(None, largest)]
+    outside, examples = [(each.outside, each.b.series.test) for each in breakdowns if each.outside], []
+    for verdict in ("slower", "faster"):
+        if moved := [(part.added, test) for part, test in outside if part.verdict == verdict]:
+            added, test = max(moved, key=lambda pair: abs(pair[0]))
+            examples.append(f"{format_time(added)} in {test}")
     return [f"Time outside ops: {listed(examples)}."] if examples else []
 
 

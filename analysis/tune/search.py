@@ -53,7 +53,8 @@ class Search:
 
     def __init__(self, start: Setup, measure: Measure, effect: Callable[[Setup], Hashable]) -> None:
         self.leaders, self.attempts = [start], dict[Move, Attempt]()
-        self.considered: set[Move] = set()  # with those that could make no difference, and so have no attempt
+        # The leader's level when each move last had its turn. Those that could make no difference are here too.
+        self.level_when_tried: dict[Move, float] = {}
         self._measure, self._effect = measure, effect
         self._scores: dict[Hashable, list[float]] = defaultdict(list)  # logarithms of speeds
         self._broken: set[Hashable] = set()
@@ -74,7 +75,6 @@ class Search:
         """If time runs out, the leader and the attempts so far stand."""
         for _ in range(2):
             self._take(self.leader, is_checked=True)
-        level_when_tried: dict[Move, float] = {}
         waiting = list(moves)
         while waiting:
             promising = []
@@ -84,13 +84,12 @@ class Search:
                     self._race(move)  # at once, so that the later moves start from it
                 elif has_a_chance:
                     promising.append(move)
-                level_when_tried[move] = self._level()
-                self.considered.add(move)
+                self.level_when_tried[move] = self._level()
             for move in sorted(promising, key=lambda move: -(self.attempts[move].ratio or math.inf)):
                 if self._screen(move):
                     self._race(move)
             # A setup that was far slower, or broken, may have hidden a gain.
-            waiting = [move for move in moves if self._level() > level_when_tried[move] + THRESHOLDS.new_ground]
+            waiting = [move for move in moves if self._level() > self.level_when_tried[move] + THRESHOLDS.new_ground]
 
     def _screen(self, move: Move) -> bool:
         """Whether a move still has a chance after its first run."""

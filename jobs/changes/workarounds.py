@@ -37,10 +37,13 @@ def with_workarounds(store: Store, changes: Sequence[Change], snapshot: Snapshot
         for key, *sides in own:
             good, bad = (list(_readings(processes.get((key, build), ()), lead)) for build in sides)
             outcome = judge_stored(_regression(lead), good, bad)
+            if not (outcome.works or outcome.explains):
+                continue
+            setting = _setting(store, snapshot.series[key], lead.series)
             if outcome.works:
-                working.append(_setting(store, snapshot.series[key], lead.series))
+                working.append(setting)
             if outcome.explains:
-                levelling.append(_setting(store, snapshot.series[key], lead.series))
+                levelling.append(setting)
         found[index] = replace(changes[index], workarounds=tuple(working), gone_with=tuple(levelling))
     return found
 

@@ -39,12 +39,10 @@ class Checks:
         """The program that gives logits, if it is wanted. It is built now, while the tree holds this commit."""
         if not (point.workload.check_output and point.benchmark.check == "logits" and binaries.folder):
             return None
-        # A project that is not llama.cpp has no such target, and asking for one would cost it a clean build.
-        if not (
-            point.source.is_cached(point.revision, _PROGRAM) or mentions(binaries.folder.iterdir(), "llama_decode")
-        ):
-            return None
         if not point.source.is_cached(point.revision, _PROGRAM):
+            # A project that is not llama.cpp has no such target, and asking for one would cost it a clean build.
+            if not mentions(binaries.folder.iterdir(), "llama_decode"):
+                return None
             self._say(f"Each build also gets its {_PROGRAM}, for the output check.")
         tool = point.source.prepare(point.revision, _PROGRAM)
         return tool if tool.folder and any(find_program(name, tool.folder) for name in (_PROGRAM, "llama")) else None

@@ -73,9 +73,9 @@ class Trials:
         is_proven = not usual or any(not run.failure for run in self.runs.get(setup, ()))
         patience = math.inf if is_proven else _HOPELESS * usual + _GRACE_SECONDS
         try:
-            run = self._process(setup, is_checked, patience + _COMPILING_SECONDS)
+            run = self._process(setup, is_checked, usual, patience + _COMPILING_SECONDS)
             if is_first and not run.failure and (run.seconds or 0) > _COMPILING * max(usual, _busy_seconds(run)):
-                run = self._process(setup, is_checked, patience)
+                run = self._process(setup, is_checked, usual, patience)
         except Unsupported as reason:
             self.unsupported[setup] = str(reason)
             return None
@@ -96,8 +96,7 @@ class Trials:
     def _has_flags(self) -> bool:
         return self.base.benchmark.target == "llama-bench" and self.base.benchmark.uses_model
 
-    def _process(self, setup: Setup, is_checked: bool, patience: float) -> Run:
-        usual = self.usual_seconds
+    def _process(self, setup: Setup, is_checked: bool, usual: float, patience: float) -> Run:
         if time.monotonic() + usual > self.deadline:
             raise OutOfTime
         self.before_run(setup, usual)

@@ -49,9 +49,8 @@ class Table:
                 _join(cells, self.header.index("ot"), len(cells) - width, "|")
         elif self.mark == " ":
             _join(cells, 0, len(cells) - width, " ")
-        elif self.header[-1].lower() == "flags" and any(
-            cells[width:]
-        ):  # older koboldcpp does not quote its list of flags
+        elif self.header[-1].lower() == "flags" and any(cells[width:]):
+            # Older koboldcpp does not quote its list of flags.
             _join(cells, width - 1, len(cells) - width, ", ")
         elif not any(cells[width:]):
             del cells[width:]
