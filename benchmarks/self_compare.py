@@ -25,6 +25,7 @@ from pathlib import Path
 from statistics import fmean
 
 from msgspec.structs import replace
+from review_targets import PLANTED
 from scipy.stats import ttest_ind_from_stats
 
 from vkwatch.analysis.compare.graphs import judge_with_ops, pair_graphs
@@ -49,6 +50,8 @@ Method = Callable[[Sequence[Run], Change, random.Random], list[Row]]
 def pools(paths: Sequence[Path]) -> list[list[Run]]:
     found = defaultdict(list)
     for run in Reading(paths):
+        if run.build.label == PLANTED:  # review_targets.py stores its second side unchanged, but for the label
+            run = replace(run, build=replace(run.build, label=None))
         if not run.failure and not run.simulated:
             found[digest([run.machine, run.build, run.policy, [m.subject for m in run.measurements]])].append(run)
     return [runs for runs in found.values() if len(runs) >= 2]

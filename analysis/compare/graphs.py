@@ -15,7 +15,7 @@ from ...data.model.series import Series
 from ..profile.breakdown import Breakdown, OpVerdict, Part, break_down, moved_kernels, runs_graph
 from .interval import History, measured_apart
 from .pairing import Pair, pair_up
-from .rows import Row, judge, reading_order
+from .rows import MOVED, Row, judge, reading_order
 from .sides import Axis
 from .thresholds import THRESHOLDS
 
@@ -89,14 +89,15 @@ def explain(rows: Sequence[Row], graphs: Sequence[GraphPair], alpha: float) -> t
 
 
 def has_suspects(a: Graph, b: Graph, breakdown: Breakdown) -> bool:
-    """Whether an op that is not yet flagged would be, if it were the only one tested. More runs will settle that."""
+    """Whether ops that are not yet flagged would name a kernel, if each were tested alone. More runs settle that."""
     if len(a.runs.values) == len(b.runs.values) == 1:
-        least = THRESHOLDS.suspect_share * a.profile.microseconds
-        return any(abs(op.added) >= max(least, THRESHOLDS.lone_suspicion * op.a) for op in breakdown.ops if op.speedup)
-    lenient = break_down(a.profile, b.profile, alpha=THRESHOLDS.suspicion * len(breakdown.ops))
-    flagged = {part.name for part in breakdown.ops if part.verdict in ("slower", "faster")}
-    undecided = lenient._replace(ops=[part for part in lenient.ops if part.name not in flagged])
-    return bool(moved_kernels(undecided, THRESHOLDS.suspect_share))
+        moved = (op for op in breakdown.ops if op.speedup and abs(op.added) >= THRESHOLDS.lone_suspicion * op.a)
+        suspects = [op._replace(verdict="likely slower" if op.added > 0 else "likely faster") for op in moved]
+    else:
+        lenient = break_down(a.profile, b.profile, alpha=THRESHOLDS.suspicion * len(breakdown.ops))
+        flagged = {op.name for op in breakdown.ops if op.verdict in MOVED}
+        suspects = [op for op in lenient.ops if op.name not in flagged]
+    return bool(moved_kernels(breakdown._replace(ops=suspects)))
 
 
 def _graph(ops: Sequence[Sample]) -> Graph:

@@ -17,9 +17,7 @@ class Thresholds(NamedTuple):
     inner_share: float = 0.5  # few runs, or runs in blocks, vary at least this much of what samples in a run do
     least_rounds: int = 3  # of measuring, before a row may count as settled
     patient_rounds: int = 6  # after these, a row is given up if the runs allowed are too few to settle it
-    # A profile is measured again while an op is suspect: it moved by this share of its graph, with a p below this.
-    suspect_share: float = 0.0025
-    suspicion: float = 0.01
+    suspicion: float = 0.01  # a profile is measured again while a kernel would be named with a p below this
     lone_suspicion: float = 0.07  # after one run a side, by how much of its own time it must have moved
     early_rounds: int = 4  # so many rounds of a suspect profile go before all else
     costly_share: float = 0.005  # of its graph's time: a kernel that lost less does not make B worse

@@ -12,7 +12,9 @@ class Thresholds(NamedTuple):
     least_share: float = 0.001  # nor those of less of the graph: the smallest ops jump by a tenth between processes
     margin: float = 0.05  # "same" means shown to be within this
     lone_effect: float = 0.15  # with one run a side, a difference of this size is likely to be real
-    notable_share: float = 0.004  # of a graph's time: a part that moved by less is not named in a sentence
+    # A kernel that moved by less of its graph's time is not named. It is half of 10% on a kernel that takes 5%, since
+    # only the shapes that were flagged count.
+    notable_share: float = 0.0025
     uncached_bytes: int = 64 * 2**20  # less than this can sit in the GPU's cache
 
 

@@ -17,7 +17,7 @@ from ...data.model.series import Series
 from ...data.model.test_names import canonical_test, parse_test
 from ..backends import perf_logger
 from ..models.files import SLICE
-from ..models.slices.files import open_slice
+from ..models.slices.files import open_one_layer
 from .llama_bench import measure as llama_bench
 from .llama_bench.flags import with_tests
 from .trial import Outcome, Trial, Unsupported, unfinished
@@ -82,7 +82,8 @@ def _per_layer_times(trial: Trial, tests: Sequence[Measurement]) -> dict[object,
     generating = [tokens for m in tests if (tokens := parse_test(m.subject.test)) and not tokens.prompt]
     if not (generating and name and cut and cut.layers > 1):
         return {}
-    one_layer = open_slice(name.removeprefix(SLICE), lambda text: None, layers=1)
+    if not (one_layer := open_one_layer(name.removeprefix(SLICE))):
+        return {}
     brief = (tokens._replace(generated=min(tokens.generated, _PER_LAYER_TOKENS)).name for tokens in generating)
     workload = with_tests(trial.workload, brief)
     workload = replace(

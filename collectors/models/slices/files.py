@@ -55,6 +55,13 @@ def open_slice(name: str, say: Callable[[str], None], layers: int | None = None)
     return ModelFile(path, facts)
 
 
+def open_one_layer(name: str) -> ModelFile | None:
+    """None for a model with a sliding window, since llama.cpp aborts unless some layer attends to the whole context."""
+    if _whole_model(name)[1].setting("attention.sliding_window"):
+        return None
+    return open_slice(name, lambda text: None, layers=1)
+
+
 @cache
 def _whole_model(name: str) -> tuple[str, Header]:
     """Its title and its header."""

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from vkwatch.collectors.models.files import anchored, open_model
 from vkwatch.collectors.models.slices.catalog import MODELS
 from vkwatch.collectors.models.slices.cut import cut
-from vkwatch.collectors.models.slices.files import slice_facts
+from vkwatch.collectors.models.slices.files import open_one_layer, slice_facts
 from vkwatch.collectors.models.slices.header import Tensor, read_header
 from vkwatch.collectors.models.slices.weights import write_model
 from vkwatch.data.errors import VkwatchError
@@ -172,3 +172,8 @@ def test_names_after_slice():
     ]
     with pytest.raises(VkwatchError, match="one of llama-8b, qwen3-30b-a3b"):
         open_model("slice:llama-9b", print)
+
+
+def test_a_model_with_a_sliding_window_has_no_cut_of_one_layer_since_llama_cpp_aborts_on_it():
+    assert open_one_layer("gpt-oss-20b") is None
+    assert open_one_layer("tiny").facts.slice.layers == 1

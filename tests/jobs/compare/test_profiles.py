@@ -10,6 +10,7 @@ from vkwatch.analysis.compare.rounds import Budget, settle
 from vkwatch.analysis.compare.sides import Side
 from vkwatch.analysis.compare.text import comparison_markdown
 from vkwatch.analysis.compare.verdict import give_verdict
+from vkwatch.analysis.profile.breakdown import moved_kernels
 from vkwatch.data.model.runs import Build, Measurement, Model, Slice
 from vkwatch.data.store.ingest import add_runs
 from vkwatch.jobs.compare.stored import breakdown_of, compare_stored
@@ -135,6 +136,20 @@ def test_a_profile_with_a_suspect_op_is_repeated_before_the_quiet_ones():
     quiet = [(side(f"pp{size}", 220), side(f"pp{size}", 220)) for size in range(1, 9)]
     found = settle([*quiet, (side("pp512", 220), side("pp512", 242))], Budget(seconds=24), chance=chance)
     assert [each.b.series.test for each in found.breakdowns if verdicts(each)["GLU"] == "slower"] == ["pp512"]
+
+
+@pytest.mark.parametrize("shapes", [(250,), (125, 125), (80, 85, 85), (170, 40, 40)])
+def test_a_tenth_on_a_kernel_with_5_percent_of_its_graph_is_named_first_however_many_shapes_share_it(shapes):
+    chance = random.Random(0)
+
+    def side(test, factor):
+        rope = {f"ROPE ({128 * (index + 1)},32)": time * factor for index, time in enumerate(shapes)}
+        return lambda: replace(profile_run({PRODUCT: 4750} | rope, chance, test=test), seconds=1)
+
+    quiet = [(side(f"pp{size}", 1), side(f"pp{size}", 1)) for size in range(1, 9)]
+    found = settle([*quiet, (side("pp512", 1), side("pp512", 1.1))], Budget(seconds=24), chance=chance)
+    named = [(each.b.series.test, kernel.name) for each in found.breakdowns for kernel in moved_kernels(each)]
+    assert named == [("pp512", "ROPE")]
 
 
 @pytest.mark.parametrize(
