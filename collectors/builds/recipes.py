@@ -25,6 +25,8 @@ from .source import Origin
 
 _USER_PRESETS = "CMakeUserPresets.json"
 _BUILD_VARIABLES = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "LDFLAGS", *VULKAN.build_variables)
+# After this, Ninja and make would still wait for their other jobs, and ggml-vulkan.cpp alone takes a minute.
+_JOB_FAILED = re.compile(r"^(FAILED: |g?make(\[\d+\])?: \*\*\* )", re.MULTILINE)
 
 
 @dataclass
@@ -64,12 +66,20 @@ class Recipe(ABC):
     def _tools(self) -> list[str]:
         return [os.environ.get("CC", "cc"), os.environ.get("CXX", "c++"), *VULKAN.build_tools]
 
-    def _run(self, command: Command, tree: Path, **variables: str) -> Finished:
+    def _run(
+        self,
+        command: Command,
+        tree: Path,
+        variables: dict[str, str] | None = None,
+        doomed_by: re.Pattern[str] | None = None,
+    ) -> Finished:
         jobs = self.settings.jobs or max(1, min(usable_cores(), usable_memory_bytes() // 2**30))  # a job takes a GiB
-        defaults = {"VKWATCH_REPO": str(self.root), "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs), **variables}
+        defaults = {"VKWATCH_REPO": str(self.root), "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs), **(variables or {})}
         # With these, ccache leaves the tree's own path out of its keys, so all trees share what any has compiled.
         env = {**defaults, **os.environ, "PWD": str(tree), "CCACHE_BASEDIR": str(tree), "CCACHE_NOHASHDIR": "1"}
-        return run_process(command, env=env, cwd=tree, timeout=self.settings.timeout, on_wait=_say_still_building)
+        return run_process(
+            command, env=env, cwd=tree, timeout=self.settings.timeout, on_wait=_say_still_building, doomed_by=doomed_by
+        )
 
 
 @dataclass
@@ -120,13 +130,13 @@ class CMake(Recipe):
         wants_ccache = find_program("ccache") and not any(re.search("CCACHE|_LAUNCHER", word) for word in arguments)
         launchers = {f"CMAKE_{language}_COMPILER_LAUNCHER": "ccache" for language in ("C", "CXX") if wants_ccache}
         launchers |= compiler_variables(tree / ".git")
-        configured = self._run(["cmake", "--no-warn-unused-cli", *arguments, "-B", folder], tree, **launchers)
+        configured = self._run(["cmake", "--no-warn-unused-cli", *arguments, "-B", folder], tree, launchers)
         if not configured.ok:
             return configured
         stamp.touch()
         config = CMakeCache.read(folder).get("CMAKE_BUILD_TYPE") or "Release"
         targets = ["--target", target] if target else []
-        return self._run(["cmake", "--build", folder, "--config", config, *targets], tree, **launchers)
+        return self._run(["cmake", "--build", folder, "--config", config, *targets], tree, launchers, _JOB_FAILED)
 
 
 class AsConfigured(CMake):

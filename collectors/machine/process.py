@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -92,18 +93,32 @@ class Process(ExitStack):
     def running(self) -> bool:
         return not self._ended.is_set()
 
-    def finish(self, timeout: float | None, on_wait: OnWait | None = None) -> Finished:
-        """Wait for it, for that many seconds at most, and give its output."""
+    def finish(
+        self, timeout: float | None, on_wait: OnWait | None = None, doomed_by: re.Pattern[str] | None = None
+    ) -> Finished:
+        """Wait for it, for that many seconds at most, and give its output.
+
+        Once its output matches `doomed_by`, its children are asked to stop, so that they can tidy up and it ends soon.
+        """
         began = reported = time.monotonic()
         deadline = began + (math.inf if timeout is None else timeout)
         while self.running and (now := time.monotonic()) < deadline:
             if on_wait and now - reported >= PROGRESS_SECONDS:
                 reported, output = now, _text(self._out).strip() or _text(self._err).strip()
                 on_wait(now - began, output.rpartition("\n")[2])
+            if doomed_by and any(doomed_by.search(_text(stream)) for stream in (self._out, self._err)):
+                doomed_by = None
+                self._terminate_children()
             self._ended.wait(min(deadline - now, 0.5))  # Ctrl-C cannot interrupt a wait on Windows
         timed_out = self.running
         self._alive.close()
         return Finished(self.command, self._popen.wait(), _text(self._out), _text(self._err), self._seconds, timed_out)
+
+    def _terminate_children(self) -> None:
+        with suppress(psutil.Error):
+            for child in psutil.Process(self._popen.pid).children(recursive=True):
+                with suppress(psutil.Error):
+                    child.terminate()
 
     def _kill_marked(self) -> None:
         """Children that left the process group are found by a variable that they inherit."""
@@ -129,9 +144,10 @@ def run_process(
     cwd: Path | None = None,
     timeout: float | None = None,
     on_wait: OnWait | None = None,
+    doomed_by: re.Pattern[str] | None = None,
 ) -> Finished:
     with Process(command, env, cwd) as process:
-        return process.finish(timeout, on_wait)
+        return process.finish(timeout, on_wait, doomed_by)
 
 
 def gpu_program(module: str) -> list[str]:

@@ -140,6 +140,27 @@ def test_a_commit_that_does_not_compile_is_a_failure_and_the_next_still_builds(p
     assert output(source, "b4") == 40
 
 
+@pytest.mark.parametrize("generator", ["Ninja", "Unix Makefiles"])
+def test_a_failed_build_does_not_wait_for_its_other_jobs_and_leaves_nothing_half_made(project, tmp_path, generator):
+    slow = """
+add_custom_command(OUTPUT made.c COMMAND sh ${CMAKE_SOURCE_DIR}/slow.sh DEPENDS slow.sh)
+add_library(made made.c)
+target_link_libraries(bench made)
+"""
+    script = f"""echo 'int made(void) {{' > made.c
+[ -e {tmp_path}/began ] || {{ touch {tmp_path}/began; sleep 40; touch {tmp_path}/waited; }}
+echo 'return 0; }}' >> made.c
+"""
+    project.commit(speed("oops") | {"CMakeLists.txt": CMAKE + slow, "slow.sh": script})
+    project.commit(speed(40))
+    project.configure("-G", generator)
+    Path("vkwatch.toml").write_text("[build]\njobs = 4\n")
+    source = source_of(project)
+    assert source.prepare(source.resolve("b3"), "bench").failure.signature.startswith("speed.c: error:")
+    assert [(tmp_path / name).exists() for name in ("began", "waited")] == [True, False]
+    assert output(source, "b4") == 40
+
+
 def test_builds_are_incremental_and_go_through_ccache(project, tmp_path, monkeypatch):
     project.configure()
     (tmp_path / "tools").mkdir()
