@@ -3,7 +3,7 @@
     bisect_wall_time.py git cold history --repo DIR --good b4498 --bad b4698 --model M.gguf --work DIR
     bisect_wall_time.py git releases --repo DIR --mirror URL --good b8224 --bad b9222 --model slice:llama-8b \\
         --test pp512@d4096 --flags "-fa 1" --work DIR
-    bisect_wall_time.py git cold --repo GGML --good A --bad B --op SWIGLU --command ./time-swiglu --work DIR
+    bisect_wall_time.py git cold --repo GGML --good 05523be4 --bad e705c5fe --op 'SWIGLU 14336x512' --work DIR
 
 git       In a clone with the checkout's own options: incremental builds, five processes a step, and a threshold midway
           between the ends.
@@ -14,7 +14,7 @@ releases  vkwatch with no checkout, on the releases of a mirror.
 text      As cold, but vkwatch may search the commits' text for the policy's variables. The others are denied that,
           since it gives away a culprit that brings one in, and most do not.
 
-The figure is a test of llama-bench or the last number that --command prints in the built commit.
+The figure is a test of llama-bench, or the time that test-backend-ops gives for an op at a shape.
 
 Each arm starts with empty compiler and shader caches, can be run alone, and adds its time to WORK/times.json. Give each
 step a WORK of its own; `--others WORK...` then adds the median over the steps.
@@ -38,7 +38,7 @@ from pathlib import Path
 from statistics import fmean, median
 
 RUNS, SKIP = 5, 125
-SPEED, LAST_NUMBER = r'"avg_ts": ([\d.]+)', r"(\d[\d.]*)\D*$"
+SPEED, OP_TIME = r'"avg_ts": ([\d.]+)', r"([\d.]+) us/run"
 VKWATCH = [sys.executable, "-m", "vkwatch.cli.main"]
 PLACES = {
     "CCACHE_DIR": "ccache",
@@ -52,16 +52,29 @@ WITHOUT_TEXT_SEARCH = [sys.executable, str(Path(__file__).resolve()), "--without
 
 def level(plan: dict) -> float | None:
     """Build what is checked out, and run it."""
-    target = ["--target", plan["target"]] if plan["target"] else []
-    build = ["cmake", "--build", plan["build"], *target, "--parallel", str(os.cpu_count())]
-    if subprocess.run(build, capture_output=True).returncode:
-        return None
-    command = plan["arguments"]
-    if plan["target"]:
-        command = [next(path for path in Path(plan["build"]).rglob(plan["target"]) if path.is_file()), *command]
-    outputs = [subprocess.run(command, cwd=plan["tree"], capture_output=True, text=True).stdout for _ in range(RUNS)]
-    figures = [float(found[1]) for output in outputs if (found := re.search(plan["figure"], output))]
+    started, folder, figures = time.perf_counter(), Path(plan["build"]), []
+    build = ["cmake", "--build", folder, "--target", plan["target"], "--parallel", str(os.cpu_count())]
+    is_built, built = not subprocess.run(build, capture_output=True).returncode, time.perf_counter()
+    if is_built:
+        command = [next(path for path in folder.rglob(plan["target"]) if path.is_file()), *plan["arguments"]]
+        command += ["--test-file", case_file(plan["op"], folder)] if plan["op"] else []
+        outputs = [subprocess.run(command, capture_output=True, text=True).stdout for _ in range(RUNS)]
+        figures = [float(found[1]) for output in outputs if (found := re.search(plan["figure"], output))]
+    print(f"Built for {built - started:.0f} s, ran for {time.perf_counter() - built:.0f} s: {figures}", file=sys.stderr)
     return median(figures) if figures else None
+
+
+def case_file(op: str, build: Path) -> Path:
+    """test-backend-ops takes an op by its number, which differs between commits."""
+    from vkwatch.collectors.benchmarks.ggml_transfer import ggml_libraries
+    from vkwatch.collectors.benchmarks.ops.cases import cases_of_shape
+    from vkwatch.collectors.benchmarks.ops.choice import parse_choice
+    from vkwatch.collectors.machine.process import gpu_program
+
+    base, *_ = ggml_libraries([build / "bin", build / "src"])
+    numbers = json.loads(subprocess.check_output([*gpu_program("op_numbers"), base]))
+    (path := build / "case.txt").write_text("".join(f"{c.line(numbers)}\n" for c in cases_of_shape(parse_choice(op))))
+    return path
 
 
 def step(plan: dict) -> int:
@@ -73,8 +86,8 @@ def program_to_time(args: argparse.Namespace) -> dict:
     from vkwatch.collectors.models.files import open_model
     from vkwatch.data.model.test_names import parse_test
 
-    if args.command:
-        return {"target": None, "arguments": ["sh", "-c", args.command], "figure": LAST_NUMBER}
+    if args.op:
+        return {"target": "test-backend-ops", "arguments": ["perf"], "figure": OP_TIME}
     prompt, generated, depth = parse_test(args.test)
     flags = ["-m", open_model(args.model, print).path, "-p", prompt, "-n", generated, "-r", args.repetitions]
     flags += ["-d", depth] if depth else []
@@ -94,12 +107,12 @@ def with_git(args: argparse.Namespace, folder: Path) -> dict:
     if source.recipe is None:
         sys.exit(f"{args.repo} is not configured.")
     os.environ.update(measuring.policies()[0].variables)
-    plan = {"tree": str(tree), "build": str(tree / source.recipe.build_folder)} | program_to_time(args)
+    plan = {"build": str(tree / source.recipe.build_folder), "op": args.op} | program_to_time(args)
 
     def git(*words: str) -> str:
         return subprocess.check_output(["git", "-C", tree, *words], text=True)
 
-    # These ways to save time on shaders are vkwatch's own.
+    # These ways to save time are vkwatch's own.
     recipes.caching_glslc, recipes.compiler_variables = lambda glslc, _: glslc, lambda _: {}
     started = time.perf_counter()
     check_out(source, good, tree)
@@ -131,12 +144,11 @@ def with_releases(args: argparse.Namespace, folder: Path) -> dict:
     if not args.mirror:
         sys.exit("The releases arm needs --mirror.")
     os.environ["VKWATCH_RELEASES"] = args.mirror
-    return timed_bisect(args, folder, [*VKWATCH, "bisect", "--releases", "--out", str(folder / "runs.vkw")])
+    return timed_bisect(args, folder, [*VKWATCH, "bisect", "--releases"])
 
 
 def timed_bisect(args: argparse.Namespace, folder: Path, start: list[str]) -> dict:
-    options = ["--good", args.good, "--bad", args.bad, "--no-workarounds", "--json"]
-    options += ["--op", args.op] if args.op else []
+    options = ["--good", args.good, "--bad", args.bad, "--no-workarounds", "--out", folder / "runs.vkw", "--json"]
     words, started = workload(args), time.perf_counter()
     result = json.loads(subprocess.check_output([*start, *options, *words]))
     seconds = time.perf_counter() - started
@@ -181,8 +193,8 @@ def with_history(args: argparse.Namespace, folder: Path) -> dict:
 
 def workload(args: argparse.Namespace) -> list[str]:
     program_to_time(args)  # which writes a slice before any clock starts
-    if args.command:
-        return ["--policy", args.policy, "--command", args.command, "--unit", args.unit]
+    if args.op:
+        return ["--policy", args.policy, "--op", args.op]
     options = ["--model", args.model, "--policy", args.policy, "--test", args.test]
     return [*options, "--repetitions", str(args.repetitions), "--", *shlex.split(args.flags)]
 
@@ -216,9 +228,7 @@ def main() -> None:
     parser.add_argument("--test", default="tg32", help="ppN or tgN, and @dN")
     parser.add_argument("--model", default="slice:llama-8b")
     parser.add_argument("--flags", default="", help="further flags for the program, in one argument")
-    parser.add_argument("--command", help="time this in place of llama-bench")
-    parser.add_argument("--unit", default="us", help="of the command's figure")
-    parser.add_argument("--op", help="as for vkwatch")
+    parser.add_argument("--op", help="an op and a shape, to time in place of llama-bench")
     parser.add_argument("--mirror", help="the address of the releases")
     parser.add_argument("--others", nargs="*", type=Path, default=[], help="the WORK folders of other steps")
     parser.add_argument("--repetitions", type=int, default=5, help="samples inside each process")
