@@ -80,5 +80,5 @@ def _print_in_full(change: Change) -> None:
         print_text(f"\n{change.failure.log}")
     if change.can_bisect:
         print_text(f"\nTo find the commit: vkwatch bisect {change.id}")
-    if change.gates and change.start not in (None, change.end) and not change.workarounds:
+    if change.gates and change.can_work_around and not change.workarounds:
         print_text(f"To look for a workaround: vkwatch tune --change {change.id}")

@@ -46,6 +46,11 @@ class Setup(frozenset[tuple[str, str]]):
     def of(cls, variables: Mapping[str, str], flags: Mapping[str, str]) -> "Setup":
         return cls({**variables, **DEFAULT_FLAGS, **flags}.items())
 
+    @classmethod
+    def of_run(cls, variables: Mapping[str, str], settings: Mapping[str, str]) -> "Setup":
+        """From a result's settings, which leave out those that are as usual."""
+        return cls.of(variables, {name: settings.get(name, USUAL_SETTINGS[name]) for name in FLAGS})
+
     @property
     def variables(self) -> dict[str, str]:
         return {name: value for name, value in sorted(self) if name not in FLAGS}

@@ -16,6 +16,8 @@ ONE_SHADER_CACHE = {"__GL_SHADER_DISK_CACHE_APP_NAME": "vkwatch"}
 _DEVICE = re.compile(r"(?:ggml_vulkan: (\d{1,3}) =|\bVulkan(\d{1,3}):) ([^|\n]{1,300}?) *\\?\| *(uma: [^<\r\n]{1,500})")
 _NAME_AND_DRIVER = re.compile(r"(.+) \(((?:[^()]|\([^()]*\))+)\)")
 _CHIP = re.compile(r"RADV |LLVM |(?!NVK$)[A-Z]{2,4}\d?( GT\d|$)")
+# Before pull request 10366 (November 2024), some builds print this, and then each later field in the wrong place.
+_MISPRINTED_DRIVER = " ((null))"
 _SOFTWARE_DRIVERS = ("llvmpipe", "swiftshader")
 _DRIVER_ORDER = (
     *("radv", "amd open-source", "amd proprietary"),
@@ -41,6 +43,8 @@ def driver_rank(gpu: Gpu) -> int:
 
 def _read_devices(log: str) -> Iterator[LoggedDevice]:
     for index, old_index, description, fields in _DEVICE.findall(log):
+        if description.endswith(_MISPRINTED_DRIVER):
+            description, fields = description.removesuffix(_MISPRINTED_DRIVER), ""
         pairs = (part.partition(":") for part in fields.split("|"))
         capabilities = {key.strip(): value.strip(' \\`"') for key, _, value in pairs if value}
         device = _described_device(description)

@@ -191,6 +191,11 @@ class Change(Record, frozen=True, kw_only=True):
         return self.start.number is None or self.end.number != self.start.number + 1
 
     @property
+    def can_work_around(self) -> bool:
+        """Whether it is a regression or a failure with a good build to set beside the bad one."""
+        return self.kind in ("regression", "failure") and self.start not in (None, self.end)
+
+    @property
     def span(self) -> str:
         return format_span(self.start, self.end)
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from ...analysis.tune.setups import FLAGS, Move
+from ...analysis.tune.setups import FLAGS, Setup
 from ...analysis.tune.workarounds import Regression, judge_stored
 from ...data.model.changes import Change, Shift
 from ...data.model.samples import Process
-from ...data.model.series import USUAL_SETTINGS, Series, grouped
+from ...data.model.series import Series, grouped
 from ...data.model.snapshot import Snapshot
 from ...data.store.database import Store
 from ...data.store.policies import policy_variables
@@ -50,7 +50,7 @@ def with_workarounds(store: Store, changes: Sequence[Change], snapshot: Snapshot
 
 def _wants_them(change: Change) -> bool:
     lead = change.shifts[0]
-    is_step = change.kind in ("regression", "failure") and lead.start not in (None, lead.end) and not change.flakes
+    is_step = change.can_work_around and not change.flakes
     return is_step and change.is_open and lead.series.measure.has_direction and not lead.series.op
 
 
@@ -80,5 +80,4 @@ def _readings(processes: Sequence[Process], shift: Shift) -> Iterator[float]:
 def _setting(store: Store, series: Series, affected: Series) -> str:
     if series.policy != affected.policy:
         return format_settings(policy_variables(store, series.machine, series.policy)) or f"the {series.policy} policy"
-    own, others = USUAL_SETTINGS | series.settings, USUAL_SETTINGS | affected.settings
-    return " ".join(Move(name, own[name]).text for name in FLAGS if own[name] != others[name])
+    return Setup.of_run({}, series.settings).text_from(Setup.of_run({}, affected.settings))

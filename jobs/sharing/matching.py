@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from ...analysis.profile.breakdown import runs_graph
 from ...data.model.changes import Change
-from ...data.model.profiles import graph_key
 from ...data.model.record import Record, digest
 from ...data.model.runs import Build
 
@@ -64,9 +64,9 @@ def is_told_by(change: Change, speed: Change) -> bool:
     """Whether an op's change lies in a graph whose speed changed at the same builds, and so is in that one's report."""
     if not change.shifts[0].series.op or speed.shifts[0].series.op:
         return False
-    graphs = {graph_key(shift.series) for shift in speed.shifts}
-    is_inside = any(graph_key(shift.series) in graphs for shift in change.shifts)
-    return is_inside and replace(outline(change), op=None).matches(outline(speed))
+    if not replace(outline(change), op=None).matches(outline(speed)):
+        return False
+    return any(runs_graph(test.series, op.series) for test in speed.shifts for op in change.shifts)
 
 
 def short_hash(text: str) -> str:

@@ -9,14 +9,13 @@ from typing import NamedTuple
 from ...analysis.memory.policies import all_policies
 from ...analysis.memory.switches import transfer_only
 from ...analysis.tune.search import OutOfTime
-from ...analysis.tune.setups import FLAGS, Setup
+from ...analysis.tune.setups import Setup
 from ...analysis.tune.text import workaround_sentences
 from ...analysis.tune.workarounds import Outcome, Regression, Side, try_move
 from ...collectors.benchmarks.llama_bench.flags import split_arguments
 from ...data.errors import VkwatchError
 from ...data.model.changes import Change, Shift
 from ...data.model.runs import Policy, Run
-from ...data.model.series import USUAL_SETTINGS
 from ...data.privacy import scrub
 from ..changes.confirm import points_at
 from ..measure.measurer import Measurer
@@ -83,8 +82,7 @@ def find_workarounds(
     before_run: Callable[[str, float], None] = lambda text, seconds: None,
 ) -> Workarounds:
     """`read` takes the regression's figure from a run. Only the runs of what helps or explains are stored."""
-    settings = USUAL_SETTINGS | bad.runs[-1].measurements[0].subject.settings
-    start = Setup.of(bad.point.policy.variables, {name: settings[name] for name in FLAGS})
+    start = Setup.of_run(bad.point.policy.variables, bad.runs[-1].measurements[0].subject.settings)
     trials: dict[Side, Trials] = {
         "good": Trials(measurer, good.point, start),
         "bad": Trials(measurer, bad.point, start),
@@ -133,7 +131,7 @@ def _setting(setup: Setup, start: Setup) -> str:
 
 def workarounds_for_change(measurer: Measurer, change: Change, seconds: float) -> tuple[Shift, Workarounds]:
     """On the first of its series that this machine can measure at both builds."""
-    if change.kind not in ("regression", "failure") or change.start in (None, change.end):
+    if not change.can_work_around:
         raise VkwatchError(f"{change.id} is no regression or failure between two builds, so it has no workaround.")
     for shift in change.shifts:
         points = [points_at(measurer, [shift.series], build) for build in (shift.start, shift.end) if build]

@@ -14,7 +14,7 @@ OPS = {PRODUCT: (8, 700, 700), ATTENTION: (4, 100, 50), "GLU": (4, 100, 400), "A
 OUTSIDE = 500, 900
 
 
-def profile_runs():
+def profile_runs(speed_test="tg32"):
     noise, runs = random.Random(2), []
     for number in range(STEP - 8, STEP + 4):
         shared = {"machine": "desk", "build": build(number), "environment": environment(SMALL_BAR)}
@@ -31,6 +31,6 @@ def profile_runs():
                 )
                 for op, time in times.items()
             )
-            speed = Measurement(subject=subject("tg32", **about), value=1e6 / graph * noise.gauss(1, 0.002))
+            speed = Measurement(subject=subject(speed_test, **about), value=1e6 / graph * noise.gauss(1, 0.002))
             runs += [Run(measurements=ops, **shared), Run(measurements=(speed,), **shared)]
     return runs

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from factories import subject
 from vkwatch.collectors.backends.log import listed_devices, placement, placement_measurements, used_devices
 from vkwatch.collectors.machine.failures import LINE_LENGTH, LOG_LINES, find_failure
+from vkwatch.data.model.hardware import Device
 
 TWO_GPUS = """\
 ggml_vulkan: 0 = Intel(R) Graphics (ADL GT2) (Intel open-source Mesa driver) | uma: 1 | fp16: 1 | matrix cores: none
@@ -46,6 +47,11 @@ def test_any_text_can_be_read(log):
 def test_device_lines_of_every_era(line, handle, name, driver):
     [listed] = listed_devices(line)
     assert (listed.handle, listed.device.name, listed.device.driver) == (handle, name, driver)
+
+
+def test_a_misprinted_device_line_states_no_driver_and_no_capabilities():
+    [listed] = listed_devices("ggml_vulkan: 0 = Some Card ((null)) | uma: 1 | fp16: 1836477548 | warp size: 0")
+    assert (listed.device, listed.capabilities) == (Device(name="Some Card"), {})
 
 
 def test_the_device_used_is_not_assumed():

@@ -173,11 +173,12 @@ def test_an_alert_says_where_the_time_went_and_a_minor_op_raises_none(github, st
     assert alert(github, Findings([replace(op, cost=0.006)], [])) == ["opened"]
 
 
-def test_a_commit_that_slows_a_test_and_its_op_raises_one_alert(github, store):
-    add_runs(store, profile_runs())
+@pytest.mark.parametrize("test", ["tg32", "tg128"])  # the ops are timed at tg32
+def test_a_commit_that_slows_a_test_and_its_op_raises_one_alert(github, store, test):
+    add_runs(store, profile_runs(test))
     assert sum(change.gates for change in current_changes(store)) == 2
     assert alert(github, store) == ["opened"]
-    assert github.issues[0]["title"].startswith("tg32")
+    assert github.issues[0]["title"].startswith(test)
 
 
 @pytest.mark.parametrize("shared_store", [True, False])
