@@ -54,6 +54,7 @@ class Search:
         self._failures, self._improvement, self._on_guess = failures, improvement, on_guess
         self._least_gain = THRESHOLDS.least_gain_for_failures if failures else THRESHOLDS.least_gain
         self._model: FigureModel | None = None
+        self.likely_next: list[int] = []  # while a new commit is measured, the two that could follow it
         self._halvings = 0  # that `git bisect` would need
         self._gap = 0.0  # the difference between the ends of the whole range
 
@@ -126,7 +127,9 @@ class Search:
             if not exhausted and (wanted := self._chooser.to_locate(posterior, self._least_gain)) is not None:
                 if runs.since(first) >= max(THRESHOLDS.reference_every, (runs.count - runs_before) // 4):
                     self._check_for_drift(posterior)
+                self.likely_next = self._chooser.likely_after(posterior, wanted) if runs.is_untried(wanted) else []
                 runs.take(wanted)
+                self.likely_next = []
                 continue
             if not exhausted and posterior.step_chance < THRESHOLDS.named and proofs < THRESHOLDS.runs_to_prove:
                 runs.take(self._chooser.to_compare(posterior, may_build=True))

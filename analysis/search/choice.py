@@ -37,6 +37,15 @@ class Chooser:
         favourite = int(np.searchsorted(self._prior, middle))
         return next(filter(self._runs.is_untried, (favourite, favourite - 1)), commit)
 
+    def likely_after(self, posterior: Posterior, commit: int) -> list[int]:
+        """What would be built next if this new commit proved good, and if it proved bad. The likelier comes first."""
+        measured = sorted({*posterior.commits, commit})
+        positions, place = _positions(measured, self._prior), measured.index(commit)
+        sides = sorted((place - 1, place), key=lambda side: positions[side] - positions[side + 1])
+        certain = np.eye(len(measured) - 1)
+        centres = {side: self._centre(measured, positions, certain[side], self._prior) for side in sides}
+        return [one for side in sides for one, _ in self._worth_building(measured[side : side + 2], centres[side])]
+
     def to_compare(self, posterior: Posterior, may_build: bool) -> int:
         """The commit whose run most reduces the variance of the difference between the good side and the bad."""
         first, last, bad = posterior.commits[0], posterior.commits[-1], chances_of_bad(posterior.intervals)
@@ -58,25 +67,28 @@ class Chooser:
         return int(commits[np.argmax((1 / of_side - 1 / (of_side + gained)) / cost)])
 
     def _best(self, posterior: Posterior, prior: Array | None, least_gain: float) -> int | None:
-        """A commit's position is the prior's weight up to it or, with no prior, its index."""
         measured, batches = posterior.commits, np.array(THRESHOLDS.batches)
-        positions = np.array(measured, dtype=float) if prior is None else prior[measured]
+        positions = _positions(measured, prior)
         intervals = posterior.weigh(np.diff(positions))
-        middle = float(np.interp(0.5, chances_of_bad(intervals), positions))
-        centre = max(_commit_at(middle, prior), self._earliest_safe(measured, positions, intervals, prior))
+        centre = self._centre(measured, positions, intervals, prior)
 
         gains = posterior.information_of_rerun(intervals) * [self._runs.is_usable(commit) for commit in measured]
         usual_gain = gains.max()  # at the usual cost of a build, so that slow builds do not end a search early
         built = {c for c in (*self._built, *self._runs.values) if measured[0] < c < measured[-1]}
         new = dict(self._worth_building(measured, centre)) | dict.fromkeys(filter(self._runs.is_untried, built), 1.0)
         if new:
-            new_positions = np.array(list(new), dtype=float) if prior is None else prior[list(new)]
+            new_positions = _positions(list(new), prior)
             shares = ((new_positions[:, None] - positions[:-1]) / np.diff(positions)).clip(0, 1)
             nats = posterior.information_of_new(intervals, shares, batches) * np.array(list(new.values()))[:, None]
             unbuilt = np.array([commit not in built for commit in new])[:, None]
             gains = np.concatenate([gains, (nats / (batches + unbuilt * self._build_cost())).max(axis=1)])
             usual_gain = max(usual_gain, (nats / (batches + unbuilt * THRESHOLDS.usual_build_cost)).max())
         return [*measured, *new][int(gains.argmax())] if usual_gain >= least_gain else None
+
+    def _centre(self, measured: list[int], positions: Array, intervals: Array, prior: Array | None) -> int:
+        """The commit that best halves the chances, among those that are safe to try."""
+        middle = float(np.interp(0.5, chances_of_bad(intervals), positions))
+        return max(_commit_at(middle, prior), self._earliest_safe(measured, positions, intervals, prior))
 
     def _earliest_safe(self, measured: list[int], positions: Array, intervals: Array, prior: Array | None) -> int:
         """A good commit clears all before it, but a bad one does not convict all after it: its drop may have been
@@ -106,6 +118,11 @@ class Chooser:
                         min(max(centre, low), high),
                         THRESHOLDS.broken_discount ** len(broken) if enclosed else 1,
                     )
+
+
+def _positions(commits: list[int], prior: Array | None) -> Array:
+    """A commit's position is the prior's weight up to it or, with no prior, its index."""
+    return np.array(commits, dtype=float) if prior is None else prior[commits]
 
 
 def _commit_at(position: float, prior: Array | None) -> int:

@@ -22,14 +22,22 @@ _BUILT_MARKER = ".git/vkwatch-built"
 
 
 class _Builder:
-    """`check_out` puts a revision's files in a folder, and `cache_limit` is in bytes."""
+    """`check_out` puts a revision's files in a folder, and `cache_limit` is in bytes.
+
+    Builders that work at the same time need different numbers as their `spare_tree`. They share the cache.
+    """
 
     def __init__(
-        self, root: Path, recipe: Recipe | None, check_out: Callable[[Revision, Path], None], cache_limit: int
+        self,
+        root: Path,
+        recipe: Recipe | None,
+        check_out: Callable[[Revision, Path], None],
+        cache_limit: float,
+        spare_tree: int,
     ) -> None:
         self.recipe, self.check_out, self.cache_limit = recipe, check_out, cache_limit
         self.id = type(self).__name__, str(root), recipe and recipe.id
-        self.home = cache.folder_for(self.id)
+        self.home = cache.folder_for(self.id, spare_tree)
         self.tree = self.home / "tree"
 
     def inputs(self, revision: Revision, target: str | None) -> Inputs:
@@ -66,6 +74,7 @@ class ProgramBuilder(_Builder):
         folder, idle = self._entry(revision.key, target), self.home / "idle"
         try:
             if not self.is_cached(revision, target):
+                cache.mark_used(self.home)
                 _move_if_present(idle, self.tree)
                 started = time.time()
                 failure = self._build(revision, target) or self._copy_to_cache(target, folder, started)

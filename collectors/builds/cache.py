@@ -57,7 +57,7 @@ def discard(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def trim(limit: int, *in_use: Path) -> None:
+def trim(limit: float, *in_use: Path) -> None:
     entries = sorted(_root().glob(f"*/{_ENTRY_FILE}"), key=lambda path: path.stat().st_mtime_ns)
     sizes = {path.parent: entry.size for path in entries if (entry := read_entry(path.parent))}
     excess = sum(sizes.values()) - limit

@@ -25,6 +25,8 @@ from .source import Origin
 
 _USER_PRESETS = "CMakeUserPresets.json"
 _BUILD_VARIABLES = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "LDFLAGS", *VULKAN.build_variables)
+_BYTES_A_JOB = 2**30
+_CORES_A_BUILD, _BYTES_A_BUILD = 5, 8 * 2**30  # about what a build of ggml keeps busy, on average
 # After this, Ninja and make would still wait for their other jobs, and ggml-vulkan.cpp alone takes a minute.
 _JOB_FAILED = re.compile(r"^(FAILED: |g?make(\[\d+\])?: \*\*\* )", re.MULTILINE)
 
@@ -39,6 +41,15 @@ class Recipe(ABC):
     def id(self) -> str:
         """Differs wherever one commit could come out differently, as it can after a compiler's update."""
         return digest([self._cache_key(), [_version(tool) for tool in self._tools()]])
+
+    @property
+    def at_once(self) -> int:
+        """How many commits may be built side by side. A user's own command may write outside its tree."""
+        return self.settings.at_once or 1
+
+    @property
+    def _jobs(self) -> int:
+        return self.settings.jobs or max(1, min(usable_cores(), usable_memory_bytes() // _BYTES_A_JOB))
 
     @abstractmethod
     def build(self, tree: Path, target: str | None) -> Finished:
@@ -73,8 +84,7 @@ class Recipe(ABC):
         variables: dict[str, str] | None = None,
         doomed_by: re.Pattern[str] | None = None,
     ) -> Finished:
-        jobs = self.settings.jobs or max(1, min(usable_cores(), usable_memory_bytes() // 2**30))  # a job takes a GiB
-        defaults = {"VKWATCH_REPO": str(self.root), "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs), **(variables or {})}
+        defaults = {"VKWATCH_REPO": str(self.root), "CMAKE_BUILD_PARALLEL_LEVEL": str(self._jobs), **(variables or {})}
         # With these, ccache leaves the tree's own path out of its keys, so all trees share what any has compiled.
         env = {**defaults, **os.environ, "PWD": str(tree), "CCACHE_BASEDIR": str(tree), "CCACHE_NOHASHDIR": "1"}
         return run_process(
@@ -104,6 +114,11 @@ class OwnCommand(Recipe):
 
 
 class CMake(Recipe):
+    @property
+    def at_once(self) -> int:
+        cores = min(usable_cores(), self._jobs)  # a user who allows few jobs wants the other cores left alone
+        return self.settings.at_once or max(1, min(cores // _CORES_A_BUILD, usable_memory_bytes() // _BYTES_A_BUILD))
+
     def build(self, tree: Path, target: str | None) -> Finished:
         if not find_program("cmake"):
             raise VkwatchError("cmake is not on the PATH. Install it, or give a --build-command.")

@@ -1,7 +1,10 @@
 """A git repository as a source of builds."""
 
+import math
 import re
 import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +17,7 @@ from ...data.errors import VkwatchError
 from ...data.model.record import digest
 from ...data.model.runs import Build, Failure
 from ...data.text import parse_bytes
+from .ahead import building
 from .builder import ProgramBuilder, TreeBuilder
 from .checkout import check_out
 from .history import History, git_message
@@ -25,8 +29,8 @@ from .variants import Variants
 
 
 class Repository(History, BuildSource):
-    def __init__(self, origin: Origin) -> None:
-        self.origin, self.settings = origin, section("build", BuildSettings)
+    def __init__(self, origin: Origin, spare_tree: int = 0) -> None:
+        self.origin, self.settings, self._spare_tree = origin, section("build", BuildSettings), spare_tree
         super().__init__(Path(origin.repo or "."), self.settings.mainline)
         self.variants = Variants(self, cache_path() / "variants" / digest(str(self.root)))
         self._pull_requests: dict[int, tuple[Revision, Revision]] = {}
@@ -83,6 +87,15 @@ class Repository(History, BuildSource):
             self._failed[revision.key, target] = binaries.failure
         return binaries
 
+    @contextmanager
+    def preparing_ahead(self, revisions: Sequence[Revision], target: str | None) -> Iterator[list[Revision]]:
+        """Not for a command, whose tree must be built in its one place."""
+        room = self.recipe.at_once - 1 if target and self.recipe else 0
+        wanted, ready = [revision for revision in revisions if not self.is_cached(revision, target)][:room], []
+        with building(self.origin, wanted, target or ""):
+            yield ready
+        ready += (revision for revision in wanted if self.is_cached(revision, target))
+
     def inputs(self, revision: Revision, target: str | None) -> Inputs:
         return self._builder(target).inputs(revision, target)
 
@@ -108,8 +121,10 @@ class Repository(History, BuildSource):
                 "Configure it with cmake, or give --build-dir, --preset or --build-command. "
                 "--releases downloads official builds instead."
             )
-        limit = parse_bytes(str(self.settings.cache_size))
-        return (ProgramBuilder if target else TreeBuilder)(self.root, self.recipe, self._check_out, limit)
+        # A build beside the main one must not drop that one's tree from the cache.
+        limit = math.inf if self._spare_tree else parse_bytes(str(self.settings.cache_size))
+        builder = ProgramBuilder if target else TreeBuilder
+        return builder(self.root, self.recipe, self._check_out, limit, self._spare_tree)
 
     def _check_out(self, revision: Revision, tree: Path) -> None:
         try:

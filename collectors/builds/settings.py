@@ -15,4 +15,4 @@ class BuildSettings(Record, frozen=True, forbid_unknown_fields=True):
     timeout: Annotated[float, Meta(gt=0)] = 7200
     cache_size: str | int = "10GiB"
     mainline: str | None = None  # a branch
-    at_once: int | None = None  # has no effect, but users' settings files may hold it
+    at_once: Annotated[int, Meta(ge=1)] | None = None  # builds that a bisection makes side by side

@@ -94,8 +94,10 @@ class BuildSource(Protocol):
         """Build it, or take it from the cache."""
         ...
 
-    def fetching(self, revisions: Sequence[Revision]) -> AbstractContextManager[list[Revision]]:
-        """While the block runs, get these or their neighbours ready if that takes no CPU. It lists those that are."""
+    def preparing_ahead(
+        self, revisions: Sequence[Revision], target: str | None
+    ) -> AbstractContextManager[list[Revision]]:
+        """While the block runs, get the first few of these ready too, or their neighbours. It lists those that are."""
         return nullcontext([])
 
     def commits_between(self, old: Revision, new: Revision) -> list[tuple[str, str]]:

@@ -8,11 +8,11 @@ import numpy as np
 from ..model.points import POINT, Points, RunDetails, Visit
 from ..model.record import to_json
 from ..model.runs import Failure
+from .charts import key_list
 from .database import Store
 
 _RANGE = "1e-50 AND 1e50"  # no real figure is beyond it, and no ratio of two within it overflows
 _UNLISTED = -2  # the position of a build that was merged or added while the points were read
-_KEYS = "(SELECT unnest(?::JSON::INTEGER[]))"
 _FIRST_PASSES = """
     AND value NOT NULL AND is_usable AND NOT control QUALIFY row_number() OVER (PARTITION BY build_key ORDER BY run) = 1
 """
@@ -39,10 +39,10 @@ def load_points(
                 -- As a condition, this would have DuckDB read the values of every series.
                 value IS NULL OR value = 0 OR abs(value) BETWEEN {_RANGE} AS is_usable
             FROM points JOIN runs ON runs.key = run_key
-            WHERE series_key IN {_KEYS} AND run_key <= ? AND run_key NOT IN (FROM copies)
+            WHERE series_key IN {key_list(series)} AND run_key <= ? AND run_key NOT IN (FROM copies)
             {_FIRST_PASSES if first_passes else ""}
             """,
-            [str(list(series)), newest_run],
+            [newest_run],
         ).fetchnumpy()
     columns = {name: np.asarray(column) for name, column in columns.items()}
     is_usable = columns.pop("is_usable")
@@ -61,7 +61,7 @@ def run_details(store: Store, runs: Sequence[int]) -> dict[int, RunDetails]:
         return {}
     with store.session() as connection:
         rows = connection.execute(
-            f"SELECT key, failure, signature, log, variables FROM runs WHERE key IN {_KEYS}", [str(list(runs))]
+            f"SELECT key, failure, signature, log, variables FROM runs WHERE key IN {key_list(runs)}"
         ).fetchall()
     return {
         key: RunDetails(

@@ -125,13 +125,13 @@ class Bisector:
                     any(_exists(span, other) for other in side)
                 raise _NoRelease
             for _ in _RUN_COUNTS:
-                run = self.runs.take(span, index)
-                built.update(filter(None, (span.index(revision.key) for revision in self.runs.fetched)))
+                run = self.runs.take(span, index, search.likely_next)
+                built.update(filter(None, (span.index(revision.key) for revision in self.runs.prepared_ahead)))
                 if read(run) is not None or is_skipped(run) or (run.failure and run.failure.kind == "timeout"):
                     return read(run)
             return None
 
-        verdict = Search(
+        search = Search(
             measure,
             failures=is_failure,
             rising=isinstance(symptom, FigureSymptom) and symptom.rising,
@@ -141,7 +141,8 @@ class Bisector:
             built=built if needs_builds else (),
             build_cost=self.runs.build_cost if needs_builds else lambda: 1,
             on_guess=lambda step: self.on_guess(Finding(self.runs, span, symptom, step)),
-        ).run(first, last)
+        )
+        verdict = search.run(first, last)
         return [Finding(self.runs, span, symptom, step, verdict.drifted) for step in verdict.steps]
 
     def measurable_ends(self, span: Range) -> tuple[int, int]:

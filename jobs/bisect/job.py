@@ -146,7 +146,7 @@ class _Job:
         self._note("The same command goes on from here, with a fresh budget.")
 
     def update(self, **fields: object) -> None:
-        runs, compiled = self.runs.all, len(self.runs.build_seconds)
+        runs, compiled = self.runs.all, len(self.runs.build_seconds) + len(self.runs.prepared_ahead)
         counts = {"builds": len({run.build for run in runs}), "compiled": compiled, "runs": len(runs)}
         self.record = structs.replace(self.record, updated_at=datetime.now(UTC), **counts, **fields)
 

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from statistics import median
 
 from ...analysis.changes.environments import differences
@@ -11,6 +11,7 @@ from ...collectors.builds.source import Revision
 from ...data.model.runs import Run
 from ...data.store.bisections import bisection_runs
 from ..measure.measurer import Measurer
+from ..measure.points import Point
 from .ranges import Range
 from .symptoms import Symptom, is_skipped
 
@@ -25,24 +26,20 @@ class RunLog:
         self.measurer, self.id, self.before_run = measurer, id, before_run
         self.all = bisection_runs(measurer.store, id)
         self.build_seconds: list[float] = []  # of each build since the bisection last started, with its warm-up
-        self.fetched: list[Revision] = []  # ahead of need
+        self.prepared_ahead: list[Revision] = []
         self._resumed_ranges = {_range_and_key(run)[0] for run in self.all}
 
-    def take(self, span: Range, index: int) -> Run:
+    def take(self, span: Range, index: int, likely_next: Sequence[int] = ()) -> Run:
+        """If this commit has to be built or downloaded, so are the likely next ones and the ends, as far as fits."""
         point, earlier = span.point(index), [own for own, _ in self.within(span)]
         name, needs_building, started = span.build(index).name, point.needs_building, time.perf_counter()
         if needs_building:
             self.before_run(f"{point.source.activity} {name}", self._usual_build_seconds() + self._usual_run_seconds())
         else:
             self.before_run(f"Run {earlier.count(index) + 1} of {name}", self._usual_run_seconds())
-        if point.source.origin.releases and index not in earlier:
-            self.measurer.prepare(point)
-            # A download would disturb a run that counts, but the first process of a build is thrown away.
-            with point.source.fetching(_likely_next(span, index, earlier)) as fetched:
-                self.measurer.warm_up(point)
-            self.fetched += fetched
-        elif needs_building:
-            self.measurer.warm_up(point)
+        if needs_building or (point.source.origin.releases and index not in earlier):
+            ends = [end for end in (0, len(span) - 1) if end not in earlier]
+            self._prepare(point, [span.point(other).revision for other in (*ends, *likely_next)])
         if needs_building:
             self.build_seconds.append(time.perf_counter() - started)
         run = self.measurer.measure(point, purpose="bisect", job=f"{self.id}/{span.id}/{span.key(index)}")
@@ -80,6 +77,17 @@ class RunLog:
         runs_a_build = len(self.all) / len({run.build for run in self.all})
         return (math.log2(suspects) + 1) * (self._usual_build_seconds() + runs_a_build * self._usual_run_seconds())
 
+    def _prepare(self, point: Point, likely_next: Sequence[Revision]) -> None:
+        """Other builds and downloads would disturb a run that counts, but a build's first process is thrown away."""
+        others = [revision for revision in likely_next if revision != point.revision]
+        if point.source.origin.releases:
+            self.measurer.prepare(point)  # first, with all the bandwidth
+        elif point.checks_with_another_program:
+            others = []  # they would have to be built all over again for it
+        with point.source.preparing_ahead(others, point.benchmark.target) as ready:
+            self.measurer.warm_up(point)
+        self.prepared_ahead += ready
+
     def _usual_build_seconds(self) -> float:
         """The first build is left out where there are others, since later ones are incremental."""
         return median(self.build_seconds[1:] or self.build_seconds or [0])
@@ -96,13 +104,6 @@ class RunLog:
             if changed := differences(then.environment, now.environment):
                 self.measurer.say(f"Starting again, since the environment has changed: {changed[0].text}.")
                 self.all = [now]
-
-
-def _likely_next(span: Range, index: int, measured: list[int]) -> list[Revision]:
-    """The middle of the stretch on each side of this index."""
-    below = max([0, *(other for other in measured if other < index)])
-    above = min([len(span) - 1, *(other for other in measured if other > index)])
-    return [span.point((index + other) // 2).revision for other in (below, above) if abs(index - other) > 1]
 
 
 def _range_and_key(run: Run) -> tuple[str, str]:

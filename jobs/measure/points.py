@@ -38,6 +38,10 @@ class Point:
     def needs_building(self) -> bool:
         return self.benchmark.uses_build and not self.source.is_cached(self.revision, self.benchmark.target)
 
+    @property
+    def checks_with_another_program(self) -> bool:
+        return bool(self.workload.check) or (self.workload.check_output and self.benchmark.check == "logits")
+
 
 class SavedPoint(Record, frozen=True, kw_only=True):
     workload: Workload

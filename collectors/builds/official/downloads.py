@@ -84,7 +84,7 @@ class Downloads(BuildSource):
         return binaries_in(programs, revision.build, target, self.origin.cwd)
 
     @contextmanager
-    def fetching(self, revisions: Sequence[Revision]) -> Iterator[list[Revision]]:
+    def preparing_ahead(self, revisions: Sequence[Revision], target: str | None) -> Iterator[list[Revision]]:
         stop, fetched = threading.Event(), []
 
         def fetch_all() -> None:

@@ -6,6 +6,7 @@ The key is the text of the files, since preprocessing them takes glslc nearly as
 # This runs once for each shader, and importing pathlib would double the time of a hit.
 # ruff: noqa: PTH103, PTH105, PTH113, PTH118, PTH120, PTH123
 
+import fcntl
 import hashlib
 import os
 import sys
@@ -24,7 +25,10 @@ def main(cache: str, glslc: str, *arguments: str) -> int:
         case _:
             os.execv(glslc, [glslc, *arguments])
     files = _with_includes(source)
-    entry = os.path.join(cache, hashlib.sha256(repr([options, *files.values()]).encode()).hexdigest())
+    key = hashlib.sha256(repr([options, *files.values()]).encode()).hexdigest()
+    entry = os.path.join(cache, key)
+    # Builds side by side want the same shaders at the same time. Each shader locks one byte, until this process ends.
+    fcntl.lockf(os.open(f"{cache}.lock", os.O_WRONLY | os.O_CREAT, 0o666), fcntl.LOCK_EX, 1, int(key[:7], 16))
     try:
         os.utime(entry)
         _write(output, _read(entry))

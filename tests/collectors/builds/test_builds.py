@@ -1,9 +1,12 @@
 import json
 import os
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
+from processes import ends
 from tiny_project import CMAKE, SOURCES, Project, speed
 from vkwatch.collectors.benchmarks.environment import process_environment
 from vkwatch.collectors.builds import open_source
@@ -86,9 +89,54 @@ def test_a_builds_jobs_fit_the_machine(project, tmp_path, monkeypatch, cores, gi
     assert output(source, "b1", "cat jobs") == jobs
 
 
-def test_a_settings_file_with_at_once_is_accepted(project):
-    Path("vkwatch.toml").write_text('[build]\nat_once = 2\ncommand = "echo 7 > built"\n')
-    assert output(source_of(project), "b1", "cat built") == 7
+@pytest.mark.parametrize(
+    ("cores", "gib", "settings", "at_once"),
+    [
+        (16, 128, "", 3),
+        (16, 16, "", 2),
+        (8, 64, "", 1),
+        (16, 128, "jobs = 4", 1),
+        (2, 4, "at_once = 2", 2),
+        (16, 128, 'command = "make"', 1),
+        (16, 128, 'command = "make"\nat_once = 2', 2),
+    ],
+)
+def test_builds_side_by_side_fit_the_machine(project, monkeypatch, cores, gib, settings, at_once):
+    monkeypatch.setattr("vkwatch.collectors.builds.recipes.usable_cores", lambda: cores)
+    monkeypatch.setattr("vkwatch.collectors.builds.recipes.usable_memory_bytes", lambda: gib * 2**30)
+    Path("vkwatch.toml").write_text(f"[build]\n{settings}\n")
+    if "command" not in settings:
+        project.configure()
+    assert source_of(project).recipe.at_once == at_once
+
+
+def test_commits_built_ahead_are_ready_when_the_block_ends_and_keep_their_own_libraries(project):
+    project.commit(speed("oops"))
+    project.commit(speed(40))
+    project.commit(speed(50))
+    project.configure("-DCMAKE_EXE_LINKER_FLAGS=-Wl,--disable-new-dtags")
+    Path("vkwatch.toml").write_text("[build]\nat_once = 4\n")
+    source = source_of(project)
+    one, two, broken, four, five = map(source.resolve, ("b1", "b2", "b3", "b4", "b5"))
+    with source.preparing_ahead([two, broken, four, five], "bench") as ready:
+        source.prepare(one, "bench")
+    assert ready == [two, four]
+    assert not source.is_cached(five, "bench")
+    assert [output(source, revision) for revision in (one, two, four)] == [10, 20, 40]
+    assert source.inputs(two, "bench") == source.inputs(one, "bench")
+    assert source.prepare(two, "bench").facts == source.prepare(one, "bench").facts
+    assert source.prepare(broken, "bench").failure.signature.startswith("speed.c: error:")
+
+
+def test_an_interruption_ends_the_builds_ahead(project, tmp_path):
+    Path("vkwatch.toml").write_text(f'[build]\nat_once = 2\ncommand = "echo $$ > {tmp_path}/pid; sleep 600"\n')
+    (pid := tmp_path / "pid").touch()
+    source = source_of(project)
+    with suppress(KeyboardInterrupt), source.preparing_ahead([source.resolve("b1")], "bench"):
+        for _ in range(600):
+            time.sleep(0 if pid.read_text() else 0.1)
+        raise KeyboardInterrupt
+    assert ends(int(pid.read_text()))
 
 
 def test_commits_that_add_or_remove_a_text(project, tmp_path):

@@ -132,7 +132,7 @@ def test_an_archive_stays_in_its_folder_and_its_size(tmp_path, monkeypatch, name
 def test_releases_are_fetched_ahead_only_inside_the_block(mirror):
     add(mirror, 9000, 9003, 9006)
     source = releases()
-    with source.fetching(source.between(source.resolve("b9000"), source.resolve("b9003"))[1:2]) as fetched:
+    with source.preparing_ahead(source.between(source.resolve("b9000"), source.resolve("b9003"))[1:2], None) as fetched:
         for _ in range(600):
             time.sleep(0 if fetched else 0.1)
     assert [revision.key for revision in fetched] == ["b9003"]  # in place of b9002, which has none

@@ -1,6 +1,7 @@
 """The cache of compiled shaders, around a stand-in for glslc that joins a file with those that it includes."""
 
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -47,6 +48,14 @@ def test_another_tree_with_the_same_shader_does_not_compile_it(glslc, tmp_path):
     compile_in(tmp_path / "two", glslc, FILES | {"other.comp": "new"}, "-O", "-DA=1")
     assert calls(glslc) == 1
     assert (tmp_path / "two/a.spv").read_text() == "".join(FILES.values()) + "-O -DA=1\n"
+
+
+def test_trees_that_want_a_shader_at_the_same_time_compile_it_once(glslc, tmp_path):
+    glslc.write_text(GLSLC.replace("shift 3", "shift 3; sleep 1"))
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda tree: compile_in(tmp_path / tree, glslc, FILES), "abc"))
+    assert calls(glslc) == 1
+    assert {(tmp_path / tree / "a.spv").read_text() for tree in "abc"} == {"".join(FILES.values()) + "\n"}
 
 
 def test_any_change_to_the_files_the_options_or_the_compiler_compiles_it_again(glslc, tmp_path):

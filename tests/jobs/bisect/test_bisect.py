@@ -13,7 +13,8 @@ import pytest
 
 from processes import ends
 from vkwatch.cli.main import main
-from vkwatch.data.store.bisections import list_bisections
+from vkwatch.data.store.bisections import bisection_runs, list_bisections
+from vkwatch.data.store.database import Store
 from vkwatch.jobs.bisect import job as bisect_job
 
 CRASH = "echo 'ggml-backend.cpp:1850: GGML_ASSERT(fits) failed' >&2; exit 134"
@@ -241,6 +242,7 @@ def test_stored_results_steer_but_never_decide(repo, bisect, vkwatch, monkeypatc
 
 
 def configure(repo):
+    Path("vkwatch.toml").write_text("[build]\nat_once = 1\n")  # so that builds count alike on any machine
     subprocess.run(["cmake", "-G", "Ninja", "-B", "build"], cwd=repo.path, check=True, capture_output=True)
 
 
@@ -260,6 +262,25 @@ def test_commits_that_leave_the_binary_alone_share_a_build(repo, vkwatch):
     result = vkwatch("bisect", "--repo", repo.path, "--good", commits[0], "--test", "tg32", "--json").json
     assert (result["first_bad"], result["last_good"], result["compiled"]) == (commits[6], commits[5], 4)
     assert re.search(r"\| build options +\| CMAKE_BUILD_TYPE=Release +\|", result["markdown"])
+
+
+def test_builds_side_by_side_halve_the_waits_and_change_no_step_of_the_search(repo, vkwatch, tmp_path):
+    commits = [repo.commit(TOY | {"src/speed.h": f"#define SPEED {100 if i < 11 else 40} // {i}"}) for i in range(17)]
+    configure(repo)
+
+    def search(at_once):
+        Path("vkwatch.toml").write_text(f"[build]\nat_once = {at_once}\n")
+        arguments = ["--repo", repo.path, "--good", commits[0], "--test", "tg32", "--no-workarounds", "--json"]
+        places = {"VKWATCH_CACHE": str(tmp_path / f"cache{at_once}"), "VKWATCH_DB": str(tmp_path / f"{at_once}.duckdb")}
+        shown = vkwatch("bisect", *arguments, env=places)
+        assert shown.json["first_bad"] == commits[11]
+        runs = bisection_runs(Store(Path(places["VKWATCH_DB"])), shown.json["id"])
+        waits = len(re.findall(r"^Building ", shown.stderr, re.MULTILINE))
+        return [run.build.commit for run in runs], waits, shown.json["compiled"]
+
+    alone, together = search(1), search(3)
+    assert together[0] == alone[0]
+    assert (alone[1:], together[1:]) == ((6, 6), (3, 8))
 
 
 @pytest.mark.parametrize("cache", ["cache", "my llama-bench cache"])
