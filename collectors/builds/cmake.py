@@ -45,6 +45,16 @@ class CMakeCache:
             and not (kind == "FILEPATH" and Path(value).is_absolute() and not Path(value).exists())
         }
 
+    def known_to(self, scripts: str) -> "CMakeCache":
+        """Without the options that another commit declared, and that the one with these scripts never reads."""
+        words = set(re.findall(r"\w+", scripts))
+        kept = {
+            name: (kind, value)
+            for name, (kind, value) in self.entries.items()
+            if name in words or name.startswith("CMAKE_") or kind == "UNINITIALIZED"  # which only the user sets
+        }
+        return CMakeCache(self.folder, kept)
+
     def summary(self, defaults: "CMakeCache | None" = None) -> str:
         """Options that differ from the defaults, or else from being off, less paths and other build types' flags."""
 

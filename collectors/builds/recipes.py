@@ -24,6 +24,7 @@ from .shaders.launcher import caching_glslc, compiler_variables
 from .source import Origin
 
 _USER_PRESETS = "CMakeUserPresets.json"
+_CMAKE_SCRIPTS = ("*CMakeLists.txt", "*.cmake", "CMakePresets.json")
 _BUILD_VARIABLES = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "LDFLAGS", *VULKAN.build_variables)
 _BYTES_A_JOB = 2**30
 _CORES_A_BUILD, _BYTES_A_BUILD = 5, 8 * 2**30  # about what a build of ggml keeps busy, on average
@@ -135,7 +136,7 @@ class CMake(Recipe):
 
     def _configure_and_build(self, tree: Path, folder: Path, target: str | None) -> Finished:
         # CMake keeps the first default that it saw, which would hide a commit that changes one.
-        scripts = digest(git.Git(tree).ls_files("--stage", "*CMakeLists.txt", "*.cmake", "CMakePresets.json"))
+        scripts = digest(git.Git(tree).ls_files("--stage", *_CMAKE_SCRIPTS))
         stamp = folder / f"vkwatch-{scripts}.stamp"
         if not stamp.exists():
             for outdated in (folder / CACHE_FILE, *folder.glob("vkwatch-*.stamp")):
@@ -168,7 +169,8 @@ class AsConfigured(CMake):
             find_program("cmake") and self._run(["cmake", *self._source_and_generator(tree), "-B", folder], tree).ok
         ):
             return None
-        return self.configured.summary(defaults=CMakeCache.read(folder))
+        scripts = git.Git(tree).grep("-h", "", "--", *_CMAKE_SCRIPTS, with_exceptions=False)
+        return self.configured.known_to(scripts).summary(defaults=CMakeCache.read(folder))
 
     def _source(self, tree: Path) -> Path:
         home = Path(self.configured.get("CMAKE_HOME_DIRECTORY"))

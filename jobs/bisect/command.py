@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from ...analysis.memory.policies import POLICIES
 from ...collectors.benchmarks import BENCHMARKS, SERIES_NAMES
+from ...collectors.benchmarks.workload import Workload
 from ...collectors.machine.system import shell_command
 from ...collectors.models.files import RANDOM, SLICE
 from ...collectors.readers.llama_bench import FIRST_BUILD
@@ -48,6 +49,14 @@ def command_for(good: Build | None, bad: Build, series: Series, run: Run, failur
         words += ["--signature", failure.signature]
         words += ["--check-output"] if failure.kind == "wrong_output" and benchmark.check else []
     return shell_command([*words, *_workload(series, run, is_failure=failure is not None)])
+
+
+def compare_ops_command(good: Build, bad: Build, workload: Workload, policy: Policy) -> str:
+    """For cases at a shape or from a model. Their file numbers the ops as one build does, and is gone after the run."""
+    options = {"--bench": "ops", "--op": workload.op, "--model": workload.model, "--test": ",".join(workload.tests)}
+    words = ["vkwatch", "compare", *(build.short_commit or build.name for build in (good, bad)), *_policy(policy)]
+    words += [word for option, value in options.items() if value for word in (option, value)]
+    return shell_command([*words, *(("--", *workload.arguments) if workload.arguments else ())])
 
 
 def _revision(build: Build, series: Series) -> str | None:

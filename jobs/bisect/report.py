@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from ...analysis.profile.breakdown import Breakdown
 from ...analysis.profile.text import projection_text, where_the_time_went
 from ...analysis.stats.noise import FLOOR, from_repeats
+from ...collectors.benchmarks.ops.choice import writes_cases
 from ...collectors.benchmarks.workload import Workload
 from ...collectors.machine.system import program_names, with_variables
 from ...data.model.bisections import Bisection, Culprit
@@ -25,8 +26,9 @@ from ...data.text import (
     markdown_table,
     markdown_text,
 )
+from ..measure.points import Point
 from ..tune.workarounds import COLUMNS, Workarounds
-from .command import command_for
+from .command import command_for, compare_ops_command
 from .findings import Ends, Finding
 from .symptoms import FailureSymptom, Symptom
 
@@ -102,7 +104,7 @@ def time_went(breakdown: Breakdown) -> str:
 def bug_report(bisection: Bisection, finding: Finding, workarounds: Workarounds | None, invocation: str | None) -> str:
     """`workarounds` is None where none was looked for."""
     symptom, bad_run = finding.symptom, finding.runs.at(finding.span, finding.step.known_bad)[-1]
-    steps = _steps_to_reproduce(bisection.culprits[0], bad_run, finding.span.base.benchmark.target, invocation)
+    steps = _steps_to_reproduce(bisection.culprits[0], bad_run, finding.span.base, invocation)
     heading = "First Improved Commit" if symptom.improvement else "First Bad Commit"  # the second is the form's own
     blames = [_blame(bisection.culprits[0]), _release_commits(finding), *map(_blame, bisection.culprits[1:])]
     options = finding.span.base.source.unusual_options(finding.span.point(finding.step.known_bad).revision)
@@ -216,11 +218,14 @@ def _fingerprint(run: Run, subject: Subject, options: str | None) -> Iterator[tu
     yield "policy", run.policy.name
 
 
-def _steps_to_reproduce(culprit: Culprit, run: Run, program: str | None, invocation: str | None) -> Iterator[str]:
-    sides = (culprit.last_good, culprit.first_bad or culprit.candidates[-1])
-    yield "# Compare " + " with ".join(" ".join(build_name(build).split()) for build in sides if build)
-    if command := run.command:
-        if program:  # the reader has builds of their own, and a cached one cannot find its libraries unaided
+def _steps_to_reproduce(culprit: Culprit, run: Run, point: Point, invocation: str | None) -> Iterator[str]:
+    good, bad = culprit.last_good, culprit.first_bad or culprit.candidates[-1]
+    yield "# Compare " + " with ".join(" ".join(build_name(build).split()) for build in (good, bad) if build)
+    if good and writes_cases(point.workload):
+        yield scrub(compare_ops_command(good, bad, point.workload, run.policy))
+    elif command := run.command:
+        # The reader has builds of their own, and a cached one cannot find its libraries unaided.
+        if program := point.benchmark.target:
             names = "|".join(map(re.escape, program_names(program)))
             command = re.sub(rf"^(?:'[^']*|\S*)(?:{names})'? ", f"{program} ", command)
         is_whole = command.startswith(scrub(with_variables(run.policy.variables, "")))

@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from ....data.errors import VkwatchError
+from ..workload import Workload
 
 _HOW_TO_WRITE = (
     "Write ops (MUL_MAT or ADD,MUL), an op and some of its parameters ('MUL_MAT q4_K n=512'), "
@@ -53,6 +54,11 @@ def parse_choice(text: str | None) -> Choice:
         raise VkwatchError(f"--op {text!r} cannot be read. {_HOW_TO_WRITE}")
     others = tuple(_as_ggml_spells(word) for word in words if word not in shapes)
     return Choice(names, others, tuple(map(int, shapes[0].split("x"))) if shapes else ())
+
+
+def writes_cases(workload: Workload) -> bool:
+    """Whether test-backend-ops is given a file of cases, in place of its own."""
+    return workload.bench == "ops" and bool(workload.model or parse_choice(workload.op).shape)
 
 
 def split_case(case: str) -> tuple[str, str]:

@@ -27,7 +27,7 @@ from ..ggml_transfer import ggml_libraries
 from ..trial import Outcome, Trial, Unsupported, failure_of, unfinished
 from ..workload import Workload
 from .cases import Case, cases_of_model, cases_of_shape
-from .choice import Choice, escaped, parse_choice, split_case
+from .choice import Choice, escaped, parse_choice, split_case, writes_cases
 
 PROGRAM = "test-backend-ops"
 
@@ -83,7 +83,7 @@ def measure(trial: Trial) -> Outcome:
 
 def check(trial: Trial) -> Failure | None:
     """It ignores `cases`, so that a bisect of one meets the fault that the whole run met. Raises `Unsupported`."""
-    choice = _choice(trial) if _own_cases(trial) else _choice(trial).in_any_size
+    choice = _choice(trial) if writes_cases(trial.workload) else _choice(trial).in_any_size
     finished = _run(trial, "test", choice.names, choice.pattern)
     verdicts = [found for line in without_colour(finished.stdout).splitlines() if (found := _VERDICT.search(line))]
     failed = [found for found in verdicts if found[2] == "FAIL"]

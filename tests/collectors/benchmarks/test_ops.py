@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import sys
 
 import pytest
@@ -73,6 +74,17 @@ def test_a_shape_is_written_in_the_numbers_of_the_build(vkwatch, build, tmp_path
     vkwatch("run", "--bin", build("b100", {"SWIGLU(ne=[14336,512])": [9, ""]}), "--op", "SWIGLU 14336 x 512", *BRIEF)
     source = "0 14336 512 1 1 0 0 0 0"
     assert (tmp_path / "cases.txt").read_text() == f"95 0 14336 512 1 1 1 2 2 {source} {source} -\n"
+
+
+def test_the_report_on_a_shape_gives_a_comparison_that_runs_as_pasted(vkwatch, build):
+    for name, time in (("b9001", 38), ("b9002", 38), ("b9003", 52)):
+        build(f"releases/{name}", {"SWIGLU(ne=[14336,512])": [time, ""]})
+    options = ["--bin", "releases", "--good", "b9001", "--op", "SWIGLU 14336x512", "--no-workarounds", "--markdown"]
+    report = vkwatch("bisect", *options).stdout
+    _, *command = shlex.split(re.search(r"# Compare b9002 with b9003\n(.*)", report)[1])
+    [row] = vkwatch(*command, "--bin", "releases", "--runs", 1, "--json").json["rows"]
+    assert (row["a"]["value"], row["b"]["value"]) == (38, 52)
+    assert "--test-file" not in report
 
 
 def test_a_model_gives_its_shapes():

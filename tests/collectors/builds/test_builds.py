@@ -139,6 +139,18 @@ def test_an_interruption_ends_the_builds_ahead(project, tmp_path):
     assert ends(int(pid.read_text()))
 
 
+def test_unusual_options_are_those_that_differ_for_the_commit_in_question(project):
+    project.commit({"CMakeLists.txt": CMAKE + 'option(OLD "" OFF)\n'})
+    project.commit({"CMakeLists.txt": CMAKE + 'option(OLD "" ON)\noption(NEW "" ON)\n'})
+    project.configure("-DFACTOR=3", "-DBUILD_SHARED_LIBS=ON")
+    source = source_of(project)
+    assert [source.unusual_options(source.resolve(name)) for name in ("b2", "b3", "b4")] == [
+        "BUILD_SHARED_LIBS=ON FACTOR=3",
+        "BUILD_SHARED_LIBS=ON FACTOR=3 OLD=ON",
+        "BUILD_SHARED_LIBS=ON FACTOR=3",
+    ]
+
+
 def test_commits_that_add_or_remove_a_text(project, tmp_path):
     adding = project.commit({"app/knob.c": 'getenv("-KNOB (x)");\n'})
     project.commit({"README.md": "-KNOB (x)\n"})
