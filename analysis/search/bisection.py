@@ -109,13 +109,13 @@ class Search:
             may_compare = not exhausted and comparisons <= THRESHOLDS.runs_to_compare
             # Once the ends have differed, or no more runs can compare them, even odds are enough to go on.
             needed = THRESHOLDS.different if may_compare and not ends_differ else 0.5
-            ends_differ = posterior.difference_chance >= needed
+            ends_differ = posterior.wary_difference_chance >= needed
             if not ends_differ:
-                if not may_compare:
+                is_long = comparisons > THRESHOLDS.runs_of_ends_alone
+                if not may_compare or (is_long and posterior.wary_difference_chance < THRESHOLDS.same):
                     return []
                 few_builds = len(posterior.commits) < 2 + THRESHOLDS.commits_beside_ends
-                may_build = few_builds and comparisons > THRESHOLDS.runs_of_ends_alone
-                runs.take(self._chooser.to_compare(posterior, may_build))
+                runs.take(self._chooser.to_compare(posterior, may_build=few_builds and is_long))
                 comparisons += 1
                 continue
 

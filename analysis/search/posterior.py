@@ -30,11 +30,14 @@ class Posterior:
         sizes = np.diff(self.commits) / (self.commits[-1] - self.commits[0])
         self.intervals = self.weigh(sizes)
 
-        step, no_step = odds * (self._evidence @ sizes), upto[-1].sum()
-        self.step_chance = float(step / (step + no_step))
+        uneven = self._evidence @ sizes, upto[-1].sum()
+        self.step_chance = _step_chance(odds, uneven)
         # A few builds cannot tell a step from their own offsets. With no offsets, do they differ at all?
-        step, no_step = odds * (evidence[:, :, 0].sum(axis=1) @ sizes), upto[-1][:, 0].sum()
-        self.difference_chance = max(self.step_chance, float(step / (step + no_step)))
+        even = evidence[:, :, 0].sum(axis=1) @ sizes, upto[-1][:, 0].sum()
+        self.difference_chance = _step_chance(odds, uneven, even)
+        # Noise seldom singles out one commit of many. Among a few it does, so to blame one of those takes more proof.
+        wary_odds = min(odds, THRESHOLDS.odds_of_a_commit * (self.commits[-1] - self.commits[0]))
+        self.wary_difference_chance = _step_chance(wary_odds, uneven, even)
 
         unknowns = np.einsum("i,ino->no", sizes, evidence)
         unknowns /= unknowns.sum()
@@ -109,6 +112,11 @@ class Posterior:
 def chances_of_bad(intervals: Array) -> Array:
     """The chance that each measured commit is bad, from the chance that the step is in each interval."""
     return np.concatenate([[0], intervals.cumsum()])
+
+
+def _step_chance(odds: float, *likelihoods: tuple[float, float]) -> float:
+    """The highest that any pair gives, of the runs' likelihood with a step and without one."""
+    return max(float(odds * step / (odds * step + no_step)) for step, no_step in likelihoods)
 
 
 def _likeliest(intervals: Array) -> tuple[np.ndarray, Array]:

@@ -29,6 +29,7 @@ class Thresholds:
 
     # Comparing the ends
     odds: float = 4  # of a step in a range that somebody suspects
+    odds_of_a_commit: float = 0.1  # the most that each commit adds to them, where a difference has to be proved
     same: float = 0.008  # the chance of a step at which the ends are taken to be alike
     different: float = 0.9  # and at which they are taken to differ
     better_sigmas: float = 2  # a bad end that is better by this much ends the search

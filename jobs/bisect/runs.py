@@ -73,9 +73,11 @@ class RunLog:
         return 1 + self._usual_build_seconds() / max(self._usual_run_seconds(), 0.05)
 
     def seconds_to_locate(self, suspects: int) -> float:
-        """A rough estimate: a build for each halving and one to confirm, each with as many runs as the others took."""
-        runs_a_build = len(self.all) / len({run.build for run in self.all})
-        return (math.log2(suspects) + 1) * (self._usual_build_seconds() + runs_a_build * self._usual_run_seconds())
+        """A rough estimate: each halving waits and runs as the builds so far did, and as many runs again confirm it."""
+        builds, halvings = len({run.build for run in self.all}), math.log2(suspects)
+        waiting = self._usual_build_seconds() * min(1, len(self.build_seconds) / builds)  # some were ready beforehand
+        running = self._usual_run_seconds() * len(self.all) / builds
+        return halvings * waiting + (halvings + 1) * running
 
     def _prepare(self, point: Point, likely_next: Sequence[Revision]) -> None:
         """Other builds and downloads would disturb a run that counts, but a build's first process is thrown away."""

@@ -96,6 +96,23 @@ def test_the_search_is_wrong_or_dearer_without(monkeypatch, threshold, off, hist
     assert not right_without or cost_without > 1.1 * cost
 
 
+def test_equal_neighbours_are_seldom_blamed_and_soon_left(monkeypatch):
+    def blames_and_runs():
+        random, asked = Random(1), []
+
+        def measure(commit):
+            asked.append(commit)
+            return math.exp(random.gauss(0, 0.03))
+
+        return sum(find_first_bad(2, measure).first_bad is not None for _ in range(60)), len(asked) / 60
+
+    blames, runs = blames_and_runs()
+    monkeypatch.setitem(vars(THRESHOLDS), "odds_of_a_commit", math.inf)
+    blames_without, runs_without = blames_and_runs()
+    assert blames == 0 < blames_without
+    assert runs < runs_without / 2
+
+
 def test_a_build_with_an_odd_speed_splits_the_range_but_is_not_blamed(monkeypatch):
     assert simulate(0, **HISTORIES["quiet, uneven builds"])[0]
     monkeypatch.setattr(Search, "_without_small_steps", lambda self, steps, first, last: steps)
