@@ -7,6 +7,7 @@ half of the range for good, each run here only shifts the chances, so later runs
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
+from statistics import median
 
 from .choice import Chooser
 from .models import FailureModel, FigureModel, Scale
@@ -138,15 +139,32 @@ class Search:
             step = likeliest_step(posterior)
             if exhausted or confirmed == step.sides or (confirmed and step.first_bad is None):
                 return [*self._further_steps(first, step.last_good), step, *self._further_steps(step.known_bad, last)]
-            # Whatever earlier runs said, the two sides must differ when they run in turn, as ABBA. The last run
-            # can be the first of those.
-            a, b = sorted(step.sides, key=runs.since)
-            for commit in (a, b, b, a) if runs.since(a) else (b, b, a):
-                runs.take(commit)
-            self._check_for_drift(posterior)
-            if not self._failures:
-                runs.look_for_two_speeds(now=True)
+            self._confirm(step, posterior)
             confirmed = step.sides
+
+    def _confirm(self, step: Step, posterior: Posterior) -> None:
+        """Whatever earlier runs said, the two sides must differ when they run in turn, as ABBA."""
+        runs = self._runs
+        a, b = sorted(step.sides, key=runs.since)
+        for commit in (a, b, b, a) if runs.since(a) else (b, b, a):  # the last run can be the first of those
+            runs.take(commit)
+        self._check_for_drift(posterior)
+        if self._failures:
+            return
+        if self._may_be_two_speeds(step, posterior):
+            for commit in (a, b, b, a) * THRESHOLDS.rounds_in_doubt:
+                runs.take(commit)
+        runs.look_for_two_speeds(now=True)
+
+    def _may_be_two_speeds(self, step: Step, posterior: Posterior) -> bool:
+        """Whether a run of one side gave just the other's level, which noise cannot explain and outliers seldom do."""
+        readings, near = self._runs.readings, THRESHOLDS.clear_share * posterior.drop
+        good, bad = (median(readings[side]) for side in step.sides)
+        return posterior.drop > THRESHOLDS.gap_sigmas * posterior.noise and any(
+            abs(reading - (bad if commit <= step.last_good else good)) < near
+            for commit in posterior.commits
+            for reading in readings[commit]
+        )
 
     def _posterior(self, first: int, last: int, odds: float = 1) -> Posterior:
         readings = {commit: own for commit, own in self._runs.readings.items() if first <= commit <= last}

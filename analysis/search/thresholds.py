@@ -25,6 +25,7 @@ class Thresholds:
     slow_shares: tuple[float, ...] = (0.15, 0.3, 0.45, 0.6, 0.75)  # the grid for the share of runs in the slower group
     gap_sigmas: float = 4.5  # groups that are closer act as one with more noise
     one_speed_odds: float = 20  # which two speeds must overcome, since their gap is fitted to the same runs
+    rounds_in_doubt: int = 2  # further rounds of ABBA, where the step could be the gap between two speeds
     runs_to_pair: int = 24  # of each commit, from which the gap is guessed
 
     # Comparing the ends

@@ -1,6 +1,7 @@
 """Each tuned rule of the search earns its place: on a simulated history, the search does worse with it switched off."""
 
 import math
+from itertools import chain, cycle, repeat
 from random import Random
 
 import pytest
@@ -111,6 +112,17 @@ def test_equal_neighbours_are_seldom_blamed_and_soon_left(monkeypatch):
     blames_without, runs_without = blames_and_runs()
     assert blames == 0 < blames_without
     assert runs < runs_without / 2
+
+
+def test_a_streak_at_the_slower_of_two_speeds_is_run_again_if_the_good_side_showed_that_speed(monkeypatch):
+    def blamed():
+        random = Random(1)
+        speeds = [chain([100, 80], repeat(100, 5), cycle([80, 100])), chain(repeat(80, 7), cycle([100, 100, 80]))]
+        return find_first_bad(2, lambda commit: next(speeds[commit]) * random.gauss(1, 0.003)).first_bad
+
+    assert blamed() is None
+    monkeypatch.setitem(vars(THRESHOLDS), "rounds_in_doubt", 0)
+    assert blamed() == 1
 
 
 def test_a_build_with_an_odd_speed_splits_the_range_but_is_not_blamed(monkeypatch):
