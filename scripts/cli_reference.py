@@ -29,7 +29,7 @@ INTRODUCTION = """\
 
 Nothing needs `vkwatch.toml`. Its sections are [`build`](collecting.md), [`policies`](policies.md),
 [`aliases`](importing.md), [`nightly`](ci.md), [`alerts`](ci.md) and [`serve`](hosting.md#settings)."""
-MEASURING = ("run", "compare", "bisect")
+MEASURING = ("run", "compare", "tune", "bisect", "nightly")
 EVERYWHERE = ("--db", "--json")
 
 
@@ -59,9 +59,10 @@ def main() -> None:
     rows = {name: [row(parameter) for parameter in command.params] for name, command in found.items()}
     everywhere = [line for line in rows["run"] if line.split("`")[1] in EVERYWHERE]
     uses = Counter(line for name in MEASURING for line in rows[name] if line not in everywhere)
-    measuring = [line for line, count in uses.items() if count == len(MEASURING)]
+    # A command that words one of them in its own way lists that one too.
+    measuring = [line for line, count in uses.items() if count >= len(MEASURING) - 1]
     parts = [INTRODUCTION, "## Common options", *table(everywhere)]
-    parts += ["## Measuring options", "`run`, `compare` and `bisect` all take these.", *table(measuring)]
+    parts += ["## Measuring options", "`run`, `compare`, `tune`, `bisect` and `nightly` take these.", *table(measuring)]
     for name, command in found.items():
         shared = everywhere + measuring * (name in MEASURING)
         also = [f"`{line.split('`')[1]}`" for line in everywhere if line in rows[name]]

@@ -1,8 +1,8 @@
-"""The command that bisects a change on any machine. It spells everything out, since no store may be there."""
+"""Commands that bisect a change or compare two builds on any machine. They need no store, so they spell all out."""
 
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from ...analysis.memory.policies import POLICIES
 from ...collectors.benchmarks import BENCHMARKS, SERIES_NAMES
@@ -51,12 +51,19 @@ def command_for(good: Build | None, bad: Build, series: Series, run: Run, failur
     return shell_command([*words, *_workload(series, run, is_failure=failure is not None)])
 
 
-def compare_ops_command(good: Build, bad: Build, workload: Workload, policy: Policy) -> str:
-    """For cases at a shape or from a model. Their file numbers the ops as one build does, and is gone after the run."""
-    options = {"--bench": "ops", "--op": workload.op, "--model": workload.model, "--test": ",".join(workload.tests)}
-    words = ["vkwatch", "compare", *(build.short_commit or build.name for build in (good, bad)), *_policy(policy)]
+def compare_command(good: Build, bad: Build, workload: Workload, run: Run, model: Model | None) -> str:
+    """For llama-bench, its profiles and test-backend-ops. It writes a slice or a file of cases again where it runs."""
+    options = {
+        "--bench": None if workload.bench == "llama-bench" else workload.bench,
+        "--op": workload.op,
+        "--model": _model(model) if model else workload.model,
+        "--test": ",".join(workload.tests),
+    }
+    words = ["vkwatch", "compare", *(build.short_commit or build.name for build in (good, bad)), *_policy(run.policy)]
     words += [word for option, value in options.items() if value for word in (option, value)]
-    return shell_command([*words, *(("--", *workload.arguments) if workload.arguments else ())])
+    words += ["--quick"] if workload.quick else []
+    flags = [*_flags(workload.settings), *workload.arguments]
+    return shell_command([*words, "--", *flags] if flags else words)
 
 
 def _revision(build: Build, series: Series) -> str | None:
@@ -106,7 +113,8 @@ def _workload(series: Series, run: Run, is_failure: bool) -> Iterator[str]:
             yield from ("--track" if series.benchmark == "placement" else "--test", test.replace(" @ ", "@"))
         yield from ("--size", str(series.size_bytes)) if series.size_bytes else ()
         yield from ("--op", series.op) if series.op else ()
-        if flags := [name for name in settings if name in SETTING_FLAGS]:
-            yield "--"
-            for name in flags:
-                yield from (SETTING_FLAGS[name].short, settings[name])
+        yield from ("--", *flags) if (flags := _flags(settings)) else ()
+
+
+def _flags(settings: Mapping[str, str]) -> list[str]:
+    return [word for name in settings if name in SETTING_FLAGS for word in (SETTING_FLAGS[name].short, settings[name])]

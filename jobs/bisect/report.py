@@ -7,13 +7,14 @@ from collections.abc import Iterator, Sequence
 from ...analysis.profile.breakdown import Breakdown
 from ...analysis.profile.text import projection_text, where_the_time_went
 from ...analysis.stats.noise import FLOOR, from_repeats
+from ...collectors.backends import perf_logger
 from ...collectors.benchmarks.ops.choice import writes_cases
 from ...collectors.benchmarks.workload import Workload
 from ...collectors.machine.system import program_names, with_variables
 from ...data.model.bisections import Bisection, Culprit
 from ...data.model.devices import SEPARATOR
 from ...data.model.profiles import PROFILE
-from ...data.model.runs import Build, Run, Subject
+from ...data.model.runs import Build, Policy, Run, Subject
 from ...data.model.series import Aliases, Topic, derive_series
 from ...data.privacy import scrub
 from ...data.text import (
@@ -28,8 +29,9 @@ from ...data.text import (
 )
 from ..measure.points import Point
 from ..tune.workarounds import COLUMNS, Workarounds
-from .command import command_for, compare_ops_command
+from .command import command_for, compare_command
 from .findings import Ends, Finding
+from .ranges import CommitRange
 from .symptoms import FailureSymptom, Symptom
 
 _MOST_LISTED = 12  # candidates
@@ -104,7 +106,7 @@ def time_went(breakdown: Breakdown) -> str:
 def bug_report(bisection: Bisection, finding: Finding, workarounds: Workarounds | None, invocation: str | None) -> str:
     """`workarounds` is None where none was looked for."""
     symptom, bad_run = finding.symptom, finding.runs.at(finding.span, finding.step.known_bad)[-1]
-    steps = _steps_to_reproduce(bisection.culprits[0], bad_run, finding.span.base, invocation)
+    steps = _steps_to_reproduce(bisection.culprits[0], finding, bad_run, invocation)
     heading = "First Improved Commit" if symptom.improvement else "First Bad Commit"  # the second is the form's own
     blames = [_blame(bisection.culprits[0]), _release_commits(finding), *map(_blame, bisection.culprits[1:])]
     options = finding.span.base.source.unusual_options(finding.span.point(finding.step.known_bad).revision)
@@ -218,18 +220,26 @@ def _fingerprint(run: Run, subject: Subject, options: str | None) -> Iterator[tu
     yield "policy", run.policy.name
 
 
-def _steps_to_reproduce(culprit: Culprit, run: Run, point: Point, invocation: str | None) -> Iterator[str]:
+def _steps_to_reproduce(culprit: Culprit, finding: Finding, run: Run, invocation: str | None) -> Iterator[str]:
     good, bad = culprit.last_good, culprit.first_bad or culprit.candidates[-1]
+    point, model = finding.span.base, finding.symptom.subject.model
     yield "# Compare " + " with ".join(" ".join(build_name(build).split()) for build in (good, bad) if build)
-    if good and writes_cases(point.workload):
-        yield scrub(compare_ops_command(good, bad, point.workload, run.policy))
-    elif command := run.command:
-        # The reader has builds of their own, and a cached one cannot find its libraries unaided.
-        if program := point.benchmark.target:
-            names = "|".join(map(re.escape, program_names(program)))
-            command = re.sub(rf"^(?:'[^']*|\S*)(?:{names})'? ", f"{program} ", command)
-        is_whole = command.startswith(scrub(with_variables(run.policy.variables, "")))
-        yield scrub(command if is_whole else with_variables(run.policy.variables, command))
+    has_cases = writes_cases(point.workload)  # whose file numbers the ops as one build does, and is gone by now
+    if run.command and not has_cases:
+        yield scrub(_own_command(run.command, point, run.policy))
+    has_our_model = model and model.random_weights and point.workload.bench in ("llama-bench", PROFILE)
+    if good and isinstance(finding.span, CommitRange) and (has_cases or has_our_model):
+        yield from ["# Or, without that model's file"] if has_our_model else []
+        yield scrub(compare_command(good, bad, point.workload, run, model))
     if invocation:
         yield "# Or bisect it again"
         yield scrub(invocation)
+
+
+def _own_command(command: str, point: Point, policy: Policy) -> str:
+    """The program's, for a reader who has builds of their own. A cached one cannot find its libraries unaided."""
+    if program := point.benchmark.target:
+        names = "|".join(map(re.escape, program_names(program)))
+        command = re.sub(rf"^(?:'[^']*|\S*)(?:{names})'? ", f"{program} ", command)
+    variables = policy.variables | ({perf_logger.VARIABLE: "1"} if point.workload.bench == PROFILE else {})
+    return command if command.startswith(scrub(with_variables(variables, ""))) else with_variables(variables, command)

@@ -28,6 +28,10 @@ def test_an_op_that_explains_the_drop_is_bisected_and_the_report_says_where_the_
     result = vkwatch(*ARGUMENTS, "--model", "slice:tiny").json
     assert (result["first_bad"], result["subject"]) == ("b9004", "GLU in pp512")
     assert (result["before"], result["after"], result["unit"]) == (100, 350, "us")
+    assert "\nGGML_VK_PERF_LOGGER=1 llama-bench -m " in result["markdown"]
+    _, *command = shlex.split(result["markdown"].partition("# Or, without that model's file\n")[2].splitlines()[0])
+    ops = vkwatch(*command, "--bin", "releases", "--no-check-output", "--runs", 3, "--json").json["ops"]
+    assert [(op["op"], op["a"], op["b"]) for op in ops if op["verdict"] == "slower"] == [("GLU", 100, 350)]
     assert result["time_went"][0].startswith("pp512 -20.0%: GLU +250.0% (+0.25 ms), other ops +0 µs, outside ops +0 µs")
     assert "projected for the whole tiny" in result["markdown"].partition("### Where the time went")[2]
     assert (result["ops"][0]["op"], result["ops"][0]["verdict"]) == ("GLU", "slower")
