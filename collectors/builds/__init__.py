@@ -4,8 +4,8 @@
 download. `choose` reads --rev for any of them, and `tools` finds the programs that a user's command names.
 A repository reads its commits with `history`, and makes commits of patches with `variants`. To build one, `builder`
 makes a `checkout`, runs one of the `recipes` (from `settings` or the user's `cmake` cache), and keeps the result in
-the `cache`, which also holds compiled `shaders`. Others can be built `ahead` beside it. `inputs` and `programs` tell
-what a built program was made from.
+the `cache`, which also holds compiled `shaders`. Others can be built `ahead`, each in a `spare_tree`. `inputs` and
+`programs` tell what a built program was made from.
 """
 
 from ...data.errors import VkwatchError

@@ -18,7 +18,7 @@ from .source import Origin, Revision
 @contextmanager
 def building(origin: Origin, revisions: Sequence[Revision], target: str) -> Iterator[None]:
     """The block ends when they do, since a build would disturb a measurement. An error or Ctrl-C stops them."""
-    command = [sys.executable, "-P", "-m", __name__, msgspec.json.encode(origin).decode(), target]
+    command = [sys.executable, "-P", "-m", f"{__package__}.spare_tree", msgspec.json.encode(origin).decode(), target]
     with ExitStack() as stack:
         builds = [
             stack.enter_context(Process([*command, revision.key, str(tree)]))
@@ -31,14 +31,3 @@ def building(origin: Origin, revisions: Sequence[Revision], target: str) -> Iter
 
 def _say_still_waiting(seconds: float, last_line: str) -> None:
     logging.getLogger(__name__).warning("  Waiting for a commit that is built ahead. %s", last_line.strip()[:130])
-
-
-def main(origin: str, target: str, commit: str, tree: str) -> None:
-    from .repository import Repository  # which imports this module
-
-    repository = Repository(msgspec.json.decode(origin, type=Origin), spare_tree=int(tree))
-    repository.prepare(repository.resolve(commit), target)
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

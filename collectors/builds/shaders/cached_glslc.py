@@ -6,7 +6,6 @@ The key is the text of the files, since preprocessing them takes glslc nearly as
 # This runs once for each shader, and importing pathlib would double the time of a hit.
 # ruff: noqa: PTH103, PTH105, PTH113, PTH118, PTH120, PTH123
 
-import fcntl
 import hashlib
 import os
 import sys
@@ -27,8 +26,7 @@ def main(cache: str, glslc: str, *arguments: str) -> int:
     files = _with_includes(source)
     key = hashlib.sha256(repr([options, *files.values()]).encode()).hexdigest()
     entry = os.path.join(cache, key)
-    # Builds side by side want the same shaders at the same time. Each shader locks one byte, until this process ends.
-    fcntl.lockf(os.open(f"{cache}.lock", os.O_WRONLY | os.O_CREAT, 0o666), fcntl.LOCK_EX, 1, int(key[:7], 16))
+    _lock(f"{cache}.lock", place=int(key[:7], 16))
     try:
         os.utime(entry)
         _write(output, _read(entry))
@@ -40,6 +38,13 @@ def main(cache: str, glslc: str, *arguments: str) -> int:
         needs = " ".join(path.replace(" ", "\\ ") for path in files)
         _write(depfile, os.fsencode(f"{output}: {needs}\n"))
     return 0
+
+
+def _lock(path: str, place: int) -> None:
+    """One byte of this file, until the process ends. Builds side by side want the same shaders at the same time."""
+    file = os.open(path, os.O_WRONLY | os.O_CREAT, 0o666)
+    os.lseek(file, place, os.SEEK_SET)
+    os.lockf(file, os.F_LOCK, 1)
 
 
 def _with_includes(source: str) -> dict[str, tuple[str, str]]:
