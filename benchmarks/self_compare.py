@@ -31,7 +31,7 @@ from scipy.stats import ttest_ind_from_stats
 from vkwatch.analysis.compare.graphs import judge_with_ops, pair_graphs
 from vkwatch.analysis.compare.interval import History, read_history, student_interval
 from vkwatch.analysis.compare.pairing import pair_runs
-from vkwatch.analysis.compare.rounds import Budget, settle
+from vkwatch.analysis.compare.rounds import Budget, Contest, settle
 from vkwatch.analysis.compare.rows import LIKELY, MOVED, Row, judge
 from vkwatch.analysis.compare.thresholds import THRESHOLDS
 from vkwatch.data.model.record import digest
@@ -71,7 +71,7 @@ def one_after_the_other(count: int, pool: Sequence[Run], change: Change, chance:
 def measured_now(count: int, pool: Sequence[Run], change: Change, chance: random.Random) -> list[Row]:
     """The real loop, with its look after every round. Runs come in the order in which they were measured."""
     upcoming = iter(stretch(pool, 2 * count, chance))
-    contest = (lambda: next(upcoming), lambda: change(next(upcoming)))
+    contest = Contest(lambda: next(upcoming), lambda: change(next(upcoming)))
     return settle([contest], Budget(count, float("inf")), chance=chance).rows
 
 
@@ -134,7 +134,7 @@ def whole_comparison(suite: Sequence[Sequence[Run]], count: int, live: bool, cha
     """The verdicts of every row and op, with up to `count` runs a side from each pool."""
     drawn = [chance.sample(pool, 2 * min(count, len(pool) // 2)) for pool in suite]
     if live:
-        contests = [[partial(next, iter(runs[side::2]), None) for side in (0, 1)] for runs in drawn]
+        contests = [Contest(*(partial(next, iter(runs[side::2]), None) for side in (0, 1))) for runs in drawn]
         found = settle(contests, Budget(count, math.inf), chance=chance)
         rows, breakdowns = found.rows, found.breakdowns
     else:

@@ -1,9 +1,8 @@
 """Measure two sides in turn until every row is settled. The measurements are functions, so this can be replayed."""
 
 import random
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import NamedTuple
 
 from ...data.model.runs import Run
@@ -14,11 +13,21 @@ from .rows import SETTLED, Row
 from .sides import Axis
 from .thresholds import THRESHOLDS
 
-Contest = Sequence[Callable[[], Run | None]]  # one process of A, and one of B. None means that it cannot run this
-
 INTERRUPTED = "it was interrupted"
 
 _WHOLE_ROUNDS = 2  # the fewest of a contest that are not brief
+
+
+class Contest(NamedTuple):
+    """Each side runs one process, or returns None if it cannot.
+
+    `brief` gives a quicker contest, if there is one, that times only the ops of some tests or, given none, of all.
+    """
+
+    a: Callable[[], Run | None]
+    b: Callable[[], Run | None]
+    goes_first: bool = False
+    brief: Callable[[Sequence[str]], "Contest | None"] = lambda tests: None
 
 
 class Budget(NamedTuple):
@@ -50,7 +59,6 @@ class _Standing:
     """What one contest has shown so far."""
 
     contest: Contest
-    brief: Callable[[Sequence[str]], Contest] | None  # as `settle` takes it, for this place
     whole_rounds: int = 0
     runs: tuple[list[Run], list[Run]] = field(default_factory=lambda: ([], []))
     pairs: list[Pair] = field(default_factory=list)
@@ -68,16 +76,17 @@ class _Standing:
 
     def play(self, chance: random.Random, runs: int) -> None:
         """The first round is brief, and so is one for suspect ops, unless the whole rounds can wait no longer."""
-        owed, contest = _WHOLE_ROUNDS - self.whole_rounds, self.contest
+        owed = _WHOLE_ROUNDS - self.whole_rounds
         can_wait = owed <= 0 or self.rounds < min(THRESHOLDS.early_rounds, runs - owed)
-        if self.brief and can_wait and (self.suspect_tests or not self.rounds):
-            contest = self.brief(self.suspect_tests)
+        wants_brief = can_wait and (self.suspect_tests or not self.rounds)
+        brief = self.contest.brief(self.suspect_tests) if wants_brief else None
+        contest = brief or self.contest
         for side in chance.sample((0, 1), 2):
-            if not (run := contest[side]()):
+            if not (run := (contest.a, contest.b)[side]()):
                 self.is_supported = False
                 return
             self.runs[side].append(run)
-        self.whole_rounds += contest is self.contest
+        self.whole_rounds += brief is None
 
     def needs_more(self, rows: Sequence[Row], runs: int, margin: float) -> bool:
         """A side that gives no figure at all gets one more try. Ops repeat well, so two quiet runs of them will do."""
@@ -104,18 +113,15 @@ def settle(
     margin: float = THRESHOLDS.margin,
     chance: random.Random | None = None,
     after_round: Callable[[Settlement], None] = lambda so_far: None,
-    first: Collection[int] = (),
-    brief: Callable[[int, Sequence[str]], Contest] | None = None,
 ) -> Settlement:
     """A round runs both sides of an unsettled contest, in random order, so that drift favours neither.
 
-    Profiles repeat best, so a slower op is named soonest if they go first. `first` has their places among the contests.
-    Those with a suspect op are then repeated before all else. `brief` gives the quickest form of the contest at a place
-    that times the ops of some tests or, given none, of all. Every contest gets one round, whatever the budget.
+    Profiles repeat best, so a slower op is named soonest if they go first. Those with a suspect op are then repeated
+    before all else. Every contest gets one round, whatever the budget.
     """
     chance = chance or random.Random()
-    standings = [_Standing(contest, brief and partial(brief, place)) for place, contest in enumerate(contests)]
-    unsettled, playing = standings, [standings[index] for index in first] or standings
+    standings = [_Standing(contest) for contest in contests]
+    unsettled, playing = standings, [each for each in standings if each.contest.goes_first] or standings
     while True:
         ending = None
         try:

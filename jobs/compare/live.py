@@ -69,15 +69,16 @@ def compare_now(
             unsupported.append(str(reason))
             return None
 
+    def contest(pair: Sequence[Point]) -> Contest:
+        def brief(tests: Sequence[str]) -> Contest | None:
+            briefer = [_brief_profile(point, tests) for point in pair]
+            return None if briefer == list(pair) else contest(briefer)
+
+        of_a, of_b = (partial(measure, point) for point in pair)
+        return Contest(of_a, of_b, goes_first=pair[0].workload.bench == PROFILE, brief=brief)
+
     def run_rounds(points: Sequence[Sequence[Point]], budget: Budget) -> Settlement:
-        contests = [[partial(measure, point) for point in pair] for pair in points]
-
-        def brief(place: int, tests: Sequence[str]) -> Contest:
-            pair = [_brief_profile(point, tests) for point in points[place]]
-            return contests[place] if pair == list(points[place]) else [partial(measure, point) for point in pair]
-
-        profiles = [index for index, pair in enumerate(points) if pair[0].workload.bench == PROFILE]
-        return settle(contests, budget, axes, margin, after_round=after_round, first=profiles, brief=brief)
+        return settle([contest(pair) for pair in points], budget, axes, margin, after_round=after_round)
 
     with measurer:
         points = _plan(measurer, a, b, workloads, devices)

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from comparisons import compare, profile_run, run_of, runs
 from factories import GPU, make_run, subject
-from vkwatch.analysis.compare.rounds import Budget, settle
+from vkwatch.analysis.compare.rounds import Budget, Contest, settle
 from vkwatch.analysis.compare.sides import Side
 from vkwatch.analysis.compare.text import comparison_markdown
 from vkwatch.analysis.compare.verdict import give_verdict
@@ -99,14 +99,14 @@ def test_rounds_go_only_to_the_graphs_that_are_unsettled():
     def side(test, glu):
         return lambda: ran.append(test) or profile_run(OPS | {"GLU": glu}, chance, test=test)
 
-    contests = [(side("pp512", 400), side("pp512", 424)), (side("tg4", 200), side("tg4", 200))]
+    contests = [Contest(side("pp512", 400), side("pp512", 424)), Contest(side("tg4", 200), side("tg4", 200))]
     found = settle(contests, Budget(), chance=chance)
     assert [verdicts(each)["GLU"] == "slower" for each in found.breakdowns] == [True, False]
     assert ran.count("tg4") == 4 < ran.count("pp512") < 20
 
 
 def test_a_contest_that_one_side_cannot_run_is_dropped():
-    found = settle([(make_run, lambda: None), (make_run, make_run)], Budget())
+    found = settle([Contest(make_run, lambda: None), Contest(make_run, make_run)], Budget())
     assert ([row.answer for row in found.rows], found.rounds) == (["same"], 3)
 
 
@@ -114,7 +114,7 @@ def test_a_slower_op_is_named_before_the_speeds_are_measured_again():
     chance = random.Random(0)
     ops = [lambda glu=glu: replace(profile_run(OPS | {"GLU": glu}, chance), seconds=1) for glu in (220, 242)]
     speeds = [lambda: make_run(seconds=5)] * 2
-    found = settle([speeds, ops], Budget(seconds=20), chance=chance)
+    found = settle([Contest(*speeds), Contest(*ops)], Budget(seconds=20), chance=chance)
     assert (verdicts(found.breakdowns[0])["GLU"], len(found.rows[0].a.values)) == ("slower", 1)
 
 
@@ -122,7 +122,8 @@ def test_profiles_go_first_but_every_speed_gets_a_round():
     chance, seen = random.Random(0), []
     ops = [lambda glu=glu: replace(profile_run(OPS | {"GLU": glu}, chance), seconds=1) for glu in (220, 242)]
     speeds = [lambda: make_run(seconds=50)] * 2
-    found = settle([speeds, ops], Budget(seconds=6), chance=chance, after_round=seen.append, first=[1])
+    contests = [Contest(*speeds), Contest(*ops, goes_first=True)]
+    found = settle(contests, Budget(seconds=6), chance=chance, after_round=seen.append)
     assert (verdicts(seen[-2].breakdowns[0])["GLU"], seen[-2].rows) == ("slower", [])
     assert len(found.rows[0].a.values) == 1
 
@@ -133,8 +134,8 @@ def test_a_profile_with_a_suspect_op_is_repeated_before_the_quiet_ones():
     def side(test, glu):
         return lambda: replace(profile_run(OPS | {"GLU": glu}, chance, test=test), seconds=1)
 
-    quiet = [(side(f"pp{size}", 220), side(f"pp{size}", 220)) for size in range(1, 9)]
-    found = settle([*quiet, (side("pp512", 220), side("pp512", 242))], Budget(seconds=24), chance=chance)
+    quiet = [Contest(side(f"pp{size}", 220), side(f"pp{size}", 220)) for size in range(1, 9)]
+    found = settle([*quiet, Contest(side("pp512", 220), side("pp512", 242))], Budget(seconds=24), chance=chance)
     assert [each.b.series.test for each in found.breakdowns if verdicts(each)["GLU"] == "slower"] == ["pp512"]
 
 
@@ -146,8 +147,8 @@ def test_a_tenth_on_a_kernel_with_5_percent_of_its_graph_is_named_first_however_
         rope = {f"ROPE ({128 * (index + 1)},32)": time * factor for index, time in enumerate(shapes)}
         return lambda: replace(profile_run({PRODUCT: 4750} | rope, chance, test=test), seconds=1)
 
-    quiet = [(side(f"pp{size}", 1), side(f"pp{size}", 1)) for size in range(1, 9)]
-    found = settle([*quiet, (side("pp512", 1), side("pp512", 1.1))], Budget(seconds=24), chance=chance)
+    quiet = [Contest(side(f"pp{size}", 1), side(f"pp{size}", 1)) for size in range(1, 9)]
+    found = settle([*quiet, Contest(side("pp512", 1), side("pp512", 1.1))], Budget(seconds=24), chance=chance)
     named = [(each.b.series.test, kernel.name) for each in found.breakdowns for kernel in moved_kernels(each)]
     assert named == [("pp512", "ROPE")]
 
@@ -165,11 +166,11 @@ def test_brief_rounds_go_first_and_to_the_suspect_graph_but_leave_room_for_two_w
         return replace(graphs[0], measurements=tuple(m for graph in graphs for m in graph.measurements))
 
     def contest(tests, name):
-        return [partial(process, glu, tests or ["pp512", "tg4"], name) for glu in (220, 242)]
+        return Contest(*(partial(process, glu, tests or ["pp512", "tg4"], name) for glu in (220, 242)), brief=brief)
 
-    def brief(place, tests):
+    def brief(tests):
         return contest(tests, ",".join(tests) or "ops")
 
-    found = settle([contest([], "whole")], Budget(runs), chance=chance, brief=brief)
+    found = settle([contest([], "whole")], Budget(runs), chance=chance)
     assert ran[::2] == ran[1::2] == rounds
     assert runs < 20 or [verdicts(each)["GLU"] for each in found.breakdowns] == ["slower", "same"]
