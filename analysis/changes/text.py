@@ -134,7 +134,8 @@ def _headline(change: Change, limits: list[str]) -> str:
     if backends and "Vulkan" not in backends and backends != devices:  # a reader takes Vulkan for granted
         where += f" under {listed(backends)}"
     if change.failure:
-        program = "llama-server" if lead.series.benchmark == "server" else "llama.cpp"
+        project = (change.end.repository or "llama.cpp").rpartition("/")[2]
+        program = "llama-server" if lead.series.benchmark == "server" else project
         subject = lead.series.test_name if lead.series.test and change.failure.kind != "build" else program
         what = f"{subject} {_FAILURES[change.failure.kind]}{where}"
         if change.flake_rate:

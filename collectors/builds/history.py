@@ -140,7 +140,7 @@ class History:
             later = self.git.tag("--contains", commit, "--sort=version:refname", "--list", "b[0-9]*").split()
             if release := next(filter(None, map(RELEASE.fullmatch, later)), None):
                 return max(0, int(release[1]) - self._count(f"{commit}..refs/tags/{release[0]}"))
-        return None if self.shallow else self._count(commit)
+        return None if self.shallow or self._is_ggml else self._count(commit)
 
     def _count(self, commits: str) -> int:
         return int(self.git.rev_list("--count", commits, "--"))
@@ -158,6 +158,11 @@ class History:
         places = ("refs/heads", "refs/remotes", "refs/pull")
         names = self.git.for_each_ref("--contains", commit, "--format=%(refname:short)", *places).split()
         return names[0][:200] if names else f"detached-{commit[:9]}"
+
+    @cached_property
+    def _is_ggml(self) -> bool:
+        """Its commits number thousands too, so its count would name an unrelated release of llama.cpp."""
+        return bool(self.git.ls_tree("HEAD", "--", "src/ggml.c", with_exceptions=False))
 
     @cached_property
     def _is_partial(self) -> bool:

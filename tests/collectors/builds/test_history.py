@@ -57,6 +57,17 @@ def test_a_shallow_clone_never_takes_its_depth_for_a_build_number(project, tmp_p
     assert source_of(shallow).resolve("b4677").key == project.commits[5]
 
 
+def test_ggmls_own_commits_are_not_numbered_as_releases_of_llama_cpp(project):
+    project.commit({"ggml/src/ggml.c": ""})
+    assert numbers(source_of(project)) == [9]
+    newest = project.commit({"src/ggml.c": ""})
+    builds = [revision.build for revision in choose_revisions(source_of(project), [], last=2)]
+    assert [(build.number, build.depth) for build in builds] == [(None, 9), (None, 10)]
+    assert builds[-1].name == newest[:9]
+    with pytest.raises(VkwatchError, match="no commit, tag or branch called b3"):
+        source_of(project).resolve("b3")
+
+
 def test_a_branch_is_a_variant_until_it_is_merged(project):
     project.git("checkout", "-b", "faster", "HEAD~1")
     side = project.commit({"side": ""})
