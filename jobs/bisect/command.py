@@ -33,8 +33,8 @@ def command_for(good: Build | None, bad: Build, series: Series, run: Run, failur
     """`run` is any of the series. A model of the user's own is named by its file, to be found in the current folder."""
     bench = SERIES_NAMES.get(series.benchmark, series.benchmark)
     benchmark = BENCHMARKS.get("llama-bench" if bench == "placement" else bench)
-    if bench == "ops" and "sources=" in (series.test or ""):
-        return None  # the case came from a file, which its name is not enough to write again
+    if bench == "ops" and series.test and not _op(series.test):
+        return None
     ends = {"--good": good, "--bad": bad}
     names = {option: _revision(build, series) for option, build in ends.items() if build}
     if not (benchmark and benchmark.uses_build) or not all(names.values()):
@@ -84,6 +84,15 @@ def _model(model: Model) -> str:
     return model.file or "MODEL.gguf"
 
 
+def _op(case: str) -> str | None:
+    """The program's own cases go by their names. One that came from a file has to be written again."""
+    if "sources=" not in case:
+        return case
+    from ...collectors.benchmarks.ops.cases import shape_option  # gguf is slow to import
+
+    return shape_option(case)
+
+
 def _policy(policy: Policy) -> list[str]:
     if not policy.variables:
         return []
@@ -101,7 +110,7 @@ def _workload(series: Series, run: Run, is_failure: bool) -> Iterator[str]:
         yield from ("--unit", series.unit) if series.unit else ()
         yield from ["--lower-is-better"] if series.better == "lower" else ()
     elif SERIES_NAMES.get(series.benchmark) == "ops":
-        yield from ("--bench", "ops", *(("--op", test) if test else ()))
+        yield from ("--bench", "ops", *(("--op", op) if (op := _op(test)) else ()))
     elif series.benchmark == "server":
         yield from ("--bench", "server", "--prompt-tokens", settings.get("prompt", "512"))
         yield from ("--reply-tokens", settings.get("reply", "128"), *(() if is_failure else ("--track", test)))

@@ -3,6 +3,7 @@
 They come from the model's header, since llama.cpp's own exporter is neither in releases nor in ggml's repository.
 """
 
+import re
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
@@ -13,7 +14,7 @@ from gguf import GGMLQuantizationType as TensorType
 
 from ....data.errors import VkwatchError
 from ...models.slices.header import Header, Tensor
-from .choice import Choice
+from .choice import Choice, parse_choice, split_case
 
 F32, F16 = TensorType.F32, TensorType.F16
 
@@ -49,6 +50,25 @@ def cases_of_shape(choice: Choice) -> list[Case]:
         raise VkwatchError(f"Beside a shape, --op takes one type, such as f16 or q4_K, not {' '.join(choice.words)}.")
     kind = types[choice.words[0].upper()] if choice.words else F32
     return [_shaped(name, choice.shape, kind) for name in choice.names]
+
+
+def shape_option(case: str) -> str | None:
+    """The --op that writes a case again, from its name as the program prints it. None if no shape does."""
+    name, parameters = split_case(case)
+    printed = parameters.partition("sources=")[2]
+    sources = re.findall(r"(\w+)\[(\d+),(\d+),(\d+),(\d+)\]", printed)
+    if not sources:
+        return None
+    (kind, *lengths), (_, *last_lengths) = sources[0], sources[-1]
+    shape = [lengths[1], last_lengths[1], lengths[0]] if name == "MUL_MAT" else lengths
+    while len(shape) > (3 if name == "MUL_MAT" else 2) and shape[-1] == "1":
+        shape.pop()
+    option = " ".join([name, *([] if kind == "f32" else [kind]), "x".join(shape)])
+    try:
+        [written] = cases_of_shape(parse_choice(option))
+    except VkwatchError:
+        return None
+    return option if ",".join(map(_printed, written.sources)) == printed.lower() else None
 
 
 def cases_of_model(model: Header, batches: Sequence[int]) -> list[Case]:
@@ -103,6 +123,10 @@ def _ops_of(model: Header, tokens: int) -> Iterator[Case]:
 
 def _described(tensor: Tensor) -> tuple[int, ...]:
     return int(tensor.type), *tensor.shape, *[1] * (4 - len(tensor.shape))
+
+
+def _printed(tensor: Tensor) -> str:
+    return f"{tensor.type.name.lower()}[{','.join(map(str, _described(tensor)[1:]))}]"
 
 
 def _bits(number: float) -> int:

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vkwatch.collectors.benchmarks.ops.cases import cases_of_model
+from vkwatch.collectors.benchmarks.ops.cases import cases_of_model, shape_option
 from vkwatch.collectors.benchmarks.ops.choice import Choice, escaped, parse_choice
 from vkwatch.collectors.models.slices.catalog import MODELS
 from vkwatch.data.errors import VkwatchError
@@ -85,6 +85,24 @@ def test_the_report_on_a_shape_gives_a_comparison_that_runs_as_pasted(vkwatch, b
     [row] = vkwatch(*command, "--bin", "releases", "--runs", 1, "--json").json["rows"]
     assert (row["a"]["value"], row["b"]["value"]) == (38, 52)
     assert "--test-file" not in report
+
+
+@pytest.mark.parametrize(
+    ("name", "sources", "option"),
+    [
+        ("SWIGLU", "f32[14336,512,1,1],f32[14336,512,1,1]", "SWIGLU 14336x512"),
+        ("RMS_NORM", "f16[4096,1,1,1]", "RMS_NORM f16 4096x1"),
+        ("ADD", "f32[768,1,512,1],f32[768,1,512,1]", "ADD 768x1x512"),
+        ("MUL_MAT", "q4_K[14336,4096,1,1],f32[14336,1,1,1]", "MUL_MAT q4_K 4096x1x14336"),
+        ("MUL_MAT", "f16[128,512,8,1],f32[128,512,32,1]", None),  # batched
+        ("ADD", "f32[4096,512,1,1],f32[4096,1,1,1]", None),  # broadcast
+        ("SILU", "f32[64,8,1,1]nb[4,512,4096,4096]", None),  # not contiguous
+        ("ROPE", "f32[128,32,512,1],i32[512,1,1,1]", None),
+        ("ADD", "", None),
+    ],
+)
+def test_a_written_case_leads_back_to_its_shape(name, sources, option):
+    assert shape_option(f"{name}(type=f32,ne=[1,1,1,1],op_params=[],sources={sources})") == option
 
 
 def test_a_model_gives_its_shapes():
