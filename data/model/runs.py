@@ -31,7 +31,7 @@ class Build(Record, frozen=True, kw_only=True):
     number: Count | None = None  # commits up to and including this one; None where that cannot be trusted
     label: Name | None = None
     committed_at: Time | None = None
-    depth: Count | None = None  # commits that a shallow clone holds up to this one; orders equal dates
+    depth: Count | None = None  # the clone's commits up to this one, if it has no number; orders equal dates
     pull_request: Count | None = None
     repository: Name | None = None  # web address, for links
 

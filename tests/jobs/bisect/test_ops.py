@@ -11,8 +11,11 @@ from msgspec.structs import replace
 from played_bench import played_bench, write_release
 from tiny_project import Project
 from vkwatch.cli.main import main
+from vkwatch.data.bundle import read_bundle
+from vkwatch.data.store.ingest import add_runs
 from vkwatch.jobs.bisect.command import bisect_command
 from vkwatch.jobs.changes.current import current_changes
+from vkwatch.jobs.demo import SAMPLE
 from vkwatch.jobs.measure.measurer import Measurer
 
 ARGUMENTS = ["bisect", "--bin", "releases", "--good", "b9001", "--test", "pp512", "--no-workarounds", "--json"]
@@ -112,3 +115,16 @@ def test_a_case_of_test_backend_ops_is_bisected_by_the_command_that_a_change_off
     assert command == ["bisect", "--good", "b9002", "--bad", "b9005", "--bench", "ops", "--op", case]
     result = vkwatch(*command, "--bin", "releases", "--no-workarounds", "--json").json
     assert (result["first_bad"], result["before"], result["after"]) == ("b9004", 3, 5)
+
+
+def test_the_change_that_a_shape_shows_in_ggml_offers_a_command_for_its_commits(store):
+    with (SAMPLE / "lavapipe-swiglu.vkw").open("rb") as file:
+        add_runs(store, list(read_bundle(file)))
+    changes = {change.kind: change for change in current_changes(store)}
+    step = changes["regression"]
+
+    command = shlex.split(bisect_command(store, step))
+
+    ends = ["--good", step.start.commit, "--bad", step.end.commit]
+    assert command == ["vkwatch", "bisect", *ends, "--bench", "ops", "--op", "SWIGLU 14336x512"]
+    assert changes["failure"].headline == "ggml does not build on llvmpipe"
