@@ -114,7 +114,7 @@ def build_links(build: Build, series: Series | None = None) -> Markup:
     """Its name, then its commit and pull request as links."""
     home, revision = names.repository(build, series), names.revision(build)
     address = f"{home}/commit/{revision}" if home and revision else None
-    short_commit = build.short_commit if build.number is not None else None  # otherwise the name has it
+    short_commit = build.commit_beside_name
     commit = outside_link(short_commit or "commit", address) if short_commit or address else None
     pull = build.pull_request and outside_link(f"PR {build.pull_request}", home and f"{home}/pull/{build.pull_request}")
     day = build.committed_at and f"{build.committed_at:%Y-%m-%d}"

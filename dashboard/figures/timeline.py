@@ -162,7 +162,7 @@ class Timeline:
         build = self.builds[key]
         title = [f"<b>{escaped(build.name)}</b>"]
         # No link: Plotly moves the label away as the pointer nears one. A click gives it.
-        title += [build.short_commit] if build.short_commit and build.number is not None else []
+        title += [build.commit_beside_name] if build.commit_beside_name else []
         title += [f"PR {build.pull_request}"] if build.pull_request else []
         lines = [" · ".join(title)]
         if runs:

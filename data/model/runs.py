@@ -46,6 +46,11 @@ class Build(Record, frozen=True, kw_only=True):
             return f"{self.label} on {base}" if base else self.label
         return base or "unknown build"
 
+    @property
+    def commit_beside_name(self) -> str | None:
+        """The short hash, unless the name already has it."""
+        return self.short_commit if self.number is not None else None
+
     def is_same(self, other: "Build") -> bool:
         """Whether two reports name one build. Hashes of any length decide; without them, numbers do."""
         if self.label != other.label:
