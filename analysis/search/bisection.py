@@ -14,7 +14,7 @@ from .models import FailureModel, FigureModel, Scale
 from .posterior import Posterior
 from .runs import RunCommit, Runs
 from .thresholds import THRESHOLDS
-from .verdict import Step, Verdict, likeliest_step
+from .verdict import Guess, Step, Verdict, best_guess, likeliest_step
 
 
 def find_first_bad(count: int, measure: RunCommit) -> Verdict:
@@ -46,7 +46,7 @@ class Search:
         prior: Sequence[float] | None = None,  # a weight for each commit, which steers and has no part in the verdict
         built: Collection[int] = (),  # commits that need no build
         build_cost: Callable[[], float] = lambda: THRESHOLDS.usual_build_cost,  # of the others, in runs
-        on_guess: Callable[[Step], None] | None = None,  # called with the best guess before each run
+        on_guess: Callable[[Guess], None] | None = None,  # called before each run that locates the step
     ) -> None:
         self._runs = Runs(measure, -1 if rising else 1, linear=failures)
         for commit, value in earlier:
@@ -124,7 +124,7 @@ class Search:
             if not (exhausted or self._failures) and (middle := self._third_level(posterior)) is not None:
                 return self._steps(first, middle, odds=1) + self._steps(middle, last, odds=1)
             if self._on_guess:
-                self._on_guess(likeliest_step(posterior, shortlist=False))
+                self._on_guess(best_guess(posterior, drifted=runs.reference is not None))
             if not exhausted and (wanted := self._chooser.to_locate(posterior, self._least_gain)) is not None:
                 if runs.since(first) >= max(THRESHOLDS.reference_every, (runs.count - runs_before) // 4):
                     self._check_for_drift(posterior)

@@ -25,6 +25,15 @@ class Step:
 
 
 @dataclass(frozen=True)
+class Guess:
+    """Where a search stands. Nothing has been confirmed, so its step names no commit."""
+
+    step: Step
+    likeliest: range  # of its candidates. In noisy runs these narrow long before the others can be ruled out
+    drifted: bool  # as in a verdict
+
+
+@dataclass(frozen=True)
 class Verdict:
     """The earliest step, and any others. With no step there are no candidates."""
 
@@ -48,19 +57,30 @@ class Verdict:
         return self.steps[1:]
 
 
-def likeliest_step(posterior: Posterior, *, shortlist: bool = True) -> Step:
+def best_guess(posterior: Posterior, drifted: bool) -> Guess:
     start, end, _ = posterior.credible_interval(THRESHOLDS.covered)
-    if shortlist and end - start > THRESHOLDS.shortlist:
+    good, bad, _ = posterior.credible_interval(THRESHOLDS.named)
+    return Guess(_step_between(posterior, start, end), range(good + 1, bad + 1), drifted)
+
+
+def likeliest_step(posterior: Posterior) -> Step:
+    start, end, _ = posterior.credible_interval(THRESHOLDS.covered)
+    if end - start > THRESHOLDS.shortlist:
         short_start, short_chance = posterior.likeliest_window(THRESHOLDS.shortlist)
         if short_chance >= THRESHOLDS.shortlist_chance:
             start, end = short_start, short_start + THRESHOLDS.shortlist
-    between = range(start + 1, end + 1)
-    candidates = list(between) if len(between) <= _LONGEST_LIST else between
+    step = _step_between(posterior, start, end)
 
     good, bad, chance = posterior.credible_interval(0)
     chance *= posterior.step_chance
     if bad == good + 1 and chance >= THRESHOLDS.named:
-        return Step(good, bad, candidates, first_bad=bad, confidence=min(chance, _most_confidence(posterior)))
+        return Step(good, bad, step.candidates, first_bad=bad, confidence=min(chance, _most_confidence(posterior)))
+    return step
+
+
+def _step_between(posterior: Posterior, start: int, end: int) -> Step:
+    between = range(start + 1, end + 1)
+    candidates = list(between) if len(between) <= _LONGEST_LIST else between
     good = max(commit for commit in posterior.commits if commit <= start)
     bad = min(commit for commit in posterior.commits if commit >= end)
     return Step(good, bad, candidates, first_bad=None, confidence=posterior.chance_between(start, end))

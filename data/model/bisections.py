@@ -48,7 +48,7 @@ class Bisection(Record, frozen=True, kw_only=True):
     compiled: int = 0  # of those, since it last started
     runs: int = 0
     probes: tuple[Probe, ...] = ()  # by place
-    culprits: tuple[Culprit, ...] = ()  # oldest first; while it runs, the best guess so far
+    culprits: tuple[Culprit, ...] = ()  # oldest first; until the verdict, the suspects so far
     time_went: tuple[str, ...] = ()  # for each step whose sides have profiles, a sentence on where the time went
     ops: tuple[dict[str, Any], ...] = ()  # the first of those breakdowns, in the shape of a comparison's `ops`
     workarounds: tuple[str, ...] = ()  # policies

@@ -6,6 +6,7 @@ from itertools import filterfalse
 
 from ...analysis.search.bisection import Search, inward
 from ...analysis.search.thresholds import THRESHOLDS
+from ...analysis.search.verdict import Guess
 from ...collectors.builds.inputs import Inputs
 from ...collectors.builds.source import Revision
 from ...data.errors import VkwatchError
@@ -41,7 +42,7 @@ class _NoRelease(Exception):
 class Bisector:
     runs: RunLog
     focus: Focus
-    on_guess: Callable[[Finding], None]
+    on_guess: Callable[[Finding, range], None]  # with the likeliest of its candidates
     note: Callable[[str], None]
     on_compare: Callable[[Ends], None]
     bad_is_older: bool = False
@@ -131,6 +132,9 @@ class Bisector:
                     return read(run)
             return None
 
+        def on_guess(guess: Guess) -> None:
+            self.on_guess(Finding(self.runs, span, symptom, guess.step, guess.drifted), guess.likeliest)
+
         search = Search(
             measure,
             failures=is_failure,
@@ -140,7 +144,7 @@ class Bisector:
             prior=weights,
             built=built if needs_builds else (),
             build_cost=self.runs.build_cost if needs_builds else lambda: 1,
-            on_guess=lambda step: self.on_guess(Finding(self.runs, span, symptom, step)),
+            on_guess=on_guess,
         )
         verdict = search.run(first, last)
         return [Finding(self.runs, span, symptom, step, verdict.drifted) for step in verdict.steps]

@@ -32,6 +32,7 @@ from .report import (
     known_so_far,
     no_difference,
     outcome,
+    progress,
     time_went,
     verdict,
     what_to_try_next,
@@ -133,7 +134,7 @@ class _Job:
         self.update(state="finished")
 
     def stop_in_time(self) -> None:
-        """A best guess has not been confirmed, so it names no commit."""
+        """It names no commit, since the time may have run out while a setting's boundary was being checked."""
         culprits = tuple(structs.replace(culprit, first_bad=None) for culprit in self.record.culprits)
         if culprits:
             known = " ".join(map(known_so_far, culprits))
@@ -222,12 +223,10 @@ class _Job:
         unit = None if isinstance(symptom, FailureSymptom) else symptom.subject.unit
         self.update(culprits=tuple(finding.culprit() for finding in found), subject=symptom.name, unit=unit)
 
-    def _on_guess(self, finding: Finding) -> None:
+    def _on_guess(self, finding: Finding, likeliest: range) -> None:
         self._record_findings([finding])
-        suspects, candidates = len(finding.step.candidates), self.record.culprits[0].candidates
-        first, last = build_name(candidates[0]), build_name(candidates[-1])
-        headline = f"Checking {first}." if suspects == 1 else f"{suspects} suspects left, {first} to {last}."
-        self.update(probes=tuple(finding.probes()), headline=headline, seconds_left=self._seconds_left(suspects))
+        headline, seconds_left = progress(finding, likeliest), self._seconds_left(len(finding.step.candidates))
+        self.update(probes=tuple(finding.probes()), headline=headline, seconds_left=seconds_left)
 
     def _seconds_left(self, suspects: int) -> float:
         return max(0, min(self.runs.seconds_to_locate(suspects), self._deadline - time.monotonic()))

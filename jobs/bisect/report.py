@@ -1,4 +1,4 @@
-"""A bisection in words: its verdict, and the report for llama.cpp's bug form."""
+"""A bisection in words: its progress, its verdict, and the report for llama.cpp's bug form."""
 
 import math
 import re
@@ -52,8 +52,7 @@ def verdict(culprits: Sequence[Culprit], symptom: Symptom) -> str:
             if added := _commits_in_release(culprit):
                 blame += f", which adds {added} commits"
         else:
-            ends = dict.fromkeys(build_name(culprit.candidates[end]) for end in (0, -1))
-            blame = f"No single commit can be named. Candidates: {' to '.join(ends)}"
+            blame = f"No single commit can be named. Candidates: {_from_first_to_last(culprit.candidates)}"
         sentences.append(f"{blame}, {outcome(culprit, symptom)}.")
     return " ".join(sentences)
 
@@ -63,9 +62,22 @@ def outcome(culprit: Culprit, symptom: Symptom) -> str:
     return f"{_confidence(culprit)}; {symptom.name} goes from {before} to {after}"
 
 
+def progress(guess: Finding, likeliest: range) -> str:
+    def ends(indices: Sequence[int]) -> str:
+        return _from_first_to_last([guess.span.build(indices[0]), guess.span.build(indices[-1])])
+
+    suspects = guess.step.candidates
+    sentences = [f"{len(suspects)} suspects left, {ends(suspects)}." if suspects[1:] else f"Checking {ends(suspects)}."]
+    if len(likeliest) < len(suspects):
+        among = f"one of the {len(likeliest)} from " if likeliest[1:] else ""
+        sentences.append(f"Most likely it is {among}{ends(likeliest)}.")
+    if guess.drifted:
+        sentences.append("The machine's speed changed, so the search has begun again.")
+    return " ".join(sentences)
+
+
 def known_so_far(culprit: Culprit) -> str:
-    ends = " to ".join(dict.fromkeys(build_name(culprit.candidates[end]) for end in (0, -1)))
-    figures = ""
+    ends, figures = _from_first_to_last(culprit.candidates), ""
     if culprit.before and culprit.after is not None:
         figures = f", where the figure goes from {format_value(culprit.before)} to {format_value(culprit.after)}"
     return f"So far the suspects are {ends} ({_confidence(culprit)}){figures}."
@@ -157,6 +169,10 @@ def _carrying_on(finding: Finding, run: Run) -> Iterator[str]:
         failure = symptom.failure if isinstance(symptom, FailureSymptom) else None
         if command := command_for(good, bad, series, run, failure):
             yield from ("# In a configured checkout, this finds the commit", scrub(command))
+
+
+def _from_first_to_last(builds: Sequence[Build]) -> str:
+    return " to ".join(dict.fromkeys(build_name(builds[end]) for end in (0, -1)))
 
 
 def _confidence(culprit: Culprit) -> str:

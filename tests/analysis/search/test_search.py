@@ -140,8 +140,18 @@ def test_a_prior_saves_builds_if_right_and_only_costs_them_if_wrong(favourite, m
 def test_progress_never_rules_out_the_culprit(culprit):
     guesses = []
     Search(History(drop(culprit, after=30)), on_guess=guesses.append).run(0, 29)
-    assert len(guesses[0].candidates) == 29
-    assert all(culprit in guess.candidates for guess in guesses)
+    assert len(guesses[0].step.candidates) == 29
+    assert all(culprit in guess.step.candidates and guess.step.first_bad is None for guess in guesses)
+
+
+def test_the_likeliest_suspects_narrow_while_noise_keeps_the_others_in():
+    guesses = []
+    for seed in range(10):
+        Search(History(drop(201, after=95), 0.02, seed), on_guess=guesses.append).run(0, 411)
+    assert all(set(guess.likeliest) <= set(guess.step.candidates) for guess in guesses)
+    stalled = [guess for guess in guesses if len(guess.step.candidates) > 100]
+    assert sum(len(guess.likeliest) <= 16 for guess in stalled) > len(stalled) / 5
+    assert sum(201 in guess.likeliest for guess in guesses) > 0.8 * len(guesses)
 
 
 def test_ready_builds_come_first():

@@ -117,7 +117,7 @@ def test_no_difference_blames_nobody(repo, bisect):
 def test_out_of_time_before_any_suspect_it_gives_the_figures_at_the_ends(repo, monkeypatch, capsys):
     commits = repo.history(levels((100, 3), (50, 3)))
 
-    def no_time_to_search(job, finding):
+    def no_time_to_search(job, finding, likeliest):
         raise bisect_job._BudgetSpent
 
     monkeypatch.setattr(bisect_job._Job, "_on_guess", no_time_to_search)
@@ -190,12 +190,21 @@ def test_blames_a_merge_whose_sides_are_each_fine(repo, bisect):
     assert bisect(good, "HEAD")["first_bad"] == repo.git("rev-parse", "HEAD")
 
 
-def test_a_machine_that_slows_is_no_culprit(repo, bisect):
+def test_a_machine_that_slows_is_no_culprit(repo, vkwatch):
     throttled = TICK + "echo $(({} * (n > 10 ? 6 : 10)))"
     commits = repo.history(levels((throttled.format(100), 13), (throttled.format(70), 3)))
-    result = bisect(commits[0], commits[-1])
-    assert (result["first_bad"], result["others"]) == (commits[13], [])
-    assert "reference" in result["markdown"]
+    done = vkwatch("bisect", "--repo", repo.path, "--good", commits[0], "--command", "sh bench", "--json")
+    assert (done.json["first_bad"], done.json["others"]) == (commits[13], [])
+    assert "reference" in done.json["markdown"]
+    assert "The machine's speed changed, so the search has begun again." in done.stderr
+
+
+def test_progress_gives_the_likeliest_suspects_while_noise_rules_few_out(repo, vkwatch):
+    noisy = TICK + "echo $(({} + n * n % 13))"
+    commits = repo.history(levels((noisy.format(200), 21), (noisy.format(188), 11)))
+    done = vkwatch("bisect", "--repo", repo.path, "--good", commits[0], "--command", "sh bench", "--no-workarounds")
+    assert re.search(r"\d+ suspects left, .* Most likely it is one of the \d+ from .* to ", done.stderr)
+    assert f"Most likely it is {commits[21][:9]} (b22)." in done.stderr
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
@@ -208,6 +217,7 @@ def test_resumes(repo, bisect, store, tmp_path, ending):
             time.sleep(0.05)
         process.send_signal(ending)
     before = len(Path(os.environ["TICKS"]).read_text())
+    assert not any(culprit.first_bad for stopped in list_bisections(store) for culprit in stopped.culprits)
 
     result = bisect(commits[0], commits[-1])
 
