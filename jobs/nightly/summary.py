@@ -71,7 +71,8 @@ def _verdict(outcome: Outcome) -> str:
 
 def _work_done(outcome: Outcome) -> Iterator[str]:
     if outcome.head and outcome.runs:
-        commit = f" ({outcome.head.short_commit}, {outcome.title})" if outcome.head.commit and outcome.title else ""
+        details = ", ".join(filter(None, (outcome.head.commit_beside_name, outcome.title)))
+        commit = f" ({details})" if outcome.head.commit and outcome.title else ""
         yield f"Measured {outcome.head.name}{commit} in {counted(len(outcome.runs), 'run')}."
     if outcome.caught_up:
         yield f"Caught up on {', '.join(build.name for build in outcome.caught_up)}."

@@ -4,6 +4,7 @@ from factories import make_run
 from vkwatch.data.model.runs import Build
 from vkwatch.data.store.ingest import add_runs
 from vkwatch.data.store.nights import results_of
+from vkwatch.data.text import markdown_text
 from vkwatch.jobs.nightly.outcome import Outcome
 from vkwatch.jobs.nightly.summary import summary_markdown
 
@@ -31,3 +32,12 @@ def test_a_result_with_no_build_is_tonights_alone(store):
 
 def test_a_night_with_no_runs_says_so(store):
     assert "Nothing was measured." in summary_markdown(Outcome("box", results=results_of(store, [])))
+
+
+def test_the_measured_builds_hash_is_given_once():
+    for build, text in (
+        (Build(number=5000, commit="a" * 40), "Measured b5000 (aaaaaaaaa, Title) in 1 run."),
+        (Build(commit="a" * 40), "Measured aaaaaaaaa (Title) in 1 run."),
+    ):
+        outcome = Outcome("box", head=build, title="Title", runs=runs_at(build, 20.0))
+        assert markdown_text(text) in summary_markdown(outcome)
