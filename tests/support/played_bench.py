@@ -25,7 +25,9 @@ for prompt, generated in filter(any, tests):
     speed = (prompt or 1) * 1e6 / (sum(ops.values()) + {outside})
     model = dict(model_type="llama", model_size=1000, model_n_params=1000, n_ubatch=int(flag("-ub", 512)))
     rows.append(dict(model, backends="Vulkan", gpu_info="Test GPU", n_prompt=prompt, n_gen=generated, avg_ts=speed))
-print(json.dumps(rows))
+if sys.argv.count("-m") == 2:  # the second is the slice's cut of one layer
+    rows += [dict(row, model_size=500, avg_ts=2 * row["avg_ts"]) for row in rows]
+print(json.dumps([dict(row, samples_ts=[row["avg_ts"]]) for row in rows]))
 """
 
 

@@ -2,6 +2,8 @@
 
 import pytest
 
+from played_bench import write_release
+
 
 def test_a_profile_has_the_ops_of_the_measured_graph_and_no_speed(vkwatch, llama_bin):
     options = "--test", "tg2@d4", "--repetitions", "2", "--processes", "1"
@@ -17,6 +19,13 @@ def test_a_profile_has_the_ops_of_the_measured_graph_and_no_speed(vkwatch, llama
     assert all("per_layer_us" in row["extra"] for row in rows)
     assert "tiny Q4_K_M slice (random weights)" in shown
     assert "largest kernels" in shown
+
+
+def test_a_layer_takes_what_the_slice_takes_beyond_a_cut_of_one_layer(vkwatch, tmp_path):
+    """Real times are too noisy to assert on. Here the slice's three layers take 1,000 µs, and the cut takes 500."""
+    write_release(tmp_path / "b1")
+    vkwatch("run", "--bench", "profile", "--bin", "b1", "--model", "slice:tiny", "--test", "tg1", "--processes", "1")
+    assert {row["extra"]["per_layer_us"] for row in vkwatch("results", "--json").json} == {250}
 
 
 @pytest.fixture
