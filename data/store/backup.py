@@ -10,7 +10,7 @@ import duckdb
 
 from ..errors import VkwatchError
 from ..files import copy_rights, replacing
-from .database import Store, StoreError
+from .database import Store, StoreError, interruptible
 from .tokens import keep_revoked, revoked_tokens
 
 
@@ -53,7 +53,7 @@ def restore(store: Store, backup: Path, say: Callable[[str], None]) -> Path | No
 def _check_whole(copy: Path, problem: str) -> None:
     """Read every value, since DuckDB checks a block's checksum only when it reads the block."""
     try:
-        with duckdb.connect(copy, read_only=True) as connection:
+        with interruptible(), duckdb.connect(copy, read_only=True) as connection:
             connection.execute("SELECT name FROM migrations")
             for (table,) in connection.execute("SELECT table_name FROM duckdb_tables()").fetchall():
                 connection.execute("SELECT bit_xor(hash(COLUMNS(*))) FROM query_table(?)", [table]).fetchall()

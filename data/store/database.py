@@ -53,6 +53,17 @@ _idle: dict[Path, Connection] = {}  # the DuckDB engine that was used last, with
 
 
 @contextmanager
+def interruptible() -> Iterator[None]:
+    """DuckDB reports Ctrl-C during a query as an error, which nothing but its words tells from a fault."""
+    try:
+        yield
+    except RuntimeError as error:
+        if str(error) == "Query interrupted":
+            raise KeyboardInterrupt from None
+        raise
+
+
+@contextmanager
 def _connected(workplace: Path) -> Iterator[Connection]:
     """Starting an engine takes longer than most queries, so the next session takes this one over if all went well."""
     engine = _idle.pop(workplace, None) or duckdb.connect(config=_SETTINGS | {"temp_directory": f"{workplace}.tmp"})
@@ -94,7 +105,7 @@ class Store:
             return
         try:
             # The file is attached, not opened, so that the connection can outlast a move to another file.
-            with self.locked(), _connected(self._workplace()) as visit.connection:
+            with interruptible(), self.locked(), _connected(self._workplace()) as visit.connection:
                 self._attach(visit.connection)
                 self._migrate(visit.connection)
                 yield visit.connection

@@ -1,6 +1,7 @@
 import gzip
 import json
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -73,6 +74,18 @@ def test_a_failed_transaction_leaves_nothing(store):
         add_runs(store, [make_run()])
         raise KeyboardInterrupt
     assert (list(load_runs(store)), list_series(store), list_builds(store)) == ([], {}, [])
+
+
+def test_ctrl_c_during_a_query_is_an_interruption_and_not_a_fault(store):
+    earlier = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt), store.transaction() as connection:
+            add_runs(store, [make_run()])
+            signal.setitimer(signal.ITIMER_REAL, 0.02)
+            connection.execute("SELECT sum(hash(number)) FROM range(300_000_000) AS numbers(number)").fetchall()
+    finally:
+        signal.signal(signal.SIGALRM, earlier)
+    assert list(load_runs(store)) == []
 
 
 def test_a_build_is_found_by_any_of_its_names_and_a_variant_never_passes_for_it(store):
