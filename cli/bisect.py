@@ -87,7 +87,7 @@ def command(
     if change:
         if good or bad or setting:
             raise VkwatchError(f"Give either a change's id or --good and --bad. {change!r} was read as an id.")
-        request = _change_request(measurer, measuring, change)
+        request = _change_request(measurer, measuring, change, fresh)
         if op and request.point.workload.bench == "llama-bench":
             profile = structs.replace(request.point.workload, bench=PROFILE)
             request = replace(request, point=replace(request.point, workload=profile))
@@ -168,11 +168,11 @@ def _save_bundle(store: Store, bisection: Bisection) -> Path | None:
     return path
 
 
-def _change_request(measurer: Measurer, measuring: Measuring, id: str) -> Request:
+def _change_request(measurer: Measurer, measuring: Measuring, id: str, fresh: bool) -> Request:
     from ..jobs.changes.current import find_change
 
     source = measuring.source() if measuring.repo or measuring.bin or measuring.releases else None
-    return request_for(measurer, find_change(measurer.store, id), source, measuring.workloads()[0])
+    return request_for(measurer, find_change(measurer.store, id), source, measuring.workloads()[0], fresh=fresh)
 
 
 def _number(text: str | None) -> int:

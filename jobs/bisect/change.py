@@ -13,6 +13,7 @@ from ...data.errors import VkwatchError
 from ...data.model.bisections import Bisection
 from ...data.model.changes import Change, Shift
 from ...data.model.runs import Build
+from ...data.store.bisections import list_bisections
 from ...data.text import listed
 from ..measure.measurer import Measurer
 from ..measure.points import Point
@@ -27,7 +28,12 @@ def bisect_change(measurer: Measurer, change: Change, seconds: float = math.inf)
 
 
 def request_for(
-    measurer: Measurer, change: Change, source: BuildSource | None = None, workload: Workload | None = None
+    measurer: Measurer,
+    change: Change,
+    source: BuildSource | None = None,
+    workload: Workload | None = None,
+    *,
+    fresh: bool = False,
 ) -> Request:
     """Measure the change's largest shift as this machine did before, in the same source unless one is given.
 
@@ -38,7 +44,9 @@ def request_for(
     recalled = ((shift, point) for shift in change.shifts for point in measurer.recall([shift.series]))
     shift, point = next(recalled, None) or _from_elsewhere(measurer, change, source, workload)
     source = source or point.source
-    start = change.start or shift.start
+    start, end = change.start or shift.start, change.end
+    if not fresh and (unfinished := _unfinished(measurer, change, point)):
+        start, end = unfinished.good, unfinished.bad  # its runs may have narrowed the change, and other ends start anew
     if change.failure:
         focus = Focus(signature=change.failure.signature)
     else:
@@ -46,12 +54,19 @@ def request_for(
         # Checking the output would build and run a further program at each step, and tell nothing of a figure.
         point = replace(point, workload=structs.replace(point.workload, check_output=False))
     return Request(
-        point=replace(point, source=source, revision=_find(source, change.end)),
+        point=replace(point, source=source, revision=_find(source, end)),
         good=start and _find(source, start),
         focus=focus,
         change=change.id,
         invocation=f"vkwatch bisect {change.id}",
     )
+
+
+def _unfinished(measurer: Measurer, change: Change, point: Point) -> Bisection | None:
+    """This machine's latest bisection of the change, if it has no verdict."""
+    machine, bisections = point.machine or measurer.machine, list_bisections(measurer.store)
+    latest = next((one for one in bisections if one.change in change.ids and one.machine == machine), None)
+    return latest if latest and latest.state != "finished" else None
 
 
 def _from_elsewhere(

@@ -226,11 +226,17 @@ def test_resumes(repo, bisect, store, tmp_path, ending):
     assert [bisection.state for bisection in list_bisections(store)] == ["finished"]
 
 
-def test_a_change_is_bisected_by_its_id_from_stored_results(repo, vkwatch, store):
-    commits = repo.history(levels((100, 13), (30, 8)))
+def test_a_change_is_bisected_by_its_id_and_resumes_though_its_runs_narrowed_it(repo, vkwatch, store, tmp_path):
+    stop = f"[ -e {tmp_path}/stop ] && kill -INT $(cat {tmp_path}/stop) && sleep 3; echo 30"
+    commits = repo.history([*levels((100, 13)), stop, *levels((30, 7))])
     revisions = [word for commit in commits[::4] for word in ("--rev", commit)]
     vkwatch("run", "--repo", repo.path, *revisions, "--command", "sh bench", code=None)
     [change] = vkwatch("changes", "--json").json
+    with subprocess.Popen(["vkwatch", "bisect", change["id"]], preexec_fn=heed_ctrl_c) as process:
+        (tmp_path / "stop").write_text(str(process.pid))
+    (tmp_path / "stop").unlink()
+    [narrowed] = vkwatch("changes", "--json").json
+    assert (process.returncode, narrowed["id"]) == (130, change["id"]) and narrowed["to"] != change["to"]
 
     result = vkwatch("bisect", change["id"], "--no-workarounds", "--json").json
 
