@@ -28,6 +28,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "share"))
     monkeypatch.setenv("CMAKE_BUILD_PARALLEL_LEVEL", "2")  # or a large machine would make more builds
+    monkeypatch.setenv("GALLIVM_PERF", "nopt")  # lavapipe spends longer optimising a shader than a test runs it
     monkeypatch.chdir(tmp_path)
 
 
