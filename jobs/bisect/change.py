@@ -64,7 +64,7 @@ def request_for(
 
 def _unfinished(measurer: Measurer, change: Change, point: Point) -> Bisection | None:
     """This machine's latest bisection of the change, if it has no verdict."""
-    machine, bisections = point.machine or measurer.machine, list_bisections(measurer.store)
+    machine, bisections = measurer.machine_of(point), list_bisections(measurer.store)
     latest = next((one for one in bisections if one.change in change.ids and one.machine == machine), None)
     return latest if latest and latest.state != "finished" else None
 

@@ -108,7 +108,7 @@ class _Job:
         self.record = Bisection(
             id=id,
             change=request.change,
-            machine=request.point.machine or measurer.machine,
+            machine=measurer.machine_of(request.point),
             state="running",
             started_at=next((run.started_at for run in self.runs.all), None) or now,
             updated_at=now,

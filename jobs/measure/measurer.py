@@ -79,6 +79,10 @@ class Measurer:
     def machine(self) -> str:
         return self._given_name or self._here.name
 
+    def machine_of(self, point: Point) -> str:
+        """The name that the point's runs are stored under."""
+        return point.machine or self.machine
+
     def devices(self, workload: Workload, names: Sequence[str] = ()) -> list[Gpu | None]:
         """The devices with these indices or names, else all that the workload should be measured on."""
         return self._here.devices(workload, names)
@@ -207,7 +211,7 @@ class Measurer:
         return self._sources[origin]
 
     def _to_save(self, point: Point) -> SavedPoint:
-        return SavedPoint.of(point, machine=point.machine or self.machine, hardware=self._here.name)
+        return SavedPoint.of(point, machine=self.machine_of(point), hardware=self._here.name)
 
     def _trial(self, point: Point, binaries: Binaries) -> Trial:
         workload, benchmark = point.workload, point.benchmark
