@@ -163,11 +163,14 @@ class AsConfigured(CMake):
             self.build_folder = configured.folder.relative_to(root)
 
     def unusual_options(self, tree: Path) -> str | None:
-        """Found by configuring a fresh checkout with no options."""
+        """Found by configuring a fresh checkout with no options.
+
+        That may fail for want of something that the user turned off, such as curl, but CMake still saves the defaults.
+        """
         folder = tree / ".git/defaults"
-        if not (
-            find_program("cmake") and self._run(["cmake", *self._source_and_generator(tree), "-B", folder], tree).ok
-        ):
+        if find_program("cmake"):
+            self._run(["cmake", *self._source_and_generator(tree), "-B", folder], tree)
+        if not (folder / CACHE_FILE).exists():
             return None
         scripts = git.Git(tree).grep("-h", "", "--", *_CMAKE_SCRIPTS, with_exceptions=False)
         return self.configured.known_to(scripts).summary(defaults=CMakeCache.read(folder))

@@ -151,6 +151,14 @@ def test_unusual_options_are_those_that_differ_for_the_commit_in_question(projec
     ]
 
 
+@pytest.mark.parametrize("need", ["find_package(Absent REQUIRED)", "add_subdirectory(absent)"])
+def test_unusual_options_are_found_where_the_defaults_cannot_be_configured(project, need):
+    project.commit({"CMakeLists.txt": CMAKE + f'option(KEPT "" ON)\noption(CURL "" ON)\nif(CURL)\n{need}\nendif()\n'})
+    project.configure("-DCURL=OFF")
+    source = source_of(project)
+    assert source.unusual_options(source.resolve("HEAD")) == "CURL=OFF"
+
+
 def test_commits_that_add_or_remove_a_text(project, tmp_path):
     adding = project.commit({"app/knob.c": 'getenv("-KNOB (x)");\n'})
     project.commit({"README.md": "-KNOB (x)\n"})
