@@ -134,16 +134,14 @@ class _Job:
         self.update(state="finished")
 
     def stop_in_time(self) -> None:
-        """It names no commit, since the time may have run out while a setting's boundary was being checked."""
-        culprits = tuple(structs.replace(culprit, first_bad=None) for culprit in self.record.culprits)
-        if culprits:
-            known = " ".join(map(known_so_far, culprits))
+        if self.record.culprits:
+            known = " ".join(map(known_so_far, self.record.culprits))
         elif figures := self._ends and figures_at(self._ends):
             known = f"No commit is suspected yet. At the ends, {figures}."
         else:
             known = "The ends have not been compared yet."
         headline = f"Out of time after {counted(len(self.runs.all), 'run')}. {known}"
-        self.update(state="stopped", culprits=culprits, headline=headline)
+        self.update(state="stopped", headline=headline)
         self._note("The same command goes on from here, with a fresh budget.")
 
     def update(self, **fields: object) -> None:
@@ -183,12 +181,14 @@ class _Job:
 
     def _conclude(self, found: list[Finding]) -> None:
         first = found[0]
+        # This takes further runs. It comes first, so that a stop among them leaves no unchecked value as the first bad.
+        exceptions = list(on_the_wrong_side(first)) if isinstance(first.span, SettingRange) else []
         self._record_findings(found)
         for finding in found:
             for text in finding.caveats():
                 self._note(text)
         if isinstance(first.span, SettingRange):
-            headline = self._check_boundary(first, self.record.culprits[0])
+            headline = self._judge_boundary(first, self.record.culprits[0], exceptions)
         else:
             headline = verdict(self.record.culprits, first.symptom)
             gaps = (one.missing_releases(one.step.first_bad) for one in found if one.step.first_bad is not None)
@@ -208,10 +208,10 @@ class _Job:
         self.update(workarounds=tuple(one.name for one in tried.working) if tried else ())
         self.update(markdown=bug_report(self.record, first, tried, self.request.invocation))
 
-    def _check_boundary(self, finding: Finding, culprit: Culprit) -> str:
+    def _judge_boundary(self, finding: Finding, culprit: Culprit, exceptions: Sequence[int]) -> str:
         good, bad = (finding.span.build(side).name for side in finding.step.sides)
         boundary = f"{bad} works and {good} does not" if culprit.improvement else f"{good} works and {bad} does not"
-        if others := ", ".join(map(finding.span.key, on_the_wrong_side(finding))):
+        if others := ", ".join(map(finding.span.key, exceptions)):
             self.update(clean=False, culprits=(structs.replace(culprit, first_bad=None, confidence=0.0),))
             return f"There is no clean boundary: {boundary}, but these go against it: {others}."
         self.update(clean=culprit.first_bad is not None)

@@ -79,11 +79,6 @@ def bisect(vkwatch, repo):
     return run
 
 
-def heed_ctrl_c():
-    """A shell has its background jobs ignore it."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-
 def levels(*stretches):
     return [f"echo {value}" if isinstance(value, int) else value for value, n in stretches for _ in range(n)]
 
@@ -212,7 +207,7 @@ def test_resumes(repo, bisect, store, tmp_path, ending):
     waiting = TICK + f"if [ $n = 14 ]; then touch {tmp_path}/waiting; sleep 3; fi; echo "
     commits = repo.history(levels((waiting + "100", 11), (waiting + "50", 5)))
     arguments = ["--repo", repo.path, "--good", commits[0], "--bad", commits[-1], "--command", "sh bench"]
-    with subprocess.Popen(["vkwatch", "bisect", *arguments], preexec_fn=heed_ctrl_c) as process:
+    with subprocess.Popen(["vkwatch", "bisect", *arguments]) as process:
         while not (tmp_path / "waiting").exists() and process.poll() is None:
             time.sleep(0.05)
         process.send_signal(ending)
@@ -232,7 +227,7 @@ def test_a_change_is_bisected_by_its_id_and_resumes_though_its_runs_narrowed_it(
     revisions = [word for commit in commits[::4] for word in ("--rev", commit)]
     vkwatch("run", "--repo", repo.path, *revisions, "--command", "sh bench", code=None)
     [change] = vkwatch("changes", "--json").json
-    with subprocess.Popen(["vkwatch", "bisect", change["id"]], preexec_fn=heed_ctrl_c) as process:
+    with subprocess.Popen(["vkwatch", "bisect", change["id"]]) as process:
         (tmp_path / "stop").write_text(str(process.pid))
     (tmp_path / "stop").unlink()
     [narrowed] = vkwatch("changes", "--json").json
@@ -316,7 +311,7 @@ def test_ctrl_c_ends_the_build(repo, tmp_path):
     Path("vkwatch.toml").write_text(f'[build]\ncommand = "echo $$ >> {tmp_path}/pids; sleep 600"\n')
     (pids := tmp_path / "pids").touch()
     arguments = ["vkwatch", "bisect", "--repo", repo.path, "--good", commits[0]]
-    with subprocess.Popen(arguments, preexec_fn=heed_ctrl_c) as process:
+    with subprocess.Popen(arguments) as process:
         while not pids.read_text() and process.poll() is None:
             time.sleep(0.05)
         process.send_signal(signal.SIGINT)
@@ -387,6 +382,19 @@ def test_setting(vkwatch, tmp_path, works, clean):
     result = vkwatch("bisect", *arguments, "--json").json
     assert (result["clean"], result["first_bad"]) == (clean, 402 if clean else None)
     assert result["headline"].startswith("-ub 401 works" if clean else "There is no clean boundary")
+
+
+def test_a_boundary_whose_check_is_interrupted_is_not_named(store, monkeypatch):
+    def ctrl_c(finding):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(bisect_job, "on_the_wrong_side", ctrl_c)
+    arguments = ["--setting", "-ub", "--good", "1", "--bad", "16", "--command", "[ {value} -le 9 ]"]
+    monkeypatch.setattr(sys, "argv", ["vkwatch", "bisect", *arguments])
+    with pytest.raises(SystemExit, match="130"):
+        main()
+    [stopped] = list_bisections(store)
+    assert (stopped.state, [culprit.first_bad for culprit in stopped.culprits]) == ("stopped", [None])
 
 
 def test_placement_in_a_real_llama_bench(vkwatch, llama_bin):
