@@ -45,7 +45,7 @@ def _stored_values(runs: RunLog, span: CommitRange, symptom: Symptom) -> dict[in
     """By index, from whichever of this machine's series for the symptom has the most builds in the range."""
     subject = symptom.subject
     selection = Selection(
-        machine=span.base.machine or runs.measurer.machine,
+        machine=runs.measurer.machine_of(span.base),
         device=subject.device and subject.device.name,
         policy=span.base.policy.name,
         benchmark=subject.benchmark,
