@@ -57,7 +57,7 @@ def bisection_of(change: Change, bisections: Sequence[Bisection]) -> Bisection |
     def explains(bisection: Bisection) -> bool:
         blamed = any(culprit.first_bad.is_same(change.end) for culprit in bisection.culprits if culprit.first_bad)
         found_it = change.kind != "policy" and bisection.machine in machines and blamed
-        return bisection.change in (change.id, *change.aliases) if bisection.change else found_it
+        return bisection.change in change.ids if bisection.change else found_it
 
     return next(filter(explains, bisections), None)
 
@@ -166,7 +166,7 @@ def bisection_report(bisection: Bisection, series: Series) -> Markup:
         outcome = f"{probe.failures} failed" if probe.failures else probe.skipped
         return [build_links(probe.build, series), values, outcome]
 
-    effort = f"{counted(bisection.runs, 'run')} over {counted(bisection.commits, 'commit')}"
+    effort = f"{counted(bisection.runs, 'run')} over {counted(bisection.commits, 'commit')} on {bisection.machine}"
     title = heading("Bisect", bisection.state, effort, f"updated {names.ago(bisection.updated_at)}")
     probes = table(["Build", bisection.unit or "Values", ""], map(probe_row, bisection.probes))
     tried = details(f"{counted(len(bisection.probes), 'commit')} tried", probes)

@@ -15,7 +15,6 @@ from vkwatch.data.bundle import read_bundle
 from vkwatch.data.store.ingest import add_runs
 from vkwatch.jobs.bisect.command import bisect_command
 from vkwatch.jobs.changes.current import current_changes
-from vkwatch.jobs.demo import SAMPLE
 from vkwatch.jobs.measure.measurer import Measurer
 
 ARGUMENTS = ["bisect", "--bin", "releases", "--good", "b9001", "--test", "pp512", "--no-workarounds", "--json"]
@@ -118,7 +117,7 @@ def test_a_case_of_test_backend_ops_is_bisected_by_the_command_that_a_change_off
 
 
 def test_the_change_that_a_shape_shows_in_ggml_offers_a_command_for_its_commits(store):
-    with (SAMPLE / "lavapipe-swiglu.vkw").open("rb") as file:
+    with Path(__file__).with_name("lavapipe-swiglu.vkw").open("rb") as file:  # the runs of a real bisect
         add_runs(store, list(read_bundle(file)))
     changes = {change.kind: change for change in current_changes(store)}
     step = changes["regression"]
