@@ -32,6 +32,12 @@ def test_a_shader_that_skips_its_work_does_not_win(vkwatch, store, llama_bin, tm
     assert kinds == {True: None, False: "wrong_output"}
 
 
+def test_a_healthy_build_is_right_with_flash_attention_and_without(vkwatch, store, llama_bin):
+    process = vkwatch("compare", "flags=-fa 0", "flags=-fa 1", "--bin", llama_bin, *BRIEF, "--runs", 1)
+    assert "The logits match" in process.stdout
+    assert [run.failure for run in load_runs(store)] == [None, None]
+
+
 def test_a_build_that_is_wrong_on_the_cpu_too_fails_only_against_a_baseline(vkwatch, llama_bin, tmp_path):
     other_norm = "--override-kv llama.attention.layer_norm_rms_epsilon=float:1"
     changed = wrapped(llama_bin, tmp_path / "changed", bench="", perplexity=other_norm)

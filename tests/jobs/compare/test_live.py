@@ -59,7 +59,7 @@ def test_a_pull_request_meets_its_merge_base_and_not_the_tip(vkwatch, tmp_path):
 
 def test_flags_on_a_slice_with_its_profile(vkwatch, llama_bin):
     options = ("--bin", llama_bin, "--model", "slice:tiny", "--test", "tg2", "--repetitions", "1", "--runs", "1")
-    found = vkwatch("compare", "flags=-fa 0", "flags=-fa 1", *options, "--json").json
+    found = vkwatch("compare", "flags=-fa 0", "flags=-fa 1", *options, "--no-check-output", "--json").json
     [row] = found["rows"]
     assert [row[side]["settings"].get("flash_attn") for side in "ab"] == [None, "1"] and row["projected"] > 0
     assert {"GLU", "outside ops"} <= {op["op"] for op in found["ops"]} and not found["left_out"]
