@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from ...analysis.memory.policies import POLICIES
 from ...collectors.benchmarks import BENCHMARKS, SERIES_NAMES
+from ...collectors.benchmarks.ops.choice import op_option
 from ...collectors.benchmarks.workload import Workload
 from ...collectors.machine.system import shell_command
 from ...collectors.models.files import RANDOM, SLICE
@@ -33,7 +34,7 @@ def command_for(good: Build | None, bad: Build, series: Series, run: Run, failur
     """`run` is any of the series. A model of the user's own is named by its file, to be found in the current folder."""
     bench = SERIES_NAMES.get(series.benchmark, series.benchmark)
     benchmark = BENCHMARKS.get("llama-bench" if bench == "placement" else bench)
-    if bench == "ops" and series.test and not _op(series.test):
+    if bench == "ops" and series.test and not op_option(series.test):
         return None
     ends = {"--good": good, "--bad": bad}
     names = {option: _revision(build, series) for option, build in ends.items() if build}
@@ -84,15 +85,6 @@ def _model(model: Model) -> str:
     return model.file or "MODEL.gguf"
 
 
-def _op(case: str) -> str | None:
-    """The program's own cases go by their names. One that came from a file has to be written again."""
-    if "sources=" not in case:
-        return case
-    from ...collectors.benchmarks.ops.cases import shape_option  # gguf is slow to import
-
-    return shape_option(case)
-
-
 def _policy(policy: Policy) -> list[str]:
     if not policy.variables:
         return []
@@ -110,7 +102,7 @@ def _workload(series: Series, run: Run, is_failure: bool) -> Iterator[str]:
         yield from ("--unit", series.unit) if series.unit else ()
         yield from ["--lower-is-better"] if series.better == "lower" else ()
     elif SERIES_NAMES.get(series.benchmark) == "ops":
-        yield from ("--bench", "ops", *(("--op", op) if (op := _op(test)) else ()))
+        yield from ("--bench", "ops", *(("--op", op) if (op := op_option(test)) else ()))
     elif series.benchmark == "server":
         yield from ("--bench", "server", "--prompt-tokens", settings.get("prompt", "512"))
         yield from ("--reply-tokens", settings.get("reply", "128"), *(() if is_failure else ("--track", test)))

@@ -10,6 +10,7 @@ from ...analysis.profile.names import parse_op
 from ...analysis.stats.noise import from_repeats
 from ...collectors.benchmarks import SERIES_NAMES
 from ...collectors.benchmarks.command import NO_FIGURE
+from ...collectors.benchmarks.ops.choice import op_option
 from ...data.errors import VkwatchError
 from ...data.model.profiles import PROFILE
 from ...data.model.runs import Failure, Run, Subject
@@ -67,6 +68,8 @@ class FigureSymptom:
         test, size = self.subject.test, self.subject.size_bytes
         if self.key.op:
             return f"{self.key.op} in {test}" if self.key.benchmark == PROFILE else self.key.op
+        if case := self.op:
+            return op_option(case) or case
         return f"{test} of {format_bytes(size)}" if size else test or ""
 
     @property

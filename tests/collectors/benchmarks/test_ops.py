@@ -77,14 +77,15 @@ def test_a_shape_is_written_in_the_numbers_of_the_build(vkwatch, build, tmp_path
 
 
 def test_the_report_on_a_shape_gives_a_comparison_that_runs_as_pasted(vkwatch, build):
+    case = "SWIGLU(type=f32,ne=[14336,512,1,1],op_params=[0:2],sources=f32[14336,512,1,1],f32[14336,512,1,1])"
     for name, time in (("b9001", 38), ("b9002", 38), ("b9003", 52)):
-        build(f"releases/{name}", {"SWIGLU(ne=[14336,512])": [time, ""]})
+        build(f"releases/{name}", {case: [time, ""]})
     options = ["--bin", "releases", "--good", "b9001", "--op", "SWIGLU 14336x512", "--no-workarounds", "--markdown"]
     report = vkwatch("bisect", *options).stdout
     _, *command = shlex.split(re.search(r"# Compare b9002 with b9003\n(.*)", report)[1])
     [row] = vkwatch(*command, "--bin", "releases", "--runs", 1, "--json").json["rows"]
     assert (row["a"]["value"], row["b"]["value"]) == (38, 52)
-    assert "--test-file" not in report
+    assert "--test-file" not in report and "\nSWIGLU 14336x512, from " in report
 
 
 @pytest.mark.parametrize(
