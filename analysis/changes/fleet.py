@@ -143,11 +143,11 @@ class Fleet:
         return grouped(findings, lambda finding: device_and_driver(self.series[finding.series])).values()
 
     def largest_first(self, findings: Iterable[Finding]) -> list[Finding]:
-        """Speed comes before placement, which explains it. An op's size is its cost."""
+        """Speed comes before placement, which explains it, and a GPU before software. An op's size is its cost."""
 
-        def rank(finding: Finding) -> tuple[bool, float, str]:
+        def rank(finding: Finding) -> tuple[bool, bool, float, str]:
             series = self.series[finding.series]
-            return not series.measure.has_direction, -abs(finding.cost or finding.size), series.id
+            return not series.measure.has_direction, series.is_software, -abs(finding.cost or finding.size), series.id
 
         return sorted(findings, key=rank)
 

@@ -147,7 +147,7 @@ def _headline(change: Change, limits: list[str]) -> str:
     elif not lead.series.measure.has_direction:
         what = f"Placement changes{where}: {_placement(lead)}"
     else:
-        same = [shift for shift in change.shifts if shift.series.test == lead.series.test]
+        same = [shift for shift in _in_the_headline(change.shifts) if shift.series.test == lead.series.test]
         most = "up to " if abs((same[-1].ratio or 1) / (lead.ratio or 1) - 1) > THRESHOLDS.uneven_share else ""
         what = f"{lead.series.test_name} {'drifts ' if change.kind == 'drift' else ''}{most}{_amount(lead)}{where}"
     if change.kind == "policy":
@@ -184,10 +184,16 @@ def _cost(change: Change) -> Iterator[str]:
         yield f"It costs under {MINOR_COST:.1%} of a model's time, so it raises no alert and fails no check."
 
 
+def _in_the_headline(shifts: Sequence[Shift]) -> list[Shift]:
+    """Those whose sizes it may give. A software device's say nothing about a GPU, so they count only if they lead."""
+    return [shift for shift in shifts if shift.series.is_software == shifts[0].series.is_software]
+
+
 def _lead(shifts: Sequence[Shift]) -> Shift:
     """The largest move, unless a test that people quote moved nearly as far. Of ops, the costliest."""
     if shifts[0].series.op:
         return shifts[0]
+    shifts = _in_the_headline(shifts)
     sizes = [abs(math.log(shift.ratio)) if shift.ratio and shift.ratio > 0 else 0 for shift in shifts]
     near = (shift for shift, size in zip(shifts, sizes, strict=True) if size >= THRESHOLDS.quoted_share * sizes[0])
     return next((shift for shift in near if _QUOTED.fullmatch(shift.series.test or "")), shifts[0])

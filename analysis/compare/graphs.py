@@ -119,7 +119,7 @@ def _runs(row: Row, a: Graph, b: Graph) -> bool:
 def _break_down(a: Graph, b: Graph, alpha: float, row: Row | None = None) -> Breakdown:
     drift = 0.0
     if measured_apart(a.runs, b.runs):
-        drift = math.inf if b.runs.series.memory_class == "software" else THRESHOLDS.drift_deviations
+        drift = math.inf if b.runs.series.is_software else THRESHOLDS.drift_deviations
     if not (row and row.a and row.a.value and row.b and row.b.value):
         return break_down(a.profile, b.profile, None, alpha, drift)
     found = break_down(a.profile, b.profile, (row.a.value, row.b.value), alpha, drift)

@@ -106,7 +106,7 @@ def allow_for_drift(interval: Interval, a: Sample, b: Sample, inner: float) -> I
         return interval
     if change := machine_change(a, b):
         return interval._replace(radius=interval.radius + abs(math.log(change)))
-    if b.series.memory_class == "software":
+    if b.series.is_software:
         return interval._replace(radius=interval.radius + math.log(THRESHOLDS.busy_factor))
     deviation = max(interval.deviation, inner * THRESHOLDS.inner_share)
     return interval._replace(radius=max(interval.radius, THRESHOLDS.drift_deviations * deviation))

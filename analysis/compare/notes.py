@@ -87,7 +87,7 @@ def _drift(rows: Sequence[Row], margin: float) -> Iterator[str]:
     if examples := [f"{row.series.test_name} {format_change(change)}" for row, change in moved]:
         yield f"The machine itself changed speed, as controls show: {listed(examples, 3)}. The intervals include that."
     unchecked = [row for row, change in changes if not change]
-    affected = [row for row in unchecked if row.answer in MOVED or row.series.memory_class == "software"]
+    affected = [row for row in unchecked if row.answer in MOVED or row.series.is_software]
     if any(
         row.a and row.b and len(row.a.values + row.b.values) > 2 and measured_apart(row.a, row.b) for row in affected
     ):

@@ -151,7 +151,7 @@ def _row(a: Sample, b: Sample, alpha: float, margin: float, history: History | N
         answer = "same"
     row = Row(a, b, answer, ratio, low, high, interval.basis, interval.deviation, alpha)
     # On a software device, other programs make such differences all the time.
-    has_lone_run = min(len(a.values), len(b.values)) == 1 and b.series.memory_class != "software"
+    has_lone_run = min(len(a.values), len(b.values)) == 1 and not b.series.is_software
     if answer == "unknown" and row.basis == "assumed" and has_lone_run and row.is_suggestive:
         return row._replace(answer="likely faster" if ratio > 1 else "likely slower")
     return row

@@ -26,7 +26,7 @@ def warnings(series: Iterable[Series], simulated: bool = False) -> list[str]:
     holds = {
         "simulated": simulated,
         "random weights": any(s.model_facts and s.model_facts.random_weights for s in series),
-        "software device": any(s.memory_class == "software" for s in series),
+        "software device": any(s.is_software for s in series),
     }
     return [warning for warning, held in holds.items() if held]
 

@@ -127,7 +127,7 @@ class Change(Record, frozen=True, kw_only=True):
     state: State
     start: Build | None  # "from": the last good build; None for a failure with no pass before it
     end: Build  # "to": the first bad one. For a policy, or a new driver under one build, the two are equal
-    shifts: tuple[Shift, ...]  # the headline's, then the rest by size; never empty
+    shifts: tuple[Shift, ...]  # the headline's, then the rest by size, a software device's last; never empty
     headline: str  # "tg128 3.4x slower on RX 560, default policy only"
     evidence: tuple[str, ...] = ()  # sentences: why this state, why this cause, what to do
     score: float = 0.0  # size and breadth; orders the changes of one kind

@@ -101,6 +101,11 @@ class Series(Record, frozen=True, kw_only=True):
         return Measure(self.unit, self.better)
 
     @property
+    def is_software(self) -> bool:
+        """Whether its device is one that runs on the CPU, such as lavapipe."""
+        return self.memory_class == "software"
+
+    @property
     def is_profiled_op(self) -> bool:
         return self.op is not None and self.benchmark == "profile"
 

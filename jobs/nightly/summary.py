@@ -96,7 +96,7 @@ def _result_rows(results: Sequence[Result]) -> list[Sequence[object]]:
     rows = {}
     for series, value, runs in sorted(results, key=lambda result: result.series.size_bytes or 0):
         if value is not None and series.measure.has_direction and "memory" not in series.settings and not series.op:
-            device = series.device_name + (", a software device" if series.memory_class == "software" else "")
+            device = series.device_name + (", a software device" if series.is_software else "")
             cells = device, series.backend, series.policy, series.benchmark, series.model
             settings = format_settings(series.settings)
             test = scrub(f"{series.test_name} {settings}")

@@ -57,6 +57,16 @@ def test_size_and_breadth_rank_changes(store):
     assert [change.shifts[0].series.test for change in found] == ["deep", "tg128", "narrow", "better"]
 
 
+def test_a_gpu_leads_a_change_that_it_shares_with_a_software_device(store):
+    software = {"machine": "ci", "device": Device(name="llvmpipe", driver="llvmpipe", memory_class="software")}
+    [change] = changes_after(
+        store,
+        runs_of([50, 50, 50, 40, 40], test="pp64"),
+        *(runs_of([5, 5, 5, 1, 1], test=test, **software) for test in ("pp64", "tg128")),
+    )
+    assert change.headline == "pp64 20% slower on Test GPU and 1 other device (3 series)"
+
+
 def test_a_partial_fix_leaves_the_rest_open(store):
     found = changes_after(store, runs_of([50, 50, 20, 20, 50, 50]), runs_of([50, 50, 20, 20, 20, 20], test="pp512"))
     assert [(change.state, change.shifts[0].series.test) for change in found] == [
