@@ -10,22 +10,28 @@ _UNIT = r"(?!(?:nan|NaN|inf)\b)[a-zA-Zµ%][a-zA-Z/%]{0,20}"
 _SPREAD = rf"(?:\d+,\d+|{_DIGITS}|nan|NaN|inf)"
 _PLUS_MINUS = r"Â?±|\ufffd|\+[ ]?/?[ ]?[-\u2212]|\\pm|&plusmn;"  # also as it reads in the wrong encoding
 _SPREAD_WORD = r"(?i:std[ ._]*(?:dev|err)\w*\.?|std|sd|sem?|sigma|\u03c3|err(?:or)?)"
+_RANGE = rf"{_DIGITS}(?:[ ]?{_UNIT})?(?:,[ ]|[ ]?(?:[-\u2013…]|\.\.+|to)[ ]?)(?:max[ =:]*)?{_DIGITS}(?:[ ]?{_UNIT})?"
 _FIGURE = re.compile(
     rf"""
     (?P<value>(?<![\w.^])-?{_DIGITS}|\b(?:nan|NaN|inf)\b)
     (?:[ \t]?(?!{_SPREAD_WORD}[ =:]+[\d.])(?P<unit>{_UNIT})(?![\w=:]))?
     (?:
-        [ \t,;]{{0,20}}[(\[]?[ \t]*(?:{_PLUS_MINUS}|{_SPREAD_WORD}[ \t]*[=:]?)[ \t]*(?P<spread>{_SPREAD})
+        [ \t,;]{{0,20}}[(\[]?[ \t]*(?:{_PLUS_MINUS}|["']?{_SPREAD_WORD}["']?[ \t]*[=:]?)[ \t]*(?P<spread>{_SPREAD})
         (?:[ \t]?(?P<last_unit>{_UNIT}))?
       | [ \t]?\((?P<bracketed>{_DIGITS})[ \t]?(?:%|(?P=unit))?\)(?:[ \t]?(?P<outer_unit>{_UNIT}))?
+      | [ \t]?[(\[](?:\d\d%[ ]CI|range|min)?[ =:]{{0,3}}{_RANGE}[)\]]
     )?
     """,
     re.VERBOSE,
 )
-# Asides that follow a figure: how many runs it rests on, and a relative spread such as `perf stat` prints.
+# Asides that follow a figure: how many runs it rests on, the relative spread of `perf stat`, and hyperfine's range.
+_COUNT = r"n ?= ?\d+|\d+ (?:runs|samples|reps|repetitions)"
 _ASIDE = re.compile(
-    rf"[(\[] *(?:n *= *\d+|\d+ (?:runs|samples|reps|repetitions|iterations)|(?:{_PLUS_MINUS}) *{_DIGITS} ?%) *[)\]]"
+    rf"[(\[] *(?:{_COUNT}|\d+ iterations|(?:{_PLUS_MINUS}) *{_DIGITS} ?%) *[)\]]"
+    rf"|(?:,|\bover|\bfrom) (?:{_COUNT})\b|Range \(min … max\):.*"
 )
+# A deviation on a line of its own belongs to the figure above. An error there may be what is measured.
+_BEFORE_A_DEVIATION = re.compile(r"""\r?\n[ \t]{0,20}(?=["']?(?i:std[ ._]?dev|sd\b))""")
 _DECIMAL_COMMA = re.compile(r"(?<![\w.,])\d+,\d+$")
 _LABEL = re.compile(r"(?:[\w ]+[:=])?\s*")
 _LONGEST_LINE = 2000  # characters that are searched, at a line's end
@@ -44,7 +50,7 @@ class Figure(NamedTuple):
 
 def last_figure(text: str) -> Figure | None:
     """In the last line that has one: the last figure with a spread, or else the last of any kind."""
-    for line in (line[-_LONGEST_LINE:] for line in reversed(text.splitlines())):
+    for line in (line[-_LONGEST_LINE:] for line in reversed(_BEFORE_A_DEVIATION.sub(" ", text).splitlines())):
         if found := list(_FIGURE.finditer(_ASIDE.sub(lambda aside: " " * len(aside[0]), line))):
             return _read(([match for match in found if match["spread"]] or found)[-1], line)
     return None
