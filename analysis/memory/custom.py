@@ -10,7 +10,7 @@ from ...data.model.runs import Policy
 from ...data.text import parse_bytes
 from .flags import flag_names, parse_order
 from .policies import POLICIES, PROPOSALS
-from .switches import MEMORY_ORDER, OFF_WORDS, VARIABLES, is_size, is_switch
+from .switches import MEMORY_ORDER, VARIABLES, is_mistaken_for_off, is_size
 
 # Lower case, with or without the prefix: `suballocation_block_size`, `max_allocation_size`.
 SHORT_NAMES = {
@@ -88,7 +88,7 @@ def _value(variable: str, value: object) -> str | None:
         return str(parse_bytes(str(value)))  # ggml stops at a suffix: it would read 1G as one byte
     if value is False and variable.startswith("GGML_"):
         return None
-    if is_switch(variable) and str(value).lower() in OFF_WORDS:
+    if is_mistaken_for_off(variable, str(value)):
         raise VkwatchError(
             f"ggml turns this on whenever it is set, even to {value!r}. To have it off, leave it out, or write false "
             "without quotes in vkwatch.toml."

@@ -147,7 +147,7 @@ def _shell_variables(asked: Question) -> Iterator[Finding]:
         if switches.is_size(name) and not value.isdecimal():
             text = f"{name}={value} is set, and ggml reads only its leading digits, as bytes."
             yield Finding("size_with_suffix", "warning", text, "Write the whole number of bytes.")
-        elif switches.is_switch(name) and value.lower() in switches.OFF_WORDS:
+        elif switches.is_mistaken_for_off(name, value):
             text = f"{name}={value} turns the switch on: ggml checks only whether it is set."
             yield Finding("switch_set_to_off", "warning", text, "Unset it to turn it off.")
         elif name in switches.VARIABLES:

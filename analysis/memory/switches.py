@@ -1,6 +1,7 @@
 """ggml's variables: how it reads each, and from which build for those that change how it allocates memory."""
 
 import re
+from collections.abc import Mapping
 from datetime import date
 
 from ...data.model.runs import Build, Policy
@@ -17,7 +18,6 @@ NODES_PER_SUBMIT = "GGML_VK_MAX_NODES_PER_SUBMIT"
 PLACEMENT_SWITCHES = (ALLOW_SYSMEM_FALLBACK, DISABLE_HOST_VISIBLE_VIDMEM, PREFER_HOST_MEMORY)
 # An order that ggml does not have. As a variable it travels with the Policy, into bundles and child processes.
 MEMORY_ORDER = "VKWATCH_MEMORY_ORDER"
-OFF_WORDS = ("0", "", "false", "off", "no")  # what people set a switch to in the belief that it is then off
 
 
 # The first build that reads each. Those that are not switches are sizes, in bare bytes.
@@ -37,6 +37,16 @@ VARIABLES = {
 def is_switch(name: str) -> bool:
     """Whether ggml checks only that the variable is set. It does so for all of its own that name no number or list."""
     return re.fullmatch(r"GGML_VK_(?!\w*(?:SIZE|MAX_|MIN_|FREQUENCY|DEVICES|STATS))\w+", name) is not None
+
+
+def as_ggml_reads(variables: Mapping[str, str]) -> dict[str, str]:
+    """With 1 for each switch, whatever it is set to."""
+    return {name: "1" if is_switch(name) else value for name, value in variables.items()}
+
+
+def is_mistaken_for_off(name: str, value: str) -> bool:
+    """Whether a switch has a value that people give it in the belief that it is then off."""
+    return is_switch(name) and value.strip().lower() in ("0", "", "false", "off", "no")
 
 
 def is_size(name: str) -> bool:

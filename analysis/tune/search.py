@@ -91,11 +91,15 @@ class Search:
             # A setup that was far slower, or broken, may have hidden a gain.
             waiting = [move for move in moves if self._level() > self.level_when_tried[move] + THRESHOLDS.new_ground]
 
+    def could_differ(self, move: Move) -> bool:
+        """Whether the leader would act otherwise after it."""
+        return self._effect(self.leader.after(move)) != self._effect(self.leader)
+
     def _screen(self, move: Move) -> bool:
         """Whether a move still has a chance after its first run."""
-        rival = self.leader.after(move)
-        if self._effect(rival) == self._effect(self.leader):
+        if not self.could_differ(move):
             return False
+        rival = self.leader.after(move)
         if self._since_reference >= THRESHOLDS.reference_every:
             self._take(self.leader)
         if not self._of(rival):

@@ -8,7 +8,7 @@ from ...data.model.hardware import Gpu
 from ...data.model.runs import Build, Policy
 from ...data.model.series import USUAL_SETTINGS
 from ..memory import placement
-from ..memory.switches import BLOCK_SIZE, NODES_PER_SUBMIT, is_diagnostic, is_switch
+from ..memory.switches import BLOCK_SIZE, NODES_PER_SUBMIT, as_ggml_reads, is_diagnostic, is_switch
 
 # By llama-bench's JSON names, in the order in which they are tried. A small -b would hide what -ub does.
 FLAGS = {name: SETTING_FLAGS[name].short for name in ("n_batch", "flash_attn", "n_ubatch")}
@@ -73,7 +73,7 @@ class Setup(frozenset[tuple[str, str]]):
 
     def effect(self, gpu: Gpu | None, build: Build, prompt: int) -> Hashable:
         """Equal for two setups that must act alike on this device, in tests with prompts up to this long."""
-        flags, policy = self.flags, Policy(variables=self.variables)
+        flags, policy = self.flags, Policy(variables=as_ggml_reads(self.variables))
         batch = min(int(flags["n_batch"]), prompt)
         memory = placement.effect(gpu, policy, build) if gpu else frozenset(policy.variables.items())
         return memory, flags["flash_attn"], batch, min(int(flags["n_ubatch"]), batch)

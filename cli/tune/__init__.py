@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from ...analysis.memory.switches import is_diagnostic
+from ...analysis.memory.switches import as_ggml_reads, is_diagnostic, is_mistaken_for_off
 from ...collectors.benchmarks.environment import policy_variables_in_shell
 from ...collectors.builds.choose import choose_revisions
 from ...data.errors import VkwatchError
@@ -58,8 +58,7 @@ def _plan(measuring: Measuring, rev: str | None, db: Db, dry_run: bool) -> tuple
     (workload, *others), (policy, *more) = measuring.checked_by_default().workloads(), measuring.policies()
     if more:
         raise VkwatchError("tune starts from one policy. Join the variables: --policy VAR=1,OTHER=1.")
-    # The shell's switches are the user's present setup, and so part of the start.
-    in_shell = {name: os.environ.pop(name) for name in policy_variables_in_shell([]) if not is_diagnostic(name)}
+    in_shell = _take_shells_switches()
     policy = policy_with(in_shell | policy.variables) if in_shell else policy
     source = (measuring.or_this_folder(rev) if rev else measuring).source()
     revision = choose_revisions(source, [rev] if rev else [])[-1]
@@ -73,6 +72,15 @@ def _plan(measuring: Measuring, rev: str | None, db: Db, dry_run: bool) -> tuple
     if failure := measurer.prepare(trials.base).failure:
         raise VkwatchError(f"{revision.build.name} does not build: {failure.signature}")
     return trials, elsewhere
+
+
+def _take_shells_switches() -> dict[str, str]:
+    """They are the user's present setup, and so part of the start."""
+    variables = {name: os.environ.pop(name) for name in policy_variables_in_shell([]) if not is_diagnostic(name)}
+    for name, value in variables.items():
+        if is_mistaken_for_off(name, value):
+            say(f"Your shell has {name}={value}, which turns it on: ggml checks only that it is set.")
+    return as_ggml_reads(variables)
 
 
 def _print_workarounds(measuring: Measuring, id: str, seconds: float, as_json: bool, db: Db) -> None:

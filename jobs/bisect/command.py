@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterator, Mapping
 
 from ...analysis.memory.policies import POLICIES
+from ...analysis.memory.switches import as_ggml_reads
 from ...collectors.benchmarks import BENCHMARKS, SERIES_NAMES
 from ...collectors.benchmarks.ops.choice import op_option
 from ...collectors.benchmarks.workload import Workload
@@ -91,7 +92,8 @@ def _policy(policy: Policy) -> list[str]:
     if POLICIES.get(policy.name) == policy:
         return ["--policy", policy.name]
     name = "own" if policy.name in POLICIES else policy.name
-    return ["--policy", f"{name}:{','.join(f'{variable}={value}' for variable, value in policy.variables.items())}"]
+    variables = as_ggml_reads(policy.variables)  # a stored run may have a switch at 0, which --policy refuses
+    return ["--policy", f"{name}:{','.join(f'{variable}={value}' for variable, value in variables.items())}"]
 
 
 def _workload(series: Series, run: Run, is_failure: bool) -> Iterator[str]:

@@ -160,7 +160,8 @@ def _report(search: Search, trials: Trials, moves: Sequence[Move]) -> Tuning:
         if attempt.failed:
             failure = _failure(trials.runs.get(attempt.setup, ()))
             found.failures[move] = failure.signature if failure else trials.unsupported.get(attempt.setup, "")
-    found.untried = [move for move in moves if move not in search.level_when_tried]
+    waiting = (move for move in moves if move not in search.level_when_tried)
+    found.untried = [move for move in waiting if search.could_differ(move)]
     return found
 
 

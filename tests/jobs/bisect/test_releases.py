@@ -5,12 +5,15 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
+from histories import changes_after, runs_of
 from mirror import Mirror
 from played_bench import played_bench
 from tiny_project import Project
 from vkwatch.cli.options.workload import parse_seconds
 from vkwatch.data.errors import VkwatchError
+from vkwatch.data.model.runs import Policy
 from vkwatch.jobs.bisect.command import bisect_command
 from vkwatch.jobs.changes.current import current_changes
 
@@ -108,3 +111,9 @@ def test_the_offered_command_works_as_pasted_on_a_machine_with_no_store_or_setti
     env = os.environ | elsewhere(tmp_path)
     pasted = subprocess.run(command, shell=True, cwd=folder, env=env, capture_output=True, text=True)
     assert pasted.stdout.startswith("First bad commit: b9006"), command + pasted.stderr
+
+
+def test_the_offered_command_has_1_for_a_switch_that_was_stored_as_0(store):
+    policy = Policy("mine", {"GGML_VK_DISABLE_FUSION": "0", "KNOB": "0"})
+    [change] = changes_after(store, [replace(run, policy=policy) for run in runs_of([50, 50, 50, 25, 25], first=9000)])
+    assert " --policy mine:GGML_VK_DISABLE_FUSION=1,KNOB=0 " in bisect_command(store, change)

@@ -67,7 +67,15 @@ def test_a_start_that_crashes_is_told_what_works(vkwatch):
 
 def test_a_budget_that_ends_says_what_was_not_tried(vkwatch):
     found = vkwatch("tune", "--bin", build("b9001", {}), "--budget", "0s", "--json").json
-    assert "before anything was tried" in found["headline"] and f"{MMVQ}=1" in found["untried"]
+    assert "before anything was tried" in found["headline"]
+    assert found["untried"] == ["-fa 0", *(f"{name}=1" for name in (ASYNC, FUSION, MMVQ))]
+
+
+@pytest.mark.parametrize(("options", "env"), [([], {FUSION: "0"}), (["--policy", f"{FUSION}=yes"], {})])
+def test_a_switch_is_on_whatever_it_is_set_to(vkwatch, options, env):
+    process = vkwatch("tune", "--bin", build("b9001", {}), *options, "--dry-run", "--json", env=env)
+    assert [one["name"] for one in process.json if FUSION in one["name"]] == [f"no {FUSION}"]
+    assert (f"{FUSION}=0, which turns it on" in process.stderr) == bool(env)
 
 
 def test_a_dry_run_lists_what_a_real_build_knows(vkwatch, llama_bin, store):
