@@ -47,6 +47,11 @@ class Regression(NamedTuple):
             return 1 if rate == 1 else math.ceil(4 / rate)
         return max(2, math.ceil(min(THRESHOLDS.most_workaround_runs, (self.noise / THRESHOLDS.precision) ** 2)))
 
+    @property
+    def is_clear(self) -> bool:
+        """Whether it is shown, and the runs allowed are enough to tell what a move does to it."""
+        return self.is_shown and self.runs_needed < THRESHOLDS.most_workaround_runs
+
     def share_recovered(self, readings: Sequence[float]) -> float:
         """Where these runs stand between the bad build, 0, and the good one, 1."""
         if self.is_failure:

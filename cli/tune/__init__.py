@@ -87,12 +87,11 @@ def _print_workarounds(measuring: Measuring, id: str, seconds: float, as_json: b
     if replace(measuring, machine=None, out=None) != Measuring():
         raise VkwatchError("A change is measured as it was before, so --change takes no options on what to measure.")
     store = open_store(db, create=False)
-    shift, found = workarounds_for_change(measuring.measurer(store), find_change(store, id), seconds)
+    found = workarounds_for_change(measuring.measurer(store), find_change(store, id), seconds)
     if as_json:
         print_json([{"name": one.setting, **one.outcome._asdict()} for one in found.tried])
         return
     print_text(" ".join(found.sentences))
-    measure = shift.series.measure
-    if rows := found.rows(lambda value: measure.format(value) if shift.after else f"fails in {value:.0%} of runs"):
+    if found.rows:
         print_text()
-        print_table(COLUMNS, rows, right=["Result"])
+        print_table(COLUMNS, found.rows, right=["Result"])

@@ -1,7 +1,7 @@
 """A step that the search has found, and what a bisection's record says of it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ...analysis.changes.environments import differences
 from ...analysis.changes.libraries import mismatch
@@ -10,10 +10,10 @@ from ...analysis.search.verdict import Step
 from ...data.model.bisections import Culprit, Probe
 from ...data.model.runs import Build
 from ...data.text import listed
-from .profiles import breakdown_between
+from .profiles import SPEED, breakdown_between, has_graph, with_benchmark
 from .ranges import CommitRange, Range
 from .runs import RunLog
-from .symptoms import FailureSymptom, FigureSymptom, Symptom, failure_in, is_skipped
+from .symptoms import FailureSymptom, FigureKey, FigureSymptom, Symptom, failure_in, figures_of, is_skipped
 
 _MOST_CANDIDATES = 1024  # of more, only the first and the last are kept
 
@@ -37,6 +37,15 @@ class Finding:
     def breakdown(self) -> Breakdown | None:
         """Profiles the two sides, unless that has been done."""
         return breakdown_between(self.runs, self.span, self.symptom, *self.step.sides)
+
+    def as_speed(self) -> "Finding | None":
+        """The same step in the speed of its graph, where that has been measured, as it is for a breakdown."""
+        if not has_graph(self.span, self.symptom):
+            return None
+        span, key = with_benchmark(self.span, SPEED), FigureKey(SPEED, self.symptom.subject.test)
+        figures = (figures_of(run).get(key) for run in self.runs.at(span, self.step.known_bad))
+        figure = next(filter(None, figures), None)
+        return figure and replace(self, span=span, symptom=FigureSymptom(key, figure.subject, rising=False))
 
     def culprit(self) -> Culprit:
         span, step = self.span, self.step

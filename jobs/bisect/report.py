@@ -126,7 +126,7 @@ def bug_report(bisection: Bisection, finding: Finding, workarounds: Workarounds 
         heading if bisection.clean is None else "Boundary": "\n\n".join(filter(None, blames)),
         "Problem description": "\n\n".join([_values(bisection, symptom), *map(markdown_text, bisection.notes)]),
         "Where the time went": "\n\n".join(map(markdown_text, bisection.time_went)),
-        "Workarounds": None if workarounds is None else _workarounds(workarounds, symptom),
+        "Workarounds": None if workarounds is None else _workarounds(workarounds),
         "Hardware": markdown_table(["", "Fingerprint"], _fingerprint(bad_run, symptom.subject, options)),
         "Steps to reproduce": markdown_code("\n".join([*steps, *_carrying_on(finding, bad_run)]), "shell"),
     }
@@ -214,9 +214,9 @@ def _values(bisection: Bisection, symptom: Symptom) -> str:
     return f"{markdown_text(symptom.name)}, from {evidence}:\n\n{table}"
 
 
-def _workarounds(found: Workarounds, symptom: Symptom) -> str:
-    text, rows = markdown_text(" ".join(found.sentences)), found.rows(symptom.format)
-    return f"{text}\n\n{markdown_table(COLUMNS, rows, ['Result'])}" if rows else text
+def _workarounds(found: Workarounds) -> str:
+    text = markdown_text(" ".join(found.sentences))
+    return f"{text}\n\n{markdown_table(COLUMNS, found.rows, ['Result'])}" if found.rows else text
 
 
 def _fingerprint(run: Run, subject: Subject, options: str | None) -> Iterator[tuple[str, str]]:

@@ -14,7 +14,8 @@ from ...analysis.tune.text import workaround_sentences
 from ...analysis.tune.workarounds import Outcome, Regression, Side, try_move
 from ...collectors.benchmarks.llama_bench.flags import split_arguments
 from ...data.errors import VkwatchError
-from ...data.model.changes import Change, Shift
+from ...data.model.changes import Change
+from ...data.model.profiles import PROFILE
 from ...data.model.runs import Policy, Run
 from ...data.privacy import scrub
 from ..changes.confirm import points_at
@@ -37,6 +38,7 @@ class Workaround(NamedTuple):
 class Workarounds(NamedTuple):
     tried: list[Workaround]
     untried: int  # for lack of time
+    format: Callable[[float], str]  # for the figure by which they were judged
 
     @property
     def working(self) -> list[Workaround]:
@@ -56,12 +58,13 @@ class Workarounds(NamedTuple):
             else [f"No switch, flag or policy wins it back ({len(self.tried)} tried).", *sentences]
         )
 
-    def rows(self, format: Callable[[float], str]) -> list[tuple[str, ...]]:
+    @property
+    def rows(self) -> list[tuple[str, ...]]:
         """Cells for COLUMNS, of what helps or explains."""
         return [
-            (setting, "no result" if value is None else format(value), "yes" if works else "no", "yes" if level else "")
+            (setting, self.format(value), "yes" if works else "no", "yes" if level else "")
             for _, setting, (value, works, level) in self.tried
-            if works or level
+            if value is not None and (works or level)
         ]
 
 
@@ -77,6 +80,7 @@ def find_workarounds(
     good: Measured,
     bad: Measured,
     read: Callable[[Run], float | None],
+    format: Callable[[float], str],
     regression: Regression,
     seconds: float = USUAL_SECONDS,
     before_run: Callable[[str, float], None] = lambda text, seconds: None,
@@ -98,7 +102,7 @@ def find_workarounds(
         return [figure for figure in map(read, trials[side].runs.get(setup, ())) if figure is not None]
 
     known = all_policies(custom_policies())
-    tried, waiting = [], _setups(trials["bad"], trials["good"], known.values())
+    tried, waiting = [], _setups(trials["bad"], trials["good"], known.values(), regression)
     with measurer, suppress(OutOfTime):
         while waiting:
             outcome = try_move(regression, partial(readings, waiting[0]))
@@ -110,14 +114,16 @@ def find_workarounds(
             if outcome.works or outcome.explains:
                 for each in trials.values():
                     each.keep([setup])
-    return Workarounds(tried, len(waiting))
+    return Workarounds(tried, len(waiting), format)
 
 
-def _setups(bad: Trials, good: Trials, known: Iterable[Policy]) -> list[Setup]:
+def _setups(bad: Trials, good: Trials, known: Iterable[Policy], regression: Regression) -> list[Setup]:
     """One of each that could act differently. A flag that is swept, or that tells the sides apart, stays as it is."""
     policies = [policy for policy in known if not transfer_only(policy)]
     own, others = (split_arguments(each.base.workload.arguments).values for each in (bad, good))
     fixed = {name for name, values in own.items() if len(values) > 1 or values != others.get(name)}
+    if bad.base.workload.bench == PROFILE and not regression.is_failure:
+        fixed |= {"n_batch", "n_ubatch"}  # a smaller batch makes each graph's ops quicker, and the graphs more
     setups = [
         *(Setup.of(policy.variables, bad.start.flags) for policy in policies),
         *(bad.start.after(move) for move in bad.moves() if move.name not in fixed),
@@ -129,7 +135,7 @@ def _setting(setup: Setup, start: Setup) -> str:
     return scrub(setup.text_from(start))
 
 
-def workarounds_for_change(measurer: Measurer, change: Change, seconds: float) -> tuple[Shift, Workarounds]:
+def workarounds_for_change(measurer: Measurer, change: Change, seconds: float) -> Workarounds:
     """On the first of its series that this machine can measure at both builds."""
     if not change.can_work_around:
         raise VkwatchError(f"{change.id} is no regression or failure between two builds, so it has no workaround.")
@@ -150,6 +156,9 @@ def workarounds_for_change(measurer: Measurer, change: Change, seconds: float) -
         subjects = ((m.subject, m.value) for m in run.measurements)
         return next((value for s, value in subjects if (s.benchmark, s.test, s.op, s.size_bytes) == wanted), None)
 
+    def format(value: float) -> str:
+        return f"fails in {value:.0%} of runs" if change.failure else shift.series.measure.format(value)
+
     with measurer:
         measurer.say(f"Measuring both builds of {change.id} again.")
         runs = [measurer.measure(own[0], purpose="compare") for own in points * _FIRST_RUNS]
@@ -158,8 +167,7 @@ def workarounds_for_change(measurer: Measurer, change: Change, seconds: float) -
         regression = Regression(before, after, bool(change.failure), shift.series.better == "higher")
         if not regression.is_shown:
             raise VkwatchError(f"{change.id} does not show in fresh runs of its two builds, so nothing was tried.")
-        found = find_workarounds(measurer, good, bad, read, regression, seconds, _once(measurer.say))
-    return shift, found
+        return find_workarounds(measurer, good, bad, read, format, regression, seconds, _once(measurer.say))
 
 
 def _once(say: Callable[[str], None]) -> Callable[[str, float], None]:

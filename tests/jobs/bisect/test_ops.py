@@ -47,6 +47,25 @@ def test_an_op_whose_step_leaves_the_speed_alone_is_not_blamed(vkwatch):
     assert "Choose from GLU or MUL_MAT" in vkwatch(*ARGUMENTS, "--op", "ROPE", code=2).stderr
 
 
+def test_an_ops_workarounds_are_judged_by_the_speed(vkwatch):
+    cure, trap = "GGML_VK_DISABLE_FUSION", "GGML_VK_DISABLE_F16"
+    outside = f'(2000 if "{trap}" in os.environ else 300)'
+    glu = f'(100 if {{"{cure}", "{trap}"}} & set(os.environ) else 350)'
+    releases(*[{"outside": outside}] * 2, {"glu": glu, "outside": outside})
+    for folder in Path("releases").iterdir():
+        (folder / "libggml-vulkan.so").write_text(f"{cure}\0{trap}")
+    result = vkwatch(*ARGUMENTS[:-2], "--json").json
+    assert (result["subject"], result["workarounds"]) == ("GLU in pp512", [f"{cure}=1"])
+    assert "512,000 t/s" in result["markdown"].partition("### Workarounds")[2]
+
+
+def test_a_smaller_batch_is_no_workaround_for_an_op_that_the_speed_hides(vkwatch):
+    releases({}, {"glu": 350, "outside": 50})
+    result = vkwatch(*ARGUMENTS[:-2], "--op", "GLU", "--json").json
+    assert (result["first_bad"], result["workarounds"]) == ("b9002", [])
+    assert "gone with" not in result["markdown"]
+
+
 def test_a_build_with_no_logger_is_bisected_by_its_speed(vkwatch):
     releases({"logger": False}, {"logger": False}, {"glu": 350}, {"glu": 350})
     result = vkwatch(*ARGUMENTS).json
