@@ -76,9 +76,11 @@ def comparison_markdown(comparison: Comparison, verdict: Verdict) -> str:
     if notes := [*verdict.explanations, *comparison.notes, *verdict.notes]:
         shown += ["**Notes**", _bullets(notes)]
     folded += ["**How to read this**", _bullets(legend(comparison))]
+    count = len(comparison.rows)
+    title = f"All {counted(count, 'row')}, and how to read them" if count > 1 else "The details, and how to read them"
     parts = [
         *shown,
-        f"<details><summary>All {counted(len(comparison.rows), 'row')}, and how to read them</summary>",
+        f"<details><summary>{title}</summary>",
         *folded,
         "</details>",
     ]

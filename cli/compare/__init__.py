@@ -23,7 +23,7 @@ from ..options.common import open_store, print_json, print_text
 from ..options.filters import OnlyDriver
 from ..options.workload import Measuring, with_measuring
 from .report import print_comparison, print_progress
-from .sides import asks_to_measure, read_side
+from .sides import asks_to_measure, read_side, refuse_files
 
 USUAL, QUICK = Budget(), Budget(runs=8, seconds=120)
 _MARGIN = THRESHOLDS.margin * 100
@@ -74,6 +74,7 @@ def command(
         comparison = compare_now(measurer, first, second, workloads, devices, limits, margin / 100, print_progress)
         comparison.notes.extend(measurer.checks.notes)
     else:
+        refuse_files(Store(db), sides)
         comparison = _from_store(open_store(db, create=False), sides, _selection(measuring, driver), margin / 100)
     if not (comparison.rows or comparison.breakdowns):
         raise VkwatchError(_why_nothing_pairs(comparison))

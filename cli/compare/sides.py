@@ -66,6 +66,16 @@ def asks_to_measure(store: Store, measuring: Measuring, sides: Sequence[Side]) -
     )
 
 
+def refuse_files(store: Store, sides: Sequence[Side]) -> None:
+    """Only for stored runs. In a checkout, a file may have the name of a branch."""
+    for name in (side.build for side in sides):
+        if name and Path(name).is_file() and not _is_stored(store, name):
+            raise VkwatchError(
+                f"{name} is a file. Read saved output with `vkwatch import`, and then name its build. "
+                "To measure a program, give its folder."
+            )
+
+
 def folder_of(side: Side) -> Path | None:
     path = Path(side.build or "").expanduser()
     return path if side.build and path.is_dir() else None

@@ -205,3 +205,8 @@ def test_two_pasted_lone_runs_are_likely_slower(vkwatch):
 def test_reading_a_store_that_is_not_there_makes_none(vkwatch, tmp_path):
     vkwatch("compare", "default", "b2", "--db", tmp_path / "typo.duckdb", code=2)
     assert not list(tmp_path.glob("typo*"))
+
+
+def test_saved_output_as_a_side_is_sent_to_import(vkwatch, tmp_path):
+    (tmp_path / "before.md").write_text("| test | t/s |")
+    assert "before.md is a file. Read saved output with" in vkwatch("compare", "before.md", "b9000", code=2).stderr
