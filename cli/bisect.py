@@ -97,7 +97,8 @@ def command(
     else:
         points = _points(measurer, measuring, bad or "HEAD")
         start = _end(points[0].source, good, step=-1) if good else None
-        request = Request(point=points[0], suite=[point.workload for point in points], good=start)
+        is_latest = points[0].source.origin.releases and bad in (None, "HEAD", "latest")
+        request = Request(point=points[0], is_latest=is_latest, suite=[point.workload for point in points], good=start)
     stored = request.focus
     request = replace(
         request,
@@ -172,7 +173,8 @@ def _change_request(measurer: Measurer, measuring: Measuring, id: str, fresh: bo
     from ..jobs.changes.current import find_change
 
     source = measuring.source() if measuring.repo or measuring.bin or measuring.releases else None
-    return request_for(measurer, find_change(measurer.store, id), source, measuring.workloads()[0], fresh=fresh)
+    change, policies = find_change(measurer.store, id), measuring.policies()
+    return request_for(measurer, change, source, measuring.workloads()[0], policies, fresh=fresh)
 
 
 def _number(text: str | None) -> int:

@@ -49,8 +49,10 @@ class Search:
         on_guess: Callable[[Guess], None] | None = None,  # called before each run that locates the step
     ) -> None:
         self._runs = Runs(measure, -1 if rising else 1, linear=failures)
+        self._earlier: list[int] = []
         for commit, value in earlier:
             self._runs.add(commit, value)
+            self._earlier.append(commit)
         self._chooser = Chooser(self._runs, prior, built, build_cost)
         self._failures, self._improvement, self._on_guess = failures, improvement, on_guess
         self._least_gain = THRESHOLDS.least_gain_for_failures if failures else THRESHOLDS.least_gain
@@ -146,15 +148,26 @@ class Search:
         """Whatever earlier runs said, the two sides must differ when they run in turn, as ABBA."""
         runs = self._runs
         a, b = sorted(step.sides, key=runs.since)
-        for commit in (a, b, b, a) if runs.since(a) else (b, b, a):  # the last run can be the first of those
-            runs.take(commit)
-        self._check_for_drift(posterior)
+        if not self._was_confirmed(step, posterior):
+            for commit in (a, b, b, a) if runs.since(a) else (b, b, a):  # the last run can be the first of those
+                runs.take(commit)
+            self._check_for_drift(posterior)
         if self._failures:
             return
         if self._may_be_two_speeds(step, posterior):
             for commit in (a, b, b, a) * THRESHOLDS.rounds_in_doubt:
                 runs.take(commit)
         runs.look_for_two_speeds(now=True)
+
+    def _was_confirmed(self, step: Step, posterior: Posterior) -> bool:
+        """Before it resumed. Doing so again on each resumption could use up every small budget.
+
+        The ends also run as ABBA, but those runs are the ones that raised the suspicion.
+        """
+        if step.sides == (posterior.commits[0], posterior.commits[-1]) or self._runs.reference is not None:
+            return False
+        (a, b), earlier = step.sides, self._earlier
+        return any(earlier[start : start + 4] in ([a, b, b, a], [b, a, a, b]) for start in range(len(earlier)))
 
     def _may_be_two_speeds(self, step: Step, posterior: Posterior) -> bool:
         """Whether a run of one side gave just the other's level, which noise cannot explain and outliers seldom do."""

@@ -22,6 +22,7 @@ from .workload import Workload
 
 SKIP = 125  # the exit status for "this commit cannot be measured", as in git bisect
 NO_FIGURE = "the command printed no figure"  # a bisect by exit status looks for this signature
+WALL_TIME = "wall_time"  # marks a measurement that is the command's time, and no figure that it printed
 
 _TIME_UNIT = re.compile(r"(?:[nuµm]?s|sec(?:ond)?s?|min(?:ute)?s?)(?:/\w+)?")
 
@@ -53,7 +54,7 @@ def measure(trial: Trial) -> Outcome:
     if failure is None:
         try:
             if workload.wall_time:
-                figures = [Measurement(subject=subject, value=finished.seconds)]
+                figures = [Measurement(subject=subject, value=finished.seconds, extra={WALL_TIME: True})]
             else:
                 figures, remark = _read(finished, subject, metric)
             if (given := [figure.subject for figure in figures]) != subjects(trial):

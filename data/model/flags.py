@@ -1,5 +1,6 @@
 """llama-bench's flags."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 
@@ -45,3 +46,8 @@ SETTING_FLAGS = {
     "lazy_mode": Flag("-lzm", "--lazy-mode"),
 }
 FLAGS = TEST_FLAGS | SETTING_FLAGS | {"repetitions": Flag("-r", "--repetitions")}
+
+
+def setting_words(settings: Mapping[str, str]) -> list[str]:
+    """The flags that ask llama-bench for these settings."""
+    return [word for name in settings if name in SETTING_FLAGS for word in (SETTING_FLAGS[name].short, settings[name])]

@@ -7,15 +7,19 @@ from itertools import filterfalse
 from ...analysis.search.bisection import Search, inward
 from ...analysis.search.thresholds import THRESHOLDS
 from ...analysis.search.verdict import Guess
+from ...collectors.benchmarks.llama_bench.flags import request_of
+from ...collectors.benchmarks.trial import Unsupported
 from ...collectors.builds.inputs import Inputs
+from ...collectors.builds.official.archives import BadArchive
 from ...collectors.builds.source import Revision
 from ...data.errors import VkwatchError
+from ...data.model.flags import SETTING_FLAGS
 from ...data.model.profiles import PROFILE
 from ...data.model.runs import Run
 from ...data.model.series import Aliases, Topic, derive_series
 from .findings import Ends, Finding, is_convincing
 from .prior import prior_weights
-from .profiles import EXPLAINED, SPEED, breakdown_between, explaining_op, with_benchmark
+from .profiles import EXPLAINED, SPEED, breakdown_between, explaining_op, with_benchmark, with_settings
 from .ranges import CommitRange, Range
 from .runs import RunLog
 from .symptoms import (
@@ -54,7 +58,7 @@ class Bisector:
         doubtful: list[Finding] = []
         for symptom in self._symptoms(span, first, last):
             if not (self.losses_only and symptom.improvement):
-                narrow = self._narrowed(span, symptom, last)
+                narrow, symptom = self._narrowed(span, symptom, first)
                 if isinstance(symptom, FigureSymptom) and symptom.subject.measure.has_direction:
                     self.on_compare(Ends(self.runs, narrow, symptom, (first, last)))
                 found = self._search_by_op(narrow, symptom, first, last) or self.search(narrow, symptom, first, last)
@@ -92,7 +96,9 @@ class Bisector:
 
     def _search_by_op(self, span: Range, symptom: Symptom, first: int, last: int) -> list[Finding]:
         """An op's time stands far above its noise. Its steps are the answer only if the speed changes there too."""
-        if not self.focus.by_op or symptom.subject.benchmark != SPEED or last - first < 2:
+        if isinstance(symptom, FailureSymptom) or symptom.subject.benchmark != SPEED:
+            return []
+        if not self.focus.by_op or last - first < 2:
             return []
         whole = breakdown_between(self.runs, span, symptom, first, last)
         if not (whole and whole.outside and (key := explaining_op(whole))):
@@ -100,11 +106,37 @@ class Bisector:
         profiled = with_benchmark(span, PROFILE)
         if not all(key in figures_of(self.runs.at(profiled, end)[-1]) for end in (first, last)):
             return []  # it was renamed on the way
-        op = FigureSymptom(key, figures_of(self.runs.at(profiled, last)[-1])[key].subject, whole.total.added > 0)
-        found = self.search(profiled, op, first, last)
-        parts = [finding.breakdown() for finding in found] if is_convincing(found) else []
-        added = sum(part.total.added for part in parts if part and part.outside)
-        return found if added / whole.total.added >= EXPLAINED else []
+        subject = figures_of(self.runs.at(profiled, last)[-1])[key].subject
+        op = FigureSymptom(key, subject, whole.total.added > 0, swept=symptom.swept)
+        try:
+            found = self.search(profiled, op, first, last)
+        except Unsupported:  # a build between the ends has no perf logger
+            return []
+        parts = [(finding, finding.breakdown()) for finding in found] if is_convincing(found) else []
+        shares = [(finding, part.total.added / whole.total.added) for finding, part in parts if part and part.outside]
+        # A fusion makes its kernel slower and the graph quicker.
+        shares = [(finding, share) for finding, share in shares if share >= THRESHOLDS.clear_share]
+        if sum(share for _, share in shares) < EXPLAINED:
+            return []
+        return self._with_the_rest([finding for finding, _ in shares], span, symptom, first, last)
+
+    def _with_the_rest(
+        self, found: list[Finding], span: Range, speed: FigureSymptom, first: int, last: int
+    ) -> list[Finding]:
+        """An op's steps or, if the speed has further steps between them, all of them as steps of the speed."""
+        sides = [span.index(finding.span.key(side)) or 0 for finding in found for side in finding.step.sides]
+        edges, others = [first, *sides, last], []
+        for older, newer in zip(edges[::2], edges[1::2], strict=True):
+            stretch = moved_figures(self.runs.at(span, older), self.runs.at(span, newer), speed.subject.test)
+            least = THRESHOLDS.further_share * abs(speed.moved)
+            if any(one.is_clear and one.rising == speed.rising and abs(one.moved) > least for one in stretch):
+                others += filter(lambda finding: is_convincing([finding]), self.search(span, speed, older, newer))
+        if not others:
+            return found
+        return sorted(
+            [*filter(None, (finding.as_speed() for finding in found)), *others],
+            key=lambda finding: span.index(finding.span.key(finding.step.last_good)) or 0,
+        )
 
     def _search(self, span: Range, symptom: Symptom, first: int, last: int) -> list[Finding]:
         weights, built, needs_builds = None, set(), False
@@ -126,7 +158,11 @@ class Bisector:
                     any(_exists(span, other) for other in side)
                 raise _NoRelease
             for _ in _RUN_COUNTS:
-                run = self.runs.take(span, index, search.likely_next)
+                try:
+                    run = self.runs.take(span, index, search.likely_next)
+                except BadArchive as error:
+                    self.note(f"{span.build(index).name} was passed over. {error}")
+                    raise _NoRelease from None
                 built.update(filter(None, (span.index(revision.key) for revision in self.runs.prepared_ahead)))
                 if read(run) is not None or is_skipped(run) or (run.failure and run.failure.kind == "timeout"):
                     return read(run)
@@ -204,16 +240,24 @@ class Bisector:
             if (failure := failure_at(end)) and (end, failure.name) not in searched:
                 yield failure
 
-    def _narrowed(self, span: Range, symptom: Symptom, index: int) -> Range:
-        """Where a run has several tests, go on with only the one that is bisected."""
-        if isinstance(symptom, FailureSymptom) or symptom.key.occurrence or not isinstance(span, CommitRange):
-            return span
-        run = self.runs.at(span, index)[-1]
-        if sum(m.subject.benchmark == symptom.subject.benchmark for m in run.measurements) < 2:
-            return span
-        series = derive_series([Topic(run.machine, run.policy.name, symptom.subject)], Aliases())
+    def _narrowed(self, span: Range, symptom: Symptom, index: int) -> tuple[Range, Symptom]:
+        """Where a run has several tests, or sweeps a setting, go on with only the row that is bisected."""
+        if isinstance(symptom, FailureSymptom) or not isinstance(span, CommitRange):
+            return span, symptom
+        run, subject = self.runs.at(span, index)[-1], symptom.subject
+        alike = [m.subject for m in run.measurements if m.subject.benchmark == subject.benchmark and m.value]
+        settings = subject.settings.keys() & SETTING_FLAGS if subject.benchmark in (SPEED, PROFILE) else ()
+        swept = {
+            name: subject.settings[name] for name in settings if len({one.settings.get(name) for one in alike}) > 1
+        }
+        if len(alike) < 2 or (symptom.key.occurrence and not swept):
+            return span, symptom
+        series = derive_series([Topic(run.machine, run.policy.name, subject)], Aliases())
         workload = span.base.benchmark.module.narrow(span.base.workload, series)
-        return replace(span, base=replace(span.base, workload=workload))
+        # That has narrowed the user's own sweeps. A real model also runs with flash attention and without, unasked.
+        unasked = {name: value for name, value in swept.items() if request_of(workload).values.get(name) != [value]}
+        narrow = with_settings(replace(span, base=replace(span.base, workload=workload)), unasked)
+        return narrow, replace(symptom, key=symptom.key._replace(occurrence=0), swept=swept)
 
     def _inputs(self, span: CommitRange, *ends: int) -> Inputs:
         indices = {*ends, *(index for index, _ in self.runs.within(span))}

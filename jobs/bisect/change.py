@@ -1,23 +1,29 @@
 """Bisect a stored change: the request comes from how its series was measured."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 from msgspec import structs
 
-from ...analysis.memory.policies import find_policy
+from ...analysis.memory.policies import POLICIES, PROPOSALS
 from ...collectors.benchmarks import SERIES_NAMES, find_benchmark
 from ...collectors.benchmarks.workload import Workload
 from ...collectors.builds.source import BuildSource, Revision
+from ...collectors.machine.system import shell_command
 from ...data.errors import VkwatchError
 from ...data.model.bisections import Bisection
 from ...data.model.changes import Change, Shift
-from ...data.model.runs import Build
+from ...data.model.runs import Build, Policy
+from ...data.model.series import Series
 from ...data.store.bisections import list_bisections
+from ...data.store.queries import newest_runs
+from ...data.store.selection import Selection
 from ...data.text import listed
 from ..measure.measurer import Measurer
 from ..measure.points import Point
 from ..measure.policies import custom_policies
+from .command import built_in_model, policy_option
 from .job import Request, bisect
 from .symptoms import Focus
 
@@ -32,17 +38,19 @@ def request_for(
     change: Change,
     source: BuildSource | None = None,
     workload: Workload | None = None,
+    policies: Sequence[Policy] = (),
     *,
     fresh: bool = False,
 ) -> Request:
     """Measure the change's largest shift as this machine did before, in the same source unless one is given.
 
-    A change that was measured elsewhere needs a source, and a workload that has its model or its command.
+    A change that was measured elsewhere needs a source, a workload that has its model or its command, and its policy
+    unless that is known here. Commands and variables are never taken from runs, which anyone may have sent.
     """
     if change.kind == "policy" or change.start == change.end:
         raise VkwatchError(f"{change.id} is a difference within one build, so it has no commits to bisect.")
     recalled = ((shift, point) for shift in change.shifts for point in measurer.recall([shift.series]))
-    shift, point = next(recalled, None) or _from_elsewhere(measurer, change, source, workload)
+    shift, point = next(recalled, None) or _from_elsewhere(measurer, change, source, workload, policies)
     source = source or point.source
     start, end = change.start or shift.start, change.end
     if not fresh and (unfinished := _unfinished(measurer, change, point)):
@@ -70,15 +78,22 @@ def _unfinished(measurer: Measurer, change: Change, point: Point) -> Bisection |
 
 
 def _from_elsewhere(
-    measurer: Measurer, change: Change, source: BuildSource | None, workload: Workload | None
+    measurer: Measurer,
+    change: Change,
+    source: BuildSource | None,
+    workload: Workload | None,
+    policies: Sequence[Policy],
 ) -> tuple[Shift, Point]:
     shift = change.shifts[0]
     series, workload = shift.series, workload or Workload()
-    random_weights = series.model_facts and series.model_facts.random_weights
+    if not workload.model and series.model_facts:
+        workload = structs.replace(workload, model=built_in_model(series.model_facts))
+    known = POLICIES | PROPOSALS | custom_policies() | {policy.name: policy for policy in policies}
     lacking = [
         *(["--repo, --bin or --releases"] if source is None else []),
-        *([f"--model for {series.model}"] if series.model and not (workload.model or random_weights) else []),
+        *([f"--model for {series.model}"] if series.model and not workload.model else []),
         *(["--command"] if series.benchmark == "command" and not workload.command else []),
+        *([_policy_to_give(measurer, series)] if series.policy not in known else []),
     ]
     if lacking or source is None:
         raise VkwatchError(f"This machine has no record of how {change.id} was measured. Give {listed(lacking)}.")
@@ -88,8 +103,13 @@ def _from_elsewhere(
     workload = find_benchmark(workload.bench).module.narrow(workload, [series])
     gpus = measurer.devices(workload)
     gpu = next((gpu for gpu in gpus if gpu and gpu.name == series.device), gpus[0])
-    policy = find_policy(series.policy, custom_policies())
-    return shift, Point(workload=workload, source=source, revision=_find(source, change.end), policy=policy, gpu=gpu)
+    revision = _find(source, change.end)
+    return shift, Point(workload=workload, source=source, revision=revision, policy=known[series.policy], gpu=gpu)
+
+
+def _policy_to_give(measurer: Measurer, series: Series) -> str:
+    runs = newest_runs(measurer.store, Selection(series=[series.id]), 1)
+    return shell_command(policy_option(runs[0].policy) if runs else []) or f"--policy {series.policy}:VAR=VALUE"
 
 
 def _find(source: BuildSource, build: Build) -> Revision:

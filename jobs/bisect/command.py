@@ -2,24 +2,25 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from ...analysis.memory.policies import POLICIES
 from ...analysis.memory.switches import as_ggml_reads
 from ...collectors.benchmarks import BENCHMARKS, SERIES_NAMES
-from ...collectors.benchmarks.ops.choice import op_option
-from ...collectors.benchmarks.workload import Workload
+from ...collectors.benchmarks.command import WALL_TIME
 from ...collectors.machine.system import shell_command
 from ...collectors.models.files import RANDOM, SLICE
 from ...collectors.readers.llama_bench import FIRST_BUILD
 from ...data.model.changes import Change
-from ...data.model.flags import SETTING_FLAGS
+from ...data.model.flags import setting_words
 from ...data.model.profiles import PROFILE
 from ...data.model.runs import Build, Failure, Model, Policy, Run
 from ...data.model.series import Series
 from ...data.store.database import Store
 from ...data.store.queries import newest_runs
 from ...data.store.selection import Selection
+from ..measure.points import Point
+from .symptoms import op_option
 
 
 def bisect_command(store: Store, change: Change) -> str | None:
@@ -46,25 +47,27 @@ def command_for(good: Build | None, bad: Build, series: Series, run: Run, failur
         words += [option, name or ""]
     if benchmark.uses_model and series.model_facts:
         words += ["--model", _model(series.model_facts)]
-    words += _policy(run.policy)
+    words += policy_option(run.policy)
     if failure:
         words += ["--signature", failure.signature]
         words += ["--check-output"] if failure.kind == "wrong_output" and benchmark.check else []
     return shell_command([*words, *_workload(series, run, is_failure=failure is not None)])
 
 
-def compare_command(good: Build, bad: Build, workload: Workload, run: Run, model: Model | None) -> str:
+def compare_command(good: Build, bad: Build, point: Point, run: Run, model: Model | None) -> str:
     """For llama-bench, its profiles and test-backend-ops. It writes a slice or a file of cases again where it runs."""
+    workload, in_checkout = point.workload, point.source.origin.repo
+    sides = (build.short_commit if in_checkout and build.short_commit else build.name for build in (good, bad))
     options = {
         "--bench": None if workload.bench == "llama-bench" else workload.bench,
         "--op": workload.op,
         "--model": _model(model) if model else workload.model,
         "--test": ",".join(workload.tests),
     }
-    words = ["vkwatch", "compare", *(build.short_commit or build.name for build in (good, bad)), *_policy(run.policy)]
+    words = ["vkwatch", "compare", *sides, *policy_option(run.policy)]
     words += [word for option, value in options.items() if value for word in (option, value)]
     words += ["--quick"] if workload.quick else []
-    flags = [*_flags(workload.settings), *workload.arguments]
+    flags = [*setting_words(workload.settings), *workload.arguments]
     return shell_command([*words, "--", *flags] if flags else words)
 
 
@@ -76,17 +79,21 @@ def _revision(build: Build, series: Series) -> str | None:
     return build.name if is_release or (build.number is not None and not build.commit) else build.commit
 
 
-def _model(model: Model) -> str:
+def built_in_model(model: Model) -> str | None:
+    """Its name for --model, if any vkwatch can write it."""
     if model.slice:
         from ...collectors.models.slices.catalog import MODELS  # gguf is slow to import
 
-        return SLICE + (model.slice.model if model.slice.model in MODELS else f"{model.slice.model}.gguf")
-    if size := re.fullmatch(r"random-weights-(\w+)\.gguf", model.file or ""):
-        return RANDOM + size[1]
-    return model.file or "MODEL.gguf"
+        return SLICE + model.slice.model if model.slice.model in MODELS else None
+    size = re.fullmatch(r"random-weights-(\w+)\.gguf", model.file or "")
+    return size and RANDOM + size[1]
 
 
-def _policy(policy: Policy) -> list[str]:
+def _model(model: Model) -> str:
+    return built_in_model(model) or (f"{SLICE}{model.slice.model}.gguf" if model.slice else model.file or "MODEL.gguf")
+
+
+def policy_option(policy: Policy) -> list[str]:
     if not policy.variables:
         return []
     if POLICIES.get(policy.name) == policy:
@@ -100,6 +107,9 @@ def _workload(series: Series, run: Run, is_failure: bool) -> Iterator[str]:
     test, settings = series.test or "", series.settings
     if series.benchmark == "command":
         yield from ("--command", run.command or test)
+        if any(WALL_TIME in measurement.extra for measurement in run.measurements):
+            yield "--wall-time"
+            return
         yield from ("--metric", settings["metric"]) if "metric" in settings else ()
         yield from ("--unit", series.unit) if series.unit else ()
         yield from ["--lower-is-better"] if series.better == "lower" else ()
@@ -116,8 +126,4 @@ def _workload(series: Series, run: Run, is_failure: bool) -> Iterator[str]:
             yield from ("--track" if series.benchmark == "placement" else "--test", test.replace(" @ ", "@"))
         yield from ("--size", str(series.size_bytes)) if series.size_bytes else ()
         yield from ("--op", series.op) if series.op else ()
-        yield from ("--", *flags) if (flags := _flags(settings)) else ()
-
-
-def _flags(settings: Mapping[str, str]) -> list[str]:
-    return [word for name in settings if name in SETTING_FLAGS for word in (SETTING_FLAGS[name].short, settings[name])]
+        yield from ("--", *flags) if (flags := setting_words(settings)) else ()

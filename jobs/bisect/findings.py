@@ -40,12 +40,14 @@ class Finding:
 
     def as_speed(self) -> "Finding | None":
         """The same step in the speed of its graph, where that has been measured, as it is for a breakdown."""
-        if not has_graph(self.span, self.symptom):
+        if not (isinstance(self.symptom, FigureSymptom) and has_graph(self.span, self.symptom)):
             return None
         span, key = with_benchmark(self.span, SPEED), FigureKey(SPEED, self.symptom.subject.test)
         figures = (figures_of(run).get(key) for run in self.runs.at(span, self.step.known_bad))
-        figure = next(filter(None, figures), None)
-        return figure and replace(self, span=span, symptom=FigureSymptom(key, figure.subject, rising=False))
+        if not (figure := next(filter(None, figures), None)):
+            return None
+        speed = FigureSymptom(key, figure.subject, rising=self.symptom.improvement, swept=self.symptom.swept)
+        return replace(self, span=span, symptom=speed)
 
     def culprit(self) -> Culprit:
         span, step = self.span, self.step

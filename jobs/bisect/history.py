@@ -7,12 +7,16 @@ from statistics import median
 
 from ...analysis.search.thresholds import THRESHOLDS
 from ...analysis.stats.noise import from_repeats
+from ...collectors.benchmarks.llama_bench.flags import request_of
 from ...collectors.benchmarks.trial import Unsupported
 from ...collectors.builds.source import BuildSource, Revision
+from ...collectors.models.files import RANDOM, SLICE
 from ...data.errors import VkwatchError
+from ...data.model.profiles import PROFILE
 from ..measure.points import Point
 from .bisector import Bisector
 from .findings import Finding, is_convincing
+from .profiles import SPEED, with_settings
 from .ranges import CommitRange
 from .survey import clearest
 from .symptoms import FailureSymptom, commonest_failure, is_skipped
@@ -36,9 +40,27 @@ def search_history(bisector: Bisector, span: CommitRange, releases: BuildSource 
     """Releases only say where to look. Their speed is not a local build's, so the verdict takes none of their runs."""
     parts = _narrowed_by_releases(bisector, span, releases) if releases else []
     found = [finding for part in parts for finding in bisector.bisect(part)]
-    if not is_convincing(found):
+    # Each part chose its own figure, and a verdict has only one.
+    if not is_convincing(found) or len({finding.symptom.name for finding in found}) > 1:
         found = bisector.bisect(span)
     return [inner for finding in found for inner in _inside_merge(bisector, finding)]
+
+
+def search_with_flash_attention(bisector: Bisector, span: CommitRange, releases: BuildSource | None) -> list[Finding]:
+    """People run their models with it, since llama-server turns it on. Most builds of llama-bench leave it off."""
+    workload = span.base.workload
+    is_own_model = workload.model and not workload.model.startswith((RANDOM, SLICE))
+    if workload.bench not in (SPEED, PROFILE) or not is_own_model or "flash_attn" in request_of(workload).values:
+        return []
+    span = with_settings(span, {"flash_attn": "1"})
+    try:
+        found = search_history(bisector, span, releases) if _starts_better(bisector, span) else []
+    except Unsupported:
+        return []
+    if not is_convincing(found):
+        return []
+    bisector.note("The loss shows only with flash attention, so the search ran with -fa 1.")
+    return found
 
 
 def clearest_model(

@@ -22,8 +22,8 @@ from ..measure.measurer import Measurer
 from ..measure.points import Point
 from .bisector import Bisector
 from .checks import on_the_wrong_side, try_workarounds
-from .findings import Ends, Finding
-from .history import clearest_model, ordered, search_history, step_back
+from .findings import Ends, Finding, is_convincing
+from .history import clearest_model, ordered, search_history, search_with_flash_attention, step_back
 from .ranges import SettingRange
 from .report import (
     bug_report,
@@ -47,6 +47,7 @@ _SAVE_SECONDS = 2
 @dataclass(frozen=True, kw_only=True)
 class Request:
     point: Point  # at the bad revision
+    is_latest: bool = False  # whether that is the newest release, which was not asked for by its number
     suite: Sequence[Workload] = ()  # to choose the clearest from, in place of the point's own workload
     good: Revision | None = None
     setting: SettingRange | None = None  # to search in place of revisions
@@ -70,6 +71,8 @@ def bisect(
     if not request.setting and not request.point.benchmark.uses_build:
         raise VkwatchError(f"{request.point.workload.bench} runs none of a build's code. Bisect ggml-transfer instead.")
     measurer.validate(request.point)
+    if request.is_latest and not fresh:
+        request = _as_begun(measurer, request)
     with measurer:
         job = _Job(measurer, request, _id(measurer, request, fresh), show)
         try:
@@ -86,6 +89,16 @@ def bisect(
             job.update(doing=None, seconds_left=None)
             job.save()
         return job.record
+
+
+def _as_begun(measurer: Measurer, request: Request) -> Request:
+    """With the release that was the newest when an unfinished search began. Several come out each day."""
+    for earlier in list_bisections(measurer.store):
+        if earlier.state != "finished" and (bad := request.point.source.find(earlier.bad)):
+            begun = replace(request, point=replace(request.point, revision=bad))
+            if _id(measurer, begun, fresh=False) == earlier.id:
+                return begun
+    return request
 
 
 def _id(measurer: Measurer, request: Request, fresh: bool) -> str:
@@ -177,7 +190,10 @@ class _Job:
             self._note(f"The good build is on another branch, so the search began at {start}.")
         bisector = replace(bisector, bad_is_older=bad_is_older)
         span = clearest_model(bisector, points, revisions, request.releases)
-        return search_history(bisector, span, request.releases)
+        found = search_history(bisector, span, request.releases)
+        if bad_is_older or (is_convincing(found) and not found[0].symptom.improvement):
+            return found
+        return search_with_flash_attention(bisector, span, request.releases) or found
 
     def _conclude(self, found: list[Finding]) -> None:
         first = found[0]

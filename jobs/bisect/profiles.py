@@ -32,6 +32,11 @@ def with_benchmark(span: Range, name: str) -> Range:
     return replace(span, base=replace(span.base, workload=structs.replace(span.base.workload, bench=name)))
 
 
+def with_settings(span: CommitRange, settings: dict[str, str]) -> CommitRange:
+    workload = structs.replace(span.base.workload, settings=span.base.workload.settings | settings)
+    return replace(span, base=replace(span.base, workload=workload))
+
+
 def breakdown_between(runs: RunLog, span: Range, symptom: Symptom, good: int, bad: int) -> Breakdown | None:
     """None where the symptom has no graph, or a build has no perf logger."""
     if not has_graph(span, symptom):

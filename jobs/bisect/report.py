@@ -4,6 +4,8 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from ...analysis.profile.breakdown import Breakdown
 from ...analysis.profile.text import projection_text, where_the_time_went
 from ...analysis.stats.noise import FLOOR, from_repeats
@@ -165,8 +167,11 @@ def _carrying_on(finding: Finding, run: Run) -> Iterator[str]:
     good, bad = (finding.span.build(side) for side in finding.step.sides)
     if finding.span.base.source.origin.releases and (bad.number or 0) - (good.number or 0) > 1:
         symptom = finding.symptom
-        [series] = derive_series([Topic(run.machine, run.policy.name, symptom.subject)], Aliases())
-        failure = symptom.failure if isinstance(symptom, FailureSymptom) else None
+        if isinstance(symptom, FailureSymptom):
+            subject, failure = symptom.subject, symptom.failure
+        else:  # a kernel's subject is that of one shape, which may not have moved
+            subject, failure = replace(symptom.subject, op=symptom.key.op), None
+        [series] = derive_series([Topic(run.machine, run.policy.name, subject)], Aliases())
         if command := command_for(good, bad, series, run, failure):
             yield from ("# In a configured checkout, this finds the commit", scrub(command))
 
@@ -246,7 +251,7 @@ def _steps_to_reproduce(culprit: Culprit, finding: Finding, run: Run, invocation
     has_our_model = model and model.random_weights and point.workload.bench in ("llama-bench", PROFILE)
     if good and isinstance(finding.span, CommitRange) and (has_cases or has_our_model):
         yield from ["# Or, without that model's file"] if has_our_model else []
-        yield scrub(compare_command(good, bad, point.workload, run, model))
+        yield scrub(compare_command(good, bad, point, run, model))
     if invocation:
         yield "# Or bisect it again"
         yield scrub(invocation)

@@ -1,8 +1,8 @@
 """What is bisected: the figure or the failure that tells the two ends apart, and how to read it from a run."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from statistics import fmean, median
 from typing import NamedTuple
 
@@ -10,8 +10,8 @@ from ...analysis.profile.names import parse_op
 from ...analysis.stats.noise import from_repeats
 from ...collectors.benchmarks import SERIES_NAMES
 from ...collectors.benchmarks.command import NO_FIGURE
-from ...collectors.benchmarks.ops.choice import op_option
 from ...data.errors import VkwatchError
+from ...data.model.flags import setting_words
 from ...data.model.profiles import PROFILE
 from ...data.model.runs import Failure, Run, Subject
 from ...data.model.value import build_value
@@ -51,13 +51,17 @@ class FigureSymptom:
     rising: bool
     moved: float = 0  # between the ends, in the figure's unit
     clarity: float = 0  # the same in standard deviations, with 1% added to those
+    swept: Mapping[str, str] = field(default_factory=dict)  # the settings that tell its row from others of the test
+
+    @property
+    def is_clear(self) -> bool:
+        return self.clarity > _CLEAR
 
     @property
     def priority(self) -> tuple[bool, float]:
         """A clear loss comes before any gain. Of the ops that clearly moved, the one that cost most comes first."""
-        is_clear = self.clarity > _CLEAR
-        size = _CLEAR + abs(self.moved) if is_clear and self.key.op else self.clarity
-        return is_clear and not self.improvement, size
+        size = _CLEAR + abs(self.moved) if self.is_clear and self.key.op else self.clarity
+        return self.is_clear and not self.improvement, size
 
     @property
     def improvement(self) -> bool:
@@ -65,6 +69,10 @@ class FigureSymptom:
 
     @property
     def name(self) -> str:
+        return " with ".join(filter(None, (self._figure_name, " ".join(setting_words(self.swept)))))
+
+    @property
+    def _figure_name(self) -> str:
         test, size = self.subject.test, self.subject.size_bytes
         if self.key.op:
             return f"{self.key.op} in {test}" if self.key.benchmark == PROFILE else self.key.op
@@ -119,6 +127,15 @@ class FailureSymptom:
 Symptom = FigureSymptom | FailureSymptom
 
 
+def op_option(case: str) -> str | None:
+    """The --op for one case. The program's own go by their names, and one from a file has to be written again."""
+    if "sources=" not in case:
+        return case
+    from ...collectors.benchmarks.ops.cases import shape_option  # gguf is slow to import
+
+    return shape_option(case)
+
+
 def failure_in(run: Run) -> Failure | None:
     """A command that exits with 0 has worked, even if it printed no figure."""
     return None if run.failure is None or run.failure.signature.startswith(NO_FIGURE) else run.failure
@@ -162,7 +179,7 @@ def moved_figures(
             raise VkwatchError(f"Nothing that was measured is called {name}. Choose from {tests}.")
         return (exact or partial)[:1]
     speeds = [figure for figure in figures if figure.subject.benchmark != "placement"]
-    placements = [one for one in figures if one.subject.benchmark == "placement" and one.clarity > _CLEAR]
+    placements = [one for one in figures if one.subject.benchmark == "placement" and one.is_clear]
     return speeds[:1] + placements[:1]
 
 

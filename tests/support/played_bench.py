@@ -2,28 +2,32 @@
 
 import sys
 
+import gguf
+import numpy as np
+
 SCRIPT = """\
 #!{python} -IS
-import json, os, sys
+import itertools, json, os, sys
 
 def flag(name, default="0"):
     return sys.argv[sys.argv.index(name) + 1] if name in sys.argv else default
 
 if "--help" in sys.argv:
-    sys.exit(print("-m -p --n-prompt -n -d -r -fa -ub --progress"))
+    sys.exit(print("-m -p --n-prompt -n -d -r -fa -ub --progress {usage}"))
 is_slice = "slice-" in os.path.basename(flag("-m"))
 if is_slice and not {loads_slices}:
     sys.exit("error loading model: unknown model architecture: 'new'")
-ops = {{"MUL_MAT q4_K m=4096 n=512 k=4096": 600, "GLU": {glu} if is_slice or not {only_slices} else 100}}
 tests = [(int(p), 0) for p in flag("-p").split(",")] + [(0, int(n)) for n in flag("-n").split(",")]
 rows = []
-for prompt, generated in filter(any, tests):
+for fa, (prompt, generated) in itertools.product(flag("-fa").split(","), filter(any, tests)):
+    ops = {{"MUL_MAT q4_K m=4096 n=512 k=4096": 600, "GLU": {glu} if is_slice or not {only_slices} else 100}} | {more}
     if "GGML_VK_PERF_LOGGER" in os.environ and {logger}:
         print("llama-bench: benchmark 1/1: starting\\nllama-bench: benchmark 1/1: prompt run 1/1", file=sys.stderr)
         for graph in range(generated or 1):
             print("Vulkan Timings:", *(f"{{op}}: 1 x {{us}} us" for op, us in ops.items()), sep="\\n", file=sys.stderr)
     speed = (prompt or 1) * 1e6 / (sum(ops.values()) + {outside})
     model = dict(model_type="llama", model_size=1000, model_n_params=1000, n_ubatch=int(flag("-ub", 512)))
+    model |= {fields}
     rows.append(dict(model, backends="Vulkan", gpu_info="Test GPU", n_prompt=prompt, n_gen=generated, avg_ts=speed))
 if sys.argv.count("-m") == 2:  # the second is the slice's cut of one layer
     rows += [dict(row, model_size=500, avg_ts=2 * row["avg_ts"]) for row in rows]
@@ -31,8 +35,13 @@ print(json.dumps([dict(row, samples_ts=[row["avg_ts"]]) for row in rows]))
 """
 
 
-def played_bench(glu=100, outside=300, logger=True, loads_slices=True, only_slices=False):
-    """A graph takes 600 µs and those of `glu` and `outside`. With `only_slices`, other models ignore `glu`."""
+def played_bench(
+    glu=100, outside=300, logger=True, loads_slices=True, only_slices=False, more="{}", fields="{}", usage=""
+):
+    """A graph takes 600 µs and those of `glu` and `outside`. With `only_slices`, other models ignore `glu`.
+
+    `more` are further ops, and `fields` further fields of a row. They are Python, as `glu` and `outside` may be.
+    """
     return SCRIPT.format(python=sys.executable, **locals())
 
 
@@ -40,3 +49,14 @@ def write_release(folder, **planted):
     folder.mkdir(parents=True)
     (folder / "llama-bench").write_text(played_bench(**planted))
     (folder / "llama-bench").chmod(0o755)
+
+
+def write_real_model(path):
+    """A file that vkwatch takes for a user's own model. Only the script can run it."""
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_block_count(2)
+    writer.add_tensor("token_embd.weight", np.zeros((32, 32), np.float32))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()

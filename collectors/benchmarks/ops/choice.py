@@ -56,15 +56,6 @@ def parse_choice(text: str | None) -> Choice:
     return Choice(names, others, tuple(map(int, shapes[0].split("x"))) if shapes else ())
 
 
-def op_option(case: str) -> str | None:
-    """The --op for one case. The program's own go by their names, and one from a file has to be written again."""
-    if "sources=" not in case:
-        return case
-    from .cases import shape_option  # gguf is slow to import
-
-    return shape_option(case)
-
-
 def writes_cases(workload: Workload) -> bool:
     """Whether test-backend-ops is given a file of cases, in place of its own."""
     return workload.bench == "ops" and bool(workload.model or parse_choice(workload.op).shape)

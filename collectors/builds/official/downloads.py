@@ -77,7 +77,11 @@ class Downloads(BuildSource):
     def prepare(self, revision: Revision, target: str | None) -> Binaries:
         folder = self._folder(revision)
         if not self.is_cached(revision, target):
-            self._fetch(revision, threading.Event())
+            try:
+                self._fetch(revision, threading.Event())
+            except BadArchive:
+                self.site.names[_number(revision)] = None  # a gap for the rest of this job, so a search can go on
+                raise
             cache.trim(self._cache_limit, folder)
         cache.mark_used(folder)
         programs = next(iter(program_folders(folder / "files")), folder / "files")

@@ -1,6 +1,8 @@
 """The search, on simulated histories."""
 
 import math
+from contextlib import suppress
+from functools import partial
 from random import Random
 
 import pytest
@@ -187,3 +189,18 @@ def test_a_machine_with_two_speeds(noise, culprit):
 def test_a_drop_that_was_reverted_for_long_is_not_blamed_for_its_return(reverted):
     history = History(lambda commit, _: 100 if commit < 10 or commit in reverted else 80, 0.01)
     assert find_first_bad(256, history).first_bad == reverted.stop
+
+
+def test_a_search_that_is_resumed_after_every_few_runs_still_ends():
+    taken, verdicts = [], []
+
+    def measure(commit, allowed):
+        if len(taken) == allowed:
+            raise TimeoutError
+        taken.append((commit, (100 if commit < 11 else 70) + len(taken) % 3 / 10))
+        return taken[-1][1]
+
+    for allowed in range(4, 44, 4):
+        with suppress(TimeoutError):
+            verdicts.append(Search(partial(measure, allowed=allowed), earlier=list(taken)).run(0, 31))
+    assert verdicts[0].first_bad == 11

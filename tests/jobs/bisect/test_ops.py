@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from played_bench import played_bench, write_release
+from played_bench import played_bench, write_real_model, write_release
 from tiny_project import Project
 from vkwatch.cli.main import main
 from vkwatch.data.bundle import read_bundle
@@ -45,6 +45,42 @@ def test_an_op_whose_step_leaves_the_speed_alone_is_not_blamed(vkwatch):
     assert (result["first_bad"], result["subject"]) == ("b9005", "pp512")
     assert vkwatch(*ARGUMENTS, "--op", "glu").json["first_bad"] == "b9003"
     assert "Choose from GLU or MUL_MAT" in vkwatch(*ARGUMENTS, "--op", "ROPE", code=2).stderr
+
+
+def test_a_fusion_that_slows_the_kernel_and_speeds_up_the_graph_is_not_blamed(vkwatch):
+    apart, fused = {"more": {"ADD": 150}}, {"glu": 160, "more": {"ADD": 20}}
+    releases(*[apart] * 3, *[fused] * 3, *[fused | {"glu": 460}] * 3)
+    result = vkwatch(*ARGUMENTS).json
+    assert (result["first_bad"], result["others"], result["subject"]) == ("b9007", [], "GLU in pp512")
+
+
+def test_a_second_drop_outside_the_op_is_named_too(vkwatch):
+    releases(*[{}] * 3, *[{"outside": 550}] * 3, *[{"outside": 550, "glu": 450}] * 3)
+    result = vkwatch(*ARGUMENTS).json
+    assert (result["first_bad"], result["others"], result["unit"]) == ("b9004", ["b9007"], "t/s")
+    assert [(one["before"], one["after"]) for one in result["culprits"]] == [(512e3, 409.6e3), (409.6e3, 320e3)]
+
+
+def test_a_build_with_no_logger_between_the_ends_is_bisected_by_its_speed(vkwatch):
+    releases({}, *[{"logger": False}] * 2, {"logger": False, "glu": 350}, {"glu": 350})
+    assert vkwatch(*ARGUMENTS).json["first_bad"] == "b9004"
+
+
+@pytest.mark.parametrize(
+    ("usage", "flags", "subject"),
+    [
+        ("", ["--", "-fa", "0,1"], "GLU in pp512 with -fa 1"),
+        ("--flash-attn <on|off|auto>", [], "GLU in pp512 with -fa auto"),
+        ("", [], "GLU in pp512"),  # llama-bench leaves it off, and llama-server does not
+    ],
+)
+def test_a_loss_that_shows_only_with_flash_attention(vkwatch, usage, flags, subject):
+    write_real_model("m.gguf")
+    good = {"usage": usage, "fields": '{"flash_attn": -1 if fa == "auto" else int(fa)}'}
+    releases(*[good] * 2, *[good | {"glu": '(100 if fa == "0" else 350)'}] * 2)
+    result = vkwatch(*ARGUMENTS[:-2], "--json", "--model", "m.gguf", *flags).json
+    assert (result["first_bad"], result["subject"], result["workarounds"]) == ("b9003", subject, ["-fa 0"])
+    assert result["time_went"][0].startswith("pp512 -20.0%: GLU +250.0%")
 
 
 def test_an_ops_workarounds_are_judged_by_the_speed(vkwatch):

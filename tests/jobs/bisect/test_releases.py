@@ -1,6 +1,7 @@
 """The reporter's one command, against a mirror on loopback, and the commands that others paste."""
 
 import os
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -117,3 +118,72 @@ def test_the_offered_command_has_1_for_a_switch_that_was_stored_as_0(store):
     policy = Policy("mine", {"GGML_VK_DISABLE_FUSION": "0", "KNOB": "0"})
     [change] = changes_after(store, [replace(run, policy=policy) for run in runs_of([50, 50, 50, 25, 25], first=9000)])
     assert " --policy mine:GGML_VK_DISABLE_FUSION=1,KNOB=0 " in bisect_command(store, change)
+
+
+def pasted(result, after):
+    return shlex.split(result["markdown"].partition(f"{after}\n")[2].splitlines()[0])[1:]
+
+
+def test_the_reports_commands_name_releases_and_the_whole_kernel(mirror, vkwatch):
+    for number in (9000, 9001, 9004, 9005):
+        small = {"MUL_MAT q4_K m=64 n=512 k=4096": 350 if number > 9002 else 100}
+        mirror.add(number, {"llama-bench": played_bench(more=small, fields={"build_commit": f"abc{number}00"})})
+    result = vkwatch("bisect", "--good", "b9000", "--bad", "b9005", *QUICK).json
+    assert pasted(result, "without that model's file")[:3] == ["compare", "b9001", "b9004"]
+    assert pasted(result, "this finds the commit")[-2:] == ["--op", "MUL_MAT q4_K"]
+
+
+def test_a_maintainer_carries_on_with_the_reporters_slice_and_policy(mirror, vkwatch, tmp_path):
+    slow = {"outside": '(600 if is_slice and "KNOB" in os.environ else 300)'}
+    publish(mirror, (9000, 9001, 9004), culprit=9003, **slow)
+    policy, maintainer = ["--policy", "mine:KNOB=1"], elsewhere(tmp_path)
+    ends = ["--good", "b9000", "--bad", "b9004"]
+    bundle = vkwatch("bisect", *ends, "--model", "slice:tiny", *policy, *QUICK).json["bundle"]
+    vkwatch("import", bundle, env=maintainer)
+    [change] = vkwatch("changes", "--json", env=maintainer).json
+    publish(mirror, (9002, 9003), culprit=9003, **slow)
+    command = ["bisect", change["id"], "--releases", *QUICK[2:]]
+    assert "Give --policy mine:KNOB=1." in vkwatch(*command, env=maintainer, code=2).stderr
+    assert vkwatch(*command, *policy, env=maintainer).json["first_bad"] == "b9003"
+
+
+def test_a_damaged_release_is_passed_over_unless_it_is_an_end(mirror, vkwatch):
+    publish(mirror, range(9000, 9004), culprit=9002, outside=600)
+    mirror.files[mirror.add(9001, {})] = b"damaged"
+    result = vkwatch("bisect", "--good", "b9000", "--bad", "b9003", *QUICK).json
+    assert result["candidates"] == ["b9001", "b9002"] and "b9001 was passed over" in result["notes"][0]
+    assert "cannot be unpacked" in vkwatch("bisect", "--good", "b9001", "--bad", "b9003", *QUICK, code=2).stderr
+
+
+def test_a_search_goes_on_though_a_newer_release_has_come_out(mirror, vkwatch):
+    publish(mirror, range(9000, 9004), culprit=9002, outside=600)
+    mirror.files["/"] = b'<a href="b9003/">'
+    stopped = vkwatch("bisect", "--good", "b9000", "--budget", "0s", *QUICK).json
+    publish(mirror, [9004], culprit=9002, outside=600)
+    mirror.files["/"] += b'<a href="b9004/">'
+    finished = vkwatch("bisect", "--good", "b9000", *QUICK).json
+    assert (stopped["state"], finished["id"], finished["first_bad"]) == ("stopped", stopped["id"], "b9002")
+
+
+def test_two_drops_that_releases_set_apart_are_given_in_one_unit(mirror, vkwatch, tmp_path):
+    def bench(n):
+        return played_bench(outside=550 if n >= 3 else 300, glu=450 if n >= 8 else 100) + f"# {n}"
+
+    project = Project(tmp_path / "project")
+    commits = [project.commit({"bench": bench(n)}) for n in range(1, 11)]
+    for number in (1, 4, 7, 10):
+        mirror.add(number, {"llama-bench": bench(number)})
+    build = ["--repo", project.root, "--build-command", "install bench llama-bench", "--releases"]
+    result = vkwatch("bisect", *build, "--good", "b1", *QUICK).json
+    found = [(one["first_bad"], one["after"]) for one in result["culprits"]]
+    assert found == [(commits[2], 409.6e3), (commits[7], 320e3)]
+
+
+def test_the_offered_command_times_what_was_timed(vkwatch, store, tmp_path):
+    project = Project(tmp_path / "project")
+    good, bad = (project.commit({"bench": f"sleep {seconds}; echo 100 tokens"}) for seconds in (0.02, 0.3))
+    vkwatch(
+        "run", "--repo", project.root, "--no-build", "--command", "sh bench", "--wall-time", "--rev", f"{good},{bad}"
+    )
+    [change] = current_changes(store)
+    assert bisect_command(store, change).endswith("--command 'sh bench' --wall-time")
