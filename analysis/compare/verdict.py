@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from ...data.model.devices import short_name
 from ...data.model.hardware import MemoryClass
+from ...data.model.samples import Sample
 from ...data.model.series import Series
 from ...data.text import format_change, listed
 from ..memory.copies import Projection, project_copies, projection_text
@@ -98,10 +99,12 @@ def _tally(rows: list[Row]) -> Tally | None:
     fixes = any(row.a and not row.a.values and row.b and row.b.values for row in rows)
     result: Result = "same" if answers == {"same"} else _hint(rows)
     failing = [row for row in rows if row.b and row.b.failures]
-    if failing:
-        result = "both fail" if all(row.a and row.a.failures for row in failing) else "fails"
+    if any(_signatures(row.b) - _signatures(row.a) for row in failing):
+        result = "fails"
     elif "slower" in answers:
         result = "mixed" if "faster" in answers or fixes else "loses"
+    elif failing:
+        result = "both fail"
     elif fixes:
         result = "fixes"
     elif "faster" in answers:
@@ -109,6 +112,10 @@ def _tally(rows: list[Row]) -> Tally | None:
     shown = [row for row in rows if row.answer in MOVED] or [row for row in rows if row.ratio]
     shown.sort(key=lambda row: row.ratio or 0)
     return Tally(result, rows, shown[-1] if shown else None, shown[0] if shown else None)
+
+
+def _signatures(side: Sample | None) -> set[str]:
+    return {failure.signature for failure in side.failures} if side else set()
 
 
 def _hint(rows: Sequence[Row]) -> Result:

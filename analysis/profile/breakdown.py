@@ -64,14 +64,16 @@ def break_down(
     Each op is flagged falsely with at most an equal share of `alpha` (Bonferroni). Where the sides were not measured in
     turn, it must also move by more than `drift` standard deviations of its runs.
     """
+    series, tokens = b.series, parse_test(b.series.test)
+    if tokens and (graphs := tokens.graphs(a.series.settings) / tokens.graphs(series.settings)) != 1:
+        a = a.scaled(graphs)  # with another batch size, it takes so many of A's graphs to do the work of one of B's
     matches = match_ops(a, b)
     least = THRESHOLDS.least_share * a.microseconds
     parts = (_part(match, alpha / len(matches), drift, least) for match in matches)
     ops = sorted(parts, key=lambda part: (-abs(part.added), part.name))
-    series, tokens = b.series, parse_test(b.series.test)
     if not (speeds and tokens and min(speeds) > 0):
         return Breakdown(a, b, ops)
-    before = Timed(a, tokens.graph_microseconds(speeds[0], a.series.settings))
+    before = Timed(a, tokens.graph_microseconds(speeds[0], series.settings))
     after = Timed(b, tokens.graph_microseconds(speeds[1], series.settings))
     outside = Part(OUTSIDE, before.microseconds - a.microseconds, after.microseconds - b.microseconds)
     cut = series.model_facts and series.model_facts.slice

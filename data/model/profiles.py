@@ -49,6 +49,10 @@ class Profile(NamedTuple):
     def microseconds(self) -> float:
         return sum(op.graph_microseconds for op in self.ops.values())
 
+    def scaled(self, factor: float) -> "Profile":
+        ops = {name: op._replace(values=[factor * value for value in op.values]) for name, op in self.ops.items()}
+        return self._replace(ops=ops)
+
 
 def graph_key(series: Series) -> tuple[object, ...]:
     """Equal for the ops of one graph, and for the speed of the test that runs it."""

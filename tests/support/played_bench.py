@@ -60,3 +60,24 @@ def write_real_model(path):
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
+
+
+PERPLEXITY = """\
+#!{python} -IS
+import os, random, struct, sys
+
+if "--help" in sys.argv:
+    sys.exit(print("--kl-divergence-base --chunks -c -b -ub -t -ngl -fa"))
+flag = lambda name: sys.argv[sys.argv.index(name) + 1]
+tokens, chance = int(flag("-c")), random.Random(flag("-ngl") != "0" and bool({wrong}))
+with open(flag("--kl-divergence-base"), "wb") as file:
+    file.write(struct.pack(f"<8s3I{{tokens}}i", b"_logits_", tokens, 64, 1, *range(tokens)))
+    for _ in range(tokens - 1 - tokens // 2):
+        file.write(struct.pack("<2f", 1e-4, -8) + chance.randbytes(2 * 64))
+"""
+
+
+def write_perplexity(folder, wrong=False):
+    """Its logits are unrelated to the CPU's where `wrong`, which may be Python, holds."""
+    (folder / "llama-perplexity").write_text(PERPLEXITY.format(python=sys.executable, wrong=wrong))
+    (folder / "llama-perplexity").chmod(0o755)

@@ -1,10 +1,10 @@
 import pytest
 from msgspec.structs import replace
 
-from comparisons import compare, run_of, runs
+from comparisons import CRASH, compare, run_of, runs
 from factories import GPU, make_run, subject
 from vkwatch.analysis.compare.verdict import give_verdict
-from vkwatch.data.model.runs import Build, Measurement
+from vkwatch.data.model.runs import Build, Failure, Measurement
 from vkwatch.data.store.ingest import add_runs
 
 
@@ -21,3 +21,13 @@ def test_a_device_goes_by_its_short_name(store):
     device = replace(GPU, name="AMD Radeon RX 560 Series (RADV POLARIS11)")
     add_runs(store, runs(1, {"tg128": 50}, device=device) + runs(2, {"tg128": 15}, device=device))
     assert give_verdict(compare(store, "b1", "b2")).headline == "Against b1, b2 loses on RX 560."
+
+
+@pytest.mark.parametrize(
+    ("failure", "speed", "result"),
+    [(CRASH, 50, "both fail"), (Failure(kind="assert", signature="another"), 50, "fails"), (CRASH, 35, "loses")],
+)
+def test_a_failure_of_a_excuses_only_the_same_one_and_hides_no_loss(store, failure, speed, result):
+    failed = [make_run(build, {"pp512": None}, failure=own) for build, own in ((1, CRASH), (2, failure))]
+    add_runs(store, runs(1, {"tg128": 50}) + runs(2, {"tg128": speed}) + failed)
+    assert give_verdict(compare(store, "b1", "b2")).devices[0].result == result

@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from nights import Project, git
-from played_bench import write_release
+from played_bench import write_real_model, write_release
 from vkwatch.data.store.queries import load_runs
 
 
@@ -82,3 +82,19 @@ def test_a_build_with_no_perf_logger_is_still_compared(vkwatch, tmp_path):
     ).json
     assert ([row["verdict"] for row in found["rows"]], found["ops"]) == (["same"], [])
     assert "printed no op times" in found["notes"][1]
+
+
+def test_ops_under_two_batch_sizes_are_compared_for_the_same_tokens(vkwatch, tmp_path):
+    write_release(tmp_path / "b1")  # its ops take as long in all, however many graphs they are spread over
+    options = ("--bin", tmp_path / "b1", "--model", "slice:tiny", "--test", "pp512", "--exit-code", "--json")
+    found = vkwatch("compare", "flags=-ub 128", "flags=-ub 512", *options).json
+    assert [(op["a"], op["b"]) for op in found["ops"]] == [(700, 700), (300, 300)]
+    assert [row["projected"] for row in found["rows"]] == [pytest.approx(1)]
+
+
+def test_no_flags_stands_for_automatic_flash_attention_where_that_is_the_default(vkwatch, tmp_path):
+    auto = {"usage": "--flash-attn <on|off|auto>", "fields": '{"flash_attn": -1 if fa == "auto" else int(fa)}'}
+    write_release(tmp_path / "b1", outside='(1300 if fa == "0" else 300)', **auto)
+    write_real_model("m.gguf")
+    options = ("--bin", tmp_path / "b1", "--model", "m.gguf", "--test", "pp512", "--json")
+    assert [row["ratio"] for row in vkwatch("compare", "flags=", "flags=-fa 0", *options).json["rows"]] == [0.5]
