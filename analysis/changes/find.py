@@ -109,6 +109,15 @@ def _cost(findings: Sequence[Finding], fleet: Fleet) -> float | None:
     return max((round(sum(f.cost or 0 for f in own), 6) for own in graphs.values()), key=abs, default=None)
 
 
+def _breaks_a_test(gain: Finding, fleet: Fleet) -> bool:
+    """Whether this gain's policy goes on failing on its device, in a test in which the default does not."""
+    winner = fleet.series[gain.series]
+    failing = (fleet.series[f.series] for f in fleet.findings if f.kind == "failure" and not f.recovered)
+    own = [series for series in failing if device_and_driver(series) == device_and_driver(winner)]
+    tests = [{(s.model_id, s.test) for s in own if s.policy == policy} for policy in (winner.policy, "default")]
+    return bool(tests[0] - tests[1])
+
+
 def _policy_changes(fleet: Fleet) -> Iterator[Change]:
     """One for each policy that clearly beats the default on a device."""
 
@@ -125,7 +134,7 @@ def _policy_changes(fleet: Fleet) -> Iterator[Change]:
         sure = [finding for finding in gains if fleet.scores[finding] >= 1]
         ended = all(finding.recovered for finding in sure)
         gains = [finding for finding in gains if bool(finding.recovered) == ended]
-        if not sure or (costs and -costs[0].size > gains[0].size):
+        if not sure or (costs and -costs[0].size > gains[0].size) or _breaks_a_test(gains[0], fleet):
             continue
         lead, details = fleet.shift(gains[0]), fleet.runs.get(gains[0].end.run)
         known = POLICIES.get(lead.series.policy)

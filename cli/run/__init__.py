@@ -11,7 +11,7 @@ from typer import Option
 from ...collectors.builds.choose import choose_revisions, labelled
 from ...collectors.builds.source import BuildSource, Revision
 from ...data.errors import VkwatchError
-from ...jobs.measure.collect import collect, plan
+from ...jobs.measure.collect import checked_where_output_is_wrong, collect, plan
 from ..options.common import Db, Json, open_store, print_json, print_text, say
 from ..options.workload import Measuring, split_commas, with_measuring
 from .report import print_summary, say_failures, say_progress
@@ -48,6 +48,8 @@ def command(
     revisions = _variants(source, choose_revisions(source, split_commas(rev), every=every, last=last), patch, label)
     measurer = measuring.measurer(open_store(db))
     points = plan(measurer, source, revisions, workloads, policies, measuring.device or ())
+    if measuring.check_output is None:
+        points = checked_where_output_is_wrong(measurer, points)
     try:
         with measurer:
             collected = collect(measurer, points, processes=processes, report=say_progress)

@@ -17,7 +17,7 @@ from ...data.store.draft import is_being_filled
 from ...data.store.sorting import needs_sorting, sort_measurements
 from ...data.store.unplaced import count_unordered, widest_variant_gap
 
-RULES = 7  # raise it when the analysis changes, so that what stores keep is made again
+RULES = 8  # raise it when the analysis changes, so that what stores keep is made again
 MAX_NOTE = 10_000
 MAX_LINK = 2_000
 MAX_NAME = 200

@@ -15,11 +15,14 @@ from ...collectors.machine.failures import make_failure
 from ...collectors.machine.system import find_program
 from ...data.model.record import digest
 from ...data.model.runs import Failure
-from ...data.text import format_settings, listed
+from ...data.privacy import scrub
+from ...data.text import format_settings, format_variables, listed
 from .points import Point
 
 if TYPE_CHECKING:
     from ...collectors.benchmarks.logits.check import Checker, Reading
+
+WRONG_LOGITS = "wrong logits"  # begins the signature of such a failure
 
 _PROGRAM = "llama-perplexity"
 
@@ -120,7 +123,8 @@ class Checks:
         if not wrong:
             return None
         error = max(reading.difference.usual for reading in wrong)
-        self._errors[trial.build_name] = max(error, self._errors.get(trial.build_name, 0))
+        name = " with ".join(filter(None, (trial.build_name, scrub(format_variables(point.policy.variables)))))
+        self._errors[name] = max(error, self._errors.get(name, 0))
         return _wrong_logits(wrong)
 
     def _read_logits(self, point: Point, trial: Trial, settings: dict[str, str]) -> list["Reading"]:
@@ -160,4 +164,4 @@ def _wrong_logits(wrong: list["Reading"]) -> Failure:
             f"  and one in ten above {high:.2g}, where {high_limit:.2g} is allowed.",
         ]
     paths = listed(sorted({reading.path for reading in wrong}, reverse=True))
-    return make_failure("wrong_output", f"wrong logits in {paths}", "\n".join(lines))
+    return make_failure("wrong_output", f"{WRONG_LOGITS} in {paths}", "\n".join(lines))

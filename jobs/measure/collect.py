@@ -3,9 +3,11 @@
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
+
+from msgspec import structs
 
 from ...collectors.benchmarks.trial import Unsupported
 from ...collectors.benchmarks.workload import Workload
@@ -13,8 +15,10 @@ from ...collectors.builds.source import BuildSource, Revision
 from ...data.config import cache_path
 from ...data.model.record import digest
 from ...data.model.runs import Policy, Run
+from ...data.store.changes import read_changes
 from ...data.store.queries import load_runs
 from ...data.store.selection import Selection
+from .checks import WRONG_LOGITS
 from .measurer import Measurer
 from .points import Point
 
@@ -53,6 +57,20 @@ def plan(
         for gpu in measurer.devices(asked, devices)
         for workload in measurer.suite(asked, gpu)
         for policy in policies
+    ]
+
+
+def checked_where_output_is_wrong(measurer: Measurer, points: list[Point]) -> list[Point]:
+    """While a machine's logits are known to be wrong, a run that went unchecked would pass for their recovery."""
+    changes = (change for change in read_changes(measurer.store) if change.state != "recovered")
+    wrong = (change for change in changes if change.failure and change.failure.signature.startswith(WRONG_LOGITS))
+    machines = {shift.series.machine for change in wrong for shift in change.shifts}
+    suspect = [point.benchmark.check == "logits" and measurer.machine_of(point) in machines for point in points]
+    if any(suspect):
+        measurer.say("An open change has wrong logits on this machine, so these runs are checked too.")
+    return [
+        replace(point, workload=structs.replace(point.workload, check_output=True)) if is_suspect else point
+        for point, is_suspect in zip(points, suspect, strict=True)
     ]
 
 

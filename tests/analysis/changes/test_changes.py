@@ -3,7 +3,7 @@
 from factories import GPU, make_run, subject
 from histories import changes_after, crash, noisy, outline, recorded, run_of, runs_of
 from vkwatch.data.model.hardware import Device
-from vkwatch.data.model.runs import Build, Model
+from vkwatch.data.model.runs import Build, Model, Policy
 from vkwatch.data.store.ingest import add_runs
 
 OTHER = Device(name="Other GPU", driver="radv")
@@ -94,6 +94,13 @@ def test_a_better_policy_needs_no_history(store):
     assert change.headline.startswith("tg128 3.4x faster on Test GPU with GGML_VK_DISABLE_HOST_VISIBLE_VIDMEM=1")
     assert [(shift.series.test, shift.before, shift.after) for shift in change.shifts] == [("tg128", 14.6, 50)]
     assert [shift.series.test for shift in change.costs] == ["pp16"]
+
+
+def test_a_policy_that_breaks_another_test_is_no_better(store):
+    gain = runs_of([15], test="tg128") + runs_of([50], test="tg128", policy="device-local")
+    assert [change.kind for change in changes_after(store, gain)] == ["policy"]
+    assert changes_after(store, [crash(100, about=subject("pp512"), policy=Policy("device-local"))]) == []
+    assert [change.kind for change in changes_after(store, [crash(100, about=subject("pp512"))])] == ["policy"]
 
 
 def test_policies_are_compared_on_one_build_and_device_only(store):

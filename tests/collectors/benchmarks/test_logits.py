@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from played_bench import write_perplexity, write_release
 from vkwatch.collectors.benchmarks.logits.check import difference
 from vkwatch.collectors.benchmarks.logits.perplexity import Job, Logits, flags
 from vkwatch.data.store.queries import load_runs
@@ -71,3 +72,13 @@ def test_an_old_build_is_kept_off_the_gpu_by_small_batches():
     usage = "--chunks -c -b -ub -t -ngl -ctk\n-fa, --flash-attn  enable Flash Attention"
     words = " ".join(flags(Job(512, 512, {"flash_attn": "1", "type_k": "q8_0"}, on_cpu=True), usage))
     assert "-ub 16" in words and words.endswith("-fa -ngl 0 -ctk q8_0")
+
+
+def test_a_plain_run_does_not_pass_for_the_end_of_wrong_output(vkwatch):
+    for number in (9001, 9002, 9003):
+        write_release(folder := Path(f"releases/b{number}"))
+        write_perplexity(folder, wrong=number > 9001)
+    options = ["--bin", "releases", "--test", "pp512"]
+    vkwatch("run", *options, "--rev", "b9001,b9002", "--check-output", code=2)
+    assert "these runs are checked too" in vkwatch("run", *options, "--rev", "b9003", code=2).stderr
+    assert [change["state"] for change in vkwatch("changes", "--json").json] == ["confirmed"]
