@@ -107,6 +107,7 @@ def command(
         focus=Focus(track or stored.figure, signature or stored.signature, op or stored.op, by_op=not track),
         furthest=furthest,
         workarounds=workarounds,
+        check_workarounds=measuring.check_output is not False,
         invocation=shell_command(["vkwatch", *(word for word in sys.argv[1:] if word not in _NOT_TO_REPEAT)]),
     )
     try:

@@ -124,13 +124,14 @@ class Search:
         self._since_reference = 0 if setup == self.leader else self._since_reference + 1
         if (effect := self._effect(setup)) in self._broken:
             return
-        if speed := self._measure(setup, is_checked):
+        # The leader is not given up for one failure, or anything that ran at all would beat it.
+        if speed := self._measure(setup, is_checked) or (setup == self.leader and self._measure(setup, is_checked)):
             self._scores[effect].append(math.log(speed))
         else:
             self._broken.add(effect)
 
     def _of(self, setup: Setup) -> list[float]:
-        """One failure rules a setup out."""
+        """One failure rules a rival out."""
         effect = self._effect(setup)
         return [] if effect in self._broken else self._scores[effect]
 
@@ -170,7 +171,10 @@ def _typical(scores: Sequence[float]) -> float:
 
 
 def confirm(start: Setup, winner: Setup, measure: Measure) -> Gain | None:
-    """Run both in turn until the winner is surely ahead. None if it fails; an infinite gain if only the start does."""
+    """Run both in turn until the winner is surely ahead.
+
+    None if the winner fails. The gain is infinite if most runs of the start do.
+    """
     speeds: dict[Setup, list[float]] = {start: [], winner: []}
     looks = THRESHOLDS.most_runs - THRESHOLDS.least_confirming + 1
     gain = None
@@ -182,7 +186,7 @@ def confirm(start: Setup, winner: Setup, measure: Measure) -> Gain | None:
                 return None
         if count < THRESHOLDS.least_confirming:
             continue
-        if len(speeds[start]) < count:
+        if len(speeds[start]) < count / 2:
             return Gain(math.inf, math.inf, math.inf)
         # Only one end of the interval can accuse, so it may be twice as likely to miss.
         radius = student_interval(speeds[start], speeds[winner], 2 * THRESHOLDS.alpha / looks).radius

@@ -25,6 +25,7 @@ class Thresholds(NamedTuple):
     recovered: float = 0.75  # the share of a regression that a workaround must win back
     precision: float = 0.1  # the standard error, as a share of the regression, that it is measured to
     most_workaround_runs: int = 15
+    least_passes: int = 6  # in a row, that a workaround for a failure needs
 
     least_devices: int = 2  # that a switch must win on, to say something of their vendor or driver
 

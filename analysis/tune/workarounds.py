@@ -61,14 +61,17 @@ class Regression(NamedTuple):
     def share_closed(self, good: Sequence[float], bad: Sequence[float]) -> float:
         """How much of the step is missing between other runs of its two builds.
 
-        It is reckoned in time, or a move that slows everything would seem to close it.
+        A move that slows everything would seem to close it as a ratio, and one that speeds everything up as a time.
+        So it must close both.
         """
-        return 1 - (self._time(bad) - self._time(good)) / (self._time(self.bad) - self._time(self.good))
+        new, old = (self._time(good), self._time(bad)), (self._time(self.good), self._time(self.bad))
+        return 1 - max((new[1] - new[0]) / (old[1] - old[0]), math.log(new[1] / new[0], old[1] / old[0]))
 
     def noise_at(self, readings: Sequence[float]) -> float:
-        """Of one run at the level of these, as a share of the step in time."""
+        """Of one run at the level of these, as a share of the step in time or as a ratio, whichever is more."""
         relative = from_repeats([list(map(math.log, side)) for side in (self.good, self.bad)]).sigma
-        return relative * self._time(readings) / abs(self._time(self.bad) - self._time(self.good))
+        time = max(self._time(readings), self._time(self.bad))
+        return relative * time / abs(self._time(self.bad) - self._time(self.good))
 
     def _time(self, readings: Sequence[float]) -> float:
         return 1 / median(readings) if self.is_speed else median(readings)
@@ -83,6 +86,8 @@ class Outcome(NamedTuple):
 def try_move(regression: Regression, readings: Readings) -> Outcome:
     """Most moves do nothing, and are dropped after one run."""
     noise, needed, bad = 0 if regression.is_failure else regression.noise, regression.runs_needed, []
+    if regression.is_failure:  # a few runs that all failed do not show that every run does
+        needed = max(needed, THRESHOLDS.least_passes)
     for count in range(1, needed + 1):
         bad = readings("bad", count)
         if len(bad) < count or not _may_reach(regression.share_recovered(bad), noise / math.sqrt(count)):

@@ -48,7 +48,7 @@ def command(
         print_json(tuning_json(found))
     else:
         print_tuning(found)
-    if found.start_failure and not found.winner:
+    if found.start_fails and not found.winner:
         raise Exit(2)
 
 
@@ -84,10 +84,11 @@ def _take_shells_switches() -> dict[str, str]:
 
 
 def _print_workarounds(measuring: Measuring, id: str, seconds: float, as_json: bool, db: Db) -> None:
-    if replace(measuring, machine=None, out=None) != Measuring():
+    if replace(measuring, machine=None, out=None, check_output=None) != Measuring():
         raise VkwatchError("A change is measured as it was before, so --change takes no options on what to measure.")
     store = open_store(db, create=False)
-    found = workarounds_for_change(measuring.measurer(store), find_change(store, id), seconds)
+    is_checked = measuring.check_output is not False
+    found = workarounds_for_change(measuring.measurer(store), find_change(store, id), seconds, is_checked)
     if as_json:
         print_json([{"name": one.setting, **one.outcome._asdict()} for one in found.tried])
         return

@@ -54,7 +54,7 @@ def _headline(found: Tuning) -> str:
     gpu, tests = found.point.gpu, listed(found.tests)
     where = f"{short_name(gpu.name) if gpu else 'this machine'}, {found.point.revision.build.name}"
     changes = listed([move.text for move in found.leader.moves_from(found.start)])
-    if found.start_failure:
+    if found.start_failure and found.start_fails:
         failure = f"It fails with {_described(found.start)} ({found.start_failure.signature})"
         return (
             f"{failure}, and works with {changes}." if found.winner else f"{failure}, and nothing that was tried helps."
@@ -104,6 +104,9 @@ def _attempt_cells(found: Tuning, move: Move) -> tuple[str, int | None, str] | N
 
 def _notes(found: Tuning) -> list[str]:
     notes = [f"{counted(found.processes, 'run')} in {found.seconds:.0f} s."]
+    if found.start_failure and not found.start_fails:
+        start, signature = _described(found.start), found.start_failure.signature
+        notes.append(f"With {start}, {found.failed_share:.0%} of the runs failed ({signature}).")
     if found.noise > THRESHOLDS.noisy:
         notes.append(f"Runs vary by {found.noise:.0%}, which can hide a gain. Is something else using the machine?")
     if found.untried:
@@ -122,7 +125,7 @@ def _setup_json(setup: Setup) -> dict[str, Any]:
 
 
 def tuning_json(found: Tuning) -> dict[str, Any]:
-    gain = found.gain if found.winner and not found.start_failure else None
+    gain = found.gain if found.winner and not found.start_fails else None
     comparison = found.comparison
     return {
         "headline": _headline(found),

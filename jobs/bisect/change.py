@@ -52,6 +52,7 @@ def request_for(
     recalled = ((shift, point) for shift in change.shifts for point in measurer.recall([shift.series]))
     shift, point = next(recalled, None) or _from_elsewhere(measurer, change, source, workload, policies)
     source = source or point.source
+    is_checked = point.workload.check_output
     start, end = change.start or shift.start, change.end
     if not fresh and (unfinished := _unfinished(measurer, change, point)):
         start, end = unfinished.good, unfinished.bad  # its runs may have narrowed the change, and other ends start anew
@@ -65,6 +66,7 @@ def request_for(
         point=replace(point, source=source, revision=_find(source, end)),
         good=start and _find(source, start),
         focus=focus,
+        check_workarounds=is_checked,
         change=change.id,
         invocation=f"vkwatch bisect {change.id}",
     )

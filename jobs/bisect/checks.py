@@ -10,15 +10,14 @@ from .symptoms import FailureSymptom
 _FRACTIONS = (1 / 64, 1 / 16, 1 / 4, 1 / 2, 3 / 4)  # of the way from a boundary to each end
 
 
-def try_workarounds(finding: Finding) -> Workarounds:
+def try_workarounds(finding: Finding, check_output: bool) -> Workarounds:
     """The speed judges them where it can. A switch may make an op quicker and all else slower, or rename the op."""
     if (speed := finding.as_speed()) and _regression(speed).is_clear:
         finding = speed
     runs, span, symptom = finding.runs, finding.span, finding.symptom
     good, bad = (Measured(span.point(index), runs.at(span, index)) for index in finding.step.sides)
-    return find_workarounds(
-        runs.measurer, good, bad, symptom.read, symptom.format, _regression(finding), before_run=runs.before_run
-    )
+    judged_by = symptom.read, symptom.format, _regression(finding)
+    return find_workarounds(runs.measurer, good, bad, *judged_by, before_run=runs.before_run, check_output=check_output)
 
 
 def on_the_wrong_side(finding: Finding) -> Iterator[int]:

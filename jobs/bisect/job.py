@@ -55,6 +55,7 @@ class Request:
     focus: Focus = field(default_factory=Focus)
     furthest: int = FURTHEST
     workarounds: bool = True
+    check_workarounds: bool = True  # whether their output is checked, even where the search's is not
     change: str | None = None  # the id of the change to explain
     invocation: str | None = None  # for the report
     seconds: float = math.inf  # by which it stops, to be resumed
@@ -218,7 +219,7 @@ class _Job:
             rows = ops_json(breakdowns[0]) if breakdowns else []
             self.update(time_went=tuple(map(time_went, breakdowns)), ops=tuple(rows))
             if self.request.workarounds and not first.symptom.improvement:
-                tried = try_workarounds(first)
+                tried = try_workarounds(first, self.request.check_workarounds)
         except _BudgetSpent:
             self._note("The budget left no time for all of the profiles and workarounds.")
         self.update(workarounds=tuple(one.name for one in tried.working) if tried else ())

@@ -1,11 +1,12 @@
 """Find the fastest correct setup of one build on one device, confirm it, and see what it costs elsewhere."""
 
+import math
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from statistics import geometric_mean, median
+from statistics import fmean, geometric_mean, median
 
 from msgspec import structs
 
@@ -43,13 +44,19 @@ class Tuning:
     failures: dict[Move, str] = field(default_factory=dict)  # why each move that failed did
     untried: list[Move] = field(default_factory=list)  # for lack of time
     noise: float = 0  # of one run, relative
-    start_failure: Failure | None = None
+    start_failure: Failure | None = None  # of any of its runs
+    failed_share: float = 0  # of the start's runs
     gain: Gain | None = None
     comparison: Comparison | None = None  # of the leader with the start, in fresh runs
     is_cut_short: bool = False  # the budget ended after the search
     checks: list[str] = field(default_factory=list)  # what the checks of output found, or could not do
     processes: int = 0
     seconds: float = 0
+
+    @property
+    def start_fails(self) -> bool:
+        """Whether it does so as a rule, and not now and then."""
+        return self.failed_share > 1 / 2 or bool(self.gain and math.isinf(self.gain.ratio))
 
     @property
     def breaks_elsewhere(self) -> bool:
@@ -119,7 +126,8 @@ def tune(trials: Trials, elsewhere: Sequence[Trials], seconds: float) -> Tuning:
         finally:
             for each in (trials, *elsewhere):
                 each.keep(search.leaders)
-    found.start_failure = _failure(trials.runs.get(start, ()))
+    found.start_failure = _failure(own := trials.runs.get(start, ()))
+    found.failed_share = fmean([bool(run.failure) for run in own] or [0])
     found.processes = sum(each.processes for each in (trials, *elsewhere))
     found.checks = measurer.checks.notes
     found.seconds = time.monotonic() - started

@@ -82,6 +82,16 @@ class Trials:
         self.runs.setdefault(setup, []).append(run)
         return run
 
+    def gives_wrong_output(self, setup: Setup) -> bool:
+        """By one more run, unless its runs are checked anyway or cannot be."""
+        if self.base.workload.check_output or not self.base.benchmark.check:
+            return False
+        workload = structs.replace(self.base.workload, check_output=True)
+        checked = Trials(self.measurer, replace(self.base, workload=workload), self.start)
+        checked.before_run, checked.deadline = self.before_run, self.deadline
+        run = checked.take(setup, is_checked=True)
+        return bool(run and run.failure and run.failure.kind == "wrong_output")
+
     def keep(self, setups: Iterable[Setup]) -> None:
         for setup in dict.fromkeys(setups):
             for run in self.runs.get(setup, ()):

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cache, partial
+from statistics import median
 from typing import NamedTuple
 
 from ...analysis.memory.policies import all_policies
@@ -84,6 +85,7 @@ def find_workarounds(
     regression: Regression,
     seconds: float = USUAL_SECONDS,
     before_run: Callable[[str, float], None] = lambda text, seconds: None,
+    check_output: bool = True,
 ) -> Workarounds:
     """`read` takes the regression's figure from a run. Only the runs of what helps or explains are stored."""
     start = Setup.of_run(bad.point.policy.variables, bad.runs[-1].measurements[0].subject.settings)
@@ -101,11 +103,20 @@ def find_workarounds(
             pass
         return [figure for figure in map(read, trials[side].runs.get(setup, ())) if figure is not None]
 
+    def does_harm(setup: Setup) -> bool:
+        """It may be quick because it is wrong, or make an op quicker and the graph slower."""
+        own = trials["bad"].runs
+        if not regression.is_failure and _time_in_ops(own[setup]) > _time_in_ops(own[start]):
+            return True
+        return check_output and trials["bad"].gives_wrong_output(setup)
+
     known = all_policies(custom_policies())
     tried, waiting = [], _setups(trials["bad"], trials["good"], known.values(), regression)
     with measurer, suppress(OutOfTime):
         while waiting:
             outcome = try_move(regression, partial(readings, waiting[0]))
+            if outcome.works and does_harm(waiting[0]):
+                outcome = Outcome(outcome.value)
             setup = waiting.pop(0)
             if setup not in trials["bad"].unsupported:
                 policy, setting = trials["bad"].point(setup).policy, _setting(setup, start)
@@ -131,11 +142,17 @@ def _setups(bad: Trials, good: Trials, known: Iterable[Policy], regression: Regr
     return bad.distinct(setups)
 
 
+def _time_in_ops(runs: Sequence[Run]) -> float:
+    """0 where the runs are no profiles."""
+    ops = ([m for m in run.measurements if m.subject.benchmark == PROFILE] for run in runs if not run.failure)
+    return median([sum((m.value or 0) * (m.subject.calls or 1) for m in own) for own in ops] or [0])
+
+
 def _setting(setup: Setup, start: Setup) -> str:
     return scrub(setup.text_from(start))
 
 
-def workarounds_for_change(measurer: Measurer, change: Change, seconds: float) -> Workarounds:
+def workarounds_for_change(measurer: Measurer, change: Change, seconds: float, check_output: bool) -> Workarounds:
     """On the first of its series that this machine can measure at both builds."""
     if not change.can_work_around:
         raise VkwatchError(f"{change.id} is no regression or failure between two builds, so it has no workaround.")
@@ -167,7 +184,9 @@ def workarounds_for_change(measurer: Measurer, change: Change, seconds: float) -
         regression = Regression(before, after, bool(change.failure), shift.series.better == "higher")
         if not regression.is_shown:
             raise VkwatchError(f"{change.id} does not show in fresh runs of its two builds, so nothing was tried.")
-        return find_workarounds(measurer, good, bad, read, format, regression, seconds, _once(measurer.say))
+        return find_workarounds(
+            measurer, good, bad, read, format, regression, seconds, _once(measurer.say), check_output
+        )
 
 
 def _once(say: Callable[[str], None]) -> Callable[[str, float], None]:

@@ -62,6 +62,8 @@ def narrow(workload: Workload, series: Sequence[Series]) -> Workload:
         swept = {one.settings.get(name, USUAL_SETTINGS.get(name)) for one in series}
         kept = [value for value in values[name] if value in swept]
         words += [FLAGS[name].short, ",".join(kept if len(kept) == len(swept) else values[name])]
+    if "flash_attn" not in request_of(workload).values and all(s.settings.get("flash_attn") == "auto" for s in series):
+        words += [FLAGS["flash_attn"].short, "auto"]  # or it would run both ways
     return with_tests(replace(workload, arguments=tuple(words)), (one.test or "" for one in series))
 
 

@@ -28,6 +28,7 @@ def test_a_move_that_does_nothing_costs_one_run():
     [
         (100, 100, True, True),  # it turns the slow path off
         (140, 105, True, False),  # it helps both builds, and the step is still there
+        (500, 400, True, False),  # it helps both so much that the same step takes little time
         (60, 60, False, True),  # it is slower, but has no step
         (8, 7.84, False, False),  # the same time is lost, in a graph that is twelve times as long
     ],
@@ -41,6 +42,11 @@ def test_a_workaround_is_told_from_a_hint_at_the_cause(good, bad, works, explain
 def test_a_flaky_failure_is_not_cleared_by_one_run_that_passes():
     flaky = Regression([1, 1, 1, 1], [1, 0, 1, 1], is_failure=True)
     assert tried(1, 1, flaky, noise=0) == (True, True, 16)
+
+
+def test_a_few_runs_that_all_failed_do_not_make_one_pass_a_cure():
+    always = Regression([1, 1, 1], [0, 0, 0], is_failure=True)
+    assert not try_move(always, lambda side, count: [1, 1, 0, 1, 1, 1][:count]).works
 
 
 def test_stored_runs_that_are_lone_or_disagree_prove_nothing():

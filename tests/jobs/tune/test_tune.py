@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from played_bench import write_perplexity, write_real_model, write_release
+
 # Its speed is the product of the factors whose variables or flags are given. A factor of 0 crashes.
 SCRIPT = """\
 #!{python} -IS
@@ -113,3 +115,48 @@ def test_a_change_and_its_bisection_get_a_workaround_and_a_hint(vkwatch):
     found = vkwatch("bisect", change["id"], "--json").json
     assert found["workarounds"] == [f"{FUSION}=1", f"{MMVQ}=1"]
     assert f"It is gone with {FUSION}=1" in found["markdown"]
+
+
+def regression_between_releases(vkwatch, good, bad, *options):
+    for name, planted in (("b9001", good), ("b9002", bad)):
+        write_release(folder := Path("releases", name), **planted)
+        (folder / "libggml-vulkan.so").write_text("\0".join([FUSION, MMVQ]))
+    vkwatch("run", "--bin", "releases", "--rev", "b9001,b9002", "--test", "pp512", *options)
+    return vkwatch("changes", "--kind", "regression", "--json").json
+
+
+def working(vkwatch, change, *options):
+    return [one["name"] for one in vkwatch("tune", "--change", change["id"], *options, "--json").json if one["works"]]
+
+
+def test_a_switch_that_is_quick_because_it_is_wrong_is_no_workaround(vkwatch):
+    bad = {"outside": f'(300 if {{"{FUSION}", "{MMVQ}"}} & set(os.environ) else 600)'}
+    [change] = regression_between_releases(vkwatch, {}, bad)
+    write_perplexity(Path("releases/b9002"), wrong=f'"{MMVQ}" in os.environ')
+    assert working(vkwatch, change) == [f"{FUSION}=1"]
+    assert vkwatch("changes", "--kind", "regression", "--json").json[0]["workarounds"] == [f"{FUSION}=1"]
+    assert working(vkwatch, change, "--no-check-output") == [f"{FUSION}=1", f"{MMVQ}=1"]
+
+
+def test_a_switch_that_cures_an_op_and_slows_the_graph_is_no_workaround(vkwatch):
+    glu = f'(100 if {{"{FUSION}", "{MMVQ}"}} & set(os.environ) else 350)'
+    bad = {"glu": glu, "more": f'({{"ADD": 2000}} if "{MMVQ}" in os.environ else {{}})'}
+    [change] = regression_between_releases(vkwatch, {}, bad, "--bench", "profile")
+    assert working(vkwatch, change) == [f"{FUSION}=1"]
+
+
+def test_a_change_under_automatic_flash_attention_is_worked_around_there(vkwatch):
+    write_real_model("m.gguf")
+    good = {"usage": "--flash-attn <on|off|auto>", "fields": '{"flash_attn": -1 if fa == "auto" else int(fa)}'}
+    bad = good | {"outside": f'(300 if fa == "0" or "{FUSION}" in os.environ else 600)'}
+    [change] = regression_between_releases(vkwatch, good, bad, "--model", "m.gguf")
+    assert working(vkwatch, change) == ["-fa 0", f"{FUSION}=1"]
+
+
+def test_one_crash_does_not_condemn_the_defaults(vkwatch):
+    folder = build("b9001", {"-fa 0": 0.7})
+    script = folder / "llama-bench"
+    script.write_text(script.read_text().replace("if not speed:", 'if not os.system("mkdir crashed 2>/dev/null"):'))
+    found = vkwatch("tune", "--bin", folder, "--json").json
+    assert found["headline"].startswith("The defaults are best")
+    assert any("of the runs failed (a.cpp: GGML_ASSERT(fits))" in note for note in found["notes"])
