@@ -27,6 +27,7 @@ from ..jobs.bisect.change import request_for
 from ..jobs.bisect.job import FURTHEST, Request, bisect
 from ..jobs.bisect.ranges import SettingRange
 from ..jobs.bisect.symptoms import Focus
+from ..jobs.measure.collect import checked_where_output_is_wrong
 from ..jobs.measure.measurer import Measurer
 from ..jobs.measure.points import Point
 from .options.common import Db, Json, open_store, print_json, print_text, say
@@ -138,7 +139,8 @@ def _points(measurer: Measurer, measuring: Measuring, revision: str) -> list[Poi
     source = measuring.source()
     suite = measurer.suite(structs.replace(workloads[0], with_profiles=False), gpus[0])
     found = _end(source, revision, step=1)
-    return [Point(workload=one, source=source, revision=found, policy=policies[0], gpu=gpus[0]) for one in suite]
+    points = [Point(workload=one, source=source, revision=found, policy=policies[0], gpu=gpus[0]) for one in suite]
+    return checked_where_output_is_wrong(measurer, points) if measuring.check_output is None else points
 
 
 def _is_a_case(op: str) -> bool:

@@ -137,6 +137,8 @@ def _headline(change: Change, limits: list[str]) -> str:
         project = (change.end.repository or "llama.cpp").rpartition("/")[2]
         program = "llama-server" if lead.series.benchmark == "server" else project
         subject = lead.series.test_name if lead.series.test and change.failure.kind != "build" else program
+        if lead.series.benchmark == "test-backend-ops" and change.failure.kind != "build":
+            subject = lead.series.benchmark  # one case's failure is filed under all that the process was to run
         what = f"{subject} {_FAILURES[change.failure.kind]}{where}"
         if change.flake_rate:
             what += f" now and then: flaky, in {change.flake_rate:.{0 if change.flake_rate >= 0.01 else 1}%} of runs"

@@ -54,8 +54,6 @@ def pair_up(
     Of two on one side that fit, the later counts. Across backends, each of a device's drivers gets its own pair.
     """
     a, b = list(a), list(b)
-    if "flags" in axes:
-        a, b = _as_it_runs_unasked(a, b), _as_it_runs_unasked(b, a)
     ignored = _set_apart_by(a, b) if "flags" in axes else set()
     ignored |= {"devices"} if "backend" in axes else set()  # which chooses the backend
     pairs = _pair_by(a, b, axes, ignored)
@@ -90,14 +88,6 @@ def _pair_by(
         else:
             pairs.append((first[-1] if first else None, second[-1] if second else None))
     return pairs
-
-
-def _as_it_runs_unasked(side: list[Entry[T]], other: list[Entry[T]]) -> list[Entry[T]]:
-    """Where a build's default is `-fa auto`, it also runs without. Against a chosen -fa, only the default counts."""
-    own, others = ({series.settings.get("flash_attn") for series, _ in each if series.model} for each in (side, other))
-    if own == {None, "auto"} and len(others) == 1:
-        return [entry for entry in side if "flash_attn" in entry[0].settings]
-    return side
 
 
 def _set_apart_by(a: list[Entry[T]], b: list[Entry[T]]) -> set[str]:

@@ -1,5 +1,6 @@
 """A comparison across devices: who gains, who loses, and what has not been tried."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
@@ -67,7 +68,8 @@ def give_verdict(comparison: Comparison) -> Verdict:
         policy = row.series.policy if a.policy == b.policy else None
         series = _device_series(row)
         groups[policy, series.machine, series.device_id, series.driver].append(row)
-    devices = [_device_verdict(rows, policy) for (policy, *_), rows in groups.items()]
+    only_b = [b.series for _, b in comparison.left_out if b and b.values]
+    devices = [_device_verdict(rows, policy, only_b) for (policy, *_), rows in groups.items()]
     tested = {device.memory_class for device in devices if device.inference}
     untested: list[MemoryClass] = [name for name in HARDWARE_CLASSES if name not in tested]
     projected = project_copies([*((row.a, row.b) for row in comparison.rows), *comparison.left_out])
@@ -84,22 +86,25 @@ def _device_series(row: Row) -> Series:
     return row.a.series if row.a and row.a.series.driver and not row.series.driver else row.series
 
 
-def _device_verdict(rows: list[Row], policy: str | None) -> DeviceVerdict:
+def _device_verdict(rows: list[Row], policy: str | None, only_b: Sequence[Series]) -> DeviceVerdict:
     series = _device_series(rows[0])
     memory_class: MemoryClass | None = next(filter(None, (row.series.memory_class for row in rows)), None)
-    inference = _tally([row for row in rows if row.series.benchmark not in TRANSFER_BENCHMARKS])
-    transfer = _tally([row for row in rows if row.series.benchmark in TRANSFER_BENCHMARKS])
+    inference = _tally([row for row in rows if row.series.benchmark not in TRANSFER_BENCHMARKS], only_b)
+    transfer = _tally([row for row in rows if row.series.benchmark in TRANSFER_BENCHMARKS], only_b)
     return DeviceVerdict(series.machine, series.device, series.driver, policy, memory_class, inference, transfer)
 
 
-def _tally(rows: list[Row]) -> Tally | None:
+def _tally(rows: list[Row], only_b: Sequence[Series]) -> Tally | None:
     if not rows:
         return None
     answers = {row.answer for row in rows}
     fixes = any(row.a and not row.a.values and row.b and row.b.values for row in rows)
+    # A program that crashes does not name the cases that it had still to run, so B's have no partner.
+    unnamed = {(row.series.machine, row.series.benchmark) for row in rows if not (row.b or row.series.test)}
+    fixes = fixes or any((series.machine, series.benchmark) in unnamed for series in only_b)
     result: Result = "same" if answers == {"same"} else _hint(rows)
     failing = [row for row in rows if row.b and row.b.failures]
-    if any(_signatures(row.b) - _signatures(row.a) for row in failing):
+    if any(_faults(row.b) - _faults(row.a) for row in failing):
         result = "fails"
     elif "slower" in answers:
         result = "mixed" if "faster" in answers or fixes else "loses"
@@ -114,8 +119,12 @@ def _tally(rows: list[Row]) -> Tally | None:
     return Tally(result, rows, shown[-1] if shown else None, shown[0] if shown else None)
 
 
-def _signatures(side: Sample | None) -> set[str]:
-    return {failure.signature for failure in side.failures} if side else set()
+def _faults(side: Sample | None) -> set[str]:
+    """Its signatures. That of wrong output lists ops or paths, so it counts word by word: mending some adds none."""
+    faults = set()
+    for failure in side.failures if side else ():
+        faults.update(re.findall(r"\w+", failure.signature) if failure.kind == "wrong_output" else [failure.signature])
+    return faults
 
 
 def _hint(rows: Sequence[Row]) -> Result:

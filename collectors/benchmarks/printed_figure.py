@@ -28,7 +28,7 @@ _FIGURE = re.compile(
 _COUNT = r"n ?= ?\d+|\d+ (?:runs|samples|reps|repetitions)"
 _ASIDE = re.compile(
     rf"[(\[] *(?:{_COUNT}|\d+ iterations|(?:{_PLUS_MINUS}) *{_DIGITS} ?%) *[)\]]"
-    rf"|(?:,|\bover|\bfrom) (?:{_COUNT})\b|Range \(min … max\):.*"
+    rf"|(?:,|\bover|\bfrom) (?:{_COUNT})\b(?!/| per\b| a second)|Range \(min … max\):.*"
 )
 # A deviation on a line of its own belongs to the figure above. An error there may be what is measured.
 _BEFORE_A_DEVIATION = re.compile(r"""\r?\n[ \t]{0,20}(?=["']?(?i:std[ ._]?dev|sd\b))""")

@@ -61,13 +61,15 @@ def compare_now(
     """Every run is stored, and only these runs count."""
     job, axes = f"compare-{uuid.uuid4().hex[:12]}", varied(a.side, b.side)
     unsupported: list[str] = []
+    chooses_attention = any("flash_attn" in (own.side.settings or ()) for own in (a, b))
 
     def measure(point: Point) -> Run | None:
         try:
-            return measurer.measure(point, purpose="compare", job=job)
+            run = measurer.measure(point, purpose="compare", job=job)
         except Unsupported as reason:
             unsupported.append(str(reason))
             return None
+        return _as_it_runs_unasked(run) if chooses_attention else run
 
     def contest(pair: Sequence[Point]) -> Contest:
         def brief(tests: Sequence[str]) -> Contest | None:
@@ -110,6 +112,12 @@ def compare_now(
     ]
     bandwidths = gpu_read_bandwidths(measurer.store, found.pairs)
     return Comparison(a.side, b.side, rows, left_out(found.pairs), notes, margin, bandwidths, breakdowns)
+
+
+def _as_it_runs_unasked(run: Run) -> Run:
+    """Where a build's default is `-fa auto`, it also runs without. Against a chosen -fa, only the default counts."""
+    automatic = tuple(m for m in run.measurements if m.subject.settings.get("flash_attn") == "auto")
+    return structs.replace(run, measurements=automatic) if automatic else run
 
 
 def _plan(

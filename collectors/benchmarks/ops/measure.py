@@ -61,13 +61,16 @@ def measure(trial: Trial) -> Outcome:
         finished = _run(trial, "perf", choice.names, choice.pattern)
     log, failure = without_colour(finished.stdout), failure_of(finished)
     logged = {device.handle: device for device in listed_devices(finished.stderr)}
-    measurements, used = [], {}
-    for handle, row in _rows(log):
+    measurements, used, printout = [], {}, PerfPrintout()
+
+    def device_of(handle: str, description: str | None) -> Device:
+        return identify(logged[handle], trial.gpus) if handle in logged else Device(name=description or handle)
+
+    for handle, row in _rows(log, printout):
         case = row.subject.test or ""
         if handle != "BLAS" and (case in cases if cases else choice.takes(case)):
             used[handle] = logged.get(handle)
-            name = row.origin.hardware.gpus or handle
-            device = identify(logged[handle], trial.gpus) if handle in logged else Device(name=name)
+            device = device_of(handle, row.origin.hardware.gpus)
             measurements.append(Measurement(subject=replace(row.subject, device=device), value=row.value))
     if not (failure or measurements):
         if "-b" in trial.workload.arguments or logged or "Device description" in log:
@@ -75,8 +78,12 @@ def measure(trial: Trial) -> Outcome:
         failure = cpu_fallback(finished.log)
     if failure:
         done = {measurement.subject.test for measurement in measurements}
-        left = unfinished(subject for subject in subjects(trial) if subject.test not in done)
-        measurements = [*measurements, *left] if left else unfinished(m.subject for m in measurements)
+        left = [subject for subject in subjects(trial) if subject.test not in done]
+        handle, description = printout.device.get("backend_name", ""), printout.device.get("device_description")
+        if description and not handle.startswith("Vulkan"):  # it stopped in another backend
+            device = device_of(handle, None if handle == "CPU" else description.strip())
+            left = [replace(subject, backend=handle.rstrip("0123456789"), device=device) for subject in left]
+        measurements = [*measurements, *unfinished(left)] if left else unfinished(m.subject for m in measurements)
     facts = capability_facts([device for device in used.values() if device])
     return Outcome(measurements=measurements, failure=failure, command=finished.command, facts=facts)
 
@@ -157,9 +164,9 @@ def _op_numbers(trial: Trial) -> dict[str, list[int]]:
     return json.loads(finished.stdout)
 
 
-def _rows(log: str) -> Iterator[tuple[str, Row]]:
+def _rows(log: str, printout: PerfPrintout) -> Iterator[tuple[str, Row]]:
     """Each with ggml's name for its device."""
-    for fields in filter(None, map(PerfPrintout(), log.splitlines())):
+    for fields in filter(None, map(printout, log.splitlines())):
         known = reader(list(fields))
         assert known
         yield from ((fields.get("backend_name", ""), row) for row in known.read(list(fields.values()), "."))

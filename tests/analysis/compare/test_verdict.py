@@ -31,3 +31,11 @@ def test_a_failure_of_a_excuses_only_the_same_one_and_hides_no_loss(store, failu
     failed = [make_run(build, {"pp512": None}, failure=own) for build, own in ((1, CRASH), (2, failure))]
     add_runs(store, runs(1, {"tg128": 50}) + runs(2, {"tg128": speed}) + failed)
     assert give_verdict(compare(store, "b1", "b2")).devices[0].result == result
+
+
+@pytest.mark.parametrize(("before", "after", "result"), [("ADD and MUL", "ADD", "both fail"), ("ADD", "MUL", "fails")])
+def test_mending_some_wrong_ops_is_no_new_failure(store, before, after, result):
+    for build, ops in ((1, before), (2, after)):
+        failure = Failure(kind="wrong_output", signature=f"wrong results from {ops}")
+        add_runs(store, [make_run(build, {"tg128": None}, failure=failure)])
+    assert give_verdict(compare(store, "b1", "b2")).devices[0].result == result

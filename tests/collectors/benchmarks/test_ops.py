@@ -125,3 +125,32 @@ def test_an_unclear_filter_is_refused(text):
 @given(st.text())
 def test_any_text_matches_itself_once_escaped(text):
     assert re.fullmatch(escaped(text), text)
+
+
+def crashing(folder, backend="Vulkan0"):
+    """The build, made to stop after its cases as if there were more."""
+    program = folder / "test-backend-ops"
+    crash = 'sys.exit("a.cpp:1: GGML_ASSERT(fits) failed")\nprint("Backend 2/2'
+    program.write_text(program.read_text().replace('print("Backend 2/2', crash).replace("Vulkan0", backend))
+    return folder
+
+
+def test_a_crash_belongs_to_the_backend_that_was_running(vkwatch, store, build):
+    vkwatch("run", "--bin", crashing(build("b100", {ADD: [3, ""]}), "CUDA0"), "--op", "ADD", *BRIEF, code=2)
+    [run] = load_runs(store)
+    assert [(m.value, m.subject.backend, m.subject.device.name) for m in run.measurements] == [
+        (3, "CUDA", "Some GPU"),
+        (None, "CUDA", "Some GPU"),
+    ]
+
+
+def test_a_build_that_no_longer_crashes_runs_where_the_other_fails(vkwatch, build):
+    broken, mended = crashing(build("b100", {ADD: [3, ""]})), build("b101", {ADD: [3, ""], ONE: [50, ""]})
+    assert " runs where " in vkwatch("compare", broken, mended, "--bench", "ops", "--runs", 2).stdout
+
+
+def test_wrong_results_are_not_laid_to_whichever_case_comes_first(vkwatch, build):
+    for name, cause in (("b9001", ""), ("b9002", "[MUL_MAT] ERR = 0.5 > 0.0005 ")):
+        vkwatch("run", "--bin", build(name, {ADD: [3, ""], ONE: [50, cause]}), "--bench", "ops", *BRIEF, code=None)
+    [change] = vkwatch("changes", "--json").json
+    assert change["headline"].startswith("test-backend-ops gives wrong output")

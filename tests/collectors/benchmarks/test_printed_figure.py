@@ -44,6 +44,11 @@ def test_a_spread_is_not_the_figure(text, spread, unit):
     assert last_figure(text)[:3] == (52.1, spread, unit)
 
 
+@pytest.mark.parametrize("text", ["batch 32, 1200 samples/s", "threads 8, 1200 runs per second"])
+def test_a_rate_is_no_count_of_runs(text):
+    assert last_figure(text).value == 1200
+
+
 def test_a_decimal_comma_is_unclear_beside_a_spread_too():
     with pytest.raises(UnclearFigure, match="decimal comma"):
         last_figure("52,1 ± 0,3")
