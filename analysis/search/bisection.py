@@ -98,8 +98,10 @@ class Search:
 
     def _steps(self, first: int, last: int, odds: float) -> list[Step]:
         """Run commits between these two until their steps are known. `odds` are those of a step before any run."""
-        runs, runs_before = self._runs, self._runs.count
-        comparisons, proofs, ends_differ, confirmed = 0, 0, False, None
+        runs = self._runs
+        # Runs from before it resumed count towards the limits, or a search with a small budget might never reach them.
+        resumed = sum(first <= commit <= last for commit in self._earlier) if runs.reference is None else 0
+        runs_before, comparisons, proofs, ends_differ, confirmed = runs.count - resumed, resumed, 0, False, None
         if not runs.run_in_turn(first, last):
             return []
         while True:

@@ -1,7 +1,7 @@
 """What a search answers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 
 from .models import FailureModel
@@ -60,7 +60,10 @@ class Verdict:
 def best_guess(posterior: Posterior, drifted: bool) -> Guess:
     start, end, _ = posterior.credible_interval(THRESHOLDS.covered)
     good, bad, _ = posterior.credible_interval(THRESHOLDS.named)
-    return Guess(_step_between(posterior, start, end), range(good + 1, bad + 1), drifted)
+    step = _step_between(posterior, start, end)
+    # A search that runs out of time states this, and its step may still prove to be none.
+    confidence = min(step.confidence * posterior.step_chance, _most_confidence(posterior))
+    return Guess(replace(step, confidence=confidence), range(good + 1, bad + 1), drifted)
 
 
 def likeliest_step(posterior: Posterior) -> Step:

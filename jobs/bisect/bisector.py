@@ -61,11 +61,15 @@ class Bisector:
                 narrow, symptom = self._narrowed(span, symptom, first)
                 if isinstance(symptom, FigureSymptom) and symptom.subject.measure.has_direction:
                     self.on_compare(Ends(self.runs, narrow, symptom, (first, last)))
-                found = self._search_by_op(narrow, symptom, first, last) or self.search(narrow, symptom, first, last)
+                found = self.search_by_any_means(narrow, symptom, first, last)
                 if is_convincing(found):
                     return found
                 doubtful = doubtful or found
         return doubtful
+
+    def search_by_any_means(self, span: Range, symptom: Symptom, first: int, last: int) -> list[Finding]:
+        """By the op that explains a speed, if one does, and else by the symptom itself."""
+        return self._search_by_op(span, symptom, first, last) or self.search(span, symptom, first, last)
 
     def search(self, span: Range, symptom: Symptom, first: int, last: int) -> list[Finding]:
         """The steps of one symptom. Commits that would build the same program share one build."""
@@ -112,6 +116,9 @@ class Bisector:
             found = self.search(profiled, op, first, last)
         except Unsupported:  # a build between the ends has no perf logger
             return []
+        lacks_it = any(not run.failure and op.read(run) is None for _, run in self.runs.within(profiled))
+        if lacks_it and any(finding.step.first_bad is None for finding in found):
+            return []  # it has another name just where the step is
         parts = [(finding, finding.breakdown()) for finding in found] if is_convincing(found) else []
         shares = [(finding, part.total.added / whole.total.added) for finding, part in parts if part and part.outside]
         # A fusion makes its kernel slower and the graph quicker.
@@ -205,6 +212,9 @@ class Bisector:
         first = next(filter(builds if self.bad_is_older else works, inward(0, last)), None)
         if first is None:
             first = next(filter(builds, inward(0, last)), None)
+            if first is not None and not works(last) and (old := commonest_failure(self.runs.at(span, first), None)):
+                what = f"No build that was tried works. The older end has a {old.name}, and the newer another"
+                raise _unmeasurable(what, self.runs.at(span, last)[-1])
         if first is None:
             raise _unmeasurable("Only one build in the range can be measured", self.runs.at(span, 0)[-1])
         for wanted, used in ((span.build(0), span.build(first)), (span.build(end), span.build(last))):

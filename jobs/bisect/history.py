@@ -9,6 +9,7 @@ from ...analysis.search.thresholds import THRESHOLDS
 from ...analysis.stats.noise import from_repeats
 from ...collectors.benchmarks.llama_bench.flags import request_of
 from ...collectors.benchmarks.trial import Unsupported
+from ...collectors.builds.official.archives import BadArchive
 from ...collectors.builds.source import BuildSource, Revision
 from ...collectors.models.files import RANDOM, SLICE
 from ...data.errors import VkwatchError
@@ -43,7 +44,9 @@ def search_history(bisector: Bisector, span: CommitRange, releases: BuildSource 
     # Each part chose its own figure, and a verdict has only one.
     if not is_convincing(found) or len({finding.symptom.name for finding in found}) > 1:
         found = bisector.bisect(span)
-    return [inner for finding in found for inner in _inside_merge(bisector, finding)]
+    found = [inner for finding in found for inner in _inside_merge(bisector, finding, span.base.workload.bench)]
+    is_one_figure = len({finding.symptom.name for finding in found}) == 1
+    return found if is_one_figure else [finding.as_speed() or finding for finding in found]
 
 
 def search_with_flash_attention(bisector: Bisector, span: CommitRange, releases: BuildSource | None) -> list[Finding]:
@@ -94,6 +97,11 @@ def step_back(
                     raise
                 bisector.note(f"{point.workload.model} was left out. {error}")
                 continue
+            except BadArchive as error:
+                if not bad.source.exists(bad.revision):  # that one is damaged
+                    raise
+                bisector.note(f"{older.build.name} was passed over. {error}")
+                break
             if is_convincing(found):
                 return span, found
     if len(revisions) < 2:
@@ -146,8 +154,15 @@ def _narrowed_by_releases(bisector: Bisector, span: CommitRange, releases: Build
     return [CommitRange.of(span.base, span.measured[good : bad + 1]) for good, bad in sides]
 
 
-def _inside_merge(bisector: Bisector, finding: Finding) -> list[Finding]:
-    """A merge is to blame itself only if none of the branches that it brings in has a third of the step."""
+def _inside_merge(bisector: Bisector, finding: Finding, bench: str) -> list[Finding]:
+    """A merge is to blame itself only if none of the branches that it brings in has a third of the step.
+
+    `bench` is what was asked for. An op that stood in for a speed may not explain it on the branch.
+    """
+
+    def as_asked(one: Finding) -> Finding:
+        return one if one.span.base.workload.bench == bench else one.as_speed() or one
+
     span, source, first_bad = finding.span, finding.span.base.source, finding.step.first_bad
     assert isinstance(span, CommitRange)
     parents = [] if first_bad is None else list(span.groups[first_bad][0].parents)
@@ -155,9 +170,10 @@ def _inside_merge(bisector: Bisector, finding: Finding) -> list[Finding]:
         branch = _first_parents(source, source.resolve(parents[0]), source.resolve(parent))
         if len(branch) < 2:
             continue
-        found = bisector.search(CommitRange.of(span.base, branch), finding.symptom, 0, len(branch) - 1)
-        if is_convincing(found) and sum(map(_relative_size, found)) > _relative_size(finding) / 3:
-            return [innermost for inner in found for innermost in _inside_merge(bisector, inner)]
+        whole = as_asked(finding)
+        found = bisector.search_by_any_means(CommitRange.of(whole.span.base, branch), whole.symptom, 0, len(branch) - 1)
+        if is_convincing(found) and sum(_relative_size(as_asked(one)) for one in found) > _relative_size(whole) / 3:
+            return [innermost for inner in found for innermost in _inside_merge(bisector, inner, bench)]
     return [finding]
 
 

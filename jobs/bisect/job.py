@@ -24,7 +24,7 @@ from .bisector import Bisector
 from .checks import on_the_wrong_side, try_workarounds
 from .findings import Ends, Finding, is_convincing
 from .history import clearest_model, ordered, search_history, search_with_flash_attention, step_back
-from .ranges import SettingRange
+from .ranges import CommitRange, SettingRange
 from .report import (
     bug_report,
     build_name,
@@ -95,9 +95,11 @@ def bisect(
 def _as_begun(measurer: Measurer, request: Request) -> Request:
     """With the release that was the newest when an unfinished search began. Several come out each day."""
     for earlier in list_bisections(measurer.store):
-        if earlier.state != "finished" and (bad := request.point.source.find(earlier.bad)):
+        if earlier.state != "finished" and earlier.runs and (bad := request.point.source.find(earlier.bad)):
             begun = replace(request, point=replace(request.point, revision=bad))
             if _id(measurer, begun, fresh=False) == earlier.id:
+                if bad != request.point.revision:
+                    measurer.say(f"Going on with {bad.build.name}, which was the latest. --fresh starts again.")
                 return begun
     return request
 
@@ -105,7 +107,8 @@ def _as_begun(measurer: Measurer, request: Request) -> Request:
 def _id(measurer: Measurer, request: Request, fresh: bool) -> str:
     """A digest of the request, and which attempt at it this is."""
     setting = request.setting and (request.setting.flag, str(request.setting.values))
-    stem = digest([measurer.identity(request.point), request.good and request.good.key, setting])[:10]
+    asked = [measurer.identity(request.point), request.good and request.good.key, setting]
+    stem = digest([*asked, "latest"] if request.is_latest else asked)[:10]
     states = {bisection.id: bisection.state for bisection in list_bisections(measurer.store)}
     attempts = next(number for number in count() if f"bisect-{stem}-{number + 1}" not in states)
     resumes = attempts and not fresh and states[f"bisect-{stem}-{attempts}"] != "finished"
@@ -177,11 +180,17 @@ class _Job:
         bisector = Bisector(self.runs, request.focus, self._on_guess, self._note, self._on_compare)
         if span := request.setting:
             self.update(good=span.build(0), bad=span.build(len(span) - 1), commits=len(span))
-            return bisector.bisect(span)
+            found = bisector.bisect(span)
+            if not found and span.changes_the_test:
+                raise VkwatchError(
+                    f"Neither value fails, and {span.flag} changes the test, so their speeds were not compared. "
+                    f"To bisect the speed, give --command 'llama-bench ... {span.flag} {{value}}'."
+                )
+            return found
         if request.good is None:
             span, found = step_back(bisector, points, request.releases, request.furthest)
             self.update(good=span.build(0), commits=len(span))
-            return found
+            return self._or_with_flash_attention(found, bisector, span)
         revisions, bad_is_older = ordered(point.source, request.good, point.revision)
         self.update(commits=len(revisions))
         if bad_is_older:
@@ -192,7 +201,12 @@ class _Job:
         bisector = replace(bisector, bad_is_older=bad_is_older)
         span = clearest_model(bisector, points, revisions, request.releases)
         found = search_history(bisector, span, request.releases)
-        if bad_is_older or (is_convincing(found) and not found[0].symptom.improvement):
+        return found if bad_is_older else self._or_with_flash_attention(found, bisector, span)
+
+    def _or_with_flash_attention(self, found: list[Finding], bisector: Bisector, span: CommitRange) -> list[Finding]:
+        """Where no loss was found, and no particular change or op was asked for."""
+        request = self.request
+        if request.change or request.focus.op or (is_convincing(found) and not found[0].symptom.improvement):
             return found
         return search_with_flash_attention(bisector, span, request.releases) or found
 
@@ -223,7 +237,7 @@ class _Job:
         except _BudgetSpent:
             self._note("The budget left no time for all of the profiles and workarounds.")
         self.update(workarounds=tuple(one.name for one in tried.working) if tried else ())
-        self.update(markdown=bug_report(self.record, first, tried, self.request.invocation))
+        self.update(markdown=bug_report(self.record, found, tried, self.request.invocation))
 
     def _judge_boundary(self, finding: Finding, culprit: Culprit, exceptions: Sequence[int]) -> str:
         good, bad = (finding.span.build(side).name for side in finding.step.sides)

@@ -7,9 +7,11 @@ from pathlib import Path
 
 from msgspec import structs
 
+from ...collectors.benchmarks.llama_bench.flags import split_arguments
 from ...collectors.builds.source import Revision
 from ...collectors.machine.system import shell_command
 from ...data.errors import VkwatchError
+from ...data.model.flags import FLAGS, TEST_FLAGS
 from ...data.model.record import digest
 from ...data.model.runs import Build
 from ..measure.points import Point
@@ -71,8 +73,14 @@ class SettingRange(_Range):
             raise VkwatchError("--good and --bad must differ by a multiple of --stride, and be below 2^60.")
         if not flag.startswith("-"):
             flag = f"-{flag}" if len(flag) <= 3 else f"--{flag}"
+        if (name := _name_in_llama_bench(base, flag)) and name in split_arguments(base.workload.arguments).values:
+            raise VkwatchError(f"{flag} is both the --setting and after --. llama-bench would run both values.")
         step = stride if bad > good else -stride
         return cls(base, flag, range(good, bad + step, step))
+
+    @property
+    def changes_the_test(self) -> bool:
+        return _name_in_llama_bench(self.base, self.flag) in TEST_FLAGS
 
     def __len__(self) -> int:
         return len(self.values)
@@ -98,6 +106,11 @@ class SettingRange(_Range):
 
 
 Range = CommitRange | SettingRange
+
+
+def _name_in_llama_bench(point: Point, flag: str) -> str | None:
+    names = (name for name, own in FLAGS.items() if flag in (own.short, own.long))
+    return next(names, None) if point.benchmark.target == "llama-bench" and point.benchmark.uses_model else None
 
 
 def _key(revision: Revision) -> str:

@@ -117,8 +117,11 @@ def time_went(breakdown: Breakdown) -> str:
     return "; ".join(filter(None, (where_the_time_went(breakdown), projection_text(breakdown)))) + "."
 
 
-def bug_report(bisection: Bisection, finding: Finding, workarounds: Workarounds | None, invocation: str | None) -> str:
+def bug_report(
+    bisection: Bisection, found: Sequence[Finding], workarounds: Workarounds | None, invocation: str | None
+) -> str:
     """`workarounds` is None where none was looked for."""
+    finding = found[0]
     symptom, bad_run = finding.symptom, finding.runs.at(finding.span, finding.step.known_bad)[-1]
     steps = _steps_to_reproduce(bisection.culprits[0], finding, bad_run, invocation)
     heading = "First Improved Commit" if symptom.improvement else "First Bad Commit"  # the second is the form's own
@@ -126,7 +129,7 @@ def bug_report(bisection: Bisection, finding: Finding, workarounds: Workarounds 
     options = finding.span.base.source.unusual_options(finding.span.point(finding.step.known_bad).revision)
     sections = {
         heading if bisection.clean is None else "Boundary": "\n\n".join(filter(None, blames)),
-        "Problem description": "\n\n".join([_values(bisection, symptom), *map(markdown_text, bisection.notes)]),
+        "Problem description": "\n\n".join([_values(bisection, found), *map(markdown_text, bisection.notes)]),
         "Where the time went": "\n\n".join(map(markdown_text, bisection.time_went)),
         "Workarounds": None if workarounds is None else _workarounds(workarounds),
         "Hardware": markdown_table(["", "Fingerprint"], _fingerprint(bad_run, symptom.subject, options)),
@@ -206,10 +209,15 @@ def _linked(build: Build) -> str:
     return ", ".join(parts)
 
 
-def _values(bisection: Bisection, symptom: Symptom) -> str:
-    rows = []
-    for culprit in bisection.culprits:
-        good, bad = culprit.last_good, culprit.first_bad or culprit.candidates[-1]
+def _sides(culprit: Culprit, finding: Finding) -> tuple[Build | None, Build]:
+    """The builds that were measured on each side. The likeliest candidates may all lie before the second."""
+    return culprit.last_good, culprit.first_bad or finding.span.build(finding.step.known_bad)
+
+
+def _values(bisection: Bisection, found: Sequence[Finding]) -> str:
+    rows, symptom = [], found[0].symptom
+    for culprit, finding in zip(bisection.culprits, found, strict=True):
+        good, bad = _sides(culprit, finding)
         before, after, change = culprit.before, culprit.after, ""
         if before and after is not None and not isinstance(symptom, FailureSymptom):
             change = format_change(after / before)
@@ -242,7 +250,7 @@ def _fingerprint(run: Run, subject: Subject, options: str | None) -> Iterator[tu
 
 
 def _steps_to_reproduce(culprit: Culprit, finding: Finding, run: Run, invocation: str | None) -> Iterator[str]:
-    good, bad = culprit.last_good, culprit.first_bad or culprit.candidates[-1]
+    good, bad = _sides(culprit, finding)
     point, model = finding.span.base, finding.symptom.subject.model
     yield "# Compare " + " with ".join(" ".join(build_name(build).split()) for build in (good, bad) if build)
     has_cases = writes_cases(point.workload)  # whose file numbers the ops as one build does, and is gone by now

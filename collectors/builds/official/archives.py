@@ -38,7 +38,7 @@ def unpack(archive: Path, name: str, folder: Path) -> None:
 def _untar(archive: Path, folder: Path) -> None:
     if not hasattr(tarfile, "data_filter"):
         raise VkwatchError("Unpacking a release safely needs Python 3.11.4 or later.")
-    with tarfile.open(archive) as packed:
+    with tarfile.open(archive, "r:gz") as packed:
         size = 0
         for member in packed:
             size += member.size

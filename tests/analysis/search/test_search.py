@@ -204,3 +204,25 @@ def test_a_search_that_is_resumed_after_every_few_runs_still_ends():
         with suppress(TimeoutError):
             verdicts.append(Search(partial(measure, allowed=allowed), earlier=list(taken)).run(0, 31))
     assert verdicts[0].first_bad == 11
+
+
+def test_a_resumed_search_gives_up_on_equal_ends_as_soon_as_a_whole_one():
+    taken, chance = [], Random(0)
+
+    def measure(commit, allowed):
+        if len(taken) == allowed:
+            raise TimeoutError
+        taken.append((commit, chance.lognormvariate(0, 0.03)))
+        return taken[-1][1]
+
+    for allowed in range(16, 400, 16):
+        with suppress(TimeoutError):
+            assert not Search(partial(measure, allowed=allowed), earlier=list(taken)).run(0, 31).steps
+            break
+    assert len(taken) < 140
+
+
+def test_a_guess_at_a_small_step_is_not_stated_as_sure():
+    guesses = []
+    verdict = Search(History(lambda commit, _: 95 if commit > 20 else 100, 0.03), on_guess=guesses.append).run(0, 31)
+    assert verdict.first_bad == 21 and guesses[-1].step.confidence < 0.95

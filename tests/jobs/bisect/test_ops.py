@@ -61,6 +61,43 @@ def test_a_second_drop_outside_the_op_is_named_too(vkwatch):
     assert [(one["before"], one["after"]) for one in result["culprits"]] == [(512e3, 409.6e3), (409.6e3, 320e3)]
 
 
+def test_a_merged_branch_is_searched_by_its_own_op_or_speed(vkwatch, tmp_path):
+    project = Project(tmp_path / "project")
+    good = project.commit({"bench": played_bench(more={"ADD": 300})})
+    project.git("branch", "side")
+    project.commit({"README": "later"})
+    project.git("checkout", "side")
+    fusion, loss = (played_bench(glu=glu, more={"ADD": 50}) for glu in (300, 700))
+    side = [project.commit({"bench": f"{bench}# {n}"}) for n, bench in enumerate([fusion, fusion, loss, loss])]
+    project.git("checkout", "master")
+    project.git("merge", "--no-edit", "side")
+    build = ["--repo", project.root, "--build-command", "install bench llama-bench", "--good", good]
+    result = vkwatch("bisect", *build, *ARGUMENTS[5:]).json
+    assert (result["first_bad"], result["others"]) == (side[2], [])
+
+
+def test_an_op_that_has_another_name_about_its_step_gives_way_to_the_speed(vkwatch):
+    releases({}, {}, {}, {"glu": 350}, {"glu": 350})
+    for script in (Path(f"releases/b{number}/llama-bench") for number in (9002, 9003, 9004)):
+        script.write_text(script.read_text().replace("GLU", "SWIGLU"))
+    assert vkwatch(*ARGUMENTS).json["first_bad"] == "b9004"
+
+
+def test_two_ends_that_always_fail_in_different_ways_are_an_error(vkwatch):
+    releases(*({"glu": f'sys.exit("a.cpp:1: GGML_ASSERT({name}) failed")'} for name in ("old", "old", "new")))
+    said = vkwatch(*ARGUMENTS, code=2).stderr
+    assert "GGML_ASSERT(old)" in said and "GGML_ASSERT(new)" in said
+
+
+@pytest.mark.parametrize(
+    ("words", "message"), [(["-d"], "changes the test"), (["-ub", "--", "--ubatch-size", "512"], "is both the")]
+)
+def test_a_setting_whose_speeds_cannot_be_compared_says_so(vkwatch, words, message):
+    releases({})
+    ends = ["--bin", "releases/b9001", "--good", 64, "--bad", 512]
+    assert message in vkwatch("bisect", *ends, "--test", "pp512", "--setting", *words, code=2).stderr
+
+
 def test_a_build_with_no_logger_between_the_ends_is_bisected_by_its_speed(vkwatch):
     releases({}, *[{"logger": False}] * 2, {"logger": False, "glu": 350}, {"glu": 350})
     assert vkwatch(*ARGUMENTS).json["first_bad"] == "b9004"

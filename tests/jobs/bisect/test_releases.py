@@ -165,6 +165,19 @@ def test_a_search_goes_on_though_a_newer_release_has_come_out(mirror, vkwatch):
     assert (stopped["state"], finished["id"], finished["first_bad"]) == ("stopped", stopped["id"], "b9002")
 
 
+def test_latest_does_not_resume_a_search_that_named_its_bad_end(mirror, vkwatch):
+    publish(mirror, range(9000, 9006), culprit=9004, outside=600)
+    mirror.files["/"] = b'<a href="b9005/">'
+    vkwatch("bisect", "--good", "b9000", "--bad", "b9002", "--budget", "0s", *QUICK)
+    assert vkwatch("bisect", "--good", "b9000", *QUICK).json["first_bad"] == "b9004"
+
+
+def test_stepping_back_goes_past_a_damaged_release(mirror, vkwatch):
+    publish(mirror, range(9000, 9009), culprit=9002, outside=600)
+    mirror.files[mirror.add(9004, {})] = b"damaged"
+    assert vkwatch("bisect", "--releases", "--bad", "b9008", *QUICK).json["first_bad"] == "b9002"
+
+
 def test_two_drops_that_releases_set_apart_are_given_in_one_unit(mirror, vkwatch, tmp_path):
     def bench(n):
         return played_bench(outside=550 if n >= 3 else 300, glu=450 if n >= 8 else 100) + f"# {n}"
