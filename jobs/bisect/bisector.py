@@ -8,7 +8,6 @@ from ...analysis.search.bisection import Search, inward
 from ...analysis.search.thresholds import THRESHOLDS
 from ...analysis.search.verdict import Guess
 from ...collectors.benchmarks.llama_bench.flags import request_of
-from ...collectors.benchmarks.trial import Unsupported
 from ...collectors.builds.inputs import Inputs
 from ...collectors.builds.official.archives import BadArchive
 from ...collectors.builds.source import Revision
@@ -17,9 +16,10 @@ from ...data.model.flags import SETTING_FLAGS
 from ...data.model.profiles import PROFILE
 from ...data.model.runs import Run
 from ...data.model.series import Aliases, Topic, derive_series
+from .by_op import search_by_op
 from .findings import Ends, Finding, is_convincing
 from .prior import prior_weights
-from .profiles import EXPLAINED, SPEED, breakdown_between, explaining_op, with_benchmark, with_settings
+from .profiles import SPEED, with_settings
 from .ranges import CommitRange, Range
 from .runs import RunLog
 from .symptoms import (
@@ -29,7 +29,6 @@ from .symptoms import (
     Symptom,
     commonest_failure,
     failure_in,
-    figures_of,
     is_skipped,
     moved_figures,
 )
@@ -69,7 +68,10 @@ class Bisector:
 
     def search_by_any_means(self, span: Range, symptom: Symptom, first: int, last: int) -> list[Finding]:
         """By the op that explains a speed, if one does, and else by the symptom itself."""
-        return self._search_by_op(span, symptom, first, last) or self.search(span, symptom, first, last)
+        found = []
+        if self.focus.by_op and isinstance(symptom, FigureSymptom) and symptom.subject.benchmark == SPEED:
+            found = search_by_op(self.runs, self.search, span, symptom, first, last)
+        return found or self.search(span, symptom, first, last)
 
     def search(self, span: Range, symptom: Symptom, first: int, last: int) -> list[Finding]:
         """The steps of one symptom. Commits that would build the same program share one build."""
@@ -97,53 +99,6 @@ class Bisector:
     def comes_first(self, span: Range, failure: FailureSymptom, end: int) -> bool:
         """Whether a failure is bisected before any figure: it was asked for, or that end never passes."""
         return bool(self.focus.signature) or not any(self.runs.readings(span, failure, end))
-
-    def _search_by_op(self, span: Range, symptom: Symptom, first: int, last: int) -> list[Finding]:
-        """An op's time stands far above its noise. Its steps are the answer only if the speed changes there too."""
-        if isinstance(symptom, FailureSymptom) or symptom.subject.benchmark != SPEED:
-            return []
-        if not self.focus.by_op or last - first < 2:
-            return []
-        whole = breakdown_between(self.runs, span, symptom, first, last)
-        if not (whole and whole.outside and (key := explaining_op(whole))):
-            return []
-        profiled = with_benchmark(span, PROFILE)
-        if not all(key in figures_of(self.runs.at(profiled, end)[-1]) for end in (first, last)):
-            return []  # it was renamed on the way
-        subject = figures_of(self.runs.at(profiled, last)[-1])[key].subject
-        op = FigureSymptom(key, subject, whole.total.added > 0, swept=symptom.swept)
-        try:
-            found = self.search(profiled, op, first, last)
-        except Unsupported:  # a build between the ends has no perf logger
-            return []
-        lacks_it = any(not run.failure and op.read(run) is None for _, run in self.runs.within(profiled))
-        if lacks_it and any(finding.step.first_bad is None for finding in found):
-            return []  # it has another name just where the step is
-        parts = [(finding, finding.breakdown()) for finding in found] if is_convincing(found) else []
-        shares = [(finding, part.total.added / whole.total.added) for finding, part in parts if part and part.outside]
-        # A fusion makes its kernel slower and the graph quicker.
-        shares = [(finding, share) for finding, share in shares if share >= THRESHOLDS.clear_share]
-        if sum(share for _, share in shares) < EXPLAINED:
-            return []
-        return self._with_the_rest([finding for finding, _ in shares], span, symptom, first, last)
-
-    def _with_the_rest(
-        self, found: list[Finding], span: Range, speed: FigureSymptom, first: int, last: int
-    ) -> list[Finding]:
-        """An op's steps or, if the speed has further steps between them, all of them as steps of the speed."""
-        sides = [span.index(finding.span.key(side)) or 0 for finding in found for side in finding.step.sides]
-        edges, others = [first, *sides, last], []
-        for older, newer in zip(edges[::2], edges[1::2], strict=True):
-            stretch = moved_figures(self.runs.at(span, older), self.runs.at(span, newer), speed.subject.test)
-            least = THRESHOLDS.further_share * abs(speed.moved)
-            if any(one.is_clear and one.rising == speed.rising and abs(one.moved) > least for one in stretch):
-                others += filter(lambda finding: is_convincing([finding]), self.search(span, speed, older, newer))
-        if not others:
-            return found
-        return sorted(
-            [*filter(None, (finding.as_speed() for finding in found)), *others],
-            key=lambda finding: span.index(finding.span.key(finding.step.last_good)) or 0,
-        )
 
     def _search(self, span: Range, symptom: Symptom, first: int, last: int) -> list[Finding]:
         weights, built, needs_builds = None, set(), False
