@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
+from ...data.model.cases import short_case
 from ...data.model.changes import MINOR_COST, Change, Shift, Triage, format_span
 from ...data.model.series import UNKNOWN_MACHINE, Series
 from ...data.text import (
@@ -151,7 +152,8 @@ def _headline(change: Change, limits: list[str]) -> str:
     else:
         same = [shift for shift in _in_the_headline(change.shifts) if shift.series.test == lead.series.test]
         most = "up to " if abs((same[-1].ratio or 1) / (lead.ratio or 1) - 1) > THRESHOLDS.uneven_share else ""
-        what = f"{lead.series.test_name} {'drifts ' if change.kind == 'drift' else ''}{most}{_amount(lead)}{where}"
+        drifts = "drifts " if change.kind == "drift" else ""
+        what = f"{short_case(lead.series.test_name)} {drifts}{most}{_amount(lead)}{where}"
     if change.kind == "policy":
         what += f" with {_setting(change)}"
     text = ", ".join([what, *limits])

@@ -20,7 +20,6 @@ from ...data.store.database import Store
 from ...data.store.queries import newest_runs
 from ...data.store.selection import Selection
 from ..measure.points import Point
-from .symptoms import op_option
 
 
 def bisect_command(store: Store, change: Change) -> str | None:
@@ -36,7 +35,7 @@ def command_for(good: Build | None, bad: Build, series: Series, run: Run, failur
     """`run` is any of the series. A model of the user's own is named by its file, to be found in the current folder."""
     bench = SERIES_NAMES.get(series.benchmark, series.benchmark)
     benchmark = BENCHMARKS.get("llama-bench" if bench == "placement" else bench)
-    if bench == "ops" and series.test and not op_option(series.test):
+    if bench == "ops" and series.test and not _op(series.test):
         return None
     ends = {"--good": good, "--bad": bad}
     names = {option: _revision(build, series) for option, build in ends.items() if build}
@@ -93,6 +92,15 @@ def _model(model: Model) -> str:
     return built_in_model(model) or (f"{SLICE}{model.slice.model}.gguf" if model.slice else model.file or "MODEL.gguf")
 
 
+def _op(case: str) -> str | None:
+    """The --op for one case. The program's own go by their names, and one from a file has to be written again."""
+    if "sources=" not in case:
+        return case
+    from ...collectors.benchmarks.ops.cases import shape_option  # gguf is slow to import
+
+    return shape_option(case)
+
+
 def policy_option(policy: Policy) -> list[str]:
     if not policy.variables:
         return []
@@ -114,7 +122,7 @@ def _workload(series: Series, run: Run, is_failure: bool) -> Iterator[str]:
         yield from ("--unit", series.unit) if series.unit else ()
         yield from ["--lower-is-better"] if series.better == "lower" else ()
     elif SERIES_NAMES.get(series.benchmark) == "ops":
-        yield from ("--bench", "ops", *(("--op", op) if (op := op_option(test)) else ()))
+        yield from ("--bench", "ops", *(("--op", op) if (op := _op(test)) else ()))
     elif series.benchmark == "server":
         yield from ("--bench", "server", "--prompt-tokens", settings.get("prompt", "512"))
         yield from ("--reply-tokens", settings.get("reply", "128"), *(() if is_failure else ("--track", test)))

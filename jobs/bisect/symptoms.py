@@ -11,6 +11,7 @@ from ...analysis.stats.noise import from_repeats
 from ...collectors.benchmarks import SERIES_NAMES
 from ...collectors.benchmarks.command import NO_FIGURE
 from ...data.errors import VkwatchError
+from ...data.model.cases import short_case
 from ...data.model.flags import setting_words
 from ...data.model.profiles import PROFILE
 from ...data.model.runs import Failure, Run, Subject
@@ -77,7 +78,7 @@ class FigureSymptom:
         if self.key.op:
             return f"{self.key.op} in {test}" if self.key.benchmark == PROFILE else self.key.op
         if case := self.op:
-            return op_option(case) or case
+            return short_case(case)
         return f"{test} of {format_bytes(size)}" if size else test or ""
 
     @property
@@ -125,15 +126,6 @@ class FailureSymptom:
 
 
 Symptom = FigureSymptom | FailureSymptom
-
-
-def op_option(case: str) -> str | None:
-    """The --op for one case. The program's own go by their names, and one from a file has to be written again."""
-    if "sources=" not in case:
-        return case
-    from ...collectors.benchmarks.ops.cases import shape_option  # gguf is slow to import
-
-    return shape_option(case)
 
 
 def failure_in(run: Run) -> Failure | None:

@@ -3,7 +3,6 @@
 They come from the model's header, since llama.cpp's own exporter is neither in releases nor in ggml's repository.
 """
 
-import re
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
@@ -13,8 +12,9 @@ from gguf import GGML_QUANT_SIZES
 from gguf import GGMLQuantizationType as TensorType
 
 from ....data.errors import VkwatchError
+from ....data.model.cases import printed_sources, short_case
 from ...models.slices.header import Header, Tensor
-from .choice import Choice, parse_choice, split_case
+from .choice import Choice, parse_choice
 
 F32, F16 = TensorType.F32, TensorType.F16
 
@@ -54,21 +54,13 @@ def cases_of_shape(choice: Choice) -> list[Case]:
 
 def shape_option(case: str) -> str | None:
     """The --op that writes a case again, from its name as the program prints it. None if no shape does."""
-    name, parameters = split_case(case)
-    printed = parameters.partition("sources=")[2]
-    sources = re.findall(r"(\w+)\[(\d+),(\d+),(\d+),(\d+)\]", printed)
-    if not sources:
+    if (option := short_case(case)) == case:
         return None
-    (kind, *lengths), (_, *last_lengths) = sources[0], sources[-1]
-    shape = [lengths[1], last_lengths[1], lengths[0]] if name == "MUL_MAT" else lengths
-    while len(shape) > (3 if name == "MUL_MAT" else 2) and shape[-1] == "1":
-        shape.pop()
-    option = " ".join([name, *([] if kind == "f32" else [kind]), "x".join(shape)])
     try:
         [written] = cases_of_shape(parse_choice(option))
     except VkwatchError:
         return None
-    return option if ",".join(map(_printed, written.sources)) == printed.lower() else None
+    return option if ",".join(map(_printed, written.sources)) == printed_sources(case).lower() else None
 
 
 def cases_of_model(model: Header, batches: Sequence[int]) -> list[Case]:

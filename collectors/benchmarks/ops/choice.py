@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from ....data.errors import VkwatchError
+from ....data.model.cases import split_case
 from ..workload import Workload
 
 _HOW_TO_WRITE = (
@@ -59,12 +60,6 @@ def parse_choice(text: str | None) -> Choice:
 def writes_cases(workload: Workload) -> bool:
     """Whether test-backend-ops is given a file of cases, in place of its own."""
     return workload.bench == "ops" and bool(workload.model or parse_choice(workload.op).shape)
-
-
-def split_case(case: str) -> tuple[str, str]:
-    """Its op, and its parameters."""
-    name, _, rest = case.partition("(")
-    return name, rest.removesuffix(")")
 
 
 def escaped(text: str) -> str:

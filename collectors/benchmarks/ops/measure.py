@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from msgspec.structs import replace
 
 from ....data.errors import VkwatchError
+from ....data.model.cases import split_case
 from ....data.model.hardware import Device
 from ....data.model.runs import Failure, Measurement, Subject
 from ....data.model.series import Series
@@ -27,7 +28,7 @@ from ..ggml_transfer import ggml_libraries
 from ..trial import Outcome, Trial, Unsupported, failure_of, unfinished
 from ..workload import Workload
 from .cases import Case, cases_of_model, cases_of_shape
-from .choice import Choice, escaped, parse_choice, split_case, writes_cases
+from .choice import Choice, escaped, parse_choice, writes_cases
 
 PROGRAM = "test-backend-ops"
 

@@ -218,4 +218,5 @@ def test_the_change_that_a_shape_shows_in_ggml_offers_a_command_for_its_commits(
 
     ends = ["--good", step.start.commit, "--bad", step.end.commit]
     assert command == ["vkwatch", "bisect", *ends, "--bench", "ops", "--op", "SWIGLU 14336x512"]
+    assert step.headline.startswith("SWIGLU 14336x512 ")
     assert changes["failure"].headline == "ggml does not build on llvmpipe"
