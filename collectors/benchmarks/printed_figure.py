@@ -25,7 +25,7 @@ _FIGURE = re.compile(
     re.VERBOSE,
 )
 # Asides that follow a figure: how many runs it rests on, the relative spread of `perf stat`, and hyperfine's range.
-_COUNT = r"n ?= ?\d+|\d+ (?:runs|samples|reps|repetitions)"
+_COUNT = r"n *= *\d+|\d+ (?:runs|samples|reps|repetitions)"
 _ASIDE = re.compile(
     rf"[(\[] *(?:{_COUNT}|\d+ iterations|(?:{_PLUS_MINUS}) *{_DIGITS} ?%) *[)\]]"
     rf"|(?:,|\bover|\bfrom) (?:{_COUNT})\b(?!/| per\b| a second)|Range \(min … max\):.*"

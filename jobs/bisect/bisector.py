@@ -211,10 +211,9 @@ class Bisector:
             return span, symptom
         run, subject = self.runs.at(span, index)[-1], symptom.subject
         alike = [m.subject for m in run.measurements if m.subject.benchmark == subject.benchmark and m.value]
-        settings = subject.settings.keys() & SETTING_FLAGS if subject.benchmark in (SPEED, PROFILE) else ()
-        swept = {
-            name: subject.settings[name] for name in settings if len({one.settings.get(name) for one in alike}) > 1
-        }
+        settings = subject.settings if subject.benchmark in (SPEED, PROFILE) else {}
+        varied = {name for name in SETTING_FLAGS if len({one.settings.get(name) for one in alike}) > 1}
+        swept = {name: value for name, value in settings.items() if name in varied}
         if len(alike) < 2 or (symptom.key.occurrence and not swept):
             return span, symptom
         series = derive_series([Topic(run.machine, run.policy.name, subject)], Aliases())

@@ -29,6 +29,7 @@ from vkwatch.collectors.benchmarks.printed_figure import UnclearFigure, ends_wit
         ('{\n  "speed": 52.1,\n  "stddev_ts": 0.3\n}', 0.3, None),
         ("mean: 52.1 t/s\r\nStd dev: 0.3 t/s\r\n", 0.3, "t/s"),
         ("9 tokens\nerror: 52.1", None, None),
+        ("52.1 t/s (n =   5)", None, "t/s"),
         ("52.1 t/s, n=5", None, "t/s"),
         ("52.1 t/s over 5 runs", None, "t/s"),
         ("52.1 [51.8, 52.4]", None, None),
