@@ -90,8 +90,7 @@ def command(
             raise VkwatchError(f"Give either a change's id or --good and --bad. {change!r} was read as an id.")
         request = _change_request(measurer, measuring, change, fresh)
         if op and request.point.workload.bench == "llama-bench":
-            profile = structs.replace(request.point.workload, bench=PROFILE)
-            request = replace(request, point=replace(request.point, workload=profile))
+            request = replace(request, point=request.point.with_workload(bench=PROFILE))
     elif setting:
         point, *_ = _points(measurer, measuring, rev)
         request = Request(point=point, setting=SettingRange.of(point, setting, _number(good), _number(bad), stride))
@@ -108,7 +107,7 @@ def command(
         focus=Focus(track or stored.figure, signature or stored.signature, op or stored.op, by_op=not track),
         furthest=furthest,
         workarounds=workarounds,
-        check_workarounds=measuring.check_output is not False,
+        check_workarounds=measuring.allows_output_check,
         invocation=shell_command(["vkwatch", *(word for word in sys.argv[1:] if word not in _NOT_TO_REPEAT)]),
     )
     try:

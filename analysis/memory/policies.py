@@ -26,8 +26,13 @@ def all_policies(custom: Mapping[str, Policy] | None = None) -> dict[str, Policy
     return POLICIES | dict(custom or {})
 
 
+def nameable_policies(custom: Mapping[str, Policy] | None = None) -> dict[str, Policy]:
+    """All that --policy knows by name, which includes the proposals."""
+    return POLICIES | PROPOSALS | dict(custom or {})
+
+
 def find_policy(name: str, custom: Mapping[str, Policy] | None = None) -> Policy:
-    known = POLICIES | PROPOSALS | dict(custom or {})
+    known = nameable_policies(custom)
     if policy := known.get(name) or known.get(name.strip().lower().replace("_", "-")):
         return policy
     raise VkwatchError(

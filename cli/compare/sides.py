@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ...analysis.compare.sides import HOW_TO_WRITE, Side, parse_side
-from ...analysis.memory.policies import PROPOSALS, all_policies
+from ...analysis.memory.policies import nameable_policies
 from ...collectors.backends import BACKENDS
 from ...collectors.benchmarks.llama_bench.flags import split_arguments
 from ...collectors.models.files import RANDOM, SLICE
@@ -26,7 +26,7 @@ _BACKENDS = {name.lower(): name for name in (*(backend.name for backend in BACKE
 def read_side(store: Store, name: str) -> Side:
     """A policy's bare name means the policy, unless a build has that label."""
     side = parse_side(name)
-    if side == Side(name) and name in all_policies(custom_policies()) | PROPOSALS and not _is_stored(store, name):
+    if side == Side(name) and name in nameable_policies(custom_policies()) and not _is_stored(store, name):
         return Side(policy=name)
     misspelt = re.fullmatch(r"(\w+)=.*", side.build or "")
     if misspelt and not (side.pull_request or _is_stored(store, side.build) or folder_of(side)):

@@ -119,8 +119,12 @@ class Measuring:
                 return here
         return dataclasses.replace(self, releases=True)
 
+    @property
+    def allows_output_check(self) -> bool:
+        return self.check_output is not False
+
     def checked_by_default(self) -> "Measuring":
-        return dataclasses.replace(self, check_output=self.check_output is not False)
+        return dataclasses.replace(self, check_output=self.allows_output_check)
 
     @property
     def benchmark(self) -> str:

@@ -87,8 +87,8 @@ def _print_workarounds(measuring: Measuring, id: str, seconds: float, as_json: b
     if replace(measuring, machine=None, out=None, check_output=None) != Measuring():
         raise VkwatchError("A change is measured as it was before, so --change takes no options on what to measure.")
     store = open_store(db, create=False)
-    is_checked = measuring.check_output is not False
-    found = workarounds_for_change(measuring.measurer(store), find_change(store, id), seconds, is_checked)
+    measurer, change = measuring.measurer(store), find_change(store, id)
+    found = workarounds_for_change(measurer, change, seconds, measuring.allows_output_check)
     if as_json:
         print_json([{"name": one.setting, **one.outcome._asdict()} for one in found.tried])
         return

@@ -8,7 +8,7 @@ from ...analysis.compare.verdict import give_verdict
 from ...analysis.tune.setups import DEFAULTS, FLAGS, Move, Setup
 from ...analysis.tune.thresholds import THRESHOLDS
 from ...collectors.machine.system import shell_command, with_variables
-from ...collectors.models.files import RANDOM, SLICE
+from ...collectors.models.files import RANDOM, is_users_model
 from ...collectors.models.hub import HUB
 from ...data.model.devices import short_name
 from ...data.text import counted, format_change, listed
@@ -84,7 +84,7 @@ def _line_to_paste(found: Tuning) -> str:
     if model.startswith(HUB):
         words = ["-hf", model.removeprefix(HUB)]
     else:
-        words = ["-m", "MODEL.gguf" if model.startswith((RANDOM, SLICE)) else model]
+        words = ["-m", model if is_users_model(model) else "MODEL.gguf"]
     for name, value in found.leader.flags.items():
         if not value == DEFAULTS.flags[name] == found.start.flags[name]:
             words += [FLAGS[name], _SERVER_WORDS.get(value, "auto") if name == "flash_attn" else value]
@@ -113,7 +113,7 @@ def _notes(found: Tuning) -> list[str]:
         notes.append(f"Not tried, for lack of time (--budget): {listed([m.text for m in found.untried], most=4)}.")
     if found.is_cut_short:
         notes.append("It stopped before all that follows the search was measured. A larger --budget would finish that.")
-    if (found.point.workload.model or RANDOM).startswith((RANDOM, SLICE)):
+    if not is_users_model(found.point.workload.model):
         notes.append("This model has random weights and few layers. For the gain on yours, give --model FILE.gguf.")
     return [*notes, *found.checks, *(found.comparison.notes if found.comparison else ())]
 

@@ -6,6 +6,11 @@ from dataclasses import dataclass, field
 from ...data.model.hardware import Device
 
 
+def backend_of_handle(handle: str) -> str:
+    """CUDA, for ggml's CUDA1."""
+    return handle.rstrip("0123456789")
+
+
 @dataclass(frozen=True)
 class LoggedDevice:
     handle: str  # ggml's name for it: Vulkan0, CUDA1
@@ -14,7 +19,7 @@ class LoggedDevice:
 
     @property
     def backend(self) -> str:
-        return self.handle.rstrip("0123456789")
+        return backend_of_handle(self.handle)
 
 
 @dataclass(frozen=True, kw_only=True)

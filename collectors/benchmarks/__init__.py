@@ -29,6 +29,11 @@ class Benchmark:
     warm_up: bool = True  # whether a first process is thrown away
 
     @property
+    def runs_llama_bench(self) -> bool:
+        """And so takes its flags. Others build it only for its libraries."""
+        return self.target == "llama-bench" and self.uses_model
+
+    @property
     def module(self) -> "BenchmarkModule":
         return cast("BenchmarkModule", import_module(f".{self.module_name}", __package__))
 

@@ -21,6 +21,11 @@ SLICE = "slice:"
 _RANDOM_SIZES = ("tiny", "small")
 
 
+def is_users_model(name: str | None) -> bool:
+    """As opposed to one with random weights that vkwatch writes, as it does where none is named."""
+    return not (name or RANDOM).startswith((RANDOM, SLICE))
+
+
 def anchored(name: str, folder: Path) -> str:
     """A model's name with any path in it made absolute, so that it means the same from another folder."""
     prefix = SLICE if name.startswith(SLICE) else ""

@@ -46,6 +46,7 @@ SETTING_FLAGS = {
     "lazy_mode": Flag("-lzm", "--lazy-mode"),
 }
 FLAGS = TEST_FLAGS | SETTING_FLAGS | {"repetitions": Flag("-r", "--repetitions")}
+NAMES_BY_SPELLING = {spelling: name for name, flag in FLAGS.items() for spelling in (flag.short, flag.long)}
 
 
 def setting_words(settings: Mapping[str, str]) -> list[str]:

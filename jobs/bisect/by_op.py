@@ -40,10 +40,10 @@ def search_by_op(
         part = finding.breakdown()
         return part.total.added / whole.total.added if part and part.outside else 0
 
-    found = [finding for finding in found if share(finding) >= THRESHOLDS.clear_share]
-    if sum(map(share, found)) < EXPLAINED:
+    kept = [(finding, own) for finding in found if (own := share(finding)) >= THRESHOLDS.clear_share]
+    if sum(own for _, own in kept) < EXPLAINED:
         return []
-    return _with_further_steps(found, search, span, speed, first, last)
+    return _with_further_steps([finding for finding, _ in kept], search, span, speed, first, last)
 
 
 def _with_further_steps(
@@ -63,5 +63,5 @@ def _with_further_steps(
             further += (finding for finding in search(span, speed, older, newer) if is_convincing([finding]))
     if not further:
         return found
-    as_speeds = filter(None, (finding.as_speed() for finding in found))
+    as_speeds = (finding.as_speed() for finding in found)
     return sorted([*as_speeds, *further], key=lambda finding: index(finding, finding.step.last_good))

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from ...analysis.memory.policies import POLICIES, PROPOSALS
+from ...analysis.memory.policies import nameable_policies
 from ...collectors.benchmarks import SERIES_NAMES, find_benchmark
 from ...collectors.benchmarks.workload import Workload
 from ...collectors.builds.source import BuildSource, Revision
@@ -61,7 +61,7 @@ def request_for(
     else:
         focus = Focus(figure=None if point.workload.command else shift.series.test, op=shift.series.op)
         # Checking the output would build and run a further program at each step, and tell nothing of a figure.
-        point = replace(point, workload=structs.replace(point.workload, check_output=False))
+        point = point.with_workload(check_output=False)
     return Request(
         point=replace(point, source=source, revision=_find(source, end)),
         good=start and _find(source, start),
@@ -90,7 +90,7 @@ def _from_elsewhere(
     series, workload = shift.series, workload or Workload()
     if not workload.model and series.model_facts:
         workload = structs.replace(workload, model=built_in_model(series.model_facts))
-    known = POLICIES | PROPOSALS | custom_policies() | {policy.name: policy for policy in policies}
+    known = nameable_policies(custom_policies()) | {policy.name: policy for policy in policies}
     lacking = [
         *(["--repo, --bin or --releases"] if source is None else []),
         *([f"--model for {series.model}"] if series.model and not workload.model else []),

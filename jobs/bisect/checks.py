@@ -12,7 +12,7 @@ _FRACTIONS = (1 / 64, 1 / 16, 1 / 4, 1 / 2, 3 / 4)  # of the way from a boundary
 
 def try_workarounds(finding: Finding, check_output: bool) -> Workarounds:
     """The speed judges them where it can. A switch may make an op quicker and all else slower, or rename the op."""
-    if (speed := finding.as_speed()) and _regression(speed).is_clear:
+    if _regression(speed := finding.as_speed()).is_clear:
         finding = speed
     runs, span, symptom = finding.runs, finding.span, finding.symptom
     good, bad = (Measured(span.point(index), runs.at(span, index)) for index in finding.step.sides)

@@ -38,14 +38,14 @@ class Finding:
         """Profiles the two sides, unless that has been done."""
         return breakdown_between(self.runs, self.span, self.symptom, *self.step.sides)
 
-    def as_speed(self) -> "Finding | None":
-        """The same step in the speed of its graph, where that has been measured, as it is for a breakdown."""
+    def as_speed(self) -> "Finding":
+        """The same step in the speed of its graph, if that has been measured, as it is for a breakdown. Else itself."""
         if not (isinstance(self.symptom, FigureSymptom) and has_graph(self.span, self.symptom)):
-            return None
+            return self
         span, key = with_benchmark(self.span, SPEED), FigureKey(SPEED, self.symptom.subject.test)
         figures = (figures_of(run).get(key) for run in self.runs.at(span, self.step.known_bad))
         if not (figure := next(filter(None, figures), None)):
-            return None
+            return self
         speed = FigureSymptom(key, figure.subject, rising=self.symptom.improvement, swept=self.symptom.swept)
         return replace(self, span=span, symptom=speed)
 

@@ -11,13 +11,12 @@ from ...collectors.benchmarks.llama_bench.flags import request_of
 from ...collectors.benchmarks.trial import Unsupported
 from ...collectors.builds.official.archives import BadArchive
 from ...collectors.builds.source import BuildSource, Revision
-from ...collectors.models.files import RANDOM, SLICE
+from ...collectors.models.files import is_users_model
 from ...data.errors import VkwatchError
-from ...data.model.profiles import PROFILE
 from ..measure.points import Point
 from .bisector import Bisector
 from .findings import Finding, is_convincing
-from .profiles import SPEED, with_settings
+from .profiles import with_settings
 from .ranges import CommitRange
 from .survey import clearest
 from .symptoms import FailureSymptom, commonest_failure, is_skipped
@@ -42,18 +41,17 @@ def search_history(bisector: Bisector, span: CommitRange, releases: BuildSource 
     parts = _narrowed_by_releases(bisector, span, releases) if releases else []
     found = [finding for part in parts for finding in bisector.bisect(part)]
     # Each part chose its own figure, and a verdict has only one.
-    if not is_convincing(found) or len({finding.symptom.name for finding in found}) > 1:
+    if not is_convincing(found) or _mixes_figures(found):
         found = bisector.bisect(span)
     found = [inner for finding in found for inner in _inside_merge(bisector, finding, span.base.workload.bench)]
-    is_one_figure = len({finding.symptom.name for finding in found}) == 1
-    return found if is_one_figure else [finding.as_speed() or finding for finding in found]
+    return [finding.as_speed() for finding in found] if _mixes_figures(found) else found
 
 
 def search_with_flash_attention(bisector: Bisector, span: CommitRange, releases: BuildSource | None) -> list[Finding]:
     """People run their models with it, since llama-server turns it on. Most builds of llama-bench leave it off."""
     workload = span.base.workload
-    is_own_model = workload.model and not workload.model.startswith((RANDOM, SLICE))
-    if workload.bench not in (SPEED, PROFILE) or not is_own_model or "flash_attn" in request_of(workload).values:
+    can_take_it = span.base.benchmark.runs_llama_bench and is_users_model(workload.model)
+    if not can_take_it or "flash_attn" in request_of(workload).values:
         return []
     span = with_settings(span, {"flash_attn": "1"})
     try:
@@ -110,6 +108,10 @@ def step_back(
     return span, search_history(bisector, span, releases)
 
 
+def _mixes_figures(found: Sequence[Finding]) -> bool:
+    return len({finding.symptom.name for finding in found}) > 1
+
+
 def _first_parents(source: BuildSource, old: Revision, new: Revision) -> list[Revision]:
     """`new` and its first parents, oldest first, back to the first that `old` has too. Empty if `old` has `new`."""
     revisions = source.between(old, new)
@@ -161,7 +163,7 @@ def _inside_merge(bisector: Bisector, finding: Finding, bench: str) -> list[Find
     """
 
     def as_asked(one: Finding) -> Finding:
-        return one if one.span.base.workload.bench == bench else one.as_speed() or one
+        return one if one.span.base.workload.bench == bench else one.as_speed()
 
     span, source, first_bad = finding.span, finding.span.base.source, finding.step.first_bad
     assert isinstance(span, CommitRange)

@@ -72,10 +72,11 @@ def bisect(
     if not request.setting and not request.point.benchmark.uses_build:
         raise VkwatchError(f"{request.point.workload.bench} runs none of a build's code. Bisect ggml-transfer instead.")
     measurer.validate(request.point)
-    if request.is_latest and not fresh:
-        request = _as_begun(measurer, request)
     with measurer:
-        job = _Job(measurer, request, _id(measurer, request, fresh), show)
+        stored = list_bisections(measurer.store)
+        if request.is_latest and not fresh:
+            request = _as_begun(measurer, request, stored)
+        job = _Job(measurer, request, _id(measurer, request, stored, fresh), show)
         try:
             job.run()
         except _BudgetSpent:
@@ -92,24 +93,24 @@ def bisect(
         return job.record
 
 
-def _as_begun(measurer: Measurer, request: Request) -> Request:
+def _as_begun(measurer: Measurer, request: Request, stored: Sequence[Bisection]) -> Request:
     """With the release that was the newest when an unfinished search began. Several come out each day."""
-    for earlier in list_bisections(measurer.store):
+    for earlier in stored:
         if earlier.state != "finished" and earlier.runs and (bad := request.point.source.find(earlier.bad)):
             begun = replace(request, point=replace(request.point, revision=bad))
-            if _id(measurer, begun, fresh=False) == earlier.id:
+            if _id(measurer, begun, stored, fresh=False) == earlier.id:
                 if bad != request.point.revision:
                     measurer.say(f"Going on with {bad.build.name}, which was the latest. --fresh starts again.")
                 return begun
     return request
 
 
-def _id(measurer: Measurer, request: Request, fresh: bool) -> str:
+def _id(measurer: Measurer, request: Request, stored: Sequence[Bisection], fresh: bool) -> str:
     """A digest of the request, and which attempt at it this is."""
     setting = request.setting and (request.setting.flag, str(request.setting.values))
     asked = [measurer.identity(request.point), request.good and request.good.key, setting]
     stem = digest([*asked, "latest"] if request.is_latest else asked)[:10]
-    states = {bisection.id: bisection.state for bisection in list_bisections(measurer.store)}
+    states = {bisection.id: bisection.state for bisection in stored}
     attempts = next(number for number in count() if f"bisect-{stem}-{number + 1}" not in states)
     resumes = attempts and not fresh and states[f"bisect-{stem}-{attempts}"] != "finished"
     return f"bisect-{stem}-{attempts if resumes else attempts + 1}"

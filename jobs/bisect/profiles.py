@@ -3,8 +3,6 @@
 from collections import defaultdict
 from dataclasses import replace
 
-from msgspec import structs
-
 from ...analysis.profile.breakdown import Breakdown, break_down
 from ...analysis.profile.pairing import REGROUPED
 from ...analysis.profile.text import moved_kernels
@@ -29,12 +27,11 @@ def has_graph(span: Range, symptom: Symptom) -> bool:
 
 
 def with_benchmark(span: Range, name: str) -> Range:
-    return replace(span, base=replace(span.base, workload=structs.replace(span.base.workload, bench=name)))
+    return replace(span, base=span.base.with_workload(bench=name))
 
 
 def with_settings(span: CommitRange, settings: dict[str, str]) -> CommitRange:
-    workload = structs.replace(span.base.workload, settings=span.base.workload.settings | settings)
-    return replace(span, base=replace(span.base, workload=workload))
+    return replace(span, base=span.base.with_workload(settings=span.base.workload.settings | settings))
 
 
 def breakdown_between(runs: RunLog, span: Range, symptom: Symptom, good: int, bad: int) -> Breakdown | None:

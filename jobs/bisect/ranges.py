@@ -11,7 +11,7 @@ from ...collectors.benchmarks.llama_bench.flags import split_arguments
 from ...collectors.builds.source import Revision
 from ...collectors.machine.system import shell_command
 from ...data.errors import VkwatchError
-from ...data.model.flags import FLAGS, TEST_FLAGS
+from ...data.model.flags import NAMES_BY_SPELLING, TEST_FLAGS
 from ...data.model.record import digest
 from ...data.model.runs import Build
 from ..measure.points import Point
@@ -109,8 +109,7 @@ Range = CommitRange | SettingRange
 
 
 def _name_in_llama_bench(point: Point, flag: str) -> str | None:
-    names = (name for name, own in FLAGS.items() if flag in (own.short, own.long))
-    return next(names, None) if point.benchmark.target == "llama-bench" and point.benchmark.uses_model else None
+    return NAMES_BY_SPELLING.get(flag) if point.benchmark.runs_llama_bench else None
 
 
 def _key(revision: Revision) -> str:

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from msgspec import structs
-
 from ...data.errors import VkwatchError
 from ...data.model.changes import Change, Shift
 from ...data.model.profiles import PROFILE, graph_key
@@ -162,7 +160,7 @@ def _profile_both_builds(measurer: Measurer, shifts: list[Shift]) -> None:
             missing = _PROFILE_RUNS - (min(len(op.values) for op in profile.ops.values()) if profile else 0)
             if build and missing > 0:
                 points = points_at(measurer, [shift.series], build)
-                points = [replace(p, workload=structs.replace(p.workload, bench=PROFILE)) for p in points]
+                points = [point.with_workload(bench=PROFILE) for point in points]
                 if points:
                     measurer.say(f"Profiling {shift.series.test} at {build.name}.")
                 if not _measure(measurer, points * missing, "confirm"):

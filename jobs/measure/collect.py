@@ -3,11 +3,9 @@
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
-
-from msgspec import structs
 
 from ...collectors.benchmarks.trial import Unsupported
 from ...collectors.benchmarks.workload import Workload
@@ -69,7 +67,7 @@ def checked_where_output_is_wrong(measurer: Measurer, points: list[Point]) -> li
     if any(suspect):
         measurer.say("An open change has wrong logits on this machine, so these runs are checked too.")
     return [
-        replace(point, workload=structs.replace(point.workload, check_output=True)) if is_suspect else point
+        point.with_workload(check_output=True) if is_suspect else point
         for point, is_suspect in zip(points, suspect, strict=True)
     ]
 

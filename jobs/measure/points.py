@@ -5,8 +5,10 @@ A saved point holds paths and commands, so it stays in this machine's cache: not
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import structs
 
 from ...collectors.benchmarks import Benchmark, find_benchmark
 from ...collectors.benchmarks.workload import Workload
@@ -41,6 +43,9 @@ class Point:
     @property
     def checks_with_another_program(self) -> bool:
         return bool(self.workload.check) or (self.workload.check_output and self.benchmark.check == "logits")
+
+    def with_workload(self, **changes: object) -> "Point":
+        return replace(self, workload=structs.replace(self.workload, **changes))
 
 
 class SavedPoint(Record, frozen=True, kw_only=True):

@@ -44,14 +44,22 @@ class Tuning:
     failures: dict[Move, str] = field(default_factory=dict)  # why each move that failed did
     untried: list[Move] = field(default_factory=list)  # for lack of time
     noise: float = 0  # of one run, relative
-    start_failure: Failure | None = None  # of any of its runs
-    failed_share: float = 0  # of the start's runs
+    start_runs: Sequence[Run] = ()
     gain: Gain | None = None
     comparison: Comparison | None = None  # of the leader with the start, in fresh runs
     is_cut_short: bool = False  # the budget ended after the search
     checks: list[str] = field(default_factory=list)  # what the checks of output found, or could not do
     processes: int = 0
     seconds: float = 0
+
+    @property
+    def start_failure(self) -> Failure | None:
+        return _failure(self.start_runs)
+
+    @property
+    def failed_share(self) -> float:
+        """Of the start's runs."""
+        return fmean([bool(run.failure) for run in self.start_runs] or [0])
 
     @property
     def start_fails(self) -> bool:
@@ -126,8 +134,7 @@ def tune(trials: Trials, elsewhere: Sequence[Trials], seconds: float) -> Tuning:
         finally:
             for each in (trials, *elsewhere):
                 each.keep(search.leaders)
-    found.start_failure = _failure(own := trials.runs.get(start, ()))
-    found.failed_share = fmean([bool(run.failure) for run in own] or [0])
+    found.start_runs = trials.runs.get(start, ())
     found.processes = sum(each.processes for each in (trials, *elsewhere))
     found.checks = measurer.checks.notes
     found.seconds = time.monotonic() - started

@@ -43,7 +43,7 @@ class Trials:
     def moves(self) -> list[Move]:
         """For the switches that this build knows. Only llama-bench takes the flags."""
         known = known_variables(self.measurer.prepare(self.base), self.base.benchmark.target or "llama-bench")
-        return [move for move in moves(self.start, known) if self._has_flags or not move.is_flag]
+        return [move for move in moves(self.start, known) if self.base.benchmark.runs_llama_bench or not move.is_flag]
 
     def effect(self, setup: Setup) -> Hashable:
         return setup.effect(self.base.gpu, self.base.revision.build, self._longest_prompt)
@@ -86,8 +86,7 @@ class Trials:
         """By one more run, unless its runs are checked anyway or cannot be."""
         if self.base.workload.check_output or not self.base.benchmark.check:
             return False
-        workload = structs.replace(self.base.workload, check_output=True)
-        checked = Trials(self.measurer, replace(self.base, workload=workload), self.start)
+        checked = Trials(self.measurer, self.base.with_workload(check_output=True), self.start)
         checked.before_run, checked.deadline = self.before_run, self.deadline
         run = checked.take(setup, is_checked=True)
         return bool(run and run.failure and run.failure.kind == "wrong_output")
@@ -99,12 +98,8 @@ class Trials:
 
     @cached_property
     def _longest_prompt(self) -> int:
-        rows = request_of(self.base.workload).combinations() if self._has_flags else ()
+        rows = request_of(self.base.workload).combinations() if self.base.benchmark.runs_llama_bench else ()
         return max((tokens.prompt for test, _ in rows if (tokens := parse_test(test))), default=0)
-
-    @property
-    def _has_flags(self) -> bool:
-        return self.base.benchmark.target == "llama-bench" and self.base.benchmark.uses_model
 
     def _process(self, setup: Setup, is_checked: bool, usual: float, patience: float) -> Run:
         if time.monotonic() + usual > self.deadline:

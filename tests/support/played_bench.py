@@ -35,6 +35,10 @@ print(json.dumps([dict(row, samples_ts=[row["avg_ts"]]) for row in rows]))
 """
 
 
+# For `played_bench`: a build whose default is -fa auto, and whose rows say which it ran with.
+AUTO_FA = {"usage": "--flash-attn <on|off|auto>", "fields": '{"flash_attn": -1 if fa == "auto" else int(fa)}'}
+
+
 def played_bench(
     glu=100, outside=300, logger=True, loads_slices=True, only_slices=False, more="{}", fields="{}", usage=""
 ):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ....data.errors import VkwatchError
-from ....data.model.flags import FLAGS, SETTING_FLAGS, TEST_FLAGS
+from ....data.model.flags import FLAGS, NAMES_BY_SPELLING, SETTING_FLAGS, TEST_FLAGS
 from ....data.model.test_names import Tokens, parse_test
 from ...readers.llama_bench import setting_text
 from ..trial import Unsupported
@@ -17,7 +17,6 @@ from ..workload import Workload
 
 MOST_COMBINATIONS = 10_000
 
-_NAMES = {spelling: name for name, flag in FLAGS.items() for spelling in (flag.short, flag.long)}
 _ALWAYS = {"-p", "-n", "-r"}
 _OLD_LOADING = {"use_mmap", "use_direct_io"}  # load_mode replaces these
 _LOADING = {"load_mode", *_OLD_LOADING}
@@ -52,7 +51,7 @@ def split_arguments(arguments: tuple[str, ...]) -> Request:
     for word in words:
         if word in ("-o", "--output"):
             raise VkwatchError("vkwatch chooses llama-bench's output format. `vkwatch export` writes others.")
-        if (name := _NAMES.get(word)) is None:
+        if (name := NAMES_BY_SPELLING.get(word)) is None:
             others.append(word)
         elif (text := next(words, None)) is None:
             raise VkwatchError(f"llama-bench's {word} needs a value.")

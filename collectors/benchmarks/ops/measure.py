@@ -16,6 +16,7 @@ from ....data.model.runs import Failure, Measurement, Subject
 from ....data.model.series import Series
 from ....data.model.test_names import parse_test
 from ....data.text import listed
+from ...backends.backend import backend_of_handle
 from ...backends.log import listed_devices, without_colour
 from ...machine.devices import capability_facts, expected_device, identify
 from ...machine.failures import cpu_fallback, make_failure
@@ -83,7 +84,7 @@ def measure(trial: Trial) -> Outcome:
         handle, description = printout.device.get("backend_name", ""), printout.device.get("device_description")
         if description and not handle.startswith("Vulkan"):  # it stopped in another backend
             device = device_of(handle, None if handle == "CPU" else description.strip())
-            left = [replace(subject, backend=handle.rstrip("0123456789"), device=device) for subject in left]
+            left = [replace(subject, backend=backend_of_handle(handle), device=device) for subject in left]
         measurements = [*measurements, *unfinished(left)] if left else unfinished(m.subject for m in measurements)
     facts = capability_facts([device for device in used.values() if device])
     return Outcome(measurements=measurements, failure=failure, command=finished.command, facts=facts)

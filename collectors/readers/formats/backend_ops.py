@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ....data.model.runs import Subject
+from ...backends.backend import backend_of_handle
 from ..llama_bench import reported_build, setting_text
 from ..rows import Hardware, Origin, Reader, Row, make_row
 from ..syntax.cells import BadRow, parse_name, parse_number
@@ -45,7 +46,7 @@ def reader(header: Sequence[str], _above: str = "") -> Reader | None:
         handle = parse_name(fields.pop("backend_name", None))
         description = parse_name(fields.pop("device_description", None))
         test = parse_name(f"{fields.pop('op_name', '')}({fields.pop('op_params', '')})")
-        backend = handle and (handle.rstrip("0123456789") or None)
+        backend = handle and (backend_of_handle(handle) or None)
         subject = Subject(benchmark="test-backend-ops", test=test, unit="us", better="lower", backend=backend)
         hardware = Hardware(gpus=None if handle == "CPU" else description, handles=handle)
         origin = Origin(reported_build(fields.pop("build_commit", None), None), hardware)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from played_bench import played_bench, write_real_model, write_release
+from played_bench import AUTO_FA, played_bench, write_real_model, write_release
 from tiny_project import Project
 from vkwatch.cli.main import main
 from vkwatch.data.bundle import read_bundle
@@ -107,13 +107,13 @@ def test_a_build_with_no_logger_between_the_ends_is_bisected_by_its_speed(vkwatc
     ("usage", "flags", "subject"),
     [
         ("", ["--", "-fa", "0,1"], "GLU in pp512 with -fa 1"),
-        ("--flash-attn <on|off|auto>", [], "GLU in pp512 with -fa auto"),
+        (AUTO_FA["usage"], [], "GLU in pp512 with -fa auto"),
         ("", [], "GLU in pp512"),  # llama-bench leaves it off, and llama-server does not
     ],
 )
 def test_a_loss_that_shows_only_with_flash_attention(vkwatch, usage, flags, subject):
     write_real_model("m.gguf")
-    good = {"usage": usage, "fields": '{"flash_attn": -1 if fa == "auto" else int(fa)}'}
+    good = AUTO_FA | {"usage": usage}
     releases(*[good] * 2, *[good | {"glu": '(100 if fa == "0" else 350)'}] * 2)
     result = vkwatch(*ARGUMENTS[:-2], "--json", "--model", "m.gguf", *flags).json
     assert (result["first_bad"], result["subject"], result["workarounds"]) == ("b9003", subject, ["-fa 0"])

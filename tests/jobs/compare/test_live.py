@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from nights import Project, git
-from played_bench import write_real_model, write_release
+from played_bench import AUTO_FA, write_real_model, write_release
 from vkwatch.data.store.queries import load_runs
 
 
@@ -93,8 +93,7 @@ def test_ops_under_two_batch_sizes_are_compared_for_the_same_tokens(vkwatch, tmp
 
 
 def test_no_flags_stands_for_automatic_flash_attention_where_that_is_the_default(vkwatch, tmp_path):
-    auto = {"usage": "--flash-attn <on|off|auto>", "fields": '{"flash_attn": -1 if fa == "auto" else int(fa)}'}
-    write_release(tmp_path / "b1", outside='(1300 if fa == "0" else 300)', **auto)
+    write_release(tmp_path / "b1", outside='(1300 if fa == "0" else 300)', **AUTO_FA)
     write_real_model("m.gguf")
     options = ("--bin", tmp_path / "b1", "--model", "m.gguf", "--test", "pp512", "--json")
     assert [row["ratio"] for row in vkwatch("compare", "flags=", "flags=-fa 0", *options).json["rows"]] == [0.5]

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from played_bench import write_perplexity, write_real_model, write_release
+from played_bench import AUTO_FA, write_perplexity, write_real_model, write_release
 
 # Its speed is the product of the factors whose variables or flags are given. A factor of 0 crashes.
 SCRIPT = """\
@@ -147,9 +147,8 @@ def test_a_switch_that_cures_an_op_and_slows_the_graph_is_no_workaround(vkwatch)
 
 def test_a_change_under_automatic_flash_attention_is_worked_around_there(vkwatch):
     write_real_model("m.gguf")
-    good = {"usage": "--flash-attn <on|off|auto>", "fields": '{"flash_attn": -1 if fa == "auto" else int(fa)}'}
-    bad = good | {"outside": f'(300 if fa == "0" or "{FUSION}" in os.environ else 600)'}
-    [change] = regression_between_releases(vkwatch, good, bad, "--model", "m.gguf")
+    bad = AUTO_FA | {"outside": f'(300 if fa == "0" or "{FUSION}" in os.environ else 600)'}
+    [change] = regression_between_releases(vkwatch, AUTO_FA, bad, "--model", "m.gguf")
     assert working(vkwatch, change) == ["-fa 0", f"{FUSION}=1"]
 
 
